@@ -1,0 +1,1 @@
+"""Sites, job scripts, Slurm, containers, and the backend without Slurm."""

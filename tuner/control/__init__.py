@@ -1,0 +1,1 @@
+"""What a user does to a sweep: submit, cancel, resume, clean."""

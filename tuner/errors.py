@@ -1,0 +1,16 @@
+"""The one error that is the user's to mend. Any other exception is our bug."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Says where, what and how to fix it. The command line prints it and exits 2."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """`; did you mean X?` for the nearest known word, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    by_lowercase = {name.lower(): name for name in known}
+    nearest = get_close_matches(word.lower(), by_lowercase, n=1)
+    return f"; did you mean {by_lowercase[nearest[0]]}?" if nearest else ""

@@ -1,0 +1,72 @@
+"""File writes that a crash cannot tear, built on nothing but mkdir and rename."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+
+def temporary_beside(path: Path) -> Path:
+    """A name in the same folder that no other process, on any node, will choose."""
+    return path.with_name(f".tmp-{os.urandom(8).hex()}")
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Yield a file that takes the place of `path` only once it is whole."""
+    temporary = temporary_beside(path)
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def write_text(path: Path, text: str, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
+        file.write(text.encode(errors="surrogateescape"))
+
+
+def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    write_text(path, json.dumps(value) + "\n", durable=durable)
+
+
+def read_json(path: Path | str) -> Any:
+    """The value in one of our own files, or None when there is no such file."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
+            return json.loads(file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:
+    """Create `path` with its files in one step. Of many who try, exactly one gets True.
+
+    Renaming onto a folder that holds anything fails, so nobody ever sees the folder empty.
+    """
+    temporary = temporary_beside(path)
+    token = temporary.name.replace(".tmp-", ".by-")
+    temporary.mkdir(parents=True)
+    try:
+        (temporary / token).touch()
+        for name, text in texts.items():
+            write_text(temporary / name, text)
+        try:
+            temporary.rename(path)
+        except OSError:
+            if not path.is_dir():
+                raise
+            # NFS can repeat a rename whose answer was lost, and report the repeat's failure.
+            return (path / token).exists()
+        return True
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Tables, plots and pages about a run folder."""

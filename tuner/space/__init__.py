@@ -1,0 +1,1 @@
+"""From parameters.json to a checked sweep, and config strings."""

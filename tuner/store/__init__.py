@@ -1,0 +1,1 @@
+"""The run folder: sweeps, trials, claims, attempts and metrics."""

@@ -1,0 +1,1 @@
+"""The trainer. It knows nothing of Slurm or searches."""

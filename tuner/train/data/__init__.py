@@ -1,0 +1,1 @@
+"""Datasets, decoding, augmentation and loading."""
