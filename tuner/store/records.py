@@ -35,6 +35,8 @@ class AttemptRecord:
     outcome: str
     cause: str | None = None
     detail: str = ""  # why it ended, or the telling lines of its log
+    position: float = 0.0  # epochs done, with the part of one that a checkpoint holds
+    released: bool = False  # the user asked for another attempt, whatever became of this one
 
 
 @dataclass(slots=True)
@@ -56,7 +58,8 @@ class TrialRecord:
     keys: Sequence[str] = ()  # the names that the program reported
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
-    owner: Owner | None = None  # while it is running
+    owner: Owner | None = None  # of the last attempt
+    version: int = 0  # of the sweep, at the last attempt
 
     @property
     def id(self) -> str:

@@ -1,0 +1,181 @@
+"""The one place that runs Slurm's commands."""
+
+import os
+import pwd
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.errors import UserError
+
+ARRAY_TOO_LARGE = "Invalid job array specification"
+QUOTA_FULL = r"MaxSubmitJob|GrpSubmitJob|job submit limit|temporarily unable to accept job"
+NO_ANSWER = (
+    r"timed out|Unable to contact slurm controller|Zero Bytes were transmitted|Connection (reset|refused)"
+)
+
+ADVICE = {
+    ARRAY_TOO_LARGE: "the site allows no array of this size; lower --parallel or the profile's max_array",
+    r"MaxWall|time limit is invalid": "the time is over the limit here; lower --time, long trials continue by themselves",
+    r"MaxGRES|MaxTRES|MaxCpu|MaxNode|MaxMem": "the job is larger than your account may run; lower --gpus or --nodes",
+    QUOTA_FULL: "you have as many jobs queued as the site allows; try again when some have ended",
+    r"Invalid account|specify.*account": "give an account of yours with --account; `sshare -U` lists them",
+    r"[Ii]nvalid partition": "set resources.partition to one that `sinfo` lists, or leave it out",
+    r"Invalid qos": "set resources.qos to one of yours, or leave it out",
+    r"Invalid feature": "set resources.constraint to a feature that `sinfo -o %f` lists",
+    r"Invalid generic resource|node configuration is not available|can ?not be satisfied|Node count": (
+        "no node has what was asked for; compare --gpus, --nodes, cores and memory with `sinfo -o '%P %G %c %m'`"
+    ),
+    NO_ANSWER: "Slurm's controller is not answering; try again in a while",
+}
+
+# What a job's state says about its processes. Any other state is unknown, and so not dead.
+WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD")
+RUNNING = ("RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
+ENDING = ("COMPLETING", "STAGE_OUT")
+ENDED = (
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"),
+    *("PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"),
+)
+PHASES = {"waiting": WAITING, "running": RUNNING, "ending": ENDING, "ended": ENDED}
+
+KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+JOB_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "TMPDIR", "HOSTNAME")
+
+
+class SlurmError(UserError):
+    def __init__(self, command: str, stderr: str) -> None:
+        super().__init__(f"{command}: {explain_refusal(stderr)}")
+        self.stderr = stderr
+
+    def says(self, pattern: str) -> bool:
+        return re.search(pattern, self.stderr) is not None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job, or one task of an array."""
+
+    id: str
+    phase: str  # waiting, running, ending, ended or unknown
+    restarts: int
+    seconds_left: int | None
+    comment: str
+
+    @property
+    def array(self) -> str:
+        return self.id.partition("_")[0]
+
+
+def explain_refusal(stderr: str) -> str:
+    said = [re.sub(r"^\w+: (error: )?", "", line).strip() for line in stderr.splitlines()]
+    advice = next((advice for pattern, advice in ADVICE.items() if re.search(pattern, stderr)), None)
+    return "; ".join(filter(None, said)) + (f"\nWhat to do: {advice}." if advice else "")
+
+
+def clean_environment() -> dict[str, str]:
+    """Ours, without what would bend a query or leak from the job we run in into a new one."""
+    in_job = "SLURM_JOB_ID" in os.environ
+    dropped = ("SLURM_", "SLURMD_", "SRUN_", "SQUEUE_", "SCANCEL_", "PMI_", "PMIX_")
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in KEPT_VARIABLES or not (name.startswith(dropped) or (in_job and name in JOB_VARIABLES))
+    }
+
+
+def run(
+    argv: Sequence[str], *, timeout: float = 60, stdin: str | None = None, cwd: Path | None = None
+) -> str:
+    try:
+        result = subprocess.run(
+            argv,
+            input=stdin or "",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            cwd=cwd,
+            env=clean_environment(),
+        )
+    except FileNotFoundError:
+        raise SlurmError(
+            argv[0], "not found; run this on a login node, or use --cluster workstation"
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise SlurmError(argv[0], f"timed out after {timeout:.0f} s") from None
+    if result.returncode:
+        raise SlurmError(argv[0], result.stderr or f"exit status {result.returncode}")
+    # `sbatch --test-only` answers on standard error.
+    return result.stdout or (result.stderr if "--test-only" in argv else "")
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def phase_of(state: str) -> str:
+    """Also for states as Slurm cuts and decorates them: `OUT_OF_ME+`, `CANCELLED by 7`."""
+    word = (state.upper().split() or [""])[0]
+    cut = word.endswith("+") and len(word) > 1
+    phases = {
+        phase
+        for phase, states in PHASES.items()
+        if any(name.startswith(word[:-1]) if cut else name == word for name in states)
+    }
+    return phases.pop() if len(phases) == 1 else "unknown"
+
+
+def queue() -> dict[str, Job] | None:
+    """All of the user's jobs that the controller remembers, in one call. None: it did not answer."""
+    fields = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,Comment:"
+    try:
+        # No --jobs: one forgotten id fails the whole call.
+        text = run(
+            ["squeue", "--noheader", "--array", "--all", "--states=all", "-u", user_name(), "-O", fields]
+        )
+    except SlurmError:
+        return None
+    jobs = {}
+    for line in text.splitlines():
+        parts = [part.strip() for part in line.split("|", 4)]
+        if len(parts) == 5 and parts[2].isdecimal():
+            job_id, state, restarts, left, comment = parts
+            jobs[job_id] = Job(job_id, phase_of(state), int(restarts), _seconds(left), comment)
+    # Output that cannot be read is no evidence that jobs are gone.
+    return jobs if jobs or not text.strip() else None
+
+
+def _seconds(text: str) -> int | None:
+    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
+    if not match:
+        return None
+    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def sbatch(script: Path, options: Sequence[str]) -> str:
+    """The new job's id. It is submitted from the script's folder: some sites refuse jobs from /home."""
+    answer = run(["sbatch", "--parsable", *options, str(script)], cwd=script.parent, timeout=120)
+    ids = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)  # sites print banners around it
+    if not ids:
+        raise SlurmError("sbatch", f"timed out or gave no job id: {answer.strip()}")
+    return str(ids[-1])
+
+
+def succeeds(*argv: str) -> bool:
+    """For requests that we can do without."""
+    try:
+        run(argv, timeout=30)
+    except SlurmError:
+        return False
+    return True
+
+
+def cancel(job_ids: Sequence[str], *, only_waiting: bool = False) -> bool:
+    return not job_ids or succeeds("scancel", *(["--state=PENDING"] if only_waiting else []), *job_ids)

@@ -1,0 +1,98 @@
+"""A worker's view of its sweep. It rereads only what can have changed, so claims stay cheap."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from tuner.search.history import Seen
+from tuner.search.policy import is_plain_grid
+from tuner.store.reading import comparable, read_trials, seen
+from tuner.store.records import TrialRecord
+from tuner.store.sweeps import SweepFolder
+from tuner.store.trial import TrialSpec, read_trial
+
+OPEN_STATES = ("pending", "running", "paused")
+
+
+class Ledger:
+    def __init__(self, folder: SweepFolder) -> None:
+        self.folder = folder
+        self._load(folder.latest_number())
+        self.refresh()
+
+    def _load(self, number: int) -> None:
+        self.version = self.folder.version(number)
+        self.specs: dict[str, TrialSpec] = {}
+        self.records: dict[str, TrialRecord] = {}
+        self.open: dict[str, TrialRecord] = {}  # started, and not ended for good
+        self.settled: list[TrialRecord] = []  # ended for good in this version
+        self.attempts = 0
+        self.proposed = 0
+        self._unstarted: deque[str] = deque()
+        self._others: list[Seen] | None = None
+        self._add(self.folder.planned(number))
+
+    def _add(self, specs: list[TrialSpec]) -> None:
+        specs = [spec for spec in specs if spec.id not in self.specs]
+        for spec, record in zip(specs, read_trials(self.folder.out, specs, self.version.sweep), strict=True):
+            self.specs[spec.id] = spec
+            self._note(record)
+            if not record.attempts:
+                self._unstarted.append(spec.id)
+
+    def _note(self, record: TrialRecord) -> None:
+        before = self.records.get(record.id)
+        self.attempts += record.attempts - (before.attempts if before else 0)
+        self.records[record.id] = record
+        if record.state not in OPEN_STATES:
+            self.open.pop(record.id, None)
+            if record.version == self.version.number and (not before or before.state in OPEN_STATES):
+                self.settled.append(record)
+        elif record.attempts:
+            self.open[record.id] = record
+
+    def reread(self, trial_id: str) -> TrialRecord:
+        sweep = self.version.sweep
+        self._note(read_trial(self.folder.out, self.specs[trial_id], sweep.name, sweep.search.metric))
+        return self.records[trial_id]
+
+    def refresh(self) -> None:
+        if (latest := self.folder.latest_number()) != self.version.number:
+            self._load(latest)
+        proposals = self.folder.proposals(after=self.proposed)
+        self.proposed += len(proposals)
+        self._add(proposals)
+        for trial_id in list(self.open):
+            self.reread(trial_id)
+        if is_plain_grid(self.version.sweep):
+            # Workers start these in order, so what follows an unstarted trial is unstarted too.
+            while self._unstarted and self.reread(self._unstarted[0]).attempts:
+                self._unstarted.popleft()
+        else:
+            self._unstarted = deque(each for each in self._unstarted if not self.reread(each).attempts)
+
+    def unstarted(self) -> Iterator[TrialRecord]:
+        return (self.records[trial_id] for trial_id in self._unstarted)
+
+    def unstarted_count(self) -> int:
+        return len(self._unstarted)
+
+    def running(self) -> list[TrialRecord]:
+        return [record for record in self.open.values() if record.state == "running"]
+
+    def history(self, given_up: frozenset[str] = frozenset()) -> list[Seen]:
+        """For the search. Trials in `given_up` have lost their worker, so they are pending again."""
+        if self._others is None:
+            self._others = self._read_others()
+        own = seen(self.records.values(), on_gpus=self.version.gpus > 0, given_up=given_up)
+        return own + [trial for trial in self._others if trial.id not in self.records]
+
+    def _read_others(self) -> list[Seen]:
+        sweep = self.version.sweep
+        records: dict[str, TrialRecord] = {}
+        for folder in SweepFolder.all_in(self.folder.out):
+            if folder != self.folder:
+                specs = [spec for spec in folder.specs() if spec.id not in self.specs]
+                other = folder.version().sweep
+                found = read_trials(folder.out, specs, sweep)
+                records |= {record.id: record for record in comparable(found, other, sweep)}
+        return seen(records.values(), on_gpus=self.version.gpus > 0, own=False)

@@ -1,0 +1,47 @@
+"""The record of a sweep's jobs. An intent is written before submitting, so no job runs unknown."""
+
+import json
+import os
+import time
+from dataclasses import asdict, dataclass, field
+
+from tuner.files import publish_folder, read_json, write_json
+from tuner.store.paths import numbered
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder
+
+
+@dataclass(frozen=True)
+class Submission:
+    number: int
+    version: int
+    workers: int
+    after: list[str] = field(default_factory=list)  # the arrays that it waits for
+    by: Owner | None = None  # None: the user's own command
+    attempts: int = 0  # made in the sweep so far; shows jobs that come and go without working
+    token: str = field(default_factory=lambda: f"tune-{os.urandom(6).hex()}")  # the job's comment
+    made: float = field(default_factory=time.time)
+    job: str | None = None  # the array's id; empty when refused; None while that is not known
+
+
+class Submissions:
+    def __init__(self, sweep: SweepFolder) -> None:
+        self.folder = sweep.path / "jobs"
+        self._known: dict[int, Submission] = {}
+
+    def read(self) -> list[Submission]:
+        for number in numbered(self.folder):
+            if number not in self._known or self._known[number].job is None:
+                folder = self.folder / str(number)
+                stored = read_json(folder / "intent.json") | (read_json(folder / "result.json") or {})
+                self._known[number] = Submission(**stored | {"by": stored["by"] and Owner(**stored["by"])})
+        return [self._known[number] for number in sorted(self._known)]
+
+    def intend(self, submission: Submission) -> bool:
+        """False when someone else has acted since the records were read."""
+        folder = self.folder / str(submission.number)
+        return publish_folder(folder, {"intent.json": json.dumps(asdict(submission)) + "\n"})
+
+    def settle(self, submission: Submission, job: str, by: Owner | None = None) -> None:
+        result = {"job": job} | ({"by": asdict(by)} if by else {})
+        write_json(self.folder / str(submission.number) / "result.json", result)

@@ -1,0 +1,159 @@
+"""One trial's folder: claiming it, handing its checkpoint on, and deriving its state."""
+
+import json
+import os
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tuner.files import publish_folder, read_json, temporary_beside
+from tuner.space.sweep import Params
+from tuner.store.attempt import BEAT, CLAIM, END, PREFIX, RELEASED, Attempt
+from tuner.store.metrics import Row, add_evaluations, read_rows, summarise
+from tuner.store.paths import numbered
+from tuner.store.records import AttemptRecord, Owner, TrialRecord
+
+# An interrupted trial waits for a worker, like one that has not started.
+STATE_AFTER = {"interrupted": "pending", "cancelled": "pending"}
+
+
+@dataclass(frozen=True, slots=True)
+class TrialSpec:
+    """A trial that a sweep wants, whether or not it has started."""
+
+    run: str
+    config: str
+    params: Params
+    confirms: str | None = None
+    parent: str | None = None  # the id of a shorter trial whose checkpoint it starts from
+
+    @property
+    def id(self) -> str:
+        return f"{self.config}/{self.run}"
+
+
+@dataclass(frozen=True)
+class Trial:
+    folder: Path
+
+    @property
+    def output_folder(self) -> Path:
+        return self.folder / "output"
+
+    def all_attempts(self) -> list[Attempt]:
+        return [Attempt(self.folder, number) for number in numbered(self.folder, PREFIX)]
+
+    def attempts(self) -> list[AttemptRecord]:
+        attempts = self.all_attempts()
+        return [attempt.record(is_last=attempt is attempts[-1]) for attempt in attempts]
+
+    def claim(self, spec: TrialSpec, number: int, owner: Owner, version: int) -> Attempt | None:
+        """Create attempt `number`, unless someone else has. The caller knows that the one before is over."""
+        if not self.folder.exists():
+            publish_folder(self.folder, {"trial.json": json.dumps(asdict(spec), indent=1) + "\n"})
+        attempt = Attempt(self.folder, number)
+        claim = {"owner": asdict(owner), "version": version, "started": time.time()}
+        return attempt if publish_folder(attempt.folder, {CLAIM: json.dumps(claim) + "\n"}) else None
+
+    def hand_over(self, attempt: Attempt, parent: "Trial | None" = None) -> None:
+        """Give a new attempt the newest checkpoint and its metrics, and delete what that supersedes."""
+        earlier = [other for other in self.all_attempts() if other.number < attempt.number]
+        inherited = parent.all_attempts() if parent else []
+        attempt.take_over(_newest_with_checkpoints(inherited + earlier))
+        self.output_folder.mkdir(exist_ok=True)
+        # A successor that came before our copy was whole may be reading from an earlier attempt.
+        if not attempt.is_superseded():
+            for other in earlier:
+                other.delete_checkpoints()
+
+    def checkpoint_folder(self) -> Path | None:
+        attempt = _newest_with_checkpoints(self.all_attempts())
+        return attempt.checkpoints if attempt else None
+
+    def rows(self) -> list[Row]:
+        return self._rows(still_written=True)[0]
+
+    def _rows(self, *, still_written: bool) -> tuple[list[Row], int]:
+        attempt = self._newest_started()
+        rows, damaged = attempt.rows(still_written=still_written) if attempt else ([], 0)
+        evaluations, _ = read_rows(self.output_folder / "eval.jsonl")
+        return add_evaluations(rows, evaluations), damaged
+
+    def _newest_started(self) -> Attempt | None:
+        return next((each for each in reversed(self.all_attempts()) if each.metrics_file.exists()), None)
+
+    def log_stem(self, owner: Owner) -> str:
+        return f"{self.folder}_{owner.job}"
+
+    def log_files(self) -> list[Path]:
+        """Standard output and error of each job that ran the trial, oldest first."""
+        stems = dict.fromkeys(self.log_stem(attempt.owner) for attempt in self.attempts())
+        paths = (Path(stem + ending) for stem in stems for ending in (".stdout", ".stderror"))
+        return [path for path in paths if path.exists()]
+
+    def link_classic_log(self, job_name: str) -> None:
+        """Point tmps/JOB_NAME/checkpoints/log.txt at the newest attempt's."""
+        link = self.folder.parent.parent / "tmps" / job_name / "checkpoints" / "log.txt"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        linked = None
+        # Looking again mends the link when a stale worker was held up between looking and linking.
+        while (newest := self._newest_started()) != linked and newest:
+            temporary = temporary_beside(link)
+            temporary.symlink_to(os.path.relpath(newest.classic_log, link.parent))
+            temporary.replace(link)
+            linked = newest
+
+    def total_damage(self) -> int:
+        return sum(read_rows(attempt.metrics_file)[1] for attempt in self.all_attempts())
+
+
+def _newest_with_checkpoints(attempts: list[Attempt]) -> Attempt | None:
+    return next((attempt for attempt in reversed(attempts) if attempt.checkpoints.is_dir()), None)
+
+
+def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialRecord:
+    """A trial's state, from its files alone. Paths are strings here: listings call this 10,000 times."""
+    record = TrialRecord(spec.run, spec.config, spec.params, sweep, confirms=spec.confirms)
+    folder = f"{out}/{spec.id}"
+    numbers = numbered(folder, PREFIX)
+    if not numbers:
+        return record
+    for number in numbers:
+        attempt = f"{folder}/{PREFIX}{number}"
+        # The beat is deleted after the end is written, so the end gets a second look.
+        facts = (
+            read_json(f"{attempt}/{END}") or read_json(f"{attempt}/{BEAT}") or read_json(f"{attempt}/{END}")
+        )
+        facts = facts or {}
+        record.seconds += facts.get("seconds", 0.0)
+        record.gpu_hours += facts.get("gpu_hours", 0.0)
+        record.pausable &= facts.get("pausable", True)
+        if facts.get("outcome") == "failed" or (number != numbers[-1] and facts.get("outcome") is None):
+            record.lost_gpu_hours += facts.get("gpu_hours", 0.0)
+    record.attempts = numbers[-1]
+    _set_state(record, attempt, facts)
+    _set_results(record, folder, facts, metric)
+    return record
+
+
+def _set_state(record: TrialRecord, attempt: str, facts: dict[str, Any]) -> None:
+    outcome = facts.get("outcome", "running")
+    claim = facts if "owner" in facts else read_json(f"{attempt}/{CLAIM}")
+    record.owner, record.version = Owner(**claim["owner"]), claim["version"]
+    record.state = STATE_AFTER.get(outcome, outcome)
+    record.cause, record.detail = facts.get("cause"), facts.get("detail", "")
+    if outcome in ("failed", "running") and Path(attempt, RELEASED).exists():
+        record.state, record.cause, record.detail = "pending", None, ""
+    elif facts.get("retry"):
+        record.state = "pending"
+
+
+def _set_results(record: TrialRecord, folder: str, facts: dict[str, Any], metric: str) -> None:
+    summary = facts.get("summary")
+    # Epochs without the metric may have been evaluated since, by `tune eval --follow`.
+    if not summary or summary["metric"] != metric or len(summary["curve_epochs"]) < summary["epochs"]:
+        rows, damaged = Trial(Path(folder))._rows(still_written="outcome" not in facts)
+        summary = summarise(rows, metric, summary["damaged"] if summary else damaged)
+    record.epochs, record.keys, record.damaged_lines = summary["epochs"], summary["keys"], summary["damaged"]
+    record.curve = list(zip(summary["curve_epochs"], summary["curve_values"], strict=True))
