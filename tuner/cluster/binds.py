@@ -1,0 +1,80 @@
+"""Which host folders a container sees, and how Apptainer is told."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tuner.errors import UserError
+
+# Apptainer repeats bind paths in $APPTAINER_BIND, which its start-up script evaluates.
+UNSAFE = re.compile(r"\$[({\[]|[`\\\x00-\x1f]")
+
+
+class Bind(NamedTuple):
+    source: str
+    target: str
+    read_only: bool = False
+
+    def option(self) -> str:
+        fields = [re.sub("[,:]", r"\\\g<0>", path) for path in (self.source, self.target)]
+        return ":".join([*fields, "ro"] if self.read_only else fields)
+
+
+def parse_bind(bind: str | Path) -> Bind:
+    """A Path, or text that names something, is taken as it is. Other text is `SOURCE[:TARGET[:ro]]`."""
+    if isinstance(bind, Path) or os.path.lexists(bind):
+        path = os.path.abspath(bind)  # noqa: PTH100 - links are kept
+        return Bind(path, path)
+    source, _, rest = bind.partition(":")
+    target, _, mode = rest.partition(":")
+    if target in ("ro", "rw") and not mode:
+        target, mode = "", target
+    if not source or mode not in ("", "ro", "rw") or (target and target[0] not in "/$~"):
+        raise UserError(f"binds: cannot read {bind!r}; write SOURCE, SOURCE:/TARGET or SOURCE:/TARGET:ro")
+    source = _expanded(source)
+    return Bind(source, _expanded(target) if target else source, mode == "ro")
+
+
+def check_binds(binds: Iterable[str | Path]) -> None:
+    """Refuse by name what Apptainer would misread or run."""
+    for bind in map(parse_bind, binds):
+        for path in (bind.source, os.path.realpath(bind.source), bind.target):
+            if unsafe := UNSAFE.search(path):
+                raise UserError(
+                    f"{path!r}: Apptainer cannot safely use a path with {unsafe[0]!r} in it; rename it"
+                )
+
+
+def plan_binds(required: Iterable[str | Path], optional: Iterable[str | Path] = ()) -> list[Bind]:
+    """Each folder at its real path, and at its given one too, outer folders first."""
+    wanted = [bind for bind in map(parse_bind, optional) if os.path.lexists(bind.source)]
+    for bind in map(parse_bind, required):
+        if not os.path.exists(bind.source):  # noqa: PTH110
+            raise UserError(f"binds: {bind.source} does not exist; correct the path, or remove the bind")
+        wanted.append(bind)
+    by_target = {}
+    for source, target, read_only in wanted:
+        real = os.path.realpath(source)
+        if os.path.exists(real):  # noqa: PTH110
+            for place in {real, target} if source == target else {target}:
+                by_target[place] = Bind(real, place, read_only)
+    planned: list[Bind] = []
+    for target in sorted(by_target):
+        if target != "/" and not any(_shows(outer, by_target[target]) for outer in planned):
+            planned.append(by_target[target])
+    return planned
+
+
+def _shows(outer: Bind, inner: Bind) -> bool:
+    """Whether the outer bind already makes the inner one's target lead to its source."""
+    if not inner.target.startswith(outer.target + "/") or outer.read_only != inner.read_only:
+        return False
+    return outer.source + inner.target.removeprefix(outer.target) == inner.source
+
+
+def _expanded(text: str) -> str:
+    if not os.path.lexists(text):
+        text = os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111
+    return os.path.abspath(text)  # noqa: PTH100

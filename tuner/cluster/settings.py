@@ -1,0 +1,64 @@
+"""What a user would otherwise pass every time, and where their own files are."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tuner.errors import UserError, did_you_mean
+
+PROJECT_FILE = Path("tune.json")
+KEYS = ("cluster", "account", "image", "data")
+
+
+@dataclass(frozen=True)
+class UserSettings:
+    cluster: str | None = None
+    account: str | None = None
+    image: str | None = None
+    data: str | None = None
+    sources: dict[str, Path] = field(default_factory=dict, compare=False)  # the file that set each key
+
+
+def config_folders() -> list[Path]:
+    """The user's own folders. An earlier one wins."""
+    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "tune"
+    chosen = os.environ.get("TUNE_CONFIG_DIR")
+    return [Path(chosen).expanduser(), home] if chosen else [home]
+
+
+def user_file() -> Path:
+    return config_folders()[0] / "settings.json"
+
+
+def load_settings() -> UserSettings:
+    """The project's tune.json over the user's settings.json."""
+    values: dict[str, str | None] = {}
+    sources = {}
+    for path in reversed([PROJECT_FILE, *(folder / "settings.json" for folder in config_folders())]):
+        for key, value in read_settings(path).items():
+            values[key] = _expand(value, path) if value and key in ("image", "data") else value or None
+            sources[key] = path
+    return UserSettings(**values, sources=sources)
+
+
+def read_settings(path: Path) -> dict[str, str | None]:
+    """One file's values as written; none when there is no such file."""
+    if not path.is_file():
+        return {}
+    from tuner.space.document import read_document
+
+    values = read_document(path)
+    for key, value in values.items():
+        if key not in KEYS:
+            hint = did_you_mean(key, KEYS) or f"; the settings are {', '.join(KEYS)}"
+            raise UserError(f"{path}: unknown setting {key}{hint}")
+        if value is not None and not isinstance(value, str):
+            raise UserError(f"{path}: {key} must be text, got {value!r}; put it in quotes")
+    return values
+
+
+def _expand(text: str, file: Path) -> str:
+    """`~` and variables, unless the text already names something. Relative paths start at the file."""
+    if os.path.exists(file.parent / text):  # noqa: PTH110 - also false where it cannot be seen
+        return str(file.parent / text)
+    return os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111
