@@ -1,0 +1,132 @@
+"""Tar archives as tables of where each file lies. Nothing is ever extracted under a name from an archive."""
+
+import bz2
+import gzip
+import json
+import lzma
+import posixpath
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from tuner.train.data.cache import Cache, Tick
+from tuner.train.data.errors import DataError
+
+SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
+_COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ": lzma.open,
+    b"BZh": bz2.open,
+}
+_UNREADABLE = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
+_DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
+
+Member = tuple[str, int, int]  # name, offset, size; a folder's name ends in a slash
+
+
+def archive_stem(name: str) -> str | None:
+    """`train` for `train.tar.gz`; None for a file that is not named like an archive."""
+    suffix = next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), None)
+    return name[: -len(suffix)] if suffix else None
+
+
+def check_archive(path: Path) -> None:
+    """Refuse, from its first bytes alone, a file that is not a tar archive."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(8)
+        for magic, kind in _UNREADABLE.items():
+            if start.startswith(magic):
+                raise DataError(f"{path}: {kind} archives cannot be read; unpack it and give the folder")
+        with (_decompressor(path) or open)(path, "rb") as file:
+            tarfile.TarInfo.frombuf(file.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
+    except PermissionError:
+        raise DataError(f"{path}: permission denied; ask its owner for read access") from None
+    except _DAMAGE:
+        raise DataError(
+            f"{path}: not a tar archive; give an archive or a folder of class folders, CIFAR or IDX files"
+        ) from None
+
+
+def index_archive(path: Path, cache: Cache) -> tuple[Path, list[Member]]:
+    """An uncompressed tar with the contents of `path`, and its members."""
+    check_archive(path)
+    status = path.stat()
+    key = (str(path.resolve()), status.st_size, status.st_mtime_ns)
+    plain = path
+    if _decompressor(path):
+        plain = cache.entry(key, ".tar", lambda out: out.writelines(_decompressed(path, cache.tick)))
+
+    def write_index(out: IO[bytes]) -> None:
+        try:
+            with plain.open("rb") as file:
+                members = list(_members(file, 0, "", cache.tick))
+        except _DAMAGE as error:
+            raise _damaged(path, error) from None
+        out.write(json.dumps(members).encode())
+
+    return plain, json.loads(cache.entry(key, ".json", write_index).read_bytes())
+
+
+def _decompressor(path: Path) -> Callable[..., Any] | None:
+    with path.open("rb") as file:
+        start = file.read(tarfile.BLOCKSIZE)
+    if start[257:262] == b"ustar":
+        return None
+    return next((opener for magic, opener in _COMPRESSIONS.items() if start.startswith(magic)), None)
+
+
+def _decompressed(path: Path, tick: Tick) -> Iterator[bytes]:
+    try:
+        with (_decompressor(path) or open)(path, "rb") as file:
+            while block := file.read(1 << 22):
+                tick()
+                yield block
+    except _DAMAGE as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> DataError:
+    return DataError(f"{path}: the archive is damaged or cut short ({error}); copy it again")
+
+
+def _members(file: IO[bytes], start: int, prefix: str, tick: Tick) -> Iterator[Member]:
+    """The members of the tar at `start`. A tar inside it, like each ImageNet class, counts as a folder."""
+    file.seek(start)
+    places: dict[str, tuple[int, int]] = {}
+    links: dict[str, str] = {}
+    with tarfile.TarFile(fileobj=file, encoding="utf-8") as tar:
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]  # it would keep a million of them
+            tick()
+            name = _inside(member.name)
+            if member.isdir():
+                yield f"{prefix}{name}/", 0, 0
+            elif member.islnk():
+                links[name] = _inside(member.linkname)
+            elif member.issym():
+                links[name] = _inside(posixpath.join(posixpath.dirname(name), member.linkname))
+            elif member.isfile():
+                places[name] = (member.offset_data, 0 if member.issparse() else member.size)
+        # tarfile takes a missing or garbled header for the end of the archive.
+        file.seek(tar.offset)
+        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("no end-of-archive mark")
+    # A link that leaves the archive is not followed: it is an empty, and so a broken, image.
+    places |= {name: places.get(target, (0, 0)) for name, target in links.items()}
+    for name, (offset, size) in places.items():
+        if (
+            name.endswith(".tar")
+            and size
+            and not posixpath.basename(name).startswith(".")
+            and prefix.count("/") < 8
+        ):
+            yield from _members(file, offset, f"{prefix}{name.removesuffix('.tar')}/", tick)
+        else:
+            yield prefix + name, offset, size
+
+
+def _inside(name: str) -> str:
+    return posixpath.normpath("/" + name).lstrip("/")

@@ -1,0 +1,46 @@
+"""One batch as it is asked for, and what every feed must answer."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from tuner.train.data.augment import CROP, FLIP, Augment, Window, central_window, random_window
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    samples: np.ndarray
+    draws: np.ndarray  # a row of random numbers for each sample
+    size: int
+    augment: Augment  # with nothing left on auto
+
+    @property
+    def crops_at_random(self) -> bool:
+        return self.augment.crop == "resized"
+
+    @property
+    def flips(self) -> np.ndarray:
+        return (self.draws[:, FLIP] < 0.5) & bool(self.augment.flip)
+
+    def window(self, row: int, height: int, width: int) -> Window:
+        if self.crops_at_random:
+            return random_window(height, width, self.augment.min_area, self.draws[row, CROP].tolist())
+        return central_window(height, width, self.size, self.augment.val_crop)
+
+
+class Feed(Protocol):
+    name: str
+
+    def batches(self, requests: Iterable[Request]) -> Iterator[Batch]:
+        """Normalised images and their labels, on the device, in the order asked."""
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Copy to the device without waiting for it: a copy from unpinned memory may wait for the stream."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

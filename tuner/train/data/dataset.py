@@ -1,0 +1,115 @@
+"""A dataset, whatever its source: images that are pixels already, or files that are still to be decoded."""
+
+import errno
+import hashlib
+import os
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.train.data.errors import BrokenImage, DataError
+from tuner.train.data.tree import WHOLE_FILE, Place
+
+IGNORED = -100  # the label of a broken image: torch's losses skip it
+_MOST_OPEN_FILES = 256
+_ONE_FILE_ONLY = {errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP}
+
+
+@dataclass(frozen=True, eq=False)
+class PixelSplit:
+    """Small images in memory. Sample i is `pixels[i % len(pixels)]`, so that fake data can repeat."""
+
+    pixels: np.ndarray  # uint8 (count, height, width, 1 or 3)
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+class FileSplit:
+    """Encoded images: files of their own, or stretches of archives and shards. Any thread may read."""
+
+    def __init__(
+        self, where: str, names: Sequence[str], places: Sequence[Place], labels: Sequence[int] | np.ndarray
+    ) -> None:
+        self.where, self.names, self.places = where, names, places
+        self.labels = np.asarray(labels, np.int64)
+        self._open: dict[str, int] = {}
+        weakref.finalize(self, _close_all, self._open)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def name(self, index: int) -> str:
+        return f"{self.where}/{self.names[index]}"
+
+    def select(self, indices: np.ndarray) -> "FileSplit":
+        names, places = [self.names[i] for i in indices], [self.places[i] for i in indices]
+        return FileSplit(self.where, names, places, self.labels[indices])
+
+    def read(self, index: int) -> bytes:
+        path, offset, size = self.places[index]
+        try:
+            if size != WHOLE_FILE and (descriptor := self._descriptor(path)) is not None:
+                return os.pread(descriptor, size, offset)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
+            try:
+                size = os.fstat(descriptor).st_size if size == WHOLE_FILE else size
+                return os.pread(descriptor, size, offset) if size else b""
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if self.places[index].size == WHOLE_FILE and error.errno in _ONE_FILE_ONLY:
+                raise BrokenImage(error.strerror) from None
+            raise DataError(
+                f"{path}: cannot be read ({error.strerror}); check the storage it is on"
+            ) from None
+
+    def _descriptor(self, path: str) -> int | None:
+        """Archives stay open: on a parallel file system, opening costs more than reading an image."""
+        if path not in self._open and len(self._open) < _MOST_OPEN_FILES:
+            descriptor = os.open(path, os.O_RDONLY)
+            if self._open.setdefault(path, descriptor) != descriptor:
+                os.close(descriptor)
+        return self._open.get(path)
+
+
+def _close_all(descriptors: dict[str, int]) -> None:
+    for descriptor in descriptors.values():
+        os.close(descriptor)
+
+
+Split = PixelSplit | FileSplit
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    kind: str
+    classes: list[str]
+    train: Split | None
+    val: Split | None
+    native_size: int | None  # the side of small images; None for photographs
+    fingerprint: str  # the same for every copy of the dataset
+    flips: bool = True  # whether a mirror image keeps its class
+    shifts: bool = True  # whether small images are padded and cropped unless told otherwise
+    notes: tuple[str, ...] = ()  # for the user, once
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {
+            name: split for name, split in (("train", self.train), ("val", self.val)) if split is not None
+        }
+
+
+def fingerprint(classes: list[str], *splits: Split | None) -> str:
+    """Covers classes, labels, and pixels or file names: reading every file would take hours."""
+    digest = hashlib.sha256(ascii(classes).encode())
+    for split in splits:
+        digest.update(b"|" if split is None else split.labels.astype("<i8").tobytes())
+        if isinstance(split, PixelSplit):
+            digest.update(np.ascontiguousarray(split.pixels).data)
+        elif split is not None:
+            digest.update("\0".join(split.names).encode(errors="surrogateescape"))
+    return digest.hexdigest()[:16]

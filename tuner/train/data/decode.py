@@ -1,0 +1,65 @@
+"""Bytes to upright RGB pixels on the CPU. Pillow is the judge of what an image is; the rest is speed."""
+
+import io
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from tuner.train.data.errors import BrokenImage
+from tuner.train.data.jpeg import plain_jpeg
+
+try:
+    import simplejpeg
+except (ImportError, ValueError):  # ValueError: it was built for another NumPy
+    simplejpeg = None
+
+# Pillow would otherwise try every format it knows, and hand PostScript to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
+_ORIENTATION = 0x0112
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def decode(data: bytes) -> np.ndarray:
+    """uint8 (height, width, 3), at full size and quality."""
+    if simplejpeg and plain_jpeg(data):
+        with suppress(ValueError):
+            return simplejpeg.decode_jpeg(data)
+    return np.array(open_image(data))
+
+
+def open_image(data: bytes) -> Image.Image:
+    """An RGB image as a viewer would show it. Transparency is dropped, as torchvision does."""
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image.load()
+        with suppress(Exception):  # damaged metadata does not spoil the pixels
+            if (turn := _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))) is not None:
+                image = image.transpose(turn)
+        if image.mode.startswith("I"):  # convert() would clip 16 bits to 8 instead of scaling them
+            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        elif image.mode == "P":
+            image = image.convert("RGBA")
+        return image if image.mode == "RGB" else image.convert("RGB")
+    except Image.UnidentifiedImageError:
+        raise BrokenImage("not an image" if data else "empty file") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's plugins raise whatever the damage leads them to
+        raise BrokenImage(str(error)) from None
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    """Height and width."""
+    if header := plain_jpeg(data):
+        return header.height, header.width
+    image = open_image(data)
+    return image.height, image.width

@@ -1,0 +1,108 @@
+"""Datasets of image files in class folders, on disk or in archives."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+
+from tuner.train.data.cache import Tick
+from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
+from tuner.train.data.decode import image_size
+from tuner.train.data.errors import BrokenImage, DataError, some_of
+from tuner.train.data.kinds import Layout
+from tuner.train.data.label_files import read_labels
+from tuner.train.data.tree import WHOLE_FILE, Folder, Place
+
+LARGEST_SMALL_IMAGE = 96
+ByClass = dict[str, list[tuple[str, Place]]]
+
+
+def open_folders(layout: Layout, tick: Tick) -> Dataset:
+    train = _list_classes(layout.train, tick) if layout.train else None
+    val = None
+    if layout.val:
+        val = _list_flat(layout.val, train) if layout.flat_val else _list_classes(layout.val, tick)
+    classes = _agreed_classes(layout, train, val)
+    splits = [_split(layout.train, train, classes), _split(layout.val, val, classes)]
+    first = splits[0] or splits[1]
+    assert first is not None
+    empty = [name for name in classes if not (train or val or {}).get(name)]
+    return Dataset(
+        "folder" if first.places[0].size == WHOLE_FILE else "tar",
+        classes,
+        splits[0],
+        splits[1],
+        native_size(first),
+        fingerprint(classes, *splits),
+        notes=(f"{first.where}: no images in the classes {some_of(empty)}",)
+        if empty and not layout.flat_val
+        else (),
+    )
+
+
+def native_size(split: FileSplit) -> int | None:
+    """The side that nearly all of a few images share, if they are small squares."""
+    sizes: Counter[tuple[int, int]] = Counter()
+    for index in np.unique(np.linspace(0, len(split) - 1, 20).astype(int)):
+        with suppress(BrokenImage):
+            sizes[image_size(split.read(index))] += 1
+    for (height, width), count in sizes.most_common(1):
+        if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total():
+            return height
+    return None
+
+
+def _list_classes(split: Folder, tick: Tick) -> ByClass:
+    names = sorted(split.folders)
+    listed = {}
+    # On a parallel file system a listing mostly waits.
+    with ThreadPoolExecutor(8) as pool:
+        listings = pool.map(lambda name: list(split.folders[name].images(f"{name}/")), names)
+        for name, images in zip(names, listings, strict=True):
+            listed[name] = images
+            tick()
+    return listed
+
+
+def _list_flat(split: Folder, train: ByClass | None) -> ByClass:
+    images = list(split.images())
+    known = [name for name in train if train[name]] if train else None
+    labels = read_labels(split, [name for name, _ in images], known)
+    if train is None and all(label.isdecimal() for label in labels) and max(map(int, labels)) < 100_000:
+        # With no names to go by, the numbers are the class indices.
+        count = max(map(int, labels)) + 1
+        known = [str(number).zfill(len(str(count - 1))) for number in range(count)]
+        labels = [known[int(label)] for label in labels]
+    listed: ByClass = {name: [] for name in known or ()}
+    for image, label in zip(images, labels, strict=True):
+        listed.setdefault(label, []).append(image)
+    return listed
+
+
+def _agreed_classes(layout: Layout, train: ByClass | None, val: ByClass | None) -> list[str]:
+    if train is None or val is None:
+        return sorted(train or val or ())
+    # A folder without images on one side only is a stray, not a class.
+    only_train = sorted(name for name in train.keys() - val.keys() if train[name])
+    only_val = sorted(name for name in val.keys() - train.keys() if val[name])
+    if only_train or only_val:
+        sides = [("training", only_train), ("validation", only_val)]
+        differences = "; ".join(f"only in {side}: {some_of(names)}" for side, names in sides if names)
+        raise DataError(
+            f"{layout.root.where}: the training and validation classes disagree ({differences}); "
+            "rename, add or remove folders until they match"
+        )
+    return sorted(train.keys() & val.keys())
+
+
+def _split(folder: Folder | None, listed: ByClass | None, classes: list[str]) -> FileSplit | None:
+    if folder is None or listed is None:
+        return None
+    images = [image for name in classes for image in listed[name]]
+    if not images:
+        raise DataError(
+            f"{folder.where}: holds no images; expected a folder of JPEG or PNG files for each class"
+        )
+    labels = np.repeat(np.arange(len(classes)), [len(listed[name]) for name in classes])
+    return FileSplit(folder.where, [name for name, _ in images], [place for _, place in images], labels)

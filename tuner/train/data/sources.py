@@ -1,0 +1,82 @@
+"""Opens a dataset of any kind."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tuner.train.data.archives import index_archive
+from tuner.train.data.cache import Cache, Tick, no_tick
+from tuner.train.data.cifar import open_cifar
+from tuner.train.data.dataset import Dataset, FileSplit, PixelSplit, Split, fingerprint
+from tuner.train.data.folders import open_folders
+from tuner.train.data.idx import open_idx
+from tuner.train.data.kinds import DIGITS, find_layout, is_digits
+
+_FAKE_IMAGES = 256
+
+
+def open_dataset(
+    path: str | Path, *, cache: Path | None = None, hold_out: bool = False, tick: Tick = no_tick
+) -> Dataset:
+    """The dataset at `path`. `tick` is called often while a large one is listed or unpacked.
+
+    Class folders with no train/ or val/ above them are a validation set. With `hold_out`, they are trained on
+    instead, as is a lone train/, and every tenth image of each class is kept for validation.
+    """
+    if is_digits(path):
+        return _digits()
+    store = Cache(cache, tick)
+    layout = find_layout(path, lambda archive: index_archive(archive, store))
+    if layout.kind == "folder":
+        dataset = open_folders(layout, tick)
+    elif layout.kind == "idx":
+        dataset = open_idx(layout.root)
+    else:
+        dataset = open_cifar(layout.kind, layout.root)
+    return _held_out(dataset) if hold_out and (layout.is_undivided or dataset.val is None) else dataset
+
+
+def fake_dataset(size: int, classes: int, train_count: int, val_count: int) -> Dataset:
+    """Noise for timing: a few images over and over, which cost nothing to load."""
+    random = np.random.RandomState(0)
+    pixels = random.randint(0, 256, (min(_FAKE_IMAGES, max(train_count, val_count)), size, size, 3), np.uint8)
+    labels = random.randint(0, classes, len(pixels), np.int64)
+    train, val = (PixelSplit(pixels, np.resize(labels, n)) if n else None for n in (train_count, val_count))
+    names = [str(label) for label in range(classes)]
+    identity = f"fake-{size}-{classes}-{train_count}-{val_count}"
+    return Dataset("fake", names, train, val, size, identity, flips=False, shifts=False)
+
+
+def _digits() -> Dataset:
+    rows = np.loadtxt(Path(__file__).with_name("embedded") / "digits.csv.gz", np.int64, delimiter=",")
+    pixels = (rows[:, :-1] * 255 // 16).astype(np.uint8).reshape(-1, 8, 8, 1)
+    train, val = _divide(PixelSplit(pixels, rows[:, -1]), every=5)
+    classes = list("0123456789")
+    # A shift of one pixel in eight pushes strokes out of these tightly framed images.
+    return Dataset(
+        DIGITS, classes, train, val, 8, fingerprint(classes, train, val), flips=False, shifts=False
+    )
+
+
+def _held_out(dataset: Dataset) -> Dataset:
+    (whole,) = dataset.splits.values()
+    train, val = _divide(whole, every=10)
+    if not val:
+        return replace(dataset, train=whole, val=None)
+    note = f"the data has no validation set, so {len(val):,} of its {len(whole):,} images are held out as one"
+    identity = dataset.fingerprint + "-held-out"
+    return replace(dataset, train=train, val=val, fingerprint=identity, notes=(*dataset.notes, note))
+
+
+def _divide(split: Split, every: int) -> tuple[Split, Split]:
+    """Hold out the second image of each class and each `every`th after it."""
+    order = np.argsort(split.labels, kind="stable")
+    place_in_class = np.empty_like(order)
+    place_in_class[order] = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
+    held = place_in_class % every == 1
+    if isinstance(split, FileSplit):
+        return split.select(np.flatnonzero(~held)), split.select(np.flatnonzero(held))
+    return PixelSplit(split.pixels[~held], split.labels[~held]), PixelSplit(
+        split.pixels[held], split.labels[held]
+    )
