@@ -1,6 +1,7 @@
 """A checked entry of parameters.json. It is frozen into the run folder, so new fields need defaults."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 Params = dict[str, Any]
@@ -74,6 +75,11 @@ class Sweep:
     resources: Resources = field(default_factory=Resources)
     env: dict[str, str] = field(default_factory=dict)
     binds: list[str] = field(default_factory=list)
+
+    @cached_property
+    def derived(self) -> dict[str, Any]:
+        """Room for what is worked out once per sweep rather than once per trial. It is never stored."""
+        return {}
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

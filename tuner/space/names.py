@@ -1,0 +1,165 @@
+"""Run names, config strings and job names, and the way back from them to values."""
+
+import hashlib
+import re
+from collections import defaultdict
+from functools import cache
+
+from tuner.errors import UserError
+from tuner.space import classic, grid
+from tuner.space.spelling import (
+    decode_value,
+    encode_key,
+    encode_value,
+    escape,
+    round_sampled,
+    spell,
+    unescape,
+    without_capitals,
+)
+from tuner.space.sweep import Params, Sweep
+from tuner.train.catalogue import dataset_of
+from tuner.train.settings import SETTINGS
+
+__all__ = [
+    "decode",
+    "escape",
+    "identity",
+    "job_name",
+    "name_in_path",
+    "round_sampled",
+    "spell",
+    "split_job_name",
+    "trial_name",
+]
+
+NO_VALUES = "default"  # the config string of an own program that has no keys
+_LONGEST = 255  # bytes in a file name
+_LONGEST_RUN = 100
+_CUT_CONFIG = 150  # leaves room for the rest of a job name
+_CUT = re.compile(r"\+cut-[0-9a-f]{16}$")
+_IN_RUN_NAME = ("model", "dataset")
+_NAMED_DEFAULTS = {
+    name: setting.default
+    for name, setting in sorted(SETTINGS.items())
+    if setting.affects_results and name not in (*classic.FIELDS, *_IN_RUN_NAME)
+}
+_NO_EFFECT = frozenset(name for name, setting in SETTINGS.items() if not setting.affects_results)
+
+
+def identity(sweep: Sweep, params: Params) -> Params:
+    """The values that make a trial what it is. Speed settings may change from one attempt to the next."""
+    if sweep.command is not None:
+        return dict(params)
+    return {key: value for key, value in params.items() if key not in _NO_EFFECT}
+
+
+def trial_name(sweep: Sweep, params: Params) -> tuple[str, str]:
+    """The run name and the config string."""
+    searched_run_keys, twins = _survey(sweep)
+    if sweep.command is not None:
+        run, pieces, named = _run_name(sweep.name), [], list(params)
+    else:
+        run = _run_name(f"{params.get('dataset') or _dataset_of(params['model'])}_{params['model']}")
+        pieces = ["_".join([encode_value(params[key]).replace("_", "%5F") for key in classic.FIELDS])]
+        named = [key for key, default in _NAMED_DEFAULTS.items() if params.get(key, default) != default]
+        named += searched_run_keys
+    for key in sorted(named):
+        piece = _piece(key, params[key])
+        pieces.append(without_capitals(piece) if piece in twins else piece)
+    config = "+".join(pieces) or NO_VALUES
+    return run, config if len(config) <= _LONGEST else _fit(config, _CUT_CONFIG)
+
+
+def job_name(run: str, config: str, out_name: str) -> str:
+    """`RUN@CONFIG@OUT`, which is also a folder's name."""
+    out = escape(out_name)
+    if len(run) + len(config) + len(out) + 2 > _LONGEST:
+        out = _fit(out, 64)
+        config = _fit(config, _LONGEST - len(run) - len(out) - 2)
+    return f"{run}@{config}@{out}"
+
+
+def decode(text: str) -> Params:
+    """The values that a config string, or the config string within a job name, spells out."""
+    config = split_job_name(text.strip())[1]
+    if _CUT.search(config):
+        raise UserError(
+            f"{config!r} was cut to fit a file name, so some values are not in it; "
+            "`tune status OUT --json` has every trial's values"
+        )
+    if config == NO_VALUES:
+        return {}
+    pieces = config.split("+")
+    try:
+        values = {} if "=" in pieces[0] else _decode_fields(pieces.pop(0))
+        for piece in pieces:
+            key, equals, value = piece.partition("=")
+            if not key or not equals or unescape(key) in values:
+                raise ValueError(f"{piece!r} is not a new KEY=VALUE")
+            values[unescape(key)] = decode_value(value)
+    except ValueError as error:
+        raise UserError(
+            f"{text!r} is not a config string: {error}; they look like "
+            "0.1_0.9_1_0.9_0_100_64_4e-05_0.9_False_cos+seed=2 or epoch=9+lr=0.1"
+        ) from None
+    return values
+
+
+def split_job_name(text: str) -> tuple[str | None, str, str | None]:
+    """The run name, config string and output folder of a job name. A config string stands for itself."""
+    if text.count("@") < 2:
+        return None, text, None
+    run, config, out = text.split("@", 2)
+    return run, config, unescape(out)
+
+
+def name_in_path(text: str) -> str:
+    """The job name or config string among the folders of a path, such as one of a log file."""
+    parts = text.strip().split("/")
+    names = [part for part in parts if part.count("@") > 1 or "=" in part or part.count("_") >= 10]
+    return names[-1] if names else text
+
+
+def _decode_fields(head: str) -> Params:
+    fields = head.split("_")
+    keys = classic.FIELDS + classic.EXTRA_FIELDS
+    if len(fields) not in (len(classic.FIELDS), len(keys)):
+        raise ValueError(f"it has {len(fields)} values joined by _, not 11 (or 14)")
+    values = {key: decode_value(field) for key, field in zip(keys, fields, strict=False)}
+    for key in classic.FIELDS[: classic.FIELDS.index("drop_back")]:
+        if type(values[key]) not in (int, float):
+            raise ValueError(f"{key} should be a number, not {values[key]!r}")
+    return values
+
+
+def _piece(key: str, value: object) -> str:
+    return f"{encode_key(key)}={encode_value(value)}"
+
+
+def _fit(name: str, length: int) -> str:
+    if len(name) <= length:
+        return name
+    ending = f"+cut-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return re.sub(r"(%.?|\+)$", "", name[: length - len(ending)]) + ending
+
+
+_dataset_of = cache(dataset_of)
+
+
+@cache
+def _run_name(text: str) -> str:
+    return _fit(escape(text), _LONGEST_RUN)
+
+
+def _survey(sweep: Sweep) -> tuple[list[str], set[str]]:
+    """What names owe to the sweep: the searched keys of the run name, and pieces alike but for case."""
+    if "names" not in sweep.derived:
+        pairs = [(key, value) for key, values in sweep.choices.items() for value in values]
+        pairs += [pair for case in sweep.cases for pair in case.items()]
+        alike = defaultdict(set)
+        for piece in (_piece(key, value) for key, value in pairs):
+            alike[piece.lower()].add(piece)
+        twins = {piece for pieces in alike.values() if len(pieces) > 1 for piece in pieces}
+        sweep.derived["names"] = [key for key in grid.varying(sweep) if key in _IN_RUN_NAME], twins
+    return sweep.derived["names"]

@@ -1,0 +1,37 @@
+"""Says in words what a search will try, where a list of config strings cannot."""
+
+from tuner.space import grid
+from tuner.space.document import printable
+from tuner.space.entry import shown
+from tuner.space.spelling import spell
+from tuner.space.sweep import Range, Sweep
+
+
+def can_be_listed(sweep: Sweep) -> bool:
+    return not sweep.ranges and grid.size(sweep) <= grid.MOST_POINTS
+
+
+def outline(sweep: Sweep) -> list[str]:
+    """Nothing, when every point will simply be run."""
+    search = sweep.search
+    limits = [f"{search.trials} trials"] if search.trials else []
+    limits += [f"{search.gpu_hours:g} GPU-hours"] if search.gpu_hours else []
+    subject = f"The {search.method} search (at most {' and '.join(limits)})"
+    if can_be_listed(sweep):
+        size = grid.size(sweep)
+        may_skip = search.gpu_hours or (search.trials or size) < size
+        return [f"{subject} chooses among these {size:,} points."] if may_skip else []
+    lines = [
+        f"{subject} chooses values as it runs,",
+        "so its config strings are not known in advance. It searches:",
+    ]
+    lines += [f"  {printable(key)}: {_span(span)}" for key, span in sweep.ranges.items()]
+    lines += [f"  {printable(key)}: one of {shown(values)}" for key, values in sweep.choices.items()]
+    return lines + ([f"  {len(sweep.cases)} cases"] if sweep.cases else [])
+
+
+def _span(span: Range) -> str:
+    traits = [f"{spell(span.low)} to {spell(span.high)}"]
+    traits += ["logarithmic"] if span.log else []
+    traits += [f"in steps of {spell(span.step)}"] if span.step else ["whole numbers"] if span.integer else []
+    return ", ".join(traits)

@@ -1,0 +1,86 @@
+"""Settles an entry's search: its method, its budget and its starting points."""
+
+from typing import Any
+
+from tuner.errors import did_you_mean
+from tuner.space.dimensions import Dimensions
+from tuner.space.document import Place, printable
+from tuner.space.entry import Entry, shown
+from tuner.space.sections import read_section
+from tuner.space.spelling import encode_value, spell
+from tuner.space.sweep import Params, Range, SearchSpec
+from tuner.space.values import Reader, steps_of
+
+DEFAULT_TRIALS = 30
+
+
+def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchSpec:
+    """For a grid, this also turns stepped ranges into lists."""
+    given = read_section(entry, "search")
+    values = {key: item.value for key, item in given.items()}
+    method = values.setdefault("method", "auto" if dimensions.ranges else "grid")
+    if method == "grid":
+        for key in list(dimensions.ranges):
+            dimensions.lists[key] = steps_of(key, dimensions.ranges.pop(key), dimensions.places[key])
+    elif "trials" not in values and "gpu_hours" not in values:
+        values["trials"] = DEFAULT_TRIALS
+        reader.notes.append(
+            f"{entry.place}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} trials; "
+            "set search.trials or search.gpu_hours"
+        )
+    if method == "auto" and "stopping" in values:
+        reader.notes.append(
+            f"{given['stopping'].place}: not used, because the auto method makes its own stopping "
+            f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
+        )
+    if "goal" not in values and any(word in values.get("metric", "").lower() for word in ("loss", "err")):
+        reader.notes.append(
+            f'{given["metric"].place}: the goal is max, so the highest value wins; add "goal": "min" '
+            'if lower is better, or "goal": "max" to silence this'
+        )
+    if "start" in values:
+        place = given["start"].place
+        values["start"] = [
+            _starting_point(point, place[index], dimensions, reader)
+            for index, point in enumerate(values["start"])
+        ]
+    return SearchSpec(**values)
+
+
+def _starting_point(written: Params, place: Place, dimensions: Dimensions, reader: Reader) -> Params:
+    in_cases = {key for case in dimensions.cases for key in case}
+    known = [*dimensions.lists, *dimensions.ranges, *in_cases]
+    point = {}
+    for key, value in written.items():
+        if key not in known:
+            fix = did_you_mean(key, map(printable, known)) or "; remove it"
+            raise place[key].error(f"is not a key of this entry{fix}")
+        point[key] = reader.one(key, value, place[key])
+        if key in dimensions.ranges:
+            _check_within(point[key], dimensions.ranges[key], place[key])
+        elif key in dimensions.lists and not _is_among(point[key], dimensions.lists[key]):
+            choices = shown(dimensions.lists[key])
+            raise place[key].error(f"{shown(value)} is not among the entry's values, {choices}; add it there")
+    together = in_cases & point.keys()
+    if together and not any(
+        all(key in case and _is_among(point[key], [case[key]]) for key in together)
+        for case in dimensions.cases
+    ):
+        raise place.error("no case has these values; add one that does, or change them")
+    return point
+
+
+def _is_among(value: Any, choices: list[Any]) -> bool:
+    return encode_value(value) in map(encode_value, choices)
+
+
+def _check_within(value: Any, span: Range, place: Place) -> None:
+    if type(value) not in (int, float) or not span.low <= value <= span.high:
+        bounds = f"{spell(span.low)} to {spell(span.high)}"
+        raise place.error(f"{shown(value)} is outside the range, {bounds}; change it or widen the range")
+    if step := span.step or int(span.integer):
+        steps = (value - span.low) / step
+        if abs(steps - round(steps)) > 1e-6:
+            raise place.error(
+                f"{shown(value)} is between two steps; try {span.low + round(steps) * step:.10g}"
+            )
