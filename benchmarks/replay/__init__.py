@@ -1,0 +1,1 @@
+"""Replays searches on recorded learning curves, for benchmarks.search."""

@@ -1,0 +1,75 @@
+"""How many epochs a trial will take: what its values declare, corrected by the trials that completed."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.search.curves import epochs_done
+from tuner.search.domain import is_number
+from tuner.search.history import Seen
+from tuner.space.sweep import Params, Sweep
+
+LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
+_SHORTEST_GUESS = 16
+
+
+def declared_length(params: Params) -> int | None:
+    for key in LENGTH_KEYS:
+        value: Any = params.get(key)
+        if is_number(value) and value >= 1:
+            return round(value)
+    return None
+
+
+class Lengths:
+    """A program may count something else as an epoch, such as 1,000 steps, or name no length at all.
+
+    Its length is then usually a product of powers of its whole-number values (passes / batch size),
+    so the correction is a regression on their logarithms.
+    """
+
+    def __init__(self, sweep: Sweep, history: Sequence[Seen]) -> None:
+        completed = [trial for trial in history if trial.state == "completed" and trial.curve]
+        self.measured = bool(completed)
+        self._guess = max(_SHORTEST_GUESS, 2 * max(map(epochs_done, history), default=0))
+        self._keys: list[str] = []
+        self._offset = 0.0
+        self._powers: list[float] = []
+        if any(declared_length(trial.params) != epochs_done(trial) for trial in completed):
+            self._fit(sweep, completed)
+
+    def is_known(self, params: Params) -> bool:
+        return self.measured or declared_length(params) is not None
+
+    def planned(self, params: Params) -> int:
+        if not self.is_known(params):
+            return self._guess
+        exponent = self._offset + sum(map(math.prod, zip(self._powers, self._logs(params), strict=True)))
+        return max(1, round((declared_length(params) or 1) * math.exp(exponent)))
+
+    def of(self, trial: Seen) -> int:
+        if trial.state == "completed" and trial.curve:
+            return max(1, epochs_done(trial))
+        return max(self.planned(trial.params), epochs_done(trial) + 1)
+
+    def _logs(self, params: Params) -> list[float]:
+        values: list[Any] = [params.get(key) for key in self._keys]
+        return [math.log(value) if is_number(value) and value > 0 else 0.0 for value in values]
+
+    def _fit(self, sweep: Sweep, completed: Sequence[Seen]) -> None:
+        import numpy as np
+
+        listed = [*sweep.choices, *(key for case in sweep.cases for key in case)]
+        self._keys = [key for key, bounds in sweep.ranges.items() if bounds.integer]
+        self._keys += [
+            key
+            for key in dict.fromkeys(listed)
+            if key != "seed" and all(isinstance(trial.params.get(key), int) for trial in completed)
+        ]
+        logs = np.array([self._logs(trial.params) for trial in completed])
+        ratios = np.log([max(1, epochs_done(t)) / (declared_length(t.params) or 1) for t in completed])
+        centred = logs - logs.mean(axis=0)
+        ridge = 0.01 * np.eye(len(self._keys))
+        powers = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (ratios - ratios.mean()))
+        self._powers = powers.tolist()
+        self._offset = float(ratios.mean() - logs.mean(axis=0) @ powers)

@@ -1,0 +1,64 @@
+"""Where trials diverge or run out of memory."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from tuner.search.curves import broke, epochs_done
+from tuner.search.domain import Domain
+from tuner.search.features import Array, Features
+from tuner.search.situation import Situation
+
+_HOPE = 1.5  # log-odds of surviving, before any evidence
+_MOST_COLUMNS_TO_PAIR = 16
+
+
+class Survival:
+    """A logistic regression that leans on straight boundaries.
+
+    Both kinds of trouble come from a product passing a limit (rate x momentum, batch size x width),
+    which is a straight line on log scales. Second-order terms bend it where the evidence insists.
+    """
+
+    def __init__(self, domain: Domain, now: Situation) -> None:
+        self._features = Features(domain)
+        self._weights: Array | None = None
+        if not any(map(broke, now.evidence)):
+            return
+        trials = [t for t in now.evidence if (t.curve or broke(t)) and domain.point_of(t) is not None]
+        if not trials:
+            return
+        terms = self._terms([domain.point_of(trial) for trial in trials])  # type: ignore[misc]
+        survived = np.array([not broke(trial) for trial in trials])
+        # A trial that has barely begun may yet diverge, at the peak of its warm-up for instance.
+        trust = np.array([1 if broke(t) else (epochs_done(t) / now.lengths.of(t)) ** 0.25 for t in trials])
+        self._weights = _fit(terms, survived, trust)
+
+    def chance(self, points: ArrayLike) -> Array:
+        """That a trial at each point runs to its end."""
+        if self._weights is None:
+            return np.ones(len(np.asarray(points)))
+        return expit(_HOPE + self._terms(points) @ self._weights)
+
+    def _terms(self, points: ArrayLike) -> Array:
+        """Each scaled by the spread of its prior, so that the weights are standard normal."""
+        x = self._features.of(points)
+        terms = [np.full((len(x), 1), 2.0), 8 * x]
+        if x.shape[1] <= _MOST_COLUMNS_TO_PAIR:
+            first, second = np.triu_indices(x.shape[1])
+            terms.append(6 * x[:, first] * x[:, second])
+        return np.hstack(terms)
+
+
+def _fit(terms: Array, survived: Array, trust: Array) -> Array:
+    weights = np.zeros(terms.shape[1])
+    for _ in range(12):
+        chance = expit(_HOPE + terms @ weights)
+        slope = terms.T @ (trust * (survived - chance)) - weights
+        # The floor keeps Newton's steps short where the classes separate cleanly.
+        curvature = (terms.T * (trust * np.maximum(chance * (1 - chance), 0.01))) @ terms
+        step = np.linalg.solve(curvature + np.eye(len(weights)), slope)
+        weights += step / max(1.0, np.abs(step).max())
+        if np.abs(step).max() < 0.02:
+            break
+    return weights
