@@ -1,7 +1,7 @@
 """One batch as it is asked for, and what every feed must answer."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 
 from tuner.train.data.augment import CROP, FLIP, Augment, Window, central_window, random_window
 
-Batch = tuple[torch.Tensor, torch.Tensor]
+Fed = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the host
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,9 @@ class Request:
     def flips(self) -> np.ndarray:
         return (self.draws[:, FLIP] < 0.5) & bool(self.augment.flip)
 
+    def part(self, rows: slice | list[int]) -> "Request":
+        return replace(self, samples=self.samples[rows], draws=self.draws[rows])
+
     def window(self, row: int, height: int, width: int) -> Window:
         if self.crops_at_random:
             return random_window(height, width, self.augment.min_area, self.draws[row, CROP].tolist())
@@ -36,8 +39,8 @@ class Request:
 class Feed(Protocol):
     name: str
 
-    def batches(self, requests: Iterable[Request]) -> Iterator[Batch]:
-        """Normalised images and their labels, on the device, in the order asked."""
+    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
+        """Normalised images and their labels, in the order asked. A broken image is black and IGNORED."""
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:

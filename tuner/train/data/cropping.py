@@ -1,27 +1,52 @@
-"""One file to one sample on the CPU, in calls that release the GIL."""
+"""One file to one sample on the CPU. Nearly all of the time goes to calls that release the GIL."""
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 
 from tuner.train.data.batch import Request
-from tuner.train.data.decode import decode
+from tuner.train.data.dataset import IGNORED, FileSplit
+from tuner.train.data.decode import decode, decode_part
+from tuner.train.data.errors import BrokenImage
+from tuner.train.data.jpeg import plain_jpeg
 
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
-_KERNELS = {"bilinear": torch._C._nn._upsample_bilinear2d_aa, "bicubic": torch._C._nn._upsample_bicubic2d_aa}
 
 
-def crop_sample(data: bytes, request: Request, row: int, flip: bool) -> np.ndarray:
-    """uint8 (size, size, 3)."""
-    pixels = decode(data)
-    height, width, _ = pixels.shape
-    top, left, h, w = request.window(row, height, width)
-    size, interpolation = request.size, request.augment.interpolation
-    if request.crops_at_random:
-        crop = torch.from_numpy(np.ascontiguousarray(pixels[top : top + h, left : left + w]))
-        small = _KERNELS[interpolation](crop[None].permute(0, 3, 1, 2), (size, size), False)
-        pixels = small.permute(0, 2, 3, 1).numpy()[0]
+def crop_samples(split: FileSplit, request: Request, images: np.ndarray) -> np.ndarray:
+    """Fill uint8 `images`, (count, size, size, 3), with cropped and flipped samples, and return their labels."""
+    labels = split.labels[request.samples]
+    crop = _random_crop if request.crops_at_random else _central_crop
+    for row, (sample, flip) in enumerate(zip(request.samples.tolist(), request.flips.tolist(), strict=True)):
+        try:
+            pixels = crop(split.read(sample), request, row)
+            # torch flips in a thirtieth of NumPy's time.
+            images[row] = torch.from_numpy(pixels).flip(1).numpy() if flip else pixels
+        except BrokenImage:
+            images[row], labels[row] = 0, IGNORED
+    return labels
+
+
+def _random_crop(data: bytes, request: Request, row: int) -> np.ndarray:
+    size = request.size
+    if header := plain_jpeg(data):
+        top, left, height, width = map(int, request.window(row, header.height, header.width))
+        shrink = next((factor for factor in (8, 4, 2) if min(height, width) >= factor * size), 1)
+        pixels = decode_part(data, header, (top, left, top + height, left + width), shrink)
     else:
-        box = (left, top, min(left + w, width), min(top + h, height))
-        pixels = np.asarray(Image.fromarray(pixels).resize((size, size), _FILTERS[interpolation], box))
-    return pixels[:, ::-1] if flip else pixels
+        pixels = decode(data)
+        top, left, height, width = map(int, request.window(row, *pixels.shape[:2]))
+        pixels = np.ascontiguousarray(pixels[top : top + height, left : left + width])
+    # For uint8 with channels last, torch has Pillow's filters in SIMD. That needs a true stride for the batch.
+    batch = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
+    resized = F.interpolate(batch, (size, size), mode=request.augment.interpolation, antialias=True)
+    return resized.numpy()[0].transpose(1, 2, 0)
+
+
+def _central_crop(data: bytes, request: Request, row: int) -> np.ndarray:
+    """Takes no short cuts, so that accuracy is comparable with published figures."""
+    image = Image.fromarray(decode(data))
+    top, left, height, width = request.window(row, image.height, image.width)
+    box = (left, top, min(left + width, image.width), min(top + height, image.height))
+    return np.array(image.resize((request.size, request.size), _FILTERS[request.augment.interpolation], box))

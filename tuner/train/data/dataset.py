@@ -4,8 +4,10 @@ import errno
 import hashlib
 import os
 import weakref
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -28,13 +30,22 @@ class PixelSplit:
         return len(self.labels)
 
 
+class Places(Protocol):
+    def __getitem__(self, index: int, /) -> Place: ...
+
+
 class FileSplit:
     """Encoded images: files of their own, or stretches of archives and shards. Any thread may read."""
 
     def __init__(
-        self, where: str, names: Sequence[str], places: Sequence[Place], labels: Sequence[int] | np.ndarray
+        self,
+        where: str,
+        names: Sequence[str],
+        places: Places,
+        labels: Sequence[int] | np.ndarray,
+        checksums: np.ndarray | None = None,
     ) -> None:
-        self.where, self.names, self.places = where, names, places
+        self.where, self.names, self.places, self.checksums = where, names, places, checksums
         self.labels = np.asarray(labels, np.int64)
         self._open: dict[str, int] = {}
         weakref.finalize(self, _close_all, self._open)
@@ -45,11 +56,25 @@ class FileSplit:
     def name(self, index: int) -> str:
         return f"{self.where}/{self.names[index]}"
 
+    def spread(self, count: int) -> list[int]:
+        """A few samples from all over the split."""
+        return np.unique(np.linspace(0, len(self) - 1, count).astype(int)).tolist()
+
     def select(self, indices: np.ndarray) -> "FileSplit":
         names, places = [self.names[i] for i in indices], [self.places[i] for i in indices]
-        return FileSplit(self.where, names, places, self.labels[indices])
+        checksums = None if self.checksums is None else self.checksums[indices]
+        return FileSplit(self.where, names, places, self.labels[indices], checksums)
 
     def read(self, index: int) -> bytes:
+        data = self._read(index)
+        if self.checksums is not None and zlib.crc32(data) != self.checksums[index]:
+            raise DataError(
+                f"{self.places[index].path}: {self.names[index]} does not match its checksum; "
+                "copy or pack the dataset again"
+            )
+        return data
+
+    def _read(self, index: int) -> bytes:
         path, offset, size = self.places[index]
         try:
             if size != WHOLE_FILE and (descriptor := self._descriptor(path)) is not None:
@@ -94,6 +119,7 @@ class Dataset:
     fingerprint: str  # the same for every copy of the dataset
     flips: bool = True  # whether a mirror image keeps its class
     shifts: bool = True  # whether small images are padded and cropped unless told otherwise
+    is_undivided: bool = False  # class folders with no train/ or val/ above them
     notes: tuple[str, ...] = ()  # for the user, once
 
     @property

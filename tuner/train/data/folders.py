@@ -35,6 +35,7 @@ def open_folders(layout: Layout, tick: Tick) -> Dataset:
         splits[1],
         native_size(first),
         fingerprint(classes, *splits),
+        is_undivided=layout.is_undivided,
         notes=(f"{first.where}: no images in the classes {some_of(empty)}",)
         if empty and not layout.flat_val
         else (),
@@ -44,13 +45,16 @@ def open_folders(layout: Layout, tick: Tick) -> Dataset:
 def native_size(split: FileSplit) -> int | None:
     """The side that nearly all of a few images share, if they are small squares."""
     sizes: Counter[tuple[int, int]] = Counter()
-    for index in np.unique(np.linspace(0, len(split) - 1, 20).astype(int)):
+    for index in split.spread(20):
         with suppress(BrokenImage):
             sizes[image_size(split.read(index))] += 1
-    for (height, width), count in sizes.most_common(1):
-        if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total():
-            return height
-    return None
+    if not sizes:
+        raise DataError(
+            f"{split.where}: none of the images tried can be read, such as {split.names[0]}; "
+            "check their permissions, and that they were downloaded or copied whole"
+        )
+    (height, width), count = sizes.most_common(1)[0]
+    return height if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total() else None
 
 
 def _list_classes(split: Folder, tick: Tick) -> ByClass:

@@ -1,21 +1,27 @@
 """Batches for one rank. Order and augmentation depend on the seed, the epoch and the sample alone."""
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
+from itertools import tee
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from tuner.train.data import resident
 from tuner.train.data.augment import Augment, draw, epoch_order
-from tuner.train.data.batch import Batch, Feed, Request
+from tuner.train.data.batch import Feed, Request, upload
 from tuner.train.data.cache import Cache, Tick, no_tick
-from tuner.train.data.dataset import Dataset, PixelSplit, Split
+from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
+from tuner.train.data.decoder_choice import agrees_with_cpu, beats_cpu
 from tuner.train.data.errors import DataError
-from tuner.train.data.resident import ResidentFeed
-from tuner.train.data.threaded import ThreadedFeed
+from tuner.train.data.nvjpeg import NvjpegFeed
+from tuner.train.data.threaded import ThreadedFeed, Threads
+
+DECODERS = ("auto", "cpu", "nvjpeg")
+Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
 
 
 class Loader:
@@ -35,38 +41,68 @@ class Loader:
         cache: Path | None = None,
         tick: Tick = no_tick,
     ) -> None:
+        if decoder not in DECODERS:
+            raise DataError(f"decoder: cannot be {decoder!r}; choose from {', '.join(DECODERS)}")
         self.dataset, self.size, self.batch_size = dataset, size, batch_size
         self.rank, self.world, self.seed = rank, world, seed
         self.augment = _settled(augment or Augment(), dataset)
         self.device = torch.device(device)
+        if self.device.type == "cuda" and self.device.index is None:  # other threads have another current GPU
+            self.device = torch.device("cuda", torch.cuda.current_device())
         self.threads = max(1, len(os.sched_getaffinity(0)) if threads is None else threads)
         self.broken: set[str] = set()
         self.steps_per_epoch = max(1, len(dataset.train) // batch_size) if dataset.train else 0
-        self._decoder, self._cache = decoder, Cache(cache, tick)
-        self._pool = ThreadPoolExecutor(self.threads, "loader")
+        self._share = -(-batch_size // world)
+        self._decoder = decoder if self.device.type == "cuda" else "cpu"
+        self._cache = Cache(cache, tick)
+        self._pool, self._launcher = Threads(self.threads), Threads(1)
         self._feeds: dict[str, Feed] = {}
 
-    def train_batches(self, epoch: int, first_step: int = 0, size: int | None = None) -> Iterator[Batch]:
+    def train_batches(self, epoch: int, first_step: int = 0, size: int | None = None) -> Batches:
+        """This rank's share of each batch: normalised images (NCHW) and labels, on the device."""
         order = epoch_order(self.seed, epoch, len(self._split("train")))
 
-        def requests() -> Iterator[Request]:
-            for step in range(first_step, self.steps_per_epoch):
-                whole = order[step * self.batch_size : (step + 1) * self.batch_size]
-                samples = np.array_split(whole, self.world)[self.rank]
-                yield Request(samples, draw(self.seed, epoch, samples), size or self.size, self.augment)
+        def request(step: int) -> Request:
+            whole = order[step * self.batch_size : (step + 1) * self.batch_size]
+            samples = np.array_split(whole, self.world)[self.rank]
+            return Request(samples, draw(self.seed, epoch, samples), size or self.size, self.augment)
 
-        return self._feed("train").batches(requests())
+        return self._batches("train", map(request, range(first_step, self.steps_per_epoch)))
 
-    def val_batches(self, rank: int | None = None, world: int | None = None) -> Iterator[Batch]:
+    def val_batches(self, rank: int | None = None, world: int | None = None) -> Batches:
+        """Over all ranks, each image exactly once. No batch is larger than this rank's share of a training batch."""
         rank, world = self.rank if rank is None else rank, world or self.world
         mine = np.array_split(np.arange(len(self._split("val"))), world)[rank]
-        step = -(-self.batch_size // self.world)  # no more at once than this rank trains on
-        plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
-        parts = (mine[first : first + step] for first in range(0, len(mine), step))
-        return self._feed("val").batches(Request(part, draw(0, 0, part), self.size, plain) for part in parts)
+        parts = (mine[first : first + self._share] for first in range(0, len(mine), self._share))
+        return self._batches("val", map(self._plain_request, parts))
+
+    def feed_name(self, split: str = "train") -> str:
+        """Where the work is done: resident, cpu or nvjpeg."""
+        return self._feed(split).name
 
     def close(self) -> None:
+        self._launcher.shutdown(cancel_futures=True)
         self._pool.shutdown(cancel_futures=True)
+        self._feeds.clear()
+
+    def _plain_request(self, samples: np.ndarray) -> Request:
+        plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
+        return Request(samples, draw(0, 0, samples), self.size, plain)
+
+    def _batches(self, name: str, requests: Iterable[Request]) -> Batches:
+        split, (asked, sent) = self._split(name), tee(requests)
+        with closing(self._feed(name).batches(sent)) as batches:
+            for (images, labels), request in zip(batches, asked, strict=True):
+                if isinstance(split, FileSplit):
+                    broken = [split.name(sample) for sample in request.samples[labels == IGNORED]]
+                    self.broken.update(broken)
+                    # A shuffled batch with nothing to learn from is no accident.
+                    if name == "train" and len(broken) == len(labels) >= 16:
+                        raise DataError(
+                            f"{split.where}: no image of a whole batch can be read, such as {broken[0]}; "
+                            "check that the data is still there, and whole"
+                        )
+                yield images, upload(labels, self.device)
 
     def _split(self, name: str) -> Split:
         if name not in self.dataset.splits:
@@ -77,14 +113,26 @@ class Loader:
 
     def _feed(self, name: str) -> Feed:
         if name not in self._feeds:
-            split = self._split(name)
-            if isinstance(split, PixelSplit):
-                self._feeds[name] = ResidentFeed(split, self.device)
-            else:
-                self._feeds[name] = ThreadedFeed(
-                    split, self.device, self._pool, self.threads, self.broken.add
-                )
+            self._feeds[name] = self._choose_feed(name, self._split(name))
         return self._feeds[name]
+
+    def _choose_feed(self, name: str, split: Split) -> Feed:
+        side = self.dataset.native_size
+        if isinstance(split, FileSplit) and side and resident.fits(split, side):
+            split = resident.preload(
+                split, side, f"{self.dataset.fingerprint}/{name}", self._pool, self._cache
+            )
+        if not isinstance(split, FileSplit):
+            return resident.ResidentFeed(split, self.device)
+        on_cpu = ThreadedFeed(split, self.device, self._pool)
+        if self._decoder == "cpu":
+            return on_cpu
+        on_gpu = NvjpegFeed(on_cpu, self._launcher)
+        samples = np.resize(split.spread(self._share), self._share)
+        probe = Request(samples, draw(0, 0, samples), self.size, self.augment)
+        chosen = agrees_with_cpu(on_gpu, probe) and (self._decoder == "nvjpeg" or beats_cpu(on_gpu, probe))
+        self._decoder = "nvjpeg" if chosen else "cpu"  # for the other split too
+        return on_gpu if chosen else on_cpu
 
 
 def _settled(augment: Augment, dataset: Dataset) -> Augment:

@@ -9,6 +9,7 @@ from tuner.train.data.errors import DataError
 MANIFEST = "pack.json"
 UNFINISHED = "pack.unfinished.json"  # stands in for the manifest until the last shard is written
 FORMAT = 1
+_KEYS = {"classes", "native_size", "fingerprint", "flips", "shifts", "undivided"}
 _REPACK = "copy or pack the dataset again"
 
 
@@ -21,11 +22,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         )
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
-        if manifest["format"] > FORMAT:
-            raise DataError(
-                f"{path}: has pack format {manifest['format']}, and this tune reads up to format {FORMAT}; "
-                "upgrade tune, or pack the dataset again with this version"
-            )
+        check_format(manifest, path)
+        if not manifest["splits"] or not manifest.keys() >= _KEYS:
+            raise KeyError
         sizes = {folder / Path(file["name"]).name: file["bytes"] for file in files_of(manifest)}
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}); check its permissions") from None
@@ -37,6 +36,14 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if file.stat().st_size != size:
             raise DataError(f"{file}: has {file.stat().st_size:,} bytes instead of {size:,}; {_REPACK}")
     return manifest
+
+
+def check_format(manifest: dict[str, Any], path: Path) -> None:
+    if manifest["format"] > FORMAT:
+        raise DataError(
+            f"{path}: has pack format {manifest['format']}, and this tune reads up to format {FORMAT}; "
+            "upgrade tune, or pack the dataset again into a new folder"
+        )
 
 
 def files_of(manifest: dict[str, Any]) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from tuner.train.data.dataset import Dataset, FileSplit, PixelSplit, Split, fing
 from tuner.train.data.folders import open_folders
 from tuner.train.data.idx import open_idx
 from tuner.train.data.kinds import DIGITS, find_layout, is_digits
+from tuner.train.data.shards import open_pack
 
 _FAKE_IMAGES = 256
 
@@ -30,11 +31,13 @@ def open_dataset(
     layout = find_layout(path, lambda archive: index_archive(archive, store))
     if layout.kind == "folder":
         dataset = open_folders(layout, tick)
+    elif layout.kind == "pack":
+        dataset = open_pack(Path(layout.root.where), tick)
     elif layout.kind == "idx":
         dataset = open_idx(layout.root)
     else:
         dataset = open_cifar(layout.kind, layout.root)
-    return _held_out(dataset) if hold_out and (layout.is_undivided or dataset.val is None) else dataset
+    return _held_out(dataset) if hold_out and (dataset.is_undivided or dataset.val is None) else dataset
 
 
 def fake_dataset(size: int, classes: int, train_count: int, val_count: int) -> Dataset:

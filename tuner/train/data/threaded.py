@@ -1,54 +1,57 @@
 """The feed that decodes on the CPU, in threads, a few batches ahead."""
 
+import ctypes
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tuner.train.data.batch import Batch, Request, upload
-from tuner.train.data.cropping import crop_sample
-from tuner.train.data.dataset import IGNORED, FileSplit
-from tuner.train.data.errors import BrokenImage
+from tuner.train.data.batch import Fed, Request
+from tuner.train.data.cropping import crop_samples
+from tuner.train.data.dataset import FileSplit
 from tuner.train.data.transforms import finish
 
-_CHUNK = 8
+CHUNK = 8  # images that a thread takes at a time
+
+
+class Threads(ThreadPoolExecutor):
+    def __init__(self, count: int) -> None:
+        super().__init__(count, "loader", _work_alone)
+        self.count = count
+
+
+def _work_alone() -> None:
+    """Keep this thread's torch calls from starting a team of threads each.
+
+    torch.set_num_threads would reach the trainer too; OpenMP's own setting belongs to the calling thread.
+    """
+    torch.get_num_threads()  # torch sets up a thread on first use, which would undo the next line
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).omp_set_num_threads(1)
 
 
 class _Started(NamedTuple):
     request: Request
     images: torch.Tensor
-    labels: np.ndarray
-    chunks: list[Future[None]]
+    chunks: list[Future[np.ndarray]]
 
 
 class ThreadedFeed:
     name = "cpu"
 
-    def __init__(
-        self,
-        split: FileSplit,
-        device: torch.device,
-        pool: Executor,
-        threads: int,
-        on_broken: Callable[[str], None],
-    ) -> None:
-        self.split, self.device, self.pool, self.threads, self.on_broken = (
-            split,
-            device,
-            pool,
-            threads,
-            on_broken,
-        )
+    def __init__(self, split: FileSplit, device: torch.device, threads: Threads) -> None:
+        self.split, self.device, self.threads = split, device, threads
 
-    def batches(self, requests: Iterable[Request]) -> Iterator[Batch]:
+    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
         ahead: deque[_Started] = deque()
         try:
             for request in requests:
                 ahead.append(self._start(request))
-                if len(ahead) > max(2, 2 * self.threads // max(1, len(ahead[-1].chunks))):
+                if len(ahead) > max(2, 2 * self.threads.count // max(1, len(ahead[-1].chunks))):
                     yield self._collect(ahead.popleft())
             while ahead:
                 yield self._collect(ahead.popleft())
@@ -58,29 +61,28 @@ class ThreadedFeed:
                     chunk.cancel()
 
     def _start(self, request: Request) -> _Started:
-        count, size = len(request.samples), request.size
-        images = torch.empty((count, size, size, 3), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
-        labels = self.split.labels[request.samples]
-        chunks = [
-            self.pool.submit(
-                self._fill, request, range(first, min(first + _CHUNK, count)), images.numpy(), labels
-            )
-            for first in range(0, count, _CHUNK)
-        ]
-        return _Started(request, images, labels, chunks)
+        shape = (len(request.samples), request.size, request.size, 3)
+        if self.device.type == "cpu":
+            images = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages: fewer faults
+        else:
+            # torch recycles pinned memory, and holds it back until the copy from it has finished.
+            images = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        parts = (slice(first, first + CHUNK) for first in range(0, len(images), CHUNK))
+        chunks = [self.threads.submit(self._fill, request.part(rows), images[rows]) for rows in parts]
+        return _Started(request, images, chunks)
 
-    def _fill(self, request: Request, rows: range, images: np.ndarray, labels: np.ndarray) -> None:
-        flips = request.flips
-        for row in rows:
-            sample = request.samples[row]
-            try:
-                images[row] = crop_sample(self.split.read(sample), request, row, flips[row])
-            except BrokenImage:
-                images[row], labels[row] = 0, IGNORED
-                self.on_broken(self.split.name(sample))
+    def _fill(self, request: Request, images: torch.Tensor) -> np.ndarray:
+        if images.dtype == torch.uint8:
+            return crop_samples(self.split, request, images.numpy())
+        # With no device to hand them to, images are finished here, while they are still in the core's cache.
+        pixels = np.empty(images.shape, np.uint8)
+        labels = crop_samples(self.split, request, pixels)
+        finish(torch.from_numpy(pixels), request, out=images)
+        return labels
 
-    def _collect(self, started: _Started) -> Batch:
-        for chunk in started.chunks:
-            chunk.result()
-        images = started.images.to(self.device, non_blocking=True)
-        return finish(images, started.request), upload(started.labels, self.device)
+    def _collect(self, started: _Started) -> Fed:
+        request, images, chunks = started
+        labels = np.concatenate([np.empty(0, np.int64), *(chunk.result() for chunk in chunks)])
+        if images.dtype == torch.uint8:
+            return finish(images.to(self.device, non_blocking=True), request), labels
+        return images.permute(0, 3, 1, 2), labels

@@ -15,13 +15,14 @@ _COMPONENTS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], 
 _COMPONENT_SIZES = np.array([0.2175, 0.0188, 0.0045])
 
 
-def finish(images: torch.Tensor, request: Request) -> torch.Tensor:
+def finish(images: torch.Tensor, request: Request, out: torch.Tensor | None = None) -> torch.Tensor:
     """Cropped and flipped uint8 images to the model's input: float32, NCHW with channels last in memory."""
     augment = request.augment
     if augment.crop == "pad":
         images = shift(images, request.draws[:, SHIFT])
     count, height, width, _ = images.shape
-    values = images.expand(count, height, width, 3).to(torch.float32, memory_format=torch.contiguous_format)
+    values = images.new_empty((count, height, width, 3), dtype=torch.float32) if out is None else out
+    values.copy_(images)
     if augment.color_jitter:
         factors, order = jitter_draws(request.draws, augment.color_jitter)
         jitter(values, factors, order)

@@ -1,0 +1,212 @@
+"""Packs a dataset into a few large shards. It can be interrupted at any point, and needs no torch."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tuner.files import read_json, write_json
+from tuner.train.data.dataset import Dataset, FileSplit, Split
+from tuner.train.data.decode import decode
+from tuner.train.data.errors import BrokenImage, DataError
+from tuner.train.data.jpeg import plain_jpeg
+from tuner.train.data.manifest import FORMAT, MANIFEST, UNFINISHED, check_format, files_of
+from tuner.train.data.shards import Entry, open_shards, read_through, write_shard
+
+_SHARD_BYTES = 1 << 30
+_SHARD_IMAGES = 16384
+# What must be the same for a pack to be continued.
+_IDENTITY = ("format", "fingerprint", "max_side", "quality")
+
+
+@dataclass
+class Packed:
+    images: int = 0
+    reused: int = 0  # of those, found already packed
+    shards: int = 0
+    bytes: int = 0
+    broken: dict[str, str] = field(default_factory=dict)  # name: what is wrong
+
+
+def pack(
+    dataset: Dataset,
+    folder: Path,
+    *,
+    max_side: int | None = None,
+    quality: int = 90,
+    threads: int | None = None,
+    shard_images: int | None = None,
+    advance: Callable[[int], object] = lambda count: None,
+) -> Packed:
+    """Pack `dataset` into `folder`, keeping the shards there that are whole. `advance` is told of each image."""
+    if max_side and dataset.native_size and max_side < dataset.native_size:
+        raise DataError(
+            f"these images are only {dataset.native_size} pixels wide; pack them without --max-side"
+        )
+    manifest = _plan(dataset, max_side, quality, shard_images)
+    threads = threads or len(os.sched_getaffinity(0))
+    result = Packed(images=sum(map(len, dataset.splits.values())))
+    try:
+        manifest = _continued(folder, manifest)
+        with ThreadPoolExecutor(threads) as pool:
+            job = _Job(dataset, folder, manifest, pool, 4 * threads, advance, result)
+            for name in dataset.splits:
+                job.pack_split(name)
+        if (folder / UNFINISHED).exists():
+            (folder / UNFINISHED).replace(folder / MANIFEST)
+    except OSError as error:
+        raise DataError(
+            f"{folder}: cannot be written ({error.strerror}); make room or choose another folder, "
+            "then repeat the command: finished shards are kept"
+        ) from None
+    result.shards, result.bytes = len(files_of(manifest)), sum(shard["bytes"] for shard in files_of(manifest))
+    return result
+
+
+def _plan(dataset: Dataset, max_side: int | None, quality: int, shard_images: int | None) -> dict[str, Any]:
+    max_side = None if dataset.native_size else max_side
+    return {
+        "format": FORMAT,
+        "fingerprint": dataset.fingerprint + (f"-{max_side}px-q{quality}" if max_side else ""),
+        "max_side": max_side,
+        "quality": quality,
+        "native_size": dataset.native_size,
+        "flips": dataset.flips,
+        "shifts": dataset.shifts,
+        "undivided": dataset.is_undivided,
+        "splits": {
+            name: {"images": len(split), "per_shard": shard_images or _images_per_shard(split), "shards": []}
+            for name, split in dataset.splits.items()
+        },
+        "classes": dataset.classes,
+    }
+
+
+def _images_per_shard(split: Split) -> int:
+    sizes = [1]
+    if isinstance(split, FileSplit):
+        for index in split.spread(20):
+            with suppress(BrokenImage):
+                sizes.append(len(split.read(index)))
+    return int(np.clip(_SHARD_BYTES / np.mean(sizes), 256, _SHARD_IMAGES))
+
+
+def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    """The manifest to go on with: the one in `folder` if it is of this very pack, else the new plan."""
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"{folder}: is a file; give a new folder for the pack")
+    try:
+        found = read_json(folder / UNFINISHED) or read_json(folder / MANIFEST)
+        if found is not None:
+            check_format(found, folder / MANIFEST)
+            is_same = all(found[key] == plan[key] for key in _IDENTITY)
+    except (ValueError, KeyError, TypeError):
+        raise DataError(
+            f"{folder}: its {MANIFEST} is damaged; delete the folder, or choose another"
+        ) from None
+    if found is None:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise DataError(f"{folder}: is not empty; give a new folder for the pack")
+        write_json(folder / UNFINISHED, plan)
+    elif not is_same:
+        options = (
+            f"--max-side {found['max_side']} " * bool(found["max_side"]) + f"--quality {found['quality']}"
+        )
+        raise DataError(
+            f"{folder}: holds a pack of other images, or with other options ({options}); "
+            "delete it, or choose another folder"
+        )
+    for leftover in folder.glob(".tmp-" + "[0-9a-f]" * 16):
+        leftover.unlink(missing_ok=True)
+    return found or plan
+
+
+@dataclass
+class _Job:
+    dataset: Dataset
+    folder: Path
+    manifest: dict[str, Any]
+    pool: ThreadPoolExecutor
+    window: int  # images in memory at a time
+    advance: Callable[[int], object]
+    result: Packed
+
+    def pack_split(self, name: str) -> None:
+        record = self.manifest["splits"][name]
+        shards, step = record["shards"], record["per_shard"]
+        for number, first in enumerate(range(0, record["images"], step)):
+            if number < len(shards) and self._is_whole(name, shards[number]):
+                continue
+            if (self.folder / MANIFEST).exists():  # nobody must train on a pack that is being mended
+                (self.folder / MANIFEST).replace(self.folder / UNFINISHED)
+            entries = self._entries(name, range(first, min(first + step, record["images"])))
+            shards[number : number + 1] = [write_shard(self.folder / f"{name}-{number:05}.tar", entries)]
+            write_json(self.folder / UNFINISHED, self.manifest)
+
+    def _is_whole(self, split: str, shard: dict[str, Any]) -> bool:
+        try:
+            broken = list(filter(None, read_through(open_shards(self.folder, split, [shard]))))
+        except DataError:
+            return False
+        if (self.folder / shard["name"]).stat().st_size != shard["bytes"]:
+            return False
+        self.result.broken |= {f"{split}/{name}": "was broken when first packed" for name in broken}
+        self.result.reused += shard["images"]
+        self.advance(shard["images"])
+        return True
+
+    def _entries(self, split: str, indices: range) -> Iterator[Entry]:
+        ahead: deque[Future[Entry]] = deque()
+        for index in indices:
+            ahead.append(self.pool.submit(self._entry, split, index))
+            while ahead and (len(ahead) >= self.window or index == indices[-1]):
+                yield ahead.popleft().result()
+                self.advance(1)
+
+    def _entry(self, split_name: str, index: int) -> Entry:
+        split = self.dataset.splits[split_name]
+        label = int(split.labels[index])
+        name = split.names[index] if isinstance(split, FileSplit) else str(index)
+        try:
+            data = self._normalised(split, index)
+        except BrokenImage as error:
+            data, self.result.broken[f"{split_name}/{name}"] = b"", str(error)
+        folder = self.dataset.classes[label].replace("/", "_").lstrip(".") or str(label)
+        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
+        return Entry(name, f"{split_name}/{folder}/{index:08}.{suffix}", label, data)
+
+    def _normalised(self, split: Split, index: int) -> bytes:
+        """A file that every decoder reads alike. A plain JPEG that is small enough stays byte for byte."""
+        if not isinstance(split, FileSplit):
+            pixels = split.pixels[index % len(split.pixels)]
+            return _encoded(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), "PNG")
+        data, max_side = split.read(index), self.manifest["max_side"]
+        pixels = decode(data)
+        height, width, _ = pixels.shape
+        longest = max(height, width)
+        if max_side and longest > max_side:
+            width, height = (max(1, round(side * max_side / longest)) for side in (width, height))
+            image = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+            return _encoded(image, "JPEG", quality=self.manifest["quality"])
+        if plain_jpeg(data):
+            return data
+        if self.dataset.native_size or longest > 65_500:  # JPEG would blur the one, and cannot hold the other
+            return _encoded(Image.fromarray(pixels), "PNG")
+        return _encoded(
+            Image.fromarray(pixels), "JPEG", quality=self.manifest["quality"], subsampling="4:4:4"
+        )
+
+
+def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
