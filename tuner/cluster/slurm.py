@@ -5,6 +5,7 @@ import pwd
 import re
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -179,3 +180,10 @@ def succeeds(*argv: str) -> bool:
 
 def cancel(job_ids: Sequence[str], *, only_waiting: bool = False) -> bool:
     return not job_ids or succeeds("scancel", *(["--state=PENDING"] if only_waiting else []), *job_ids)
+
+
+def run_on_each_node(nodes: int, argv: Sequence[str]) -> None:
+    """From inside a job, for tidying that may fail."""
+    srun = ["srun", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", *argv]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(srun, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)

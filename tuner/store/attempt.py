@@ -93,7 +93,7 @@ class Attempt:
         write_json(self.folder / BEAT, usage)
 
     def end(self, ending: dict[str, Any]) -> None:
-        write_json(self.folder / END, ending)
+        write_json(self.folder / END, read_json(self.folder / CLAIM) | ending)  # one read then tells all
         (self.folder / BEAT).unlink(missing_ok=True)
 
     def release(self, why: str) -> None:

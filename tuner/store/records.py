@@ -59,7 +59,7 @@ class TrialRecord:
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
     owner: Owner | None = None  # of the last attempt
-    version: int = 0  # of the sweep, at the last attempt
+    version: int = 0  # of the sweep at the last attempt; 0 when another sweep made that
 
     @property
     def id(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from tuner.files import publish_folder, read_json, write_json
 from tuner.space.names import escape
 from tuner.space.sweep import Params, Sweep
+from tuner.store.code import FrozenCode
 from tuner.store.paths import numbered
 from tuner.store.trial import TrialSpec
 
@@ -69,8 +70,8 @@ class SweepFolder:
     def logs(self) -> Path:
         return self.path / "logs"
 
-    def code_folder(self, code: int) -> Path:
-        return self.path / f"code-{code}"
+    def code(self, number: int) -> FrozenCode:
+        return FrozenCode(self.path / f"code-{number}")
 
     def version_folder(self, number: int) -> Path:
         return self.path / f"version-{number}"

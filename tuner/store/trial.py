@@ -48,12 +48,12 @@ class Trial:
         attempts = self.all_attempts()
         return [attempt.record(is_last=attempt is attempts[-1]) for attempt in attempts]
 
-    def claim(self, spec: TrialSpec, number: int, owner: Owner, version: int) -> Attempt | None:
+    def claim(self, spec: TrialSpec, number: int, owner: Owner, sweep: str, version: int) -> Attempt | None:
         """Create attempt `number`, unless someone else has. The caller knows that the one before is over."""
         if not self.folder.exists():
             publish_folder(self.folder, {"trial.json": json.dumps(asdict(spec), indent=1) + "\n"})
         attempt = Attempt(self.folder, number)
-        claim = {"owner": asdict(owner), "version": version, "started": time.time()}
+        claim = {"owner": asdict(owner), "sweep": sweep, "version": version, "started": time.time()}
         return attempt if publish_folder(attempt.folder, {CLAIM: json.dumps(claim) + "\n"}) else None
 
     def hand_over(self, attempt: Attempt, parent: "Trial | None" = None) -> None:
@@ -140,7 +140,8 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
 def _set_state(record: TrialRecord, attempt: str, facts: dict[str, Any]) -> None:
     outcome = facts.get("outcome", "running")
     claim = facts if "owner" in facts else read_json(f"{attempt}/{CLAIM}")
-    record.owner, record.version = Owner(**claim["owner"]), claim["version"]
+    record.owner = Owner(**claim["owner"])
+    record.version = claim["version"] if claim["sweep"] == record.sweep else 0
     record.state = STATE_AFTER.get(outcome, outcome)
     record.cause, record.detail = facts.get("cause"), facts.get("detail", "")
     if outcome in ("failed", "running") and Path(attempt, RELEASED).exists():

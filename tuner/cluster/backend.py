@@ -1,0 +1,77 @@
+"""A run folder as it really stands: its files, corrected by one question to the scheduler."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.cluster import workstation
+from tuner.cluster.evidence import Evidence
+from tuner.cluster.pool import crew_of
+from tuner.store.reading import apply_endings, history, read_unsettled
+from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.store.submissions import Submissions
+from tuner.store.sweeps import SweepFolder
+from tuner.store.trial import TrialSpec, read_trial
+
+
+def observe(folder: Path) -> Snapshot:
+    snapshot = read_unsettled(folder)
+    evidence = Evidence(poll_seconds=math.inf)
+    running = {index: trial for index, trial in enumerate(snapshot.trials) if trial.state == "running"}
+    dead = evidence.dead_among(trial.owner for trial in running.values() if trial.owner)
+    for index, trial in running.items():
+        if trial.owner in dead:
+            snapshot.trials[index] = _after_its_worker(snapshot, trial)
+    for name, record in snapshot.sweeps.items():
+        if record.state == "active":
+            snapshot.sweeps[name] = _with_workers(snapshot, record, evidence)
+    if evidence.was_refused:
+        snapshot.notes.append(
+            "Slurm did not answer here, so trials shown as running may have lost their jobs."
+        )
+    return apply_endings(snapshot)
+
+
+def _after_its_worker(snapshot: Snapshot, trial: TrialRecord) -> TrialRecord:
+    """Read again: the worker may have ended the trial just before it went."""
+    spec = TrialSpec(trial.run, trial.config, trial.params, trial.confirms)
+    again = read_trial(snapshot.folder, spec, trial.sweep, snapshot.sweeps[trial.sweep].sweep.search.metric)
+    if again.state == "running" and again.attempts == trial.attempts:
+        again.state, again.detail = "pending", "its job was lost; it goes on from its last checkpoint"
+    return again
+
+
+def count_workers(folder: SweepFolder, evidence: Evidence) -> tuple[int, int, bool] | None:
+    """Workers running and waiting, and whether any job at all is left. None when that cannot be known."""
+    submissions = Submissions(folder).read()
+    if folder.version().profile["backend"] == "workstation":
+        keepers = [each.by for each in submissions if each.by and each.by.backend == "workstation"]
+        if not all(map(workstation.is_here, keepers[-1:])):
+            return None
+        return 0, 0, any(workstation.is_here(each) and not workstation.is_dead(each) for each in keepers)
+    jobs = evidence.jobs()
+    if jobs is None:
+        return None
+    crew = crew_of(submissions, jobs)
+    waiting = sum(job.phase == "waiting" for job in crew.workers)
+    return len(crew.workers) - waiting, waiting, bool(crew.versions)
+
+
+def _with_workers(snapshot: Snapshot, record: SweepRecord, evidence: Evidence) -> SweepRecord:
+    name = record.sweep.name
+    folder = SweepFolder.named(snapshot.folder, name)
+    counts = count_workers(folder, evidence)
+    if counts is None:
+        return record
+    running, waiting, has_jobs = counts
+    trials = [trial for trial in snapshot.trials if trial.sweep == name]
+    busy = {trial.owner for trial in trials if trial.state == "running"}
+    record = replace(record, workers_running=max(running, len(busy)), workers_waiting=waiting)
+    if has_jobs or busy:
+        return record
+    if folder.ending(folder.latest_number())[0]:
+        return record  # it ended while we were reading; the next look has it whole
+    from tuner.search.policy import Policy
+
+    has_work = Policy(record.sweep, record.parallel).demand(history(snapshot, name))
+    return replace(record, state="idle" if has_work else "finished")

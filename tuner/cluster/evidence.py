@@ -1,0 +1,62 @@
+"""Whether a claim's owner is dead. Only the scheduler's word counts: never a clock, never silence."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from tuner.cluster import slurm, workstation
+from tuner.store.records import Owner
+
+
+class Evidence:
+    """Asks Slurm as seldom as it can. `site` is the cluster that we can ask, where that is known."""
+
+    def __init__(self, poll_seconds: float = 0.0, site: str | None = None) -> None:
+        self.poll_seconds = poll_seconds
+        self.site = site
+        self.asked_at = -math.inf
+        self._jobs: dict[str, slurm.Job] | None = None
+        self._dead: set[Owner] = set()
+
+    def jobs(self, *, fresh: bool = False) -> dict[str, slurm.Job] | None:
+        """None while the controller does not answer."""
+        if fresh or time.monotonic() - self.asked_at >= self.poll_seconds:
+            self._jobs = slurm.queue()
+            self.asked_at = time.monotonic()
+        return self._jobs
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the last question went unanswered."""
+        return self._jobs is None and self.asked_at > -math.inf
+
+    def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
+        """The owners must have been read from their claims before this call."""
+        owners = set(owners)
+        self._dead |= {owner for owner in owners if workstation.is_dead(owner)}
+        in_slurm = [owner for owner in owners - self._dead if self._can_ask_about(owner)]
+        if in_slurm:
+            asked_before = self.asked_at
+            gone = self._gone(in_slurm, self.jobs())
+            # An answer from before a claim was made cannot know its job.
+            if gone and self.asked_at == asked_before:
+                gone = self._gone(in_slurm, self.jobs(fresh=True))
+            self._dead |= gone
+        return owners & self._dead
+
+    def _can_ask_about(self, owner: Owner) -> bool:
+        return (
+            owner.backend == "slurm" and owner.user == slurm.user_name() and self.site in (None, owner.site)
+        )
+
+    @staticmethod
+    def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Owner]:
+        if jobs is None:
+            return set()
+        return {
+            owner
+            for owner in owners
+            if (job := jobs.get(owner.job)) is None
+            or job.phase in ("waiting", "ended")
+            or job.restarts > owner.life
+        }

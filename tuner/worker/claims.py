@@ -1,0 +1,107 @@
+"""What a free worker does next, and making it that worker's alone."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from tuner.search.history import New, Run, Seen, Step
+from tuner.search.policy import Policy, is_plain_grid
+from tuner.space.names import trial_name
+from tuner.space.sweep import Params
+from tuner.store.attempt import Attempt
+from tuner.store.ledger import Ledger
+from tuner.store.records import Owner, TrialRecord
+from tuner.store.sweeps import Version
+from tuner.store.trial import Trial, TrialSpec
+
+
+@dataclass(frozen=True)
+class Claim:
+    spec: TrialSpec
+    trial: Trial
+    attempt: Attempt
+    version: Version
+
+    def hand_over(self) -> None:
+        out = self.trial.folder.parent.parent
+        self.trial.hand_over(self.attempt, Trial(out / self.spec.parent) if self.spec.parent else None)
+
+
+class Claimer:
+    def __init__(
+        self, ledger: Ledger, me: Owner, dead_among: Callable[[Iterable[Owner]], set[Owner]]
+    ) -> None:
+        self.ledger = ledger
+        self.me = me
+        self._dead_among = dead_among
+        self._given_up: frozenset[str] = frozenset()
+        self._policy: tuple[int, Policy] | None = None
+
+    @property
+    def policy(self) -> Policy:
+        version = self.ledger.version
+        if self._policy is None or self._policy[0] != version.number:
+            slots = version.parallel * version.sweep.resources.trials_per_gpu
+            self._policy = version.number, Policy(version.sweep, slots)
+        return self._policy[1]
+
+    def look(self) -> None:
+        """Read what has changed, and find the running trials whose workers are dead."""
+        self.ledger.refresh()
+        others = [trial for trial in self.ledger.running() if trial.owner != self.me]
+        dead = self._dead_among(trial.owner for trial in others if trial.owner)
+        # Read again after the evidence: a worker may end its trial and then exit, between the two.
+        self._given_up = frozenset(
+            trial.id
+            for trial in others
+            if trial.owner in dead
+            and (again := self.ledger.reread(trial.id)).state == "running"
+            and again.attempts == trial.attempts
+        )
+
+    def running(self) -> list[TrialRecord]:
+        return [trial for trial in self.ledger.running() if trial.id not in self._given_up]
+
+    def history(self) -> list[Seen]:
+        return self.ledger.history(self._given_up)
+
+    def next_step(self) -> Step | None:
+        sweep = self.ledger.version.sweep
+        if not is_plain_grid(sweep):
+            return self.policy.next_step(self.history())
+        if waiting := next(iter(self._interrupted()), None) or next(self.ledger.unstarted(), None):
+            return Run(waiting.id)
+        return self.policy.next_step(self.history()) if sweep.search.confirm else None
+
+    def demand(self) -> int:
+        """How many trials could start now."""
+        sweep = self.ledger.version.sweep
+        if not is_plain_grid(sweep):
+            return self.policy.demand(self.history())
+        waiting = len(self._interrupted()) + self.ledger.unstarted_count()
+        return waiting or (self.policy.demand(self.history()) if sweep.search.confirm else 0)
+
+    def params_of(self, step: Step) -> Params:
+        return step.params if isinstance(step, New) else self.ledger.specs[step.id].params
+
+    def take(self, step: Step) -> Claim | None:
+        """None when another worker was quicker; look again and ask again."""
+        ledger = self.ledger
+        if isinstance(step, New):
+            spec = TrialSpec(*trial_name(ledger.version.sweep, step.params), step.params, step.confirms)
+            if spec.id in ledger.specs:
+                raise RuntimeError(f"the search proposed {spec.id} twice")
+            if not ledger.folder.propose(ledger.proposed + 1, spec):
+                return None
+            number = 1  # fails, rightly, where another sweep in this folder has run it
+        else:
+            spec, number = ledger.specs[step.id], ledger.records[step.id].attempts + 1
+        trial, version = Trial(ledger.folder.out / spec.id), ledger.version
+        attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number)
+        return Claim(spec, trial, attempt, version) if attempt else None
+
+    def _interrupted(self) -> list[TrialRecord]:
+        return [
+            trial
+            for trial in self.ledger.open.values()
+            if trial.state != "running" or trial.id in self._given_up
+        ]

@@ -1,0 +1,51 @@
+"""When a sweep should stop spending its allocation on trials that cannot work."""
+
+import re
+from collections.abc import Sequence
+
+from tuner.search.curves import missing_metric
+from tuner.store.ledger import Ledger
+from tuner.store.records import TrialRecord
+
+FIRST_ALIKE = 3
+FIRST_OUT_OF_MEMORY = 5  # some of a sweep's values may well need less
+IN_A_ROW = 5
+NOT_THE_VALUES_FAULT = ("data", "container", "node")
+
+
+def reason_to_halt(ledger: Ledger) -> str | None:
+    """Derived afresh each time, so a running trial that gets further lifts it."""
+    settled = ledger.settled
+    if len(settled) < FIRST_ALIKE:
+        return None
+    recent = settled[-IN_A_ROW:]
+    if len(recent) == IN_A_ROW and recent[0].cause in NOT_THE_VALUES_FAULT and _failed_alike(recent):
+        return f"{IN_A_ROW} trials in a row failed alike ({recent[0].cause})"
+
+    sweep = ledger.version.sweep
+    under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
+    if _failed_alike(settled):
+        enough = FIRST_OUT_OF_MEMORY if settled[0].cause in ("gpu_memory", "host_memory") else FIRST_ALIKE
+        furthest = max(trial.epochs for trial in settled)
+        if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
+            return f"the first {len(settled)} trials failed alike ({settled[0].cause})"
+    # The built-in trainer may leave validation to `tune eval --follow`.
+    elif sweep.fixed.get("validation") != "none" and all(map(_was_silent, settled)):
+        if not any(trial.curve for trial in under_way):
+            return missing_metric(sweep.search.metric, settled[0].keys)
+    return None
+
+
+def _was_silent(trial: TrialRecord) -> bool:
+    return trial.state == "completed" and not trial.curve
+
+
+def _failed_alike(trials: Sequence[TrialRecord]) -> bool:
+    first = _signature(trials[0])
+    return all(trial.state == "failed" and _signature(trial) == first for trial in trials)
+
+
+def _signature(trial: TrialRecord) -> tuple[str | None, str]:
+    """A program's failures are alike when they end in the same words."""
+    last_line = (trial.detail.splitlines() or [""])[-1] if trial.cause == "program" else ""
+    return trial.cause, re.sub(r"\S*[\d/]\S*", "", last_line)

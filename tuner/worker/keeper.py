@@ -1,0 +1,137 @@
+"""Stands in for the scheduler where there is none: keeps workers running, through submitit."""
+
+import fcntl
+import hashlib
+import math
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import submitit
+
+from tuner.cluster import workstation
+from tuner.cluster.devices import visible_gpus
+from tuner.cluster.evidence import Evidence
+from tuner.store.ledger import Ledger
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.worker.claims import Claimer
+from tuner.worker.halting import reason_to_halt
+from tuner.worker.signals import Signals
+
+NO_TIME_LIMIT = 10**7  # minutes
+MOST_BARREN = 8  # workers in a row that come and go without an attempt being made
+
+
+@dataclass
+class Slot:
+    job: "submitit.Job[Any]"
+    locks: list[IO[bytes]]
+
+
+def main() -> None:
+    folder, number = SweepFolder(Path(sys.argv[1])), int(sys.argv[2])
+    # submitit's own files are pickles, and it reads `%j` in paths; neither belongs in the run folder.
+    with tempfile.TemporaryDirectory(prefix="tune-keeper-") as scratch:
+        Keeper(folder, folder.version(number), Path(scratch)).run()
+
+
+class Keeper:
+    def __init__(self, folder: SweepFolder, version: Version, scratch: Path) -> None:
+        self.folder, self.version = folder, version
+        self.executor = submitit.LocalExecutor(scratch)
+        self.executor.update_parameters(timeout_min=NO_TIME_LIMIT)
+        self.claimer = Claimer(Ledger(folder), workstation.owner_of(os.getpid()), Evidence().dead_among)
+        self.slots: list[Slot] = []
+        self.started = 0
+
+    def run(self) -> None:
+        signals, began = Signals(), time.monotonic()
+        attempts, started_then = -1, 0
+        while True:
+            for slot in [slot for slot in self.slots if slot.job.done()]:
+                self.slots.remove(slot)
+                _release(slot.locks)
+            is_full = len(self.slots) >= self.version.parallel
+            missing = 0 if is_full or signals.terminated else self._missing()
+            if self.claimer.ledger.attempts != attempts:
+                attempts, started_then = self.claimer.ledger.attempts, self.started
+            if self.started - started_then > MOST_BARREN + self.version.parallel:
+                self.folder.mark(
+                    self.version.number, "halted", f"workers do not start; see {self.folder.logs}"
+                )
+            for _ in range(missing):
+                self._start_worker()
+            if not self.slots and not missing:
+                return
+            signals.sleep(min(5.0, max(0.5, (time.monotonic() - began) / 100)))
+
+    def _missing(self) -> int:
+        """A later submission has a keeper of its own."""
+        self.claimer.look()
+        ledger = self.claimer.ledger
+        if ledger.version.number != self.version.number or self.folder.ending(self.version.number)[0]:
+            return 0
+        running = self.claimer.running()
+        if not self.slots and not running:
+            return max(1, self._wanted(0))  # with nothing left, a worker records the ending
+        return self._wanted(len({trial.owner for trial in running if trial.version}))
+
+    def _wanted(self, busy: int) -> int:
+        demand = 0 if reason_to_halt(self.claimer.ledger) else self.claimer.demand()
+        wanted = math.ceil(demand / self.version.sweep.resources.trials_per_gpu)
+        return max(0, min(self.version.parallel, wanted + busy) - max(len(self.slots), busy))
+
+    def _start_worker(self) -> None:
+        devices = self._lock_gpus()
+        if devices is None:
+            return  # another sweep has them
+        environment = dict(os.environ)
+        if devices:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
+        log = self.folder.logs / f"{os.getpid()}_{self.started}.log"
+        argv = [
+            "bash",
+            "-c",
+            'exec bash "$0" >>"$1" 2>&1',
+            str(self.folder.script(self.version.number)),
+            str(log),
+        ]
+        job = self.executor.submit(submitit.helpers.CommandFunction(argv, verbose=False, env=environment))
+        self.slots.append(Slot(job, list(devices.values())))
+        self.started += 1
+
+    def _lock_gpus(self) -> dict[str, IO[bytes]] | None:
+        """Locks on this machine's own disk, so that the user's sweeps take turns on its GPUs."""
+        wanted = 0 if self.version.profile["fake_gpus"] else self.version.gpus
+        locks: dict[str, IO[bytes]] = {}
+        for name, lock in _free_gpus() if wanted else ():
+            locks[name] = lock
+            if len(locks) == wanted:
+                break
+        if len(locks) < wanted:
+            _release(list(locks.values()))
+            return None
+        return locks
+
+
+def _free_gpus() -> Iterator[tuple[str, IO[bytes]]]:
+    folder = Path(tempfile.gettempdir()) / f"tune-{os.getuid()}-gpus"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for name in visible_gpus():
+        lock = (folder / hashlib.sha256(name.encode()).hexdigest()[:16]).open("wb")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.close()
+        else:
+            yield name, lock
+
+
+def _release(locks: list[IO[bytes]]) -> None:
+    for lock in locks:
+        lock.close()

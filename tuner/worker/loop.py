@@ -1,0 +1,246 @@
+"""A worker: read the store, ask the search, claim, launch, watch, record, and again."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.cluster.pool import Need
+from tuner.errors import UserError
+from tuner.search.history import Step
+from tuner.store.causes import stalled
+from tuner.store.ledger import Ledger
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.train.settings import stream_key
+from tuner.worker.allocation import Allocation
+from tuner.worker.claims import Claim, Claimer
+from tuner.worker.diagnosis import Diagnosis, diagnose
+from tuner.worker.halting import reason_to_halt
+from tuner.worker.launch import Launch
+from tuner.worker.signals import Signals
+from tuner.worker.supervision import CANCEL_PATIENCE, Supervision
+from tuner.worker.watch import Watch
+
+TEND_EVERY_POLLS = 5
+WAIT_FOR_CONTROLLER = 900.0
+LAST_SECONDS = 15.0  # kept for recording and requeueing
+
+
+def say(text: str) -> None:
+    print(time.strftime("%Y-%m-%d %H:%M:%S"), text, flush=True)
+
+
+class Worker:
+    def __init__(
+        self, folder: SweepFolder, queued_for: Version, allocation: Allocation, signals: Signals
+    ) -> None:
+        self.folder = folder
+        self.queued_for = queued_for
+        self.allocation = allocation
+        self.signals = signals
+        self.ledger = Ledger(folder)
+        self.claimer = Claimer(self.ledger, allocation.me, allocation.evidence.dead_among)
+        self.running: list[Supervision] = []
+        self._charged_until = time.monotonic()
+        self._next_tend = 0.0
+        self._seconds_to_advance = 0.0
+        self._bad_nodes: set[str] = set()
+        self._is_stale = False
+        self._found_nothing = False
+
+    def run(self) -> None:
+        self.allocation.clear_caches(own=False)
+        self.claimer.look()
+        if self._ending() is None and self.allocation.me.job.endswith("_0"):
+            self._tend()  # a follow-up job has nothing behind it yet
+        patience = time.monotonic() + WAIT_FOR_CONTROLLER
+        while True:
+            self._fill_slots()
+            while self.running:
+                if self._watch():
+                    self._fill_slots()
+                patience = time.monotonic() + WAIT_FOR_CONTROLLER
+            if self.signals.terminated or self._is_stale or self._leave() or time.monotonic() > patience:
+                return
+
+    def _ending(self) -> str | None:
+        """`finished` is not one: whoever finds more work may do it."""
+        ending, _ = self.folder.ending(self.ledger.version.number)
+        return None if ending == "finished" else ending
+
+    def _is_out_of_time(self) -> bool:
+        grace = self.queued_for.request["grace_time"]
+        return self.signals.warned or self.allocation.seconds_left() < grace + 1.2 * self._seconds_to_advance
+
+    def _may_claim(self) -> bool:
+        version = self.ledger.version
+        others = {trial.owner for trial in self.claimer.running() if trial.version} - {self.allocation.me}
+        return not (
+            self.signals.terminated
+            or self._is_stale
+            or self._ending()
+            or self._is_out_of_time()
+            or self.allocation.me.host in self._bad_nodes
+            or not version.fits_jobs_of(self.queued_for)
+            or len(others) >= version.parallel
+            or reason_to_halt(self.ledger)
+        )
+
+    def _claim(self, beside: Claim | None = None) -> Claim | None:
+        while True:
+            self.claimer.look()
+            self._found_nothing = False
+            if not self._may_claim():
+                return None
+            step = self.claimer.next_step()
+            self._found_nothing = step is None
+            if step is None or (beside and not self._can_share(beside, step)):
+                return None
+            if claim := self.claimer.take(step):
+                return claim
+
+    def _can_share(self, claim: Claim, step: Step) -> bool:
+        return stream_key(claim.spec.params) == stream_key(self.claimer.params_of(step))
+
+    def _fill_slots(self) -> None:
+        """Own programs share a GPU as separate processes; built-in trials share one process."""
+        sweep = self.ledger.version.sweep
+        sharers = sweep.resources.trials_per_gpu
+        processes, group = (sharers, 1) if sweep.command else (1, sharers)
+        while len(self.running) < processes and (first := self._claim()):
+            claims = [first]
+            while len(claims) < group and (claim := self._claim(beside=first)):
+                claims.append(claim)
+            self._start(claims)
+
+    def _start(self, claims: Sequence[Claim]) -> None:
+        watches = []
+        for watch in map(Watch, claims):
+            if why := stalled(watch.earlier):  # its attempts were killed before they could say so
+                self._record(watch, watch.finish(Diagnosis("no_progress", why)))
+            else:
+                watches.append(watch)
+        if not watches:
+            return
+        try:
+            for watch in watches:
+                watch.prepare()
+            code = self.folder.code(self.queued_for.code)
+            launch = Launch([each.claim for each in watches], code, self.allocation.me, self.allocation.cache)
+        except (OSError, UserError) as error:
+            failure = diagnose(1, [f"Image error: {error}" if isinstance(error, UserError) else str(error)])
+            for watch in watches:
+                self._record(watch, watch.finish(failure))
+            return
+        self.running.append(Supervision(launch, watches, self.claimer))
+        for watch in watches:
+            say(f"attempt {watch.attempt.number} of {watch.claim.spec.id}")
+        self.allocation.rename(watches[0].job_name)
+        self._tend()
+
+    def _watch(self) -> bool:
+        """One look at everything that runs. True when something has ended."""
+        age = time.monotonic() - max(each.started for each in self.running)
+        self.signals.sleep(min(2.0, max(0.05, age / 100)))
+        seconds = self._charge()
+        self._pass_on_stops()
+        ended = False
+        for supervision in list(self.running):
+            if supervision.is_superseded():
+                self._is_stale = True  # we were given up for dead, and the trial is another's
+                supervision.stop_all("preempted", patience=0)
+            if (status := supervision.launch.status()) is not None:
+                self.running.remove(supervision)
+                endings = supervision.finish(status, lambda: self.signals.terminated)
+                for watch, ending in zip(supervision.watches, endings, strict=True):
+                    self._record(watch, ending)
+                ended = True
+            elif supervision.tick(seconds):
+                self._next_tend = min(self._next_tend, self.allocation.evidence.asked_at + self._poll_seconds)
+        is_stopping = any(watch.reason for each in self.running for watch in each.watches)
+        if not ended and not is_stopping and time.monotonic() >= self._next_tend:
+            self._tend()
+        return ended
+
+    @property
+    def _poll_seconds(self) -> float:
+        return self.allocation.profile.poll_seconds
+
+    def _charge(self) -> float:
+        """Every second of the job goes to a trial, the time between trials included."""
+        now = time.monotonic()
+        seconds, self._charged_until = now - self._charged_until, now
+        watches = [watch for each in self.running for watch in each.watches]
+        for watch in watches:
+            watch.charge(seconds, self.queued_for.gpus / len(watches))
+        return seconds
+
+    def _pass_on_stops(self) -> None:
+        left, grace = self.allocation.seconds_left(), self.queued_for.request["grace_time"]
+        if self.signals.terminated:
+            reason, patience = "preempted", grace
+        elif self.folder.ending(self.folder.latest_number())[0] == "cancelled":
+            reason, patience = "cancel", min(grace, CANCEL_PATIENCE)
+        elif self.signals.warned or left < grace:
+            reason, patience = "time limit", min(grace + 60, left - min(LAST_SECONDS, grace / 4))
+        else:
+            return
+        for supervision in self.running:
+            supervision.stop_all(reason, patience)
+
+    def _record(self, watch: Watch, ending: dict[str, Any]) -> None:
+        why = f" ({ending['cause']})" if ending["cause"] else ""
+        say(f"{ending['outcome']}{why} at epoch {watch.epochs} {ending['detail']}".strip())
+        self._seconds_to_advance = watch.seconds_to_advance or self._seconds_to_advance
+        if ending["cause"] == "node" and self.allocation.me.backend == "slurm":
+            self._bad_nodes.add(self.allocation.me.host)
+        if ending["cause"] == "disk":
+            self.folder.mark(self.ledger.version.number, "halted", "the disk or the quota is full")
+
+    def _need(self) -> Need:
+        trials = self.ledger.open.values()
+        bad_nodes = self._bad_nodes | {t.owner.host for t in trials if t.owner and t.cause == "node"}
+        busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
+        demand = 0 if reason_to_halt(self.ledger) else self.claimer.demand()
+        return Need(demand, busy, self.ledger.attempts, bad_nodes)
+
+    def _tend(self) -> None:
+        self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self._poll_seconds
+        if self.allocation.me.backend == "slurm":
+            self.claimer.look()
+            if self._ending() is None:
+                self.allocation.tend(self.ledger.version, self._need())
+
+    def _leave(self) -> bool:
+        """See that the sweep goes on without us, or end it. False: stay, and try to claim again.
+
+        The ledger is as the last claim saw it, so "nothing to claim" and "nothing runs" are one moment's.
+        """
+        version = self.ledger.version
+        halt = reason_to_halt(self.ledger)
+        is_done = self._found_nothing or (not self._ending() and self.claimer.next_step() is None)
+        if not self._ending() and not self.claimer.running() and (is_done or halt):
+            self.folder.mark(
+                version.number, "finished" if is_done else "halted", "" if is_done else halt or ""
+            )
+        elif not self._ending():
+            return self._hand_on(version)
+        say(f"the sweep is {self.folder.ending(version.number)[0]}")
+        self.allocation.dismiss_waiting(version.number)
+        # Whoever has submitted again meanwhile counted on the jobs that we have just cancelled.
+        return self.folder.latest_number() == version.number
+
+    def _hand_on(self, version: Version) -> bool:
+        need = self._need()
+        can_go_on = version.fits_jobs_of(self.queued_for) and self.allocation.me.host not in self._bad_nodes
+        if need.demand and can_go_on and self._is_out_of_time():
+            say("out of time; the work goes on in another job")
+            self.allocation.clear_caches(own=True)
+            if self.allocation.requeue():
+                return True
+        if self._found_nothing:
+            need = Need(0, need.busy, need.attempts)
+        if self.allocation.tend(version, need, leaving=True) or self.signals.warned:
+            return True
+        say("Slurm does not answer, so nothing is sure to come after this job; waiting")
+        time.sleep(min(self._poll_seconds, 30))
+        return False

@@ -1,0 +1,39 @@
+"""What a job script runs: one worker, for the version folder that it names."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from tuner.files import write_text
+from tuner.store.sweeps import SweepFolder
+from tuner.worker.allocation import allocation_for
+from tuner.worker.signals import Signals
+
+MOST_CRASHES = 3
+
+
+def main() -> None:
+    signals = Signals()
+    from tuner.worker.loop import Worker, say  # after the handlers: imports are slow on shared storage
+
+    folder = SweepFolder(Path(sys.argv[1]))
+    version = folder.version(int(sys.argv[2]))
+    allocation = allocation_for(folder, version)
+    say(f"worker {allocation.me.job} on {allocation.me.host}")
+    try:
+        Worker(folder, version, allocation, signals).run()
+    except Exception as error:
+        _note_crash(folder, error)
+        raise
+    finally:
+        allocation.clear_caches(own=True)
+
+
+def _note_crash(folder: SweepFolder, error: Exception) -> None:
+    """Workers that keep crashing must not keep calling up new ones."""
+    number = folder.latest_number()
+    version_folder = folder.version_folder(number)
+    write_text(version_folder / f"crash-{os.urandom(4).hex()}.txt", traceback.format_exc())
+    if len(list(version_folder.glob("crash-*.txt"))) >= MOST_CRASHES:
+        folder.mark(number, "halted", f"workers keep crashing ({error!r}); see {folder.logs}")

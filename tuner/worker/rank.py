@@ -1,0 +1,112 @@
+"""One rank, on its node: sets its variables, enters the container, and notes how it failed.
+
+srun's own exit status cannot tell the rank that failed from those it killed in consequence.
+"""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tuner.cluster.container import node_local_folder, wrap
+from tuner.cluster.site import Profile
+from tuner.errors import UserError
+from tuner.files import publish_folder, read_json
+from tuner.worker.staging import staged
+
+FIRST_FAILURE = "first-failure"
+DATA_MARK = "\0data\0"  # stands for {data} until this node knows where its copy is
+PASSED_ON = ("NCCL_", "GLOO_", "SLURM_", "TORCH_")
+
+
+def cache_folder(profile: Profile, name: str) -> Path:
+    # The node's name too: test clusters, and some real ones, share this folder between nodes.
+    return node_local_folder(profile) / name / os.environ.get("SLURMD_NODENAME", socket.gethostname())
+
+
+def main() -> None:
+    plan_file = Path(sys.argv[1])
+    plan = read_json(plan_file)
+    by_srun = len(sys.argv) < 3
+    rank = int(os.environ["SLURM_PROCID"] if by_srun else sys.argv[2])
+    local_rank = int(os.environ["SLURM_LOCALID"]) if by_srun else rank
+    try:
+        argv, environment = _prepare(plan, plan_file.parent, rank, local_rank)
+        status = _run(argv, environment, plan["workdir"], by_srun=by_srun)
+    except UserError as error:
+        print(f"Image error: {error}", file=sys.stderr)
+        status = 255
+    except OSError as error:
+        print(f"tune: cannot start {plan['command'][0]}: {error}", file=sys.stderr)
+        status = 127
+    if status:
+        with suppress(OSError):  # a full disk: the exit status will have to do
+            publish_folder(plan_file.parent / FIRST_FAILURE, {"status.json": json.dumps(status)})
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _prepare(
+    plan: dict[str, Any], attempt: Path, rank: int, local_rank: int
+) -> tuple[list[str], dict[str, str]]:
+    profile = Profile.from_json(plan["profile"])
+    cache = cache_folder(profile, plan["cache"])
+    cache.parent.mkdir(mode=0o700, exist_ok=True)
+    cache.mkdir(exist_ok=True)
+    node = rank // int(plan["env"]["LOCAL_WORLD_SIZE"])
+    ranks = {"RANK": rank, "LOCAL_RANK": local_rank, "NODE_RANK": node, "GROUP_RANK": node}
+    env = {name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}
+    env |= (
+        plan["env"] | {name: str(number) for name, number in ranks.items()} | {"TUNE_CACHE_DIR": str(cache)}
+    )
+    data, binds = plan["data"], [*plan["binds"], *map(Path, plan["folders"])]
+    if data:
+        if plan["stage"]:
+            data = staged(data, cache, copies=local_rank == 0, alive=(attempt / "staging").touch)
+        env["TUNE_DATA"] = data
+        if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
+            binds.append(Path(data))
+    command = [argument.replace(DATA_MARK, data or "") for argument in plan["command"]]
+    return wrap(
+        command,
+        profile=profile,
+        image=plan["image"],
+        env=env,
+        binds=binds,
+        workdir=plan["workdir"],
+        gpus=plan["gpus"],
+    )
+
+
+def _run(argv: list[str], environment: dict[str, str], workdir: str, *, by_srun: bool) -> int:
+    # Slurm signals every process itself. We stay, to see how the program takes it.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    program = subprocess.Popen(
+        argv, env=environment, cwd=workdir, stdin=subprocess.DEVNULL, start_new_session=not by_srun
+    )
+    if by_srun:
+        return program.wait()
+
+    def signal_all(number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(program.pid, number)
+
+    def follow_the_worker() -> None:
+        """Our standard input closes when the worker wants the program gone, or is gone itself."""
+        os.read(sys.stdin.fileno(), 1)
+        signal_all(signal.SIGTERM)
+        time.sleep(2)
+        signal_all(signal.SIGKILL)
+
+    signal.signal(signal.SIGTERM, lambda *_: signal_all(signal.SIGTERM))
+    threading.Thread(target=follow_the_worker, daemon=True).start()
+    status = program.wait()
+    signal_all(signal.SIGKILL)  # loader processes that outlived it would keep the GPU
+    return status
