@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli import completion
 from tuner.cli.output import JsonFlag, note, print_json
 
 DEFAULT_PARAMS = Path("models/parameters.json")
@@ -27,7 +28,9 @@ def register(app: typer.Typer) -> None:
 
 
 def expand(
-    model: Annotated[str, typer.Argument(help="A model, or an entry's whole name.")],
+    model: Annotated[
+        str, typer.Argument(help="A model, or an entry's whole name.", autocompletion=completion.entries)
+    ],
     sub_conf: Annotated[str | None, typer.Argument(help="The rest of the entry's name.")] = None,
     params: ParamsOption = DEFAULT_PARAMS,
     overrides: SetOption = None,

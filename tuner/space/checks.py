@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tuner.errors import UserError
 from tuner.space import classic, grid
-from tuner.space.document import Place, printable
+from tuner.space.document import Place
 from tuner.space.entry import Entry
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Params, Sweep
@@ -28,7 +28,7 @@ _READ_BY = {
 def check_size(sweep: Sweep, entry: Entry) -> None:
     size = grid.size(sweep)
     if sweep.search.method == "grid" and size > grid.MOST_POINTS:
-        factors = [f"{len(values)} {printable(key)}" for key, values in sweep.choices.items()]
+        factors = [f"{len(values)} {key}" for key, values in sweep.choices.items()]
         factors += [f"{len(sweep.cases)} cases"] if sweep.cases else []
         raise entry.place.error(
             f"this grid has {size:,} points ({' x '.join(factors)}), and {grid.MOST_POINTS:,} is the most; "

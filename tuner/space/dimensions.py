@@ -9,7 +9,7 @@ from typing import Any
 
 from tuner.errors import UserError
 from tuner.space import classic
-from tuner.space.document import Place, printable
+from tuner.space.document import Place
 from tuner.space.entry import Entry, Given, shown
 from tuner.space.grid import MOST_POINTS
 from tuner.space.overrides import COMMAND_LINE
@@ -112,7 +112,7 @@ def _add_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> None:
         dimensions.ranges.pop(key, None)
         dimensions.places[key] = entry.values["cases"].place
         if otherwise := dimensions.lists.pop(key, None):
-            cases = [{key: otherwise} | case for case in cases]
+            cases = [case if key in case else case | {key: otherwise} for case in cases]
     count = sum(math.prod(map(len, case.values())) for case in cases)
     if count > MOST_POINTS:
         raise entry.values["cases"].place.error(f"these make {count:,} cases, too many; shorten their lists")
@@ -138,7 +138,7 @@ def _read_cases(entry: Entry, reader: Reader) -> list[dict[str, list[Any]]]:
                 continue
             read = reader.read(key, value, place[key])
             if isinstance(read, Range):
-                raise place[key].error(f"a case cannot hold a range; move {printable(key)} out of the cases")
+                raise place[key].error(f"a case cannot hold a range; move {key} out of the cases")
             if key not in entry.values or entry.values[key].layer <= given.layer:
                 case[key] = read
         cases.append(case)

@@ -33,7 +33,7 @@ class Place:
         return f"{self.source}{line}: {path}" if path else f"{self.source}{line}"
 
     def error(self, problem: str) -> PlacedError:
-        return PlacedError(f"{self}: {problem}")
+        return PlacedError(f"{self}: {printable(problem)}")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -48,7 +48,7 @@ class Place:
 
 def printable(text: str) -> str:
     """Text for a message, with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else repr(text)
+    return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tuner.errors import UserError, did_you_mean
 from tuner.space import classic
-from tuner.space.document import Place, printable
+from tuner.space.document import Place
 from tuner.train.catalogue import check_model
 from tuner.train.settings import SETTINGS
 
@@ -62,7 +62,7 @@ class Entry:
 
 def shown(value: Any) -> str:
     """A user's value, for a message."""
-    text = printable(json.dumps(value, ensure_ascii=False))
+    text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
@@ -74,15 +74,14 @@ def find_name(document: Mapping[str, Any], file: Place, model: str, sub_conf: st
             return name
     if not names:
         raise file.error('there are no entries; add one such as "resnet50_first": {"lr_value": [0.1, 0.2]}')
-    listed = [printable(name) for name in names]
     name = wanted[0 if (sub_conf or "_").startswith("_") else 1]
     if sub_conf and model in names:
-        fix = f"; {printable(model)} is an entry by itself, and an output folder is given with --out"
+        fix = f"; {model} is an entry by itself, and an output folder is given with --out"
     else:
-        fix = did_you_mean(name, listed) or f"; choose from {', '.join(listed)}"
+        fix = did_you_mean(name, names) or f"; choose from {', '.join(names)}"
     near = fix.removeprefix("; did you mean ").removesuffix("?")
     place = Place(f"{file.source}:{file.lines.get((near,), file.lines[()])}")
-    raise place.error(f"there is no entry {printable(name)}{fix}")
+    raise place.error(f"there is no entry {name}{fix}")
 
 
 def gather(document: Mapping[str, Any], file: Place, name: str) -> Entry:
@@ -132,10 +131,10 @@ def _lineage(document: Mapping[str, Any], file: Place, name: str) -> list[str]:
         if not isinstance(base, str):
             raise place.error(f"expected one entry's name, got {shown(base)}; write it in quotes")
         if base not in document:
-            fix = did_you_mean(base, map(printable, document)) or "; name one of this file"
-            raise place.error(f"there is no entry {printable(base)}{fix}")
+            fix = did_you_mean(base, document) or "; name one of this file"
+            raise place.error(f"there is no entry {base}{fix}")
         if base in lineage:
-            circle = " -> ".join(map(printable, [*lineage, base]))
+            circle = " -> ".join([*lineage, base])
             raise place.error(f"these entries extend each other in a circle: {circle}; remove one link")
         if base == MASTER:
             break

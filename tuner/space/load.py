@@ -9,7 +9,7 @@ from tuner.space import checks
 from tuner.space.command import read_command
 from tuner.space.dimensions import Dimensions, read_dimensions
 from tuner.space.document import Place, printable, read_with_place
-from tuner.space.entry import MASTER, Entry, find_name, gather, model_in
+from tuner.space.entry import MASTER, Entry, Given, find_name, gather, model_in
 from tuner.space.overrides import apply_overrides
 from tuner.space.searching import read_search
 from tuner.space.sections import read_binds, read_env, read_section
@@ -30,12 +30,13 @@ def load_sweep(
     entry = gather(document, file, find_name(document, file, model, sub_conf))
     notes = _name_warnings(document, file, entry.name)
     apply_overrides(entry, overrides, notes)
+    if not entry.is_own_program and not _gives_model(entry):
+        was_named_apart = sub_conf and model_in(model) == model
+        named = model if was_named_apart else _model_from_name(entry, notes)
+        entry.values["model"] = Given(named, entry.place, layer=0)
 
     reader = Reader(entry.is_own_program, notes)
     dimensions = read_dimensions(entry, reader)
-    if not entry.is_own_program and "model" not in dimensions.places:
-        was_named_apart = sub_conf and model_in(model) == model
-        dimensions.lists["model"] = [model if was_named_apart else _model_from_name(entry, notes)]
     search = read_search(entry, dimensions, reader)
     sweep = Sweep(
         name=entry.name,
@@ -79,6 +80,17 @@ def _name_warnings(document: dict[str, Any], file: Place, name: str) -> list[str
     return warnings
 
 
+def _gives_model(entry: Entry) -> bool:
+    cases = entry.values["cases"].value if "cases" in entry.values else None
+    if (
+        isinstance(cases, list)
+        and cases
+        and all(isinstance(case, dict) and "model" in case for case in cases)
+    ):
+        return True
+    return "model" in entry.values
+
+
 def _model_from_name(entry: Entry, notes: list[str]) -> str:
     near = did_you_mean(entry.name.partition("_")[0], LISTED)
     for name in entry.lineage:
@@ -91,8 +103,8 @@ def _model_from_name(entry: Entry, notes: list[str]) -> str:
                 )
             return model
     raise entry.place.error(
-        f"the entry's name does not begin with a model{near or '.'} Name it MODEL_SOMETHING (see `tune models`), "
-        'or give it a "model", or a "command" for your own program'
+        f"the entry's name does not begin with a model{near or '.'} Name it MODEL_SOMETHING "
+        '(see `tune models`), or give it a "model", or a "command" for your own program'
     )
 
 

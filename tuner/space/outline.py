@@ -26,7 +26,9 @@ def outline(sweep: Sweep) -> list[str]:
         "so its config strings are not known in advance. It searches:",
     ]
     lines += [f"  {printable(key)}: {_span(span)}" for key, span in sweep.ranges.items()]
-    lines += [f"  {printable(key)}: one of {shown(values)}" for key, values in sweep.choices.items()]
+    lines += [
+        f"  {printable(key)}: one of {printable(shown(values))}" for key, values in sweep.choices.items()
+    ]
     return lines + ([f"  {len(sweep.cases)} cases"] if sweep.cases else [])
 
 

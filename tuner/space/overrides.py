@@ -23,7 +23,7 @@ def apply_overrides(entry: Entry, overrides: Sequence[str], notes: list[str]) ->
         dotted = dotted.strip()
         if not dotted or not equals:
             raise COMMAND_LINE.error(f"--set takes KEY=VALUE, got {override!r}; write --set lr_value=0.1,0.2")
-        if dotted == "extends":
+        if dotted == "extends" or (dotted == "command" and not entry.is_own_program):
             raise COMMAND_LINE[dotted].error("cannot be set here; write it in the file")
         key, *inner = _split(entry, dotted)
         value = _read_value(dotted, text)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tuner.errors import did_you_mean
 from tuner.space.dimensions import Dimensions
-from tuner.space.document import Place, printable
+from tuner.space.document import Place
 from tuner.space.entry import Entry, shown
 from tuner.space.sections import read_section
 from tuner.space.spelling import encode_value, spell
@@ -53,7 +53,7 @@ def _starting_point(written: Params, place: Place, dimensions: Dimensions, reade
     point = {}
     for key, value in written.items():
         if key not in known:
-            fix = did_you_mean(key, map(printable, known)) or "; remove it"
+            fix = did_you_mean(key, known) or "; remove it"
             raise place[key].error(f"is not a key of this entry{fix}")
         point[key] = reader.one(key, value, place[key])
         if key in dimensions.ranges:

@@ -87,7 +87,7 @@ class Sweep:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Sweep":
         confirm = stored["search"]["confirm"]
-        parsed = {
+        parsed: dict[str, Any] = {
             "ranges": {key: Range(**bounds) for key, bounds in stored["ranges"].items()},
             "search": SearchSpec(**stored["search"] | {"confirm": confirm and Confirm(**confirm)}),
             "resources": Resources(**stored["resources"]),

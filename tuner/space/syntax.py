@@ -12,7 +12,7 @@ from typing import Any
 Keys = tuple[str | int, ...]
 
 _DEEPEST = 50
-_BLANK = re.compile(r"(?:[\s\ufeff\u200b-\u200f\u2060]+|(?://|#)[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_BLANK = re.compile(r"(?:[\s\ufeff\u200b-\u200f\u2060]+|(?://|#|```)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _CLOSING_QUOTES = {'"': '"', "'": "'", "“": '”“"', "”": '”“"', "„": "“”", "‘": "’‘'", "’": "’‘'"}
 _BARE_KEY = re.compile(r"[^\W\d][\w.-]*")
 _WORD = re.compile(r"""(?:[^\s,\[\]{}"'#/\ufeff\u200b]|/(?![/*]))+""")

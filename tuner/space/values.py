@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tuner.errors import did_you_mean
-from tuner.space.document import Place, printable
+from tuner.space.document import Place
 from tuner.space.entry import RESERVED, TRAINER_KEYS, shown
 from tuner.space.grid import MOST_POINTS
 from tuner.space.sections import section_of
@@ -53,6 +53,8 @@ class Reader:
             written = written["text"]
         elif self.is_own_program:
             written = self._unquoted(written, place)
+        elif isinstance(written, str):
+            written = written.strip()
         setting = self._setting(key)
         with place.blamed():
             return setting.parse(written) if setting else written
@@ -71,6 +73,8 @@ class Reader:
                 fix = f'; it belongs in "{section}": {{"{key}": ...}}, or --set {section}.{key}=...'
             elif key in ("lr", "learning_rate"):
                 fix = "; did you mean lr_value?"
+            elif key.strip("_s") in ("comment", "description", "note", "remark"):
+                fix = '; write a remark as a // comment, or under the key "_comment"'
             listed = '; `tune train --help` lists the settings, and your own program needs a "command"'
             raise place.error(f"unknown key{fix or listed}")
 
@@ -147,7 +151,7 @@ def steps_of(key: str, span: Range, place: Place) -> list[Any]:
     step = span.step or span.integer
     if not step:
         raise place.error(
-            f'a grid cannot cover all of {printable(key)}\'s range; add a "step", give a list, '
+            f'a grid cannot cover all of {key}\'s range; add a "step", give a list, '
             "or set search.method to auto"
         )
     count = round((span.high - span.low) / step) + 1
