@@ -103,8 +103,9 @@ class _Column:
         self.cells = [Styled(header, "dim"), *cells]
         self.numeric = bool(texts - {"-", ""}) and all(_NUMBER.fullmatch(text) for text in texts if text)
         self.natural = max(map(_width, texts | {header}))
-        body = max(map(_width, texts), default=0) if self.numeric else 0
-        self.least = self.natural if whole else max(body, min(self.natural, NARROWEST))
+        longest_word = max(map(_width, header.split()), default=0)
+        unbroken = max(map(_width, texts)) if self.numeric else min(self.natural, NARROWEST)
+        self.least = self.natural if whole else max(unbroken, min(longest_word, 2 * NARROWEST))
 
 
 def _lay_out(columns: list[_Column], room: int) -> list[str]:

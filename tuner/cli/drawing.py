@@ -1,0 +1,114 @@
+"""Sparklines, bars and small charts, and tables of trials that carry them."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+from tuner.cli.tables import Styled, has_blocks, page_width, paint, paragraph, printable, table
+from tuner.report.grids import Grid
+from tuner.report.results import Result
+from tuner.report.trouble import Notice
+from tuner.report.wording import value_format
+
+STATE_STYLES = {
+    "completed": "green",
+    "running": "cyan",
+    "paused": "yellow",
+    "cancelled": "yellow",
+    "diverged": "magenta",
+    "failed": "red",
+    "pending": "dim",
+    "stopped": "dim",
+}
+SPARK_WIDTH = 12
+
+
+def _levels() -> str:
+    return "▁▂▃▄▅▆▇█" if has_blocks() else "_.-=+*%#"
+
+
+def sparklines(results: Sequence[Result]) -> list[str]:
+    """On one scale, across and up, so that a short or a poor curve looks it."""
+    longest = max(
+        (max(each.curve[-1][0], each.planned_epochs or 1) for each in results if each.curve), default=1
+    )
+    sampled = [_sample(each, longest, min(longest, SPARK_WIDTH)) for each in results]
+    values = sorted(value for row in sampled for value in row)
+    if not values:
+        return [""] * len(results)
+    # The worst tenth is off the scale: one exploding loss would flatten every other curve.
+    tenth = len(values) // 10
+    low, high = (values[tenth], values[-1]) if results[0].goal == "max" else (values[0], values[-1 - tenth])
+    levels = _levels()
+
+    def level(value: float) -> str:
+        return levels[min(max(round(7 * (value - low) / (high - low)), 0), 7) if high > low else 3]
+
+    return ["".join(map(level, row)) for row in sampled]
+
+
+def _sample(result: Result, epochs: int, width: int) -> list[float]:
+    """The value at the end of each of `width` equal stretches of `epochs`, as far as the curve goes."""
+    curve = result.curve
+    reached = max(-(-curve[-1][0] * width // epochs), 1) if curve else 0
+    ends = (bisect_right(curve, (n + 1) * epochs / width, key=itemgetter(0)) for n in range(reached))
+    return [curve[max(end - 1, 0)][1] for end in ends]
+
+
+def trial_table(grid: Grid, results: Sequence[Result], *, has_winner: bool = False) -> list[str]:
+    """The grid with colours, and with curves unless they alone would make it too wide."""
+    rows: list[list[Any]] = [list(row) for row in grid.rows]
+    if grid.headers[0] == "state":
+        rows = [[Styled(state, STATE_STYLES[state]), *rest] for state, *rest in rows]
+    if has_winner:
+        rows[0] = [Styled(cell, "bold green") for cell in rows[0]]
+    curves = sparklines(results)
+    without = None
+    if any(curves):
+        drawn = [[*row, Styled(curve, "blue")] for row, curve in zip(rows, curves, strict=True)]
+        lines = table([*grid.headers, "curve"], drawn, indent=2)
+        if len(lines) == len(rows) + 1 or len(without := table(grid.headers, rows, indent=2)) >= len(lines):
+            return lines
+    return without or table(grid.headers, rows, indent=2)
+
+
+def bar(share: float, width: int, style: str) -> str:
+    full, empty = ("━", "─") if has_blocks() else ("#", "-")
+    filled = int(share * width)
+    return paint(full * filled, style) + paint(empty * (width - filled), "dim")
+
+
+def chart(result: Result, height: int = 7) -> list[str]:
+    """One trial's curve, from its worst value to its best."""
+    values = [value for _, value in result.curve]
+    low, high, epochs = min(values), max(values), max(result.curve[-1][0], 1)
+    written = value_format([result.value])
+    labels = {height - 1: written(high), 0: written(low)}
+    margin = max(map(len, labels.values()))
+    room = min(page_width(), 80) - margin - 4
+    columns = [
+        value for value in _sample(result, epochs, min(epochs, room)) for _ in range(room // epochs or 1)
+    ]
+    eighths = [1 + round((8 * height - 1) * ((v - low) / (high - low) if high > low else 1)) for v in columns]
+    blocks = " " + _levels()
+    lines = []
+    for row in reversed(range(height)):
+        drawn = "".join(blocks[min(max(filled - 8 * row, 0), 8)] for filled in eighths).rstrip()
+        lines.append(f"  {labels.get(row, ''):>{margin}}  {paint(drawn, 'blue')}")
+    last = f"epoch {epochs}"
+    return [
+        *lines,
+        " " * (margin + 4) + paint(f"{'1' * (epochs > 1):<{len(columns) - len(last)}}{last}", "dim"),
+    ]
+
+
+def notice_lines(notice: Notice, *, indent: int = 0, style: str = "yellow") -> list[str]:
+    """A command is never wrapped, so that it can be copied."""
+    lines = paragraph(notice.text, indent=indent, style=style)
+    return lines + ([" " * (indent + 2) + paint(printable(notice.command), "bold")] if notice.command else [])
+
+
+def stacked(blocks: Sequence[Sequence[str]]) -> list[str]:
+    """Blocks of lines with a blank line between them."""
+    return [line for block in blocks if block for line in ["", *block]][1:]

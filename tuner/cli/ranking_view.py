@@ -1,0 +1,71 @@
+"""What `tune best` and `tune worst` show."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tuner.cli.drawing import stacked, trial_table
+from tuner.cli.tables import paragraph, table
+from tuner.report import grids
+from tuner.report.ranking import Group, Standing, trial_json
+
+MOST_APART = 5
+
+
+def ranking_lines(
+    groups: Sequence[Group], *, worst: bool, top: int | None, last: bool = False, every: bool = False
+) -> list[str]:
+    if top is None and not every:
+        top = 10 if len(groups) == 1 else 5 if len(groups) < 5 else 3
+    blocks = []
+    for group in groups:
+        blocks += [_ranked(group, worst, top, last), _apart(group, every)]
+    if groups[1:]:
+        comparison = grids.comparison_grid(groups)
+        heading = paragraph("The best of each group, side by side", style="bold")
+        blocks.append(heading + table(comparison.headers, comparison.rows, indent=2))
+    return stacked(blocks)
+
+
+def ranking_json(
+    groups: Sequence[Group], *, worst: bool, top: int | None, every: bool
+) -> Iterator[dict[str, Any]]:
+    """With `every`, the trials that are not ranked follow, with no rank."""
+    for group in groups:
+        for standing in _shown(group, worst, top):
+            row = {"group": group.name} | standing.to_json() | {"rank": grids.place(group, standing, worst)}
+            if group.merge_seeds:
+                row["params"] = {key: value for key, value in row["params"].items() if key != "seed"}
+            yield row
+        for result in group.apart if every else ():
+            yield {"group": group.name, "rank": None} | trial_json(result)
+
+
+def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
+    return (group.ranked[::-1] if worst else group.ranked)[:top]
+
+
+def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]:
+    shown = _shown(group, worst, top)
+    if not shown:
+        return paragraph(f"{group.name}: no completed trial to rank", style="bold")
+    which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
+    lines = paragraph(f"{group.name}: {which} by {grids.measure(group, last)}", style="bold")
+    grid = grids.ranking_grid(group, shown, worst=worst)
+    lines += trial_table(grid, [standing.result for standing in shown], has_winner=not worst)
+    if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
+        lines += paragraph(grids.certainty(group), indent=2)
+    return lines
+
+
+def _apart(group: Group, every: bool) -> list[str]:
+    if not group.apart:
+        return []
+    shown = group.apart
+    if not every:
+        begun = [result for result in shown if result.record.attempts]
+        first_of_each_state = {result.record.state: result for result in reversed(begun)}
+        picked = list(dict.fromkeys([*first_of_each_state.values(), *begun]))[:MOST_APART]
+        shown = [result for result in begun if result in picked]
+    more = "; --all lists them" if len(shown) < len(group.apart) else ""
+    lines = paragraph(f"Not ranked: {grids.tally(group.apart)}{more}", indent=2, style="yellow")
+    return lines + (trial_table(grids.trials_grid(shown, group.keys), shown) if shown else [])

@@ -1,0 +1,201 @@
+"""What `tune status` shows."""
+
+from collections.abc import Sequence
+
+from tuner.cli.drawing import bar, notice_lines, stacked, trial_table
+from tuner.cli.tables import Styled, page_width, paint, paragraph, printable, table
+from tuner.report import grids, trouble
+from tuner.report.filters import select, why_none
+from tuner.report.folders import Folder, LooseFolder
+from tuner.report.outlook import Outlook, outlook
+from tuner.report.ranking import Group
+from tuner.report.results import Result, collect, describe
+from tuner.report.wording import count, duration, hours, value_format
+from tuner.store.records import SweepRecord
+
+MOST_ROWS = 12
+_STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}
+_LISTED = ("running", "completed", "paused", "stopped", "diverged", "failed", "cancelled", "pending")
+
+
+def status_lines(
+    folder: Folder,
+    *,
+    where: Sequence[str] = (),
+    every: bool = False,
+    sweep: str | None = None,
+    with_trials: bool = True,
+) -> list[str]:
+    results = [result for result in collect([folder]) if sweep in (None, result.record.sweep)]
+    chosen = select(results, where)
+    blocks = []
+    for name, trials in _by_sweep(folder, results, sweep).items():
+        groups = _as_group(trials)
+        blocks.append(_summary(folder, name, trials, groups))
+        for group in groups if with_trials else ():
+            blocks.append(_trials(group, set(chosen), every or bool(where)))
+    if results and not chosen:
+        blocks.append(paragraph(why_none(results, where)))
+    blocks += map(_failure, trouble.failures(results))
+    blocks += map(notice_lines, trouble.notices(folder, results))
+    return stacked(blocks) or paragraph(f"{folder.label} holds no sweep yet.")
+
+
+def progress_lines(folder: Folder, sweep: str | None) -> list[tuple[str, str]]:
+    """A line for each sweep, in two parts: what counts as a change, and the estimate that drifts."""
+    lines = []
+    for name, trials in _by_sweep(folder, collect([folder]), sweep).items():
+        record = folder.snapshot.sweeps[name]
+        facts = [f"{name} {_state(record, trials)}: {grids.tally(trials) or 'no trials yet'}"]
+        if best := _best([trial for trial in trials if trial.is_complete]):
+            facts.append(f"best {best.metric} {value_format([best.value])(best.value)}")
+        left = outlook(folder.snapshot, name, trials).seconds_left
+        lines.append((printable("; ".join(facts)), f"; about {duration(left)} left" if left else ""))
+    return lines
+
+
+def overview_lines(folders: Sequence[Folder]) -> list[str]:
+    """A row for each sweep of several folders."""
+    rows = []
+    for folder in folders:
+        for name, trials in _by_sweep(folder, collect([folder]), None).items():
+            state = _state(folder.snapshot.sweeps[name], trials)
+            ahead = outlook(folder.snapshot, name, trials)
+            winners = [group.ranked[0] for group in _as_group(trials) if group.ranked]
+            rows.append(
+                [
+                    folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}",
+                    Styled(state, _STYLES.get(state, "yellow")),
+                    None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%",
+                    len(trials),
+                    sum(trial.record.state == "failed" for trial in trials) or None,
+                    value_format([winners[0].score])(winners[0].score) if winners else None,
+                    duration(ahead.seconds_left) if ahead.seconds_left else None,
+                ]
+            )
+    lines = table(["out", "state", "done", "trials", "failed", "best", "left"], rows)
+    return stacked([lines, paragraph("`tune status OUT` shows one of them in full.", style="dim")])
+
+
+def _by_sweep(folder: Folder, results: Sequence[Result], only: str | None) -> dict[str, list[Result]]:
+    names = [name for name in folder.snapshot.sweeps if only in (None, name)]
+    return {name: [result for result in results if result.record.sweep == name] for name in names}
+
+
+def _as_group(trials: Sequence[Result]) -> list[Group]:
+    """A sweep's trials as one group, whatever their run names; none if it has no trials."""
+    return [Group(trials[0].record.sweep, list(trials))] if trials else []
+
+
+def _state(record: SweepRecord, trials: Sequence[Result]) -> str:
+    if record.state != "active":
+        return record.state
+    if record.workers_running or any(trial.record.state == "running" for trial in trials):
+        return "running"
+    return "queued" if record.workers_waiting else "active"
+
+
+def _best(trials: Sequence[Result]) -> Result | None:
+    alive = (each for each in trials if each.value is not None and not each.record.confirms)
+    return min(alive, key=lambda each: each.badness, default=None)
+
+
+def _summary(folder: Folder, name: str, trials: list[Result], groups: list[Group]) -> list[str]:
+    record = folder.snapshot.sweeps[name]
+    facts = [("Trials", grids.tally(trials) or "none yet")]
+    if isinstance(folder, LooseFolder):
+        return paragraph(folder.label, style="bold") + _facts(facts + _best_facts(record, groups))
+    ahead = outlook(folder.snapshot, name, trials)
+    state = _state(record, trials)
+    style = _STYLES.get(state, "yellow")
+    title = name if name == folder.label else f"{name} in {folder.label}"
+    progress = f"{state}, {int(100 * (ahead.share_done or 0))}%"
+    progress += f", about {duration(ahead.seconds_left)} left" if ahead.seconds_left else ""
+    if record.state == "finished":
+        progress = state
+    width = min(30, page_width() - len(progress) - 4)
+    if ahead.most_trials:
+        facts = [("Trials", f"{facts[0][1]}; the search tries up to {ahead.most_trials:,}")]
+    facts += _best_facts(record, groups) + _cost_facts(record, ahead)
+    if record.state == "active" and record.workers_running is not None:
+        waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
+        why = "; `tune queue` says why they wait" if state == "queued" else ""
+        facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}{why}"))
+    if record.state == "finished" and record.detail:
+        facts.append(("Ended", record.detail))
+    heading = [*paragraph(title, style="bold"), f"  {bar(ahead.share_done or 0, width, style)}  {progress}"]
+    return heading + _facts(facts)
+
+
+def _facts(facts: list[tuple[str, str]]) -> list[str]:
+    lines = []
+    for label, text in facts:
+        first, *rest = paragraph(text, indent=11)
+        lines += [f"  {paint(label.ljust(9), 'dim')}{first[11:]}", *rest]
+    return lines
+
+
+def _best_facts(record: SweepRecord, groups: list[Group]) -> list[tuple[str, str]]:
+    facts = []
+    for group in groups:
+        written = value_format(each.value for each in group.results)
+        if group.ranked:
+            winner = group.ranked[0]
+            best, score = winner.result, written(winner.score)
+            remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
+        elif leader := _best(
+            [each for each in group.results if each.record.state not in ("diverged", "failed")]
+        ):
+            best, score, remark = (
+                leader,
+                written(leader.value),
+                f" (unfinished, at epoch {leader.value_epoch})",
+            )
+        else:
+            continue
+        values = describe(best, group.keys)
+        facts.append(("Best", f"{group.metric} {score}{remark}{f' with {values}' * bool(values)}"))
+    return facts
+
+
+def _cost_facts(record: SweepRecord, ahead: Outlook) -> list[tuple[str, str]]:
+    if not ahead.used:
+        return []
+
+    def amount(used: float) -> str:
+        return hours(used) if record.gpus else duration(3600 * used)
+
+    text = amount(ahead.used)
+    if cap := record.sweep.search.gpu_hours:
+        text += f" of at most {amount(cap)}"
+    text += " GPU-hours" if record.gpus else " of trial time"
+    return [
+        ("Used", text + (f"; about {amount(ahead.still_to_use)} more to come" if ahead.still_to_use else ""))
+    ]
+
+
+def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
+    listed = [result for result in group.in_order() if result in chosen]
+    listed.sort(key=lambda result: _LISTED.index(result.record.state))
+    shown = listed
+    if not every and len(listed) > MOST_ROWS + 1:
+        shown = [result for result in listed[:MOST_ROWS] if result.record.state != "pending"]
+    if not shown:
+        return []
+    lines = trial_table(grids.trials_grid(shown, group.keys), shown)
+    if more := len(listed) - len(shown):
+        lines += paragraph(f"and {more:,} more; --all lists them", indent=2, style="dim")
+    return lines
+
+
+def _failure(failure: trouble.Failure) -> list[str]:
+    lines = paragraph(failure.heading, hang=2, style="bold red" if failure.examples else "bold magenta")
+    for example in failure.examples:
+        lines += paragraph(example.source + (":" if example.lines else ""), indent=2, style="dim")
+        lines += [f"    {part}" for line in example.lines for part in _log_line(line)]
+        lines += [paint(f"    {printable(example.log)}", "dim")] if example.log else []
+    return lines + notice_lines(failure.remedy, indent=2, style="")
+
+
+def _log_line(line: str) -> list[str]:
+    return [f"{paint('|', 'dim')} {part[6:]}" for part in paragraph(line, indent=6)]

@@ -1,0 +1,137 @@
+"""Trials of one or more folders, each with the value that it is judged by."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from tuner.errors import UserError, did_you_mean
+from tuner.report.folders import Folder
+from tuner.search.lengths import declared_length
+from tuner.space.names import spell
+from tuner.store.metrics import curve_of
+from tuner.store.records import Curve, SweepRecord, TrialRecord
+
+# What --where and --by accept beside the hyperparameters.
+FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    folder: Folder
+    record: TrialRecord
+    metric: str
+    goal: str
+    curve: Curve
+    value: float | None = None  # of the best epoch, or of the last if that was asked for
+    value_epoch: int | None = None
+    repeats: list["Result"] = field(default_factory=list)  # its confirmations, on fresh seeds
+
+    @property
+    def sweep(self) -> SweepRecord:
+        return self.folder.snapshot.sweeps[self.record.sweep]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.sweep.sweep.command is None
+
+    @property
+    def is_complete(self) -> bool:
+        """Trained to its end and measured: only such trials can be compared."""
+        return self.record.state == "completed" and self.value is not None
+
+    @property
+    def may_be_stopped(self) -> bool:
+        search = self.sweep.sweep.search
+        return search.method == "auto" or search.stopping != "none"
+
+    @property
+    def planned_epochs(self) -> int | None:
+        return declared_length(self.record.params)
+
+    @property
+    def badness(self) -> float:
+        """A sort key that puts the best first, and trials without a value last."""
+        if self.value is None:
+            return math.inf
+        return -self.value if self.goal == "max" else self.value
+
+    def get(self, key: str) -> Any:
+        """A hyperparameter, or one of FACTS."""
+        if key in self.record.params or key not in FACTS:
+            return self.record.params.get(key)
+        if key == "out":
+            return self.folder.label
+        return self.value if key == "value" else getattr(self.record, key)
+
+
+def collect(
+    folders: Sequence[Folder], *, last: bool = False, metric: str | None = None, goal: str | None = None
+) -> list[Result]:
+    """`metric` and `goal` replace those that the sweeps were submitted with."""
+    if goal not in (None, "max", "min"):
+        raise UserError(f"--goal: `{goal}` is neither max nor min")
+    results: list[Result] = []
+    for folder in folders:
+        measured = [_measure(folder, record, last, metric, goal) for record in folder.snapshot.trials]
+        by_id = {result.record.id: result for result in measured}
+        for result in measured:
+            if result.record.confirms in by_id:
+                by_id[result.record.confirms].repeats.append(result)
+        results += measured
+    if metric and (keys := reported_keys(results)) and metric not in keys:
+        hint = did_you_mean(metric, keys)
+        raise UserError(f"--metric: no trial reported `{metric}`, only {', '.join(keys)}{hint}")
+    return results
+
+
+def reported_keys(results: Iterable[Result]) -> list[str]:
+    keys = dict.fromkeys(key for result in results for key in result.record.keys)
+    return [key for key in keys if key != "epoch"]
+
+
+def varying(results: Sequence[Result]) -> list[str]:
+    """The hyperparameters that differ among these trials. A confirmation's fresh seed does not count."""
+    every = [result.record.params for result in results if not result.record.confirms]
+    if not every:
+        return []
+    first = every[0]
+    differing = {key for params in every for key, value in params.items() if first.get(key) != value}
+    in_order = dict.fromkeys(first)
+    for params in every:
+        if params.keys() != first.keys():
+            differing |= params.keys() ^ first.keys()
+            in_order |= dict.fromkeys(params)
+    return [key for key in in_order if key in differing]
+
+
+def text_of(value: Any) -> str:
+    return "-" if value is None else spell(value)
+
+
+def describe(result: Result, keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={text_of(result.get(key))}" for key in keys if result.get(key) is not None)
+
+
+def parameter_count(result: Result) -> int | None:
+    """The size of the trial's model, if it reported one as `parameters`."""
+    if "parameters" not in result.record.keys:
+        return None
+    reported = curve_of(result.folder.rows(result.record), "parameters")
+    return int(reported[-1][1]) if reported else None
+
+
+def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:
+    search = folder.snapshot.sweeps[record.sweep].sweep.search
+    if metric in (None, search.metric):
+        result = Result(folder, record, search.metric, goal or search.goal, record.curve)
+    else:
+        usual = "min" if re.search("loss|err|perplexity|seconds", metric, re.IGNORECASE) else "max"
+        curve = curve_of(folder.rows(record), metric) if metric in record.keys else ()
+        result = Result(folder, record, metric, goal or usual, curve)
+    if curve := result.curve:
+        best = max if result.goal == "max" else min
+        result.value_epoch, result.value = curve[-1] if last else best(curve, key=itemgetter(1))
+    return result

@@ -1,0 +1,53 @@
+"""Numbers as people read them, the same in the terminal, the report and exported tables."""
+
+import math
+from collections.abc import Callable, Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def value_format(values: Iterable[float | None]) -> Callable[[float | None], str]:
+    """One number of decimals for a whole column: about four digits of its typical value."""
+    sizes = sorted(abs(value) for value in values if value)
+    typical = sizes[len(sizes) // 2] if sizes else 1.0
+    decimals = min(max(3 - math.floor(math.log10(typical)), 0), 6)
+
+    def written(value: float | None) -> str:
+        if value is None:
+            return "-"
+        unwieldy = abs(value) >= 1e6 or (value != 0 and abs(value) < 10 ** (1 - decimals) and decimals > 2)
+        return f"{value:.3g}" if unwieldy else f"{value:.{decimals}f}"
+
+    return written
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if minutes < 60:
+        return f"{minutes} min"
+    if minutes < 48 * 60:
+        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
+    return f"{seconds / 86400:.1f} days"
+
+
+def hours(amount: float) -> str:
+    if amount >= 100:
+        return f"{amount:,.0f}"
+    return f"{amount:.1f}" if amount >= 1 else f"{amount:.2g}" if amount >= 0.001 else "0"
+
+
+def size(parameters: int | None) -> str:
+    if parameters is None:
+        return "-"
+    if parameters >= 1e6:
+        return f"{parameters / 1e6:.1f} M"
+    return f"{parameters / 1e3:.0f} k" if parameters >= 1e4 else str(parameters)
+
+
+def listing(words: Iterable[str]) -> str:
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
