@@ -126,6 +126,7 @@ class Settings:
     tensorboard: bool = _running(False, "Write TensorBoard events into the output folder.")
 
     workers: int | None = _speed(None, "Loader threads per rank. Unset: from the cores.", at_least=0)
+    decoder: str = _speed("auto", "Where JPEGs are decoded.", choices=("auto", "cpu", "nvjpeg"))
     servers: int | None = _speed(None, "For `ps`: how many ranks also serve. Unset: all.", at_least=1)
     precision: str = _speed(
         "auto",
@@ -133,7 +134,11 @@ class Settings:
         choices=("auto", "fp32", "bf16", "fp16"),
     )
     channels_last: bool = _speed(True, "Keep activations in channels-last order.")
-    cuda_graph: bool = _speed(True, "Replay the whole step from a CUDA graph.")
+    cuda_graph: str = _speed(
+        "auto",
+        "Replay the step from a CUDA graph. `auto`: except for your own model, and `bsp` between nodes.",
+        choices=("auto", "always", "never"),
+    )
     compile: str = _speed(
         "auto",
         "Use torch.compile. `auto`: on a GPU, when the trial is long enough to repay it.",

@@ -1,0 +1,1 @@
+"""`tune eval`: judging saved weights, once or as a run produces them."""

@@ -1,0 +1,88 @@
+"""The flags of `tune eval`."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuner.errors import UserError
+from tuner.train.failures import exit_status
+from tuner.train.flags import Parser
+from tuner.train.libraries import import_torch
+from tuner.train.ranks import find_place
+from tuner.train.signals import Signals
+
+EVALUATION_SETTINGS = (
+    *("model", "norm", "batch_size", "image_size", "val_crop", "interpolation", "fake"),
+    *("data", "device", "workers", "decoder", "precision", "channels_last"),
+)
+
+
+def parser() -> Parser:
+    flags = Parser(
+        "tune eval",
+        "(--load FILE | --follow DIR) [--data PATH] [--SETTING VALUE ...]",
+        "Validate saved weights. A checkpoint of ours brings its settings; "
+        "a plain state dict needs --model and --data.",
+    )
+    flags.add_argument("--load", metavar="FILE", type=Path, help="A checkpoint of ours, or a state dict.")
+    flags.add_argument(
+        "--follow", metavar="DIR", type=Path, help="Validate each epoch of a run or trial as it is saved."
+    )
+    flags.add_argument(
+        "--patience",
+        metavar="SECONDS",
+        type=float,
+        default=math.inf,
+        help="With --follow: end when nothing new comes for this long.",
+    )
+    flags.add_argument(
+        "--classes",
+        metavar="FILE",
+        type=Path,
+        help="The model's class names in order, one a line, if the data has only some.",
+    )
+    flags.add_argument(
+        "--predictions", metavar="FILE", type=Path, help="With --load: write each image's class as CSV."
+    )
+    flags.add_argument(
+        "--json", action="store_true", help="Print one JSON array of objects and nothing else."
+    )
+    flags.add_settings(EVALUATION_SETTINGS, show_defaults=False)
+    return flags
+
+
+def main(arguments: Sequence[str]) -> int:
+    return exit_status(lambda: _run(arguments))
+
+
+def _run(arguments: Sequence[str]) -> int:
+    Signals().listen()
+    options, given = parser().read(arguments)
+    if (options.load is None) == (options.follow is None):
+        raise UserError("tune eval: give either --load FILE or --follow DIR")
+    if options.follow and options.predictions:
+        raise UserError("--predictions goes with --load, not with --follow")
+    import_torch()
+    from tuner.train.evaluate.evaluator import Evaluator
+    from tuner.train.evaluate.follow import follow
+    from tuner.train.progress import scores
+    from tuner.train.team import Team
+
+    team = Team.form(find_place(), given.get("device", "auto"), options.follow or Path.cwd())
+    evaluator = Evaluator(given, team, options.classes)
+    if options.load:
+        results = iter([evaluator.evaluate(evaluator.read(options.load), options.load, options.predictions)])
+    else:
+        results = follow(options.follow, evaluator, options.patience)
+    rows = []
+    for row in results:
+        rows.append({name: value if math.isfinite(value) else None for name, value in row.items()})
+        if team.is_leader and not options.json:
+            epoch = f"epoch {row['epoch']} | " if "epoch" in row else ""
+            print(f"{epoch}{scores(row)} | {row['val_count']:,} images", flush=True)
+    if team.is_leader and options.json:
+        print(json.dumps(rows))
+    evaluator.close()
+    team.close()
+    return 0

@@ -1,0 +1,144 @@
+"""Validates saved weights: a checkpoint of ours, or anyone's state dict."""
+
+import csv
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from tuner.errors import UserError
+from tuner.files import write_text
+from tuner.train import checkpoints, devices, weights
+from tuner.train.data.dataset import FileSplit
+from tuner.train.data.errors import DataError, some_of
+from tuner.train.feeding import Batches, Supply, open_data
+from tuner.train.learner import place_model
+from tuner.train.models.build import build_model
+from tuner.train.outputs import Row
+from tuner.train.settings import Settings
+from tuner.train.team import Team
+from tuner.train.validation import validate
+
+
+class Evaluator:
+    """Keeps the data open from one file to the next."""
+
+    def __init__(self, given: dict[str, Any], team: Team, classes_file: Path | None = None) -> None:
+        self.given, self.team, self._classes_file = given, team, classes_file
+        self._supply: Supply | None = None
+
+    def read(self, path: Path) -> Any:
+        return self.team.from_leader(lambda: weights.read_file(path))
+
+    def evaluate(self, content: Any, path: Path, predictions: Path | None = None) -> Row:
+        ours = checkpoints.is_ours(content)
+        settings = self.team.together(lambda: self._settings(content, path))
+        if self._supply is None:
+            self._supply = self.team.together(lambda: self._open(settings, content if ours else None))
+        supply = self._supply
+        model, names = self.team.together(lambda: self._model(settings, content, path, supply))
+        outputs = torch.tensor(
+            [names.index(name) for name in supply.dataset.classes], device=self.team.device
+        )
+
+        def relabelled() -> Batches:
+            for images, labels in supply.val_batches():
+                yield images, torch.where(labels < 0, labels, outputs[labels.clamp(min=0)])
+
+        precision = devices.choose_precision(settings.precision, self.team.device)
+        guesses: list[int] = []
+        row = (
+            validate(model, relabelled(), self.team, precision, guesses=guesses if predictions else None)
+            or {}
+        )
+        if predictions:
+            everyones = [guess for part in self.team.gather(guesses) for guess in part]
+            self.team.from_leader(lambda: _write_predictions(predictions, supply, names, everyones))
+        return ({"epoch": content["epoch"]} if ours else {}) | row | supply.report_broken(self.team)
+
+    def close(self) -> None:
+        if self._supply is not None:
+            self._supply.close()
+
+    def _settings(self, content: Any, path: Path) -> Settings:
+        if not checkpoints.is_ours(content):
+            if "model" not in self.given:
+                raise UserError(f"{path} does not say which model it is for; add --model NAME")
+            return Settings.from_values(self.given)
+        trained = checkpoints.settings_of(content)
+        # A GPU's share of the training batch is unknown here, so the batch is the default one.
+        kept = {
+            name: getattr(trained, name) for name in ("model", "norm", "val_crop", "interpolation", "data")
+        }
+        is_fake = trained.fake and "data" not in self.given
+        return Settings.from_values(
+            kept | {"image_size": content["image_size"], "fake": is_fake} | self.given
+        )
+
+    def _open(self, settings: Settings, checkpoint: checkpoints.Checkpoint | None) -> Supply:
+        dataset = open_data(settings, settings.batch_size, lambda: None, hold_out=False)
+        if checkpoint is not None and len(dataset.splits) == 1 and not settings.fake:
+            divided = open_data(settings, settings.batch_size, lambda: None)
+            if divided.train is not None and len(divided.train) == checkpoint["train_count"]:
+                dataset = divided  # the run held some of these images out, and trained on the rest
+        if dataset.val is None:
+            raise DataError(f"{settings.data} has no validation images; give the folder that holds val/")
+        for note in dataset.notes if self.team.is_leader else ():
+            print(f"Note: {note}", file=sys.stderr)
+        return Supply(settings, dataset, max(settings.batch_size, self.team.world), self.team, lambda: None)
+
+    def _model(
+        self, settings: Settings, content: Any, path: Path, supply: Supply
+    ) -> tuple[nn.Module, list[str]]:
+        """The network, and the class of each of its outputs."""
+        state, present = weights.state_dict_in(content, path), supply.dataset.classes
+        if self._classes_file is not None:
+            names = _read_classes(self._classes_file)
+        else:
+            names = content["classes"] if checkpoints.is_ours(content) else present
+        if unknown := sorted(set(present) - set(names)):
+            raise DataError(
+                f"{settings.data} has classes that {self._classes_file or path} lacks: {some_of(unknown)}; "
+                "give the model's classes in order with --classes FILE"
+            )
+        model = build_model(settings, len(names), supply.size)
+        count = weights.outputs_in(state, model)
+        if count not in (None, weights.outputs_in(model.state_dict(), model)):
+            raise UserError(
+                f"{path} tells {count} classes apart, but {self._classes_file or settings.data} has {len(names)}; "
+                "give the model's class names in order, one a line, with --classes FILE"
+            )
+        weights.load_into(model, state, path)
+        return place_model(model, settings, self.team.device).eval(), names
+
+
+def _read_classes(path: Path) -> list[str]:
+    """In the usual ImageNet lists a description follows each n01234567."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"--classes: {path}: {error.strerror}") from None
+    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "surrogateescape")
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return [
+        line[:9] if line[0] == "n" and line[1:9].isdecimal() and line[9:10].isspace() else line
+        for line in lines
+    ]
+
+
+def _write_predictions(path: Path, supply: Supply, names: list[str], guesses: list[int]) -> None:
+    split, text = supply.dataset.splits["val"], io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(["image", "class", "predicted"])
+    for index, guess in enumerate(guesses):
+        image = split.names[index] if isinstance(split, FileSplit) else str(index)
+        predicted = "" if guess < 0 else names[guess] if guess < len(names) else str(guess)
+        cells = [image, supply.dataset.classes[split.labels[index]], predicted]
+        table.writerow(
+            ["'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells]
+        )  # no formulas
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text.getvalue())

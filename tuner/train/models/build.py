@@ -1,0 +1,145 @@
+"""From a model's name to a network. torchvision takes seconds to import, so only its models pay."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tuner.errors import UserError, did_you_mean
+from tuner.train import catalogue
+from tuner.train.models import adapt
+from tuner.train.models.cifar import CifarNet
+from tuner.train.models.small import SmallNet
+from tuner.train.settings import Settings
+
+
+def build_model(settings: Settings, classes: int, size: int) -> nn.Module:
+    """A fresh network whose weights follow from the seed alone."""
+    torch.default_generator.manual_seed(settings.seed)
+    model = _by_name(settings.model, classes, None if settings.start_size else size)
+    if settings.norm == "group":
+        adapt.use_group_norm(model)
+    if settings.zero_last_gain:
+        adapt.zero_last_gains(model)
+    if settings.classifier_std is not None:
+        adapt.draw_classifier(model, settings.classifier_std)
+    if settings.dropout is not None:
+        adapt.set_dropout(model, settings.dropout)
+    return model
+
+
+def count_parameters(name: str) -> int:
+    """With the classes of the model's usual dataset. No memory is taken for the weights."""
+    classes = 1000 if catalogue.dataset_of(name) == "ImageNet" else 10
+    with torch.device("meta"), _Unfilled():
+        model = _by_name(name, classes, catalogue.input_size(name))
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+class _Unfilled(torch.overrides.TorchFunctionMode):
+    """Skips drawing weights, which is slow even on the meta device, and keeps RegNet's sums on the CPU."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name.endswith(("normal_", "uniform_", "erfinv_")):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs | {"device": "cpu"} if name == "arange" else kwargs))
+
+
+def split_output(output: Any) -> tuple[Tensor, list[Tensor]]:
+    """The logits, and those of any auxiliary heads."""
+    if isinstance(output, Mapping) and "logits" in output:
+        return output["logits"], []
+    if isinstance(output, tuple | list):
+        return output[0], [head for head in output[1:] if head is not None]
+    if not isinstance(output, Tensor):
+        raise UserError(f"the model returned a {type(output).__name__}; it must return a tensor of logits")
+    return output, []
+
+
+def _by_name(name: str, classes: int, size: int | None) -> nn.Module:
+    if name == "smallnet":
+        return SmallNet(classes)
+    if ":" in name:
+        return _users_own(name, classes)
+    if shape := catalogue.cifar_shape(name):
+        return CifarNet(shape, classes)
+    if name in catalogue.EFFICIENTNETS:
+        return _efficientnet(name, classes, size)
+    return _from_torchvision(name, classes, size)
+
+
+def _from_torchvision(name: str, classes: int, size: int | None) -> nn.Module:
+    from torchvision.models import get_model
+
+    options: dict[str, Any] = {}
+    if name == "mobilenetv2":
+        name, options = "mobilenet_v2", {"dropout": 0.0}
+    elif name in ("googlenet", "inception_v3"):
+        options = {"aux_logits": True, "init_weights": True}
+    elif name.startswith("vit_"):
+        patch = int(name.rpartition("_")[2])
+        if size is None or size % patch:
+            raise UserError(f"{name} takes one image_size, a multiple of {patch}, and no start_size")
+        options = {"image_size": size}
+    return get_model(name, weights=None, num_classes=classes, **options)
+
+
+def _efficientnet(name: str, classes: int, size: int | None) -> nn.Module:
+    try:
+        from efficientnet_pytorch import EfficientNet
+    except ImportError:
+        raise UserError(
+            f"Image error: {name} needs `pip install efficientnet-pytorch`; "
+            f"torchvision's {name.replace('-', '_')} needs nothing more"
+        ) from None
+    model = EfficientNet.from_name(name, num_classes=classes, image_size=size)
+    model.set_swish(memory_efficient=False)  # torch's own SiLU is faster, and compiles
+    return model
+
+
+def _users_own(name: str, classes: int) -> nn.Module:
+    module_name, _, attribute = name.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"model {name}: {error} in {Path.cwd()} or among the installed packages; "
+            "run from the folder that holds it, or install it"
+        ) from None
+    try:
+        make: Any = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        hint = did_you_mean(attribute, dir(module))
+        raise UserError(f"model {name}: {module.__file__} has no {attribute}{hint}") from None
+    model = _call_with_classes(name, make, classes) if callable(make) else make
+    if not isinstance(model, nn.Module):
+        raise UserError(f"model {name} gave a {type(model).__name__}; it must return a torch.nn.Module")
+    return model
+
+
+def _call_with_classes(name: str, make: Any, classes: int) -> Any:
+    signature = inspect.signature(make)
+    forms: list[tuple[tuple[int, ...], dict[str, int]]] = [
+        ((), {"num_classes": classes}),
+        ((), {}),
+        ((classes,), {}),
+    ]
+    for args, kwargs in forms:
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError:
+            continue
+        return make(*args, **kwargs)
+    raise UserError(
+        f"model {name} takes {signature}; it must be callable with num_classes alone, or with nothing"
+    )

@@ -1,0 +1,77 @@
+"""The CIFAR networks: ResNet (He et al. 2016), its pre-activation form, and Wide ResNet (Zagoruyko 2016)."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tuner.train.catalogue import CifarShape
+
+
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
+    return conv
+
+
+class BasicBlock(nn.Module):
+    """Its shortcut has no parameters: it skips pixels and pads channels with zeros."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = _conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
+        self.conv2, self.bn2 = _conv(outputs, outputs, 3), nn.BatchNorm2d(outputs)
+        self.stride, self.padding = stride, (outputs - inputs) // 2
+
+    def forward(self, x: Tensor) -> Tensor:
+        residual = self.bn2(self.conv2(functional.relu(self.bn1(self.conv1(x)))))
+        if self.padding:
+            x = functional.pad(
+                x[:, :, :: self.stride, :: self.stride], (0, 0, 0, 0, self.padding, self.padding)
+            )
+        return functional.relu(x + residual)
+
+
+class PreActivationBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        inner = outputs // 4 if bottleneck else outputs
+        self.entry = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU())
+        layers: list[nn.Module] = [_conv(inputs, inner, 1) if bottleneck else _conv(inputs, inner, 3, stride)]
+        if bottleneck:
+            layers += [nn.BatchNorm2d(inner), nn.ReLU(), _conv(inner, inner, 3, stride)]
+        layers += [
+            nn.BatchNorm2d(inner),
+            nn.ReLU(),
+            nn.Dropout(0.0),
+            _conv(inner, outputs, 1 if bottleneck else 3),
+        ]
+        self.branch = nn.Sequential(*layers)
+        self.shortcut = _conv(inputs, outputs, 1, stride) if inputs != outputs or stride != 1 else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        active = self.entry(x)
+        return self.branch(active) + (x if self.shortcut is None else self.shortcut(active))
+
+
+class CifarNet(nn.Module):
+    def __init__(self, shape: CifarShape, num_classes: int) -> None:
+        super().__init__()
+        blocks: list[nn.Module] = []
+        channels = 16
+        for stage in range(3):
+            outputs = 16 * 2**stage * shape.width * (4 if shape.bottleneck else 1)
+            for index in range(int(shape.blocks_per_stage)):
+                stride = 2 if stage > 0 and index == 0 else 1
+                if shape.family == "resnet":
+                    blocks.append(BasicBlock(channels, outputs, stride))
+                else:
+                    blocks.append(PreActivationBlock(channels, outputs, stride, shape.bottleneck))
+                channels = outputs
+        if shape.family == "resnet":
+            blocks = [nn.BatchNorm2d(16), nn.ReLU(), *blocks]
+        else:
+            blocks = [*blocks, nn.BatchNorm2d(channels), nn.ReLU()]
+        self.features = nn.Sequential(_conv(3, 16, 3), *blocks)
+        self.fc = nn.Linear(channels, num_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc(self.features(x).mean((2, 3)))

@@ -1,0 +1,1 @@
+"""The rules by which ranks share what they learn: bsp, ps and easgd."""

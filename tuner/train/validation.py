@@ -1,0 +1,59 @@
+"""Loss, top-1 and top-5, with every image counted exactly once however many ranks share the work."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from tuner.train import devices
+from tuner.train.data.errors import DataError
+from tuner.train.feeding import Batches
+from tuner.train.models.build import split_output
+from tuner.train.outputs import Row
+from tuner.train.team import Team
+
+
+@torch.no_grad()
+def validate(
+    model: nn.Module,
+    batches: Batches,
+    team: Team,
+    precision: str,
+    *,
+    passes: int = 1,
+    gives_up: Callable[[], bool] = lambda: False,
+    guesses: list[int] | None = None,
+) -> Row | None:
+    """All ranks call it, each with its own images. `gives_up` is asked after each batch; None if it did.
+
+    Each image's predicted class is appended to `guesses`, or a negative number for a broken image.
+    """
+    totals = torch.zeros(4, dtype=torch.float64, device=team.device)
+    gave_up = False
+    with closing(batches):
+        for images, labels in batches:
+            with devices.autocast(team.device, precision):
+                parts = images.tensor_split(min(passes, len(images)))
+                logits = torch.cat([split_output(model(part))[0] for part in parts]).float()
+            hits = logits.topk(min(5, logits.shape[1])).indices == labels[:, None]
+            loss = functional.cross_entropy(logits, labels, reduction="none")  # 0 for a broken image
+            totals += torch.stack([x.double().sum() for x in (loss, hits[:, 0], hits, labels >= 0)])
+            if guesses is not None:
+                guesses += torch.where(labels < 0, labels, logits.argmax(1)).tolist()
+            if team.device.type == "cuda":
+                torch.cuda.current_stream().synchronize()  # or batches would pile up in its memory
+            if gave_up := gives_up():
+                break
+    loss_sum, top1, top5, count, quitters = team.sum([*totals.tolist(), gave_up])
+    if quitters:
+        return None
+    if not count:
+        raise DataError("none of the validation images can be read; check the files")
+    return {
+        "val_loss": loss_sum / count,
+        "val_top1": 100 * top1 / count,
+        "val_top5": 100 * top5 / count,
+        "val_count": int(count),
+    }
