@@ -57,6 +57,7 @@ HUGE = {key: list(range(1, 1001)) for key in ("epoch", "seed", "batch_size", "lr
         ({"search": "auto"}, "search", "expected an object"),
         ({"search": {"trails": 3}}, "trails", "did you mean trials?"),
         ({"search": {"method": "bayes"}}, "method", "grid, random, tpe, auto"),
+        ({"search": {"metric": "val_acc"}}, "metric", "choose from val_top1"),
         ({"search": {"trials": 0}}, "trials", "at least 1"),
         ({"search": {"confirm": {"seed": 3}}}, "confirm", "did you mean seeds?"),
         ({"search": {"start": [{"lr_value": 7}]}, "lr_value": SPAN}, "7", "widen the range"),

@@ -14,7 +14,11 @@ from tuner.space.sweep import Params, Sweep
 from tuner.train.catalogue import check_model
 from tuner.train.settings import SETTINGS, check_together
 
-_MOST_CHECKED = 3000  # combinations; about 30 ms
+_MOST_CHECKED = 3000  # combinations, so that loading stays quick
+_TRAINER_METRICS = (
+    *("val_top1", "val_top5", "val_loss", "train_top1", "train_loss"),
+    *("seconds", "images_per_second"),
+)
 _SHELL_OPERATORS = ("|", "||", "&&", ";", ">", ">>", "<", "2>&1")
 # The schedules that read each of these keys.
 _READ_BY = {
@@ -37,6 +41,9 @@ def check_size(sweep: Sweep, entry: Entry) -> None:
 
 
 def check_trainer_values(sweep: Sweep, entry: Entry, places: Mapping[str, Place]) -> None:
+    if sweep.search.metric not in _TRAINER_METRICS:
+        place = entry.sections["search"]["metric"].place
+        raise place.error(f"the trainer has no such metric; choose from {', '.join(_TRAINER_METRICS)}")
     for key in grid.varying(sweep):
         if not SETTINGS[key].affects_results:
             raise places[key].error(
