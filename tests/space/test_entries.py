@@ -187,6 +187,7 @@ def test_resources_in_their_units(file):
         ({"search": {"method": "auto", "stopping": "asha"}}, "its own stopping"),
         ({"resources": {"time": "12:00"}}, "00:12:00"),
         ({"resources": {"memory": 32}}, "32G"),
+        ({"command": ["x"], "lr": [0.1, "0,01"]}, "decimal point"),
         ({"command": ["x", ">", "log"]}, "no shell"),
         ({"command": ["x"], "search": {"confirm": True}}, "pass {seed}"),
         ({"command": ["x"], "layers": {"low": 1, "high": 8}}, '"step": 1'),

@@ -26,6 +26,11 @@ def test_it_inherits_from_a_base_of_its_own(file, holder):
     ]
 
 
+def test_the_order_of_keys_does_not_matter(file):
+    body = {"command": ["x"], "b": [1, 2], "a": [3, 4]}
+    assert file.configs(body) == file.configs(dict(reversed(body.items())))
+
+
 def test_any_key_and_any_value(file):
     written = ["1e-3", "007", "False", "false", {"text": "3.10"}, None, [1, "2"], {"a": 1}, 1, True]
     read = [0.001, "007", False, "false", "3.10", None, [1, 2], {"a": 1}, 1, True]

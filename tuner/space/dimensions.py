@@ -42,7 +42,8 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
         counts = classic.COUNTS
         skipped = ["command", "cases", *counts, *classic.IGNORED]
         dimensions.lists = {key: [DEFAULTS[key]] for key in (*classic.FIELDS, *DEFAULTS)}
-    for key, given in entry.values.items():
+    # Sorted, so that the order of keys in the file changes neither the grid's order nor a search's proposals.
+    for key, given in sorted(entry.values.items()):
         if key not in skipped:
             read = reader.read(key, given.value, given.place)
             dimensions.places[key] = given.place

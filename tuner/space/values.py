@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -85,6 +86,8 @@ class Reader:
             return written
         number = read_number(written)
         if number is None:
+            if re.fullmatch(r"-?0,\d+", written):
+                self.notes.append(f"{place}: {written} is passed as text; a number needs a decimal point")
             return {"True": True, "False": False}.get(written, written)
         if spell(number) != written:
             keep = json.dumps({"text": written})
