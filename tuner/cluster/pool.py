@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tuner.cluster import slurm
 from tuner.cluster.evidence import Evidence
@@ -62,7 +62,7 @@ class Pool:
         self.evidence = evidence
         self.me = me
         self.submissions = Submissions(folder)
-        self.submitted: list[tuple[str, Submission]] = []
+        self.submitted: list[Submission] = []
         self.refusal: slurm.SlurmError | None = None
         self._largest_array = math.inf
         self._last_sbatch = -math.inf
@@ -71,6 +71,7 @@ class Pool:
         """Top the pool up, and put jobs behind it. False when Slurm did not answer, so nothing is sure."""
         profile = Profile.from_json(version.profile)
         may_grow, fresh = True, leaving or self.me is None
+        asked_for = 0  # jobs that end at once must not be replaced without end
         self.refusal = None
         while True:
             # In this order: a job that is in the records is then in the queue too, or has ended.
@@ -83,6 +84,7 @@ class Pool:
                 crew.workers = [job for job in crew.workers if job.id != self.me.job]
             room = (profile.max_jobs or math.inf) - sum(job.phase != "ended" for job in jobs.values())
             count = _shortfall(version, profile, need, crew, room) if may_grow else 0
+            count = min(count, version.parallel - asked_for, need.demand - asked_for)
             after = [] if count else _to_stand_behind(version, profile, crew)
             if not (count or after):
                 return True
@@ -96,16 +98,22 @@ class Pool:
             if not self.submissions.intend(intent):
                 continue
             if self._submit(version, profile, intent, need):
+                asked_for += 0 if after else self.submitted[-1].workers
                 if after and profile.can_submit:
                     slurm.cancel(list(crew.standby), only_waiting=True)
+                    self.evidence.jobs(fresh=True)
+                    return True
             elif after:
                 return True
             else:
                 may_grow = False
 
+    def crew(self, *, fresh: bool = False) -> Crew:
+        return crew_of(self.submissions.read(), self.evidence.jobs(fresh=fresh) or {})
+
     def dismiss(self, versions: Collection[int]) -> None:
         """Cancel the jobs of these versions that have not started."""
-        crew = crew_of(self.submissions.read(), self.evidence.jobs(fresh=True) or {})
+        crew = self.crew(fresh=True)
         waiting = {job.array for job in crew.workers if job.phase == "waiting"} | set(crew.standby)
         slurm.cancel(
             sorted(array for array in waiting if crew.versions[array] in versions), only_waiting=True
@@ -147,7 +155,7 @@ class Pool:
                     if found is None:
                         return False  # it may be queued; whoever sees its comment will count it
                     job = found
-                    size = size if silences < SBATCH_TRIES else 0
+                    size = size if job or silences < SBATCH_TRIES else 0
                 elif error.says(slurm.ARRAY_TOO_LARGE) or error.says(slurm.QUOTA_FULL):
                     size = size // 2
                     self._largest_array = max(size, 1)
@@ -158,7 +166,7 @@ class Pool:
             self._last_sbatch = time.monotonic()
         self.submissions.settle(intent, job)
         if job:
-            self.submitted.append((job, intent))
+            self.submitted.append(replace(intent, job=job, workers=size))
         return bool(job)
 
     def _look_for(self, intent: Submission) -> str | None:

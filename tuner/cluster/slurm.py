@@ -19,15 +19,15 @@ NO_ANSWER = (
 
 ADVICE = {
     ARRAY_TOO_LARGE: "the site allows no array of this size; lower --parallel or the profile's max_array",
-    r"MaxWall|time limit is invalid": "the time is over the limit here; lower --time, long trials continue by themselves",
-    r"MaxGRES|MaxTRES|MaxCpu|MaxNode|MaxMem": "the job is larger than your account may run; lower --gpus or --nodes",
+    r"MaxWall|time limit is invalid": "lower --time; long trials go on in further jobs by themselves",
+    r"MaxGRES|MaxTRES|MaxCpu|MaxNode|MaxMem": "lower --gpus or --nodes to what your account may use",
     QUOTA_FULL: "you have as many jobs queued as the site allows; try again when some have ended",
     r"Invalid account|specify.*account": "give an account of yours with --account; `sshare -U` lists them",
     r"[Ii]nvalid partition": "set resources.partition to one that `sinfo` lists, or leave it out",
     r"Invalid qos": "set resources.qos to one of yours, or leave it out",
     r"Invalid feature": "set resources.constraint to a feature that `sinfo -o %f` lists",
     r"Invalid generic resource|node configuration is not available|can ?not be satisfied|Node count": (
-        "no node has what was asked for; compare --gpus, --nodes, cores and memory with `sinfo -o '%P %G %c %m'`"
+        "compare --gpus, --nodes, cores and memory with what `sinfo -o '%P %G %c %m'` lists"
     ),
     NO_ANSWER: "Slurm's controller is not answering; try again in a while",
 }
@@ -79,7 +79,8 @@ def explain_refusal(stderr: str) -> str:
 def clean_environment() -> dict[str, str]:
     """Ours, without what would bend a query or leak from the job we run in into a new one."""
     in_job = "SLURM_JOB_ID" in os.environ
-    dropped = ("SLURM_", "SLURMD_", "SRUN_", "SQUEUE_", "SCANCEL_", "PMI_", "PMIX_")
+    # SBATCH_ variables would beat the script's own lines.
+    dropped = ("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_", "PMI_", "PMIX_")
     return {
         name: value
         for name, value in os.environ.items()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tuner.store.records import AttemptRecord
 
 REMEDIES = {
-    "gpu_memory": "Lower batch_size or raise accumulation, or use more GPUs: tune resume OUT --failed --gpus N",
+    "gpu_memory": "Lower batch_size, raise accumulate, or add GPUs: tune resume OUT --failed --gpus N",
     "host_memory": "Ask for more memory: tune resume OUT --failed --memory 64G",
     "node": "Check the GPU and its driver with tune doctor --job, then: tune resume OUT --failed",
     "data": "Check the path and the files, then: tune resume OUT --failed --data PATH",

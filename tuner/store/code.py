@@ -8,7 +8,7 @@ ENTRIES = {
     "worker": "from tuner.worker.main import main\n\nmain()\n",
     "keeper": "from tuner.worker.keeper import main\n\nmain()\n",
     "rank": "from tuner.worker.rank import main\n\nmain()\n",
-    "train": 'import runpy\n\nif __name__ == "__main__":\n    runpy.run_module("tuner.train", run_name="__main__")\n',
+    "train": 'import runpy\n\nrunpy.run_module("tuner.train", run_name=__name__)\n',
 }
 
 

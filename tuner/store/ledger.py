@@ -29,7 +29,8 @@ class Ledger:
         self.proposed = 0
         self._unstarted: deque[str] = deque()
         self._others: list[Seen] | None = None
-        self._add(self.folder.planned(number))
+        dropped = set(self.version.dropped)
+        self._add([spec for spec in self.folder.planned(number) if spec.id not in dropped])
 
     def _add(self, specs: list[TrialSpec]) -> None:
         specs = [spec for spec in specs if spec.id not in self.specs]

@@ -93,7 +93,7 @@ def curve_of(rows: Iterable[Row], metric: str) -> Curve:
 
 
 def divergence(rows: Iterable[Row], metric: str) -> str | None:
-    """Where the metric or a loss stopped being finite. Other numbers, such as a gradient norm, may overflow."""
+    """Where the metric or a loss stopped being finite. Others, such as a gradient norm, may overflow."""
     for row in rows:
         for key in row:
             if key == metric or (key.endswith("loss") and not key.startswith("best")):

@@ -31,7 +31,10 @@ def read_unsettled(folder: Path) -> Snapshot:
         for sweep_folder in SweepFolder.all_in(folder):
             record = read_sweep(sweep_folder)
             sweeps[record.sweep.name] = record
+            dropped = set(sweep_folder.version().dropped)
             for trial in read_trials(folder, sweep_folder.specs(), record.sweep):
+                if trial.id in dropped and trial.state in ("pending", "paused", "running"):
+                    trial.state = "cancelled"
                 # A trial that two sweeps want is listed once, with one that can still run it.
                 if trial.id not in trials or (record.state == "active" and trial.state == "pending"):
                     trials[trial.id] = trial

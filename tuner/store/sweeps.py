@@ -30,6 +30,7 @@ class Version:
     data: str | None = None
     image: str | None = None
     links: list[str] = field(default_factory=list)  # what the frozen project links back to
+    dropped: list[str] = field(default_factory=list)  # cancelled trials that the entry no longer has
     note: str = ""  # what this version changed
 
     @property

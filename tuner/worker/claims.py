@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tuner.search.history import New, Run, Seen, Step
 from tuner.search.policy import Policy, is_plain_grid
-from tuner.space.names import trial_name
+from tuner.space.names import identity, trial_name
 from tuner.space.sweep import Params
 from tuner.store.attempt import Attempt
 from tuner.store.ledger import Ledger
@@ -87,7 +87,8 @@ class Claimer:
         """None when another worker was quicker; look again and ask again."""
         ledger = self.ledger
         if isinstance(step, New):
-            spec = TrialSpec(*trial_name(ledger.version.sweep, step.params), step.params, step.confirms)
+            sweep = ledger.version.sweep
+            spec = TrialSpec(*trial_name(sweep, step.params), identity(sweep, step.params), step.confirms)
             if spec.id in ledger.specs:
                 raise RuntimeError(f"the search proposed {spec.id} twice")
             if not ledger.folder.propose(ledger.proposed + 1, spec):

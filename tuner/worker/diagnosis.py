@@ -55,7 +55,7 @@ def log_tail(path: Path, start: int) -> list[str]:
 
 
 def diagnose(status: int, lines: list[str], *, started: bool = True, data: str | None = None) -> Diagnosis:
-    """`status` is that of the first rank to fail: negative for a signal, as is 128 and more from a wrapper."""
+    """`status` is that of the first rank to fail. A signal makes it negative, or over 128 in a wrapper."""
     number = -status if status < 0 else status - 128
     was_killed = number in KILLS
     # What a program survived earlier, such as running out of memory while probing, is not why it ended.

@@ -30,9 +30,9 @@ def reason_to_halt(ledger: Ledger) -> str | None:
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
             return f"the first {len(settled)} trials failed alike ({settled[0].cause})"
     # The built-in trainer may leave validation to `tune eval --follow`.
-    elif sweep.fixed.get("validation") != "none" and all(map(_was_silent, settled)):
-        if not any(trial.curve for trial in under_way):
-            return missing_metric(sweep.search.metric, settled[0].keys)
+    should_report = sweep.fixed.get("validation") != "none"
+    if should_report and all(map(_was_silent, settled)) and not any(trial.curve for trial in under_way):
+        return missing_metric(sweep.search.metric, settled[0].keys)
     return None
 
 

@@ -66,16 +66,19 @@ class Keeper:
                 )
             for _ in range(missing):
                 self._start_worker()
-            if not self.slots and not missing:
+            if not self.slots and (signals.terminated or self._is_relieved()):
                 return
             signals.sleep(min(5.0, max(0.5, (time.monotonic() - began) / 100)))
 
-    def _missing(self) -> int:
+    def _is_relieved(self) -> bool:
         """A later submission has a keeper of its own."""
-        self.claimer.look()
-        ledger = self.claimer.ledger
-        if ledger.version.number != self.version.number or self.folder.ending(self.version.number)[0]:
+        number = self.version.number
+        return self.folder.latest_number() != number or self.folder.ending(number)[0] is not None
+
+    def _missing(self) -> int:
+        if self._is_relieved():
             return 0
+        self.claimer.look()
         running = self.claimer.running()
         if not self.slots and not running:
             return max(1, self._wanted(0))  # with nothing left, a worker records the ending

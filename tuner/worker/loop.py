@@ -7,6 +7,7 @@ from typing import Any
 from tuner.cluster.pool import Need
 from tuner.errors import UserError
 from tuner.search.history import Step
+from tuner.space.names import identity
 from tuner.store.causes import stalled
 from tuner.store.ledger import Ledger
 from tuner.store.sweeps import SweepFolder, Version
@@ -99,7 +100,8 @@ class Worker:
                 return claim
 
     def _can_share(self, claim: Claim, step: Step) -> bool:
-        return stream_key(claim.spec.params) == stream_key(self.claimer.params_of(step))
+        params = identity(claim.version.sweep, self.claimer.params_of(step))
+        return stream_key(claim.spec.params) == stream_key(params)
 
     def _fill_slots(self) -> None:
         """Own programs share a GPU as separate processes; built-in trials share one process."""

@@ -1,0 +1,140 @@
+"""A user's project folder, with `program.py` as its training program."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import chdir, suppress
+from pathlib import Path
+from unittest import mock
+
+from tests.support.cli import tune, tune_json
+from tests.support.slurm import wait_until
+from tuner.control.cancel import cancel
+from tuner.control.starting import record
+from tuner.control.submit import SubmitOptions, plan
+from tuner.store.reading import read_snapshot
+from tuner.store.sweeps import SweepFolder
+from tuner.store.trial import Trial
+
+WORKSTATION = {"extends": "workstation", "fake_gpus": True}
+
+
+class Project:
+    def __init__(self, root, *, cluster="bench", env=None):
+        self.root = root / "project"
+        self.stage = root / "stage"
+        self.config = root / "config"
+        for folder in (self.root / "models", self.stage, self.config / "profiles"):
+            folder.mkdir(parents=True)
+        (self.config / "profiles" / "bench.json").write_text(json.dumps(WORKSTATION))
+        shutil.copy(Path(__file__).with_name("program.py"), self.root / "train.py")
+        self.cluster = cluster
+        self.env = {"TUNE_CONFIG_DIR": str(self.config)} | (env or {})
+        self.out = self.root / "runs" / "mine"
+        self._workers = []
+
+    def entry(self, **values):
+        """Write the entry `mine`, which runs the program."""
+        program = {"command": [sys.executable, "train.py"], "epoch": 3, "binds": [str(self.stage)]}
+        self.entries(mine=program | {"env": {"STAGE": str(self.stage)}} | values)
+
+    def entries(self, **entries):
+        (self.root / "models" / "parameters.json").write_text(json.dumps(entries, indent=1))
+
+    def tune(self, *arguments, env=None, **options):
+        return tune(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
+
+    def json(self, *arguments):
+        return tune_json(*arguments, cwd=self.root, env=self.env)
+
+    def submit(self, *arguments, entry="mine", **options):
+        return self.tune("submit", entry, "--cluster", self.cluster, *arguments, **options)
+
+    def run(self, *arguments, **options):
+        result = self.submit(*arguments, **options)
+        self.wait()
+        return result
+
+    def freeze(self):
+        """Submit without starting anything, so that the test can start the workers itself."""
+        with chdir(self.root), mock.patch.dict(os.environ, self.env):
+            planned = plan(SubmitOptions("mine", cluster=self.cluster))
+            record(planned.folder, planned.version, planned.trials.added, planned.trial_count)
+
+    def start_worker(self, **env):
+        folder = SweepFolder.named(self.out, "mine")
+        self._workers.append(
+            subprocess.Popen(["bash", folder.script(folder.latest_number())], env=os.environ | env)
+        )
+        return self._workers[-1]
+
+    def snapshot(self):
+        return read_snapshot(self.out)
+
+    def trials(self):
+        return self.snapshot().trials
+
+    def states(self):
+        return sorted(trial.state for trial in self.trials())
+
+    def attempts(self, trial):
+        return Trial(self.out / trial.id).attempts()
+
+    def starts(self):
+        text = (self.stage / "starts").read_text() if (self.stage / "starts").exists() else ""
+        return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+    def hold(self):
+        (self.stage / "hold").touch()
+
+    def let_go(self):
+        (self.stage / "hold").unlink()
+
+    def until(self, condition, timeout=300):
+        try:
+            return wait_until(condition, "the sweep", timeout)
+        except AssertionError:
+            raise AssertionError(f"timed out\n{self.logs()}") from None
+
+    def until_held(self, count=1, *, attempt=1):
+        """The running trials, once that many have saved an epoch."""
+
+        def held():
+            running = [
+                t for t in self.trials() if t.state == "running" and t.attempts >= attempt and t.epochs
+            ]
+            saved = [
+                t for t in running if any(self.out.glob(f"{t.id}/attempt-{t.attempts}/checkpoints/state"))
+            ]
+            return saved if len(saved) >= count else None
+
+        return self.until(held)
+
+    def wait(self, timeout=300):
+        def ended():
+            snapshot = self.snapshot()
+            is_over = all(sweep.state != "active" for sweep in snapshot.sweeps.values())
+            return is_over and all(trial.state != "running" for trial in snapshot.trials) and snapshot
+
+        return self.until(ended, timeout)
+
+    def logs(self):
+        paths = [*self.out.glob("sweeps/*/logs/*"), *self.out.glob("*/*.stderror")]
+        return "\n".join(f"== {path.name}\n{path.read_text()[-3000:]}" for path in paths[:20])
+
+    def close(self):
+        for worker in self._workers:
+            with suppress(ProcessLookupError):
+                worker.send_signal(signal.SIGKILL)
+            worker.wait()
+        with mock.patch.dict(os.environ, self.env):
+            cancel(SweepFolder.all_in(self.out), now=True, on_wait=lambda: None)
+
+
+def assert_whole(trials, epochs):
+    for trial in trials:
+        assert trial.state == "completed", trial
+        assert [epoch for epoch, _ in trial.curve] == list(range(1, epochs + 1))

@@ -1,0 +1,52 @@
+"""`tune demo`, and where `tune init` is registered: a new user's first two commands."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli import init
+from tuner.cli.output import note
+
+DEMO_ENTRY = "smallnet_digits"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+    init.register(app)
+
+
+def demo(out: Annotated[str, typer.Argument(help="The run folder.")] = "demo") -> None:
+    """Run a small real sweep here and now, with no Slurm, GPU or download."""
+    from tuner.cli.progress import watch
+    from tuner.cli.results import print_ranking
+    from tuner.cli.tables import paragraph, print_lines
+    from tuner.control.cancel import cancel
+    from tuner.control.selection import sweeps_in
+    from tuner.control.submit import SubmitOptions, submit
+    from tuner.report.opening import as_typed
+    from tuner.shipped_files import shipped
+
+    options = SubmitOptions(
+        DEMO_ENTRY,
+        out=out,
+        params=shipped("models") / "parameters.json",
+        overrides=["resources.gpus=0"],
+        cluster="workstation",
+        data="digits",
+        image="none",
+    )
+    folder = submit(options).folder
+    about = "Tuning a small network on 1,797 handwritten digits (UCI; Alpaydin and Kaynak)."
+    print_lines([*paragraph(about), ""])
+    try:
+        snapshot = watch(folder, DEMO_ENTRY)
+    except KeyboardInterrupt:
+        cancel(sweeps_in(folder, DEMO_ENTRY), now=False, on_wait=lambda: note("\nStopping..."))
+        note("Stopped; `tune demo` continues.")
+        raise typer.Exit(130) from None
+    for worst in (False, True):
+        print()
+        print_ranking([folder], worst=worst, top=3)
+    print(f"\nNext: `tune report {as_typed(folder)}` for the pictures, `tune init` for a search of your own.")
+    if snapshot.sweeps[DEMO_ENTRY].state != "finished":
+        raise typer.Exit(1)

@@ -1,0 +1,59 @@
+"""Stops sweeps. Running trials save first, so that `tune resume` loses nothing."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tuner.cluster import slurm, workstation
+from tuner.cluster.evidence import Evidence
+from tuner.cluster.pool import Pool
+from tuner.store.ledger import Ledger
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder
+from tuner.worker.supervision import CANCEL_PATIENCE
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    sweeps: int
+    saved: int  # running trials that ended in good order
+    killed: int
+    slurm_answered: bool = True
+
+
+def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], None]) -> Cancelled:
+    """The mark alone stops every worker, so an interrupted cancel is still a cancel."""
+    folders = [folder for folder in folders if folder.ending(folder.latest_number())[0] != "finished"]
+    for folder in folders:
+        folder.mark(folder.latest_number(), "cancelled")
+    evidence = Evidence(poll_seconds=math.inf)
+    pools = [Pool(folder, evidence) for folder in folders if folder.version().profile["backend"] == "slurm"]
+    for pool in pools:
+        pool.dismiss(range(pool.folder.latest_number() + 1))
+
+    ledgers = [Ledger(folder) for folder in folders]
+    at_first = left = _running(ledgers, evidence)
+    deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)
+    if left and not now:
+        on_wait()
+    while left and time.monotonic() < deadline:
+        time.sleep(0.3)
+        left = _running(ledgers, evidence)
+
+    answered = slurm.cancel([array for pool in pools for array in pool.crew(fresh=True).versions])
+    for owner in left:
+        workstation.kill(owner)
+    return Cancelled(
+        len(folders), max(0, len(at_first) - len(left)), len(left), answered and not evidence.was_refused
+    )
+
+
+def _running(ledgers: Sequence[Ledger], evidence: Evidence) -> list[Owner]:
+    for ledger in ledgers:
+        ledger.refresh()
+    owners = [
+        trial.owner for ledger in ledgers for trial in ledger.running() if trial.owner and trial.version
+    ]
+    dead = evidence.dead_among(owners)
+    return [owner for owner in owners if owner not in dead]

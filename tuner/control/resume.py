@@ -1,0 +1,75 @@
+"""Going on with a sweep as it was frozen, or with a few things changed: `tune resume` and `tune confirm`."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tuner.cluster.profiles import choose_profile
+from tuner.cluster.request import resolve
+from tuner.cluster.site import Profile
+from tuner.control.freezing import next_code_number
+from tuner.control.starting import Submitted, absolute, call_up_workers, check, record
+from tuner.store.attempt import Attempt
+from tuner.store.reading import read_trials
+from tuner.store.sweeps import SweepFolder, Version
+
+
+@dataclass(frozen=True)
+class Changes:
+    resources: dict[str, Any] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)
+    cluster: str | None = None
+    data: str | None = None
+    image: str | None = None
+    account: str | None = None
+    new_code: bool = False
+    failed: bool = False  # try failed trials again
+    take_over: bool = False  # the user's word that trials running elsewhere are dead
+
+    def describe(self) -> str:
+        places = {key: getattr(self, key) for key in ("cluster", "data", "image", "account")}
+        words = [f"{key}={value}" for key, value in (self.resources | self.search | places).items() if value]
+        flags = {
+            "new code": self.new_code,
+            "retrying failed trials": self.failed,
+            "taking over": self.take_over,
+        }
+        return ", ".join(["resumed", *words, *(name for name, given in flags.items() if given)])
+
+
+def resume(folder: SweepFolder, changes: Changes) -> Submitted:
+    previous = folder.version()
+    version = _changed(folder, previous, changes)
+    notes = check(folder, version)
+    trials = read_trials(folder.out, folder.specs(), version.sweep)
+    states = ("failed",) * changes.failed + ("running",) * changes.take_over
+    released = [trial for trial in trials if trial.state in states]
+    # Before the version, which is what makes live workers look at ended trials again.
+    for trial in released:
+        Attempt(folder.out / trial.id, trial.attempts).release(version.note)
+    notes += record(folder, version, [], len(trials) or version.parallel)
+    if (failed := sum(trial.state == "failed" for trial in trials)) and not changes.failed:
+        notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
+    return call_up_workers(folder, notes=notes)
+
+
+def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Version:
+    sweep = previous.sweep
+    sweep = replace(
+        sweep,
+        resources=replace(sweep.resources, **changes.resources),
+        search=replace(sweep.search, **changes.search),
+    )
+    profile = choose_profile(changes.cluster) if changes.cluster else Profile.from_json(previous.profile)
+    return replace(
+        previous,
+        number=previous.number + 1,
+        sweep=sweep,
+        profile=profile.to_json(),
+        request=resolve(profile, sweep.resources, changes.account or previous.request["account"]).to_json(),
+        python=sys.executable,
+        code=next_code_number(folder) if changes.new_code else previous.code,
+        data=absolute(changes.data) or previous.data,
+        image=absolute(changes.image) or previous.image,
+        note=changes.describe(),
+    )
