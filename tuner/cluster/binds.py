@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from tuner.errors import UserError
 
 # Apptainer repeats bind paths in $APPTAINER_BIND, which its start-up script evaluates.
 UNSAFE = re.compile(r"\$[({\[]|[`\\\x00-\x1f]")
+MOST_LISTED = 2000
+FEW = 4
 
 
 class Bind(NamedTuple):
@@ -17,9 +21,14 @@ class Bind(NamedTuple):
     target: str
     read_only: bool = False
 
-    def option(self) -> str:
-        fields = [re.sub("[,:]", r"\\\g<0>", path) for path in (self.source, self.target)]
-        return ":".join([*fields, "ro"] if self.read_only else fields)
+    def options(self) -> list[str]:
+        mode = ["ro"] if self.read_only else []
+        if not re.search("[,:]", self.source + self.target):
+            return ["--bind", ":".join([self.source, self.target, *mode])]
+        # Only --mount, a line of CSV, can hold these two. Singularity has had it since 3.9.
+        fields = [f"source={self.source}", f"destination={self.target}"]
+        quoted = ['"' + field.replace('"', '""') + '"' for field in fields]
+        return ["--mount", ",".join(["type=bind", *quoted, *mode])]
 
 
 def parse_bind(bind: str | Path) -> Bind:
@@ -65,6 +74,28 @@ def plan_binds(required: Iterable[str | Path], optional: Iterable[str | Path] = 
         if target != "/" and not any(_shows(outer, by_target[target]) for outer in planned):
             planned.append(by_target[target])
     return planned
+
+
+def data_binds(data: Path) -> list[Path]:
+    """The data, and the folders that its links lead to: subsets are often made of links to a full copy."""
+    places, folders = {data}, [data] if data.is_dir() else []
+    for level in ("splits", "classes", "images"):
+        inner = []
+        for folder in folders:
+            with suppress(OSError), os.scandir(folder) as listing:
+                entries = sorted(islice(listing, MOST_LISTED), key=lambda entry: entry.name)
+                links = [Path(entry.path) for entry in entries if entry.is_symlink()]
+                targets = {Path(os.path.normpath(folder.resolve() / link.readlink())) for link in links}
+                if level == "images":  # only a few classes are looked at; the others lie beside them
+                    targets = {target.parent.parent for target in targets}
+                elif level == "classes":
+                    targets = {target.parent for target in targets}
+                if len(targets) > 2 * FEW:
+                    targets = {Path(os.path.commonpath(targets))}
+                places |= {target for target in targets if target.exists()}
+                inner += [Path(entry.path) for entry in entries if entry.is_dir()][:FEW]
+        folders = inner
+    return sorted(places)
 
 
 def _shows(outer: Bind, inner: Bind) -> bool:

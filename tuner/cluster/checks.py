@@ -12,6 +12,8 @@ from tuner.cluster.request import Request, check_account, check_out_folder
 from tuner.cluster.site import Profile
 from tuner.cluster.storage import group_problem, nearest_existing, spell_bytes
 from tuner.errors import UserError
+from tuner.space import grid
+from tuner.space.sweep import Sweep
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6
@@ -109,6 +111,18 @@ def _looks_like_image(path: Path) -> bool:
         start, length = (int.from_bytes(head[at : at + 8], "little") for at in (112, 120))
         return path.stat().st_size >= start + length
     return b"hsqs" in head[:128] or b"\x53\xef" in head[1080:]
+
+
+def check_data_given(sweep: Sweep, data: str | None) -> None:
+    if sweep.command:
+        has_own_key = "data" in {*sweep.fixed, *sweep.choices, *grid.varying(sweep)}
+        is_needed = any("{data}" in argument for argument in sweep.command) and not has_own_key
+    else:
+        is_needed = not sweep.fixed.get("fake")
+    if is_needed and not data:
+        raise UserError(
+            f"{sweep.name}: no data was given; pass --data PATH, or save it with `tune init --data PATH`"
+        )
 
 
 def check_data(data: str, *, builtin: bool) -> str:

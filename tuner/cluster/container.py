@@ -129,7 +129,7 @@ def wrap(
     check_binds([*required, location])
     argv = [program, "exec", "--cleanenv", *(["--nv"] if gpus and not profile.fake_gpus else [])]
     for bind in plan_binds(required, optional=[*profile.binds, *([Path(cache)] if cache else [])]):
-        argv += ["--bind", bind.option()]
+        argv += bind.options()
     argv += ["--pwd", os.path.realpath(workdir), str(location)]
     # Plain values, as keys and tokens are, go through the environment, where `ps` does not show them.
     plain = {name: value for name, value in env.items() if INERT.fullmatch(value) and name != "HOME"}

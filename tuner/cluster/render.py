@@ -30,29 +30,33 @@ def render_script(
     for name in env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise UserError(f"env: {name!r} cannot name a variable; use letters, digits and _")
+    return render(
+        profile.template,
+        profile=profile,
+        request=request,
+        job_name=job_name,
+        workers=workers,
+        log_folder=log_folder,
+        warns=request.time - request.grace_time >= SHORTEST_WARNED_RUN,
+        command=command,
+        env=env,
+    )
+
+
+def render(template: str, **values: object) -> str:
+    """A template may be the user's, so its faults are reported with file and line."""
     try:
-        return _templates().get_template(profile.template).render(
-            profile=profile,
-            request=request,
-            job_name=job_name,
-            workers=workers,
-            log_folder=log_folder,
-            warns=request.time - request.grace_time >= SHORTEST_WARNED_RUN,
-            command=command,
-            env=env,
-        )  # fmt: skip
+        return _templates().get_template(template).render(values)
     except jinja2.TemplateNotFound as error:
-        places = ", ".join(map(str, template_folders()[:-1]))
-        raise UserError(
-            f"{profile.name}: there is no template {error.name}; put it in one of {places}"
-        ) from None
+        places = " or ".join(map(str, template_folders()[:-1]))
+        raise UserError(f"There is no template {error.name}; put it in {places}") from None
     except jinja2.TemplateSyntaxError as error:
         raise UserError(f"{error.filename}:{error.lineno}: {error.message}") from None
-    except (jinja2.TemplateError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f'{template}: it extends itself; name the shipped one as "tune/NAME"') from None
+    except jinja2.TemplateError as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if ".j2" in frame.filename]
-        where = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else profile.template
-        if isinstance(error, RecursionError):
-            raise UserError(f'{where}: it extends itself; name ours as "tune/NAME"') from None
+        where = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else template
         raise UserError(f"{where}: {error}; docs/new-site.md lists what a template can use") from None
 
 

@@ -53,7 +53,7 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> Requ
             raise UserError(f"resources.{key} must be at least {least}, got {value}")
     if profile.backend == "workstation":
         return _on_workstation(profile, resources)
-    gpu_type = resources.gpu_type or profile.gpu_type or next(iter(profile.gpu_types), None)
+    gpu_type = resources.gpu_type or profile.gpu_type
     site = profile if resources.gpus == 0 else _with_gpu_type(profile, gpu_type)
     gpus = _gpus(site, resources, gpu_type)
     tasks = gpus if gpus and resources.launch == "per_gpu" else 1
@@ -128,7 +128,7 @@ def _gpus(site: Profile, resources: Resources, gpu_type: str | None) -> int:
         return resources.gpus
     wanted = resources.gpus * nodes
     offers = [(count, 1) for count in site.gpus]
-    if largest:
+    if largest and not (gpu_type and MIG_SLICE.search(gpu_type)):
         offers += [(count, spread) for count in together for spread in range(2, wanted // largest + 2)]
     gpus, spread = min(
         (offer for offer in offers if offer[0] or not largest),
@@ -138,12 +138,12 @@ def _gpus(site: Profile, resources: Resources, gpu_type: str | None) -> int:
     kind = f" {gpu_type}" if gpu_type else ""
     several = " to a job on several nodes" if allowed != site.gpus else ""
     raise UserError(
-        f"resources.gpus: {site.name} gives {_spell_counts(allowed)}{kind} GPUs per node{several}, "
+        f"resources.gpus: {site.name} gives {spell_counts(allowed)}{kind} GPUs per node{several}, "
         f"not {resources.gpus}; the nearest is {nearest}"
     )
 
 
-def _spell_counts(counts: list[int]) -> str:
+def spell_counts(counts: list[int]) -> str:
     counts = sorted(counts)
     if len(counts) > 2 and counts == list(range(counts[0], counts[-1] + 1)):
         return f"{counts[0]} to {counts[-1]}"

@@ -1,0 +1,159 @@
+"""`tune init`. It never replaces a file, so it is also the way to change a setting later."""
+
+import json
+import os
+import re
+import shlex
+from contextlib import chdir
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tuner.cli import completion
+from tuner.cli.output import note
+from tuner.errors import UserError
+
+IGNORED = "/runs/\n/tune.json\n*.sif\n"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path(),
+    account: Annotated[str | None, typer.Option(help="Save the Slurm account to charge.")] = None,
+    image: Annotated[str | None, typer.Option(help="Save the image or virtual environment.")] = None,
+    data: Annotated[str | None, typer.Option(help="Save where the dataset is.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="Save the profile to use.", autocompletion=completion.clusters)
+    ] = None,
+    user: Annotated[
+        bool, typer.Option("--user", help="Save for all your projects, not just this one.")
+    ] = False,
+) -> None:
+    """Start a project, save what you would always pass, and draft a profile for an unknown Slurm.
+
+    Repeat it to change a setting; an empty value, such as --image "", removes one.
+    """
+    from tuner.cluster.profiles import choose_profile
+    from tuner.cluster.settings import PROJECT_FILE, load_settings, read_settings, user_file
+    from tuner.shipped_files import shipped
+
+    given = {"cluster": cluster, "account": account, "image": _place(image), "data": _place(data)}
+    values = {key: value.strip() for key, value in given.items() if value is not None}
+    folder, personal = folder.expanduser(), user_file().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with chdir(folder):
+            file = personal if user else PROJECT_FILE
+            saved, profile = read_settings(file), choose_profile(cluster)
+            example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
+            _create(Path("models/parameters.json"), example)
+            if not os.path.lexists(".gitignore"):
+                _create(Path(".gitignore"), IGNORED)
+            before = load_settings()
+            if profile.name == "local" and not (cluster or before.cluster or _is_customised("local")):
+                profiles = (personal.parent if user else Path("templates")) / "profiles"
+                values = _draft(profiles, account or before.account) | values
+            elif profile.needs_account and account is None and not before.account:
+                values = _only_account() | values
+            _save(file, saved, values)
+            settings = load_settings()
+    except OSError as error:
+        raise UserError(f"{error.filename or folder}: {error.strerror}; choose another folder") from None
+
+    print(f"Cluster: {settings.cluster or profile.name}\n\nNext:")
+    steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
+    if profile.needs_account and not (settings.account or profile.account):
+        steps.append("tune init --account NAME     # `sshare -U` lists yours")
+    if profile.backend == "slurm" and not settings.image:
+        steps.append("tune init --image FILE       # optional; `tune image` builds one")
+    if not settings.data:
+        steps.append("tune init --data PATH        # where your images are")
+    steps += ["tune doctor ENTRY            # the entries are in models/parameters.json", "tune submit ENTRY"]
+    print("\n".join(f"  {step}" for step in steps))
+
+
+def _place(text: str | None) -> str | None:
+    """A path that means the same from any folder."""
+    if not text or "://" in text:
+        return text
+    path = Path(text).expanduser()
+    if not os.path.lexists(path):
+        if text in ("digits", "none") or "$" in text:
+            return text
+        note(f"{path} does not exist yet; it is saved all the same.")
+    return os.path.abspath(path)  # noqa: PTH100 - links keep the names that the user knows
+
+
+def _create(path: Path, text: str) -> None:
+    from tuner.files import write_text
+
+    if os.path.lexists(path):
+        print(f"Kept {path}")
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text)
+    print(f"Created {path}")
+
+
+def _save(file: Path, saved: dict[str, str | None], values: dict[str, str]) -> None:
+    from tuner.files import write_text
+
+    updated = {key: value for key, value in (saved | values).items() if value != ""}
+    if updated != saved:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_text(file.resolve(), json.dumps(updated, indent=2, ensure_ascii=False) + "\n")
+        print(f"Saved in {file}:")
+        for key, value in values.items():
+            print(f"  {key}: {value or '(removed)'}")
+
+
+def _is_customised(name: str) -> bool:
+    from tuner.cluster.profile_files import profile_files
+
+    return len(profile_files()[name]) > 1
+
+
+def _draft(folder: Path, account: str | None) -> dict[str, str]:
+    """Write a profile for this Slurm, and return the settings that go with it."""
+    from tuner.cluster import survey
+    from tuner.cluster.profile_files import profile_files
+
+    try:
+        config = survey.configuration()
+        member = survey.membership(config.get("ClusterName"), account)
+        profile = survey.draft_profile(config, survey.node_kinds(), member)
+    except UserError as error:
+        note(f"No profile was drafted, so `local` will be used. {error}")
+        return {}
+    name = re.sub(r"[^a-z0-9]+", "-", config.get("ClusterName", "").lower()).strip("-") or "site"
+    while name in profile_files() and not (folder / f"{name}.json").exists():
+        name += "-draft"
+    _create(folder / f"{name}.json", _one_key_a_line(profile))
+    print("  It is a draft from what Slurm says; add the site's modules and binds, if it has any.")
+    if len(member.accounts) > 1 and not account:
+        print(f"  Your accounts: {', '.join(member.accounts)}")
+    default = {"account": member.default_account} if member.default_account and not account else {}
+    return {"cluster": name} | default
+
+
+def _only_account() -> dict[str, str]:
+    from tuner.cluster.survey import membership
+
+    # The Alliance lists def-x as def-x_cpu and def-x_gpu, and wants it without the ending.
+    accounts = sorted({re.sub(r"_[cg]pu$", "", name) for name in membership(None).accounts})
+    if len(accounts) > 1:
+        print(f"Your accounts: {', '.join(accounts)}")
+    return {"account": accounts[0]} if len(accounts) == 1 else {}
+
+
+def _one_key_a_line(profile: dict[str, Any]) -> str:
+    def spell(key: str, value: Any) -> str:
+        if key != "gpu_types":
+            return json.dumps(value)
+        return "{\n" + ",\n".join(f'    "{name}": {json.dumps(own)}' for name, own in value.items()) + "\n  }"
+
+    return "{\n" + ",\n".join(f'  "{key}": {spell(key, value)}' for key, value in profile.items()) + "\n}\n"

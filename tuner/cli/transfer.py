@@ -1,0 +1,163 @@
+"""`tune data copy` and `tune data disks`."""
+
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli import completion
+from tuner.cli.output import JsonFlag, note, print_json
+from tuner.errors import UserError
+
+SECONDS_BETWEEN_LINES = 10
+
+
+def register(data_app: typer.Typer) -> None:
+    data_app.command()(copy)
+    data_app.command()(disks)
+
+
+def copy(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A file, or a folder whose contents to copy.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="The copy.")],
+    jobs: Annotated[int, typer.Option(min=1, max=64, help="Streams at once.")] = 4,
+    group: Annotated[str | None, typer.Option(help="The group of new files. Default: the project's.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Copy even though it seems not to fit.")] = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(help="The profile that knows the quotas.", autocompletion=completion.clusters),
+    ] = None,
+) -> None:
+    """Copy in parallel and compare every byte. Repeat it to continue. No file is ever replaced."""
+    from tuner.cli.tables import printable
+    from tuner.cluster.copying import Copy, plan_copy
+    from tuner.cluster.profiles import choose_profile
+    from tuner.cluster.storage import project_group, room_problem, spell_bytes
+
+    origin, target = _local_path(source), _local_path(destination)
+    if destination.endswith("/") and origin.is_file():
+        target /= origin.name
+    profile = choose_profile(cluster)
+    try:
+        plan = plan_copy(origin, target)
+        files, size = plan.still_needed()
+        if files and (problem := room_problem(profile, plan.staging, files=files, size=size)):
+            problem = problem.replace(str(plan.staging), destination)
+            if not force:
+                raise UserError(
+                    f"Warning: {problem}.\nNothing was copied. Make room, or copy archives or the few files "
+                    "that `tune data pack` makes, or pass --force."
+                )
+            note(f"Warning: {problem}.")
+        work = Copy(
+            plan, jobs=jobs, group=_group_id(group) if group else project_group(profile, plan.staging)
+        )
+        total = sum(plan.files.values())
+        _show_progress(work.run(), total)
+    except OSError as error:
+        where = error.filename or destination
+        raise UserError(f"{where}: {error.strerror}; mend that, and repeat the command to continue") from None
+    except KeyboardInterrupt:
+        note("Stopped. Repeat the command to continue.")
+        raise typer.Exit(130) from None
+    for name in plan.left_out:
+        note(f"Left out {printable(name)}, which is neither a file, a folder nor a link.")
+    copied_size = spell_bytes(sum(plan.files.get(name, 0) for name in work.copied))
+    print(
+        f"Copied and verified {len(work.copied):,} files ({copied_size}); "
+        f"{len(work.already_there):,} were already there, and are identical."
+    )
+    if work.in_the_way:
+        names = "".join(
+            f"\n  {printable(str(plan.destination(name)))}" for name in sorted(work.in_the_way)[:10]
+        )
+        raise UserError(
+            f"{len(work.in_the_way):,} files were already there and differ; they were left as they are:"
+            f"{names}\nRemove those that should be copied, and repeat the command."
+        )
+
+
+def _local_path(text: str) -> Path:
+    if not text:
+        raise UserError("A path is empty; was a variable such as $SCRATCH not set?")
+    if re.match(r"[\w.@-]+:", text) and not os.path.lexists(text.split("/")[0]):
+        raise UserError(
+            f"{text} seems to be on another machine, and this command copies within one; use Globus or "
+            f"`rsync -rltP` between machines, or write {shlex.quote('./' + text)} for a path here"
+        )
+    return Path(text).expanduser()
+
+
+def _group_id(name: str) -> int:
+    import grp
+
+    try:
+        return int(name) if name.isdecimal() else grp.getgrnam(name).gr_gid
+    except KeyError:
+        raise UserError(f"--group: there is no group {name}; `id -Gn` lists yours") from None
+
+
+def _show_progress(steps: Iterable[int], total: int) -> None:
+    from tuner.cluster.storage import spell_bytes
+
+    if sys.stderr.isatty():
+        from rich import console, progress
+
+        columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
+        with progress.Progress(
+            *columns, progress.TimeRemainingColumn(), console=console.Console(stderr=True)
+        ) as bar:
+            task = bar.add_task("", total=total)
+            for done in steps:
+                bar.update(task, completed=done)
+        return
+    shown = -SECONDS_BETWEEN_LINES * 1.0
+    for done in steps:
+        if time.monotonic() - shown >= SECONDS_BETWEEN_LINES:
+            note(f"{spell_bytes(done)} of {spell_bytes(total)} ({done / total if total else 1:.0%})")
+            shown = time.monotonic()
+
+
+def disks(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Folders that you can write in.")],
+    size: Annotated[int, typer.Option(min=1, metavar="MB", help="The size of the test file.")] = 256,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time writing to and reading from each place, and copying between them."""
+    from tuner.cli.tables import print_table
+    from tuner.cluster.disks import measure
+
+    try:
+        rows = measure([path.expanduser() for path in paths], size)
+    except OSError as error:
+        raise UserError(
+            f"{error.filename or 'The test file'}: {error.strerror}; try a lower --size"
+        ) from None
+    if as_json:
+        print_json(rows)
+        return
+    speeds = ("write_mb_per_second", "read_mb_per_second", "small_files_per_second")
+    places = {f"#{number}": row for number, row in enumerate(rows, 1)}
+    print_table(
+        ["", "place", "type", "write MB/s", "read MB/s", "small files/s"],
+        [
+            [label, row["path"], row["file_system"], *(f"{row[key]:,.0f}" for key in speeds)]
+            for label, row in places.items()
+        ],
+    )
+    print()
+    print_table(
+        ["copy MB/s", *(f"to {label}" for label in places)],
+        [
+            [f"from {label}", *(f"{speed:,.0f}" for speed in row["copy_mb_per_second"].values())]
+            for label, row in places.items()
+        ],
+    )
+    if any(row["file_system"] == "tmpfs" for row in rows):
+        note("tmpfs is memory, not a disk: what a job puts there counts against its memory.")

@@ -1,0 +1,167 @@
+"""Builds the training image, and looks inside any image."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import tuner
+from tuner.cluster import probe
+from tuner.cluster.binds import check_binds
+from tuner.cluster.container import python_in, runtime, wrap
+from tuner.cluster.directives import PLAIN, shell_word
+from tuner.cluster.render import render
+from tuner.cluster.site import Profile
+from tuner.errors import UserError
+from tuner.files import temporary_beside
+from tuner.train.libraries import LEAST
+
+TRAINER_MODULES = tuple(LEAST)
+OLDEST = {"Python": (3, 11)} | LEAST
+MIRROR = "http://deb.debian.org/debian"
+
+
+@dataclass(frozen=True)
+class Inside:
+    versions: dict[str, str]
+    errors: dict[str, str]  # why a module could not be imported
+    unreadable: str  # a part of the data
+    parameters: int | None  # of the model
+    model_error: str | None
+
+    def summary(self) -> str:
+        return ", ".join(f"{name} {version}" for name, version in self.versions.items())
+
+
+def default_base() -> str:
+    """debootstrap needs no container registry, but it needs root."""
+    return "debootstrap" if os.geteuid() == 0 and shutil.which("debootstrap") else "docker"
+
+
+def definition(base: str, *, mirror: str, wheels: Path | None, packages: Sequence[str]) -> str:
+    if not PLAIN.fullmatch(mirror):
+        raise UserError(f"--mirror: {mirror!r} is not an address such as {MIRROR}")
+    if wheels and not any(wheels.glob("*.whl")):
+        raise UserError(f"--wheels: {wheels} holds no .whl file; fill it with `pip wheel -w FOLDER ...`")
+    wheels = wheels and wheels.resolve()
+    return render("image.def.j2", base=base, mirror=mirror, wheels=wheels, packages=packages)
+
+
+def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> Inside:
+    """The image takes its name only once it has passed its check."""
+    program = runtime()
+    if program is None:
+        load = f"run `module load {' '.join(profile.modules)}`" if profile.modules else "install Apptainer"
+        raise UserError(f"Neither apptainer nor singularity is on PATH; {load}, then try again")
+    if os.path.lexists(destination):
+        raise UserError(f"{destination} exists, and jobs may be using it; choose another name, or remove it")
+    if not os.access(destination.parent, os.W_OK):
+        raise UserError(f"{destination}: its folder is missing, or you cannot write there; choose another")
+    check_binds([destination])
+    options = ["--sandbox"] if sandbox else []
+    if os.geteuid() != 0:
+        options.append("--fakeroot")
+    unfinished = temporary_beside(destination.absolute())
+    # A site's standing binds have no mount points in a base system, and would end the build.
+    env = {name: value for name, value in os.environ.items() if not name.endswith(("_BIND", "_BINDPATH"))}
+    try:
+        with tempfile.NamedTemporaryFile("w", suffix=".def") as file:
+            file.write(text)
+            file.flush()
+            if subprocess.run([program, "build", *options, unfinished, file.name], env=env).returncode:
+                raise UserError(
+                    f"{destination}: the build failed, as told above. It needs the internet and 15 GB in "
+                    "$APPTAINER_TMPDIR; where it is not allowed, build elsewhere and copy the file here"
+                )
+        inside = check_trainer(look_inside(str(unfinished), Profile("build")), str(destination))
+        unfinished.rename(destination)
+        return inside
+    finally:
+        if unfinished.is_dir():
+            shutil.rmtree(unfinished, ignore_errors=True)
+        else:
+            unfinished.unlink(missing_ok=True)
+
+
+def look_inside(
+    image: str | None,
+    profile: Profile,
+    *,
+    modules: Iterable[str] = TRAINER_MODULES,
+    binds: Iterable[str | Path] = (),
+    data: str | None = None,
+    model: str | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Inside:
+    """Start the image as a trial would, and there import `modules`, read `data` and build `model`."""
+    asked = json.dumps({"modules": list(modules), "data": data, "model": model})
+    command = [python_in(image, profile), "-c", Path(probe.__file__).read_text(), asked]
+    name = image or "this environment"
+    with tempfile.TemporaryDirectory() as folder:
+        # Our package alone: the folder around it may hold the host's torch.
+        package = Path(tuner.__file__).resolve().parent
+        Path(folder, "tuner").symlink_to(package)
+        binds = [*binds, package]
+        argv, host = wrap(
+            command, profile=profile, image=image, env=env or {}, binds=binds, workdir=folder, gpus=False
+        )
+        try:
+            result = subprocess.run(
+                argv, env=host, cwd=folder, capture_output=True, text=True, errors="replace", timeout=600
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise UserError(f"image: {name} did not start: {error}; rebuild it with `tune image`") from None
+    for line in result.stdout.splitlines():
+        if line.startswith(probe.MARK):
+            found = json.loads(line.removeprefix(probe.MARK))
+            answers = found["modules"].items()
+            versions = {module: answer["version"] for module, answer in answers if "version" in answer}
+            errors = {module: answer["error"] for module, answer in answers if "error" in answer}
+            python = ".".join(map(str, found["python"]))
+            size, problem = found["model"].get("parameters"), found["model"].get("error")
+            return Inside({"Python": python} | versions, errors, found["unreadable"], size, problem)
+    said = " ".join(result.stderr.strip().splitlines()[-3:]) or f"exit status {result.returncode}"
+    raise UserError(
+        f"image: {command[0]} did not start in {name}: {said}; if its Python has another name, set "
+        "`python` in the profile, or else build an image with `tune image`"
+    )
+
+
+def check_trainer(inside: Inside, name: str) -> Inside:
+    """Refuse an image in which the built-in trainer could not run."""
+    fix = "build one with `tune image`"
+    for module, error in inside.errors.items():
+        raise UserError(f"image: {name} cannot import {module}: {error}; install it there, or {fix}")
+    for module, oldest in OLDEST.items():
+        version = inside.versions[module]
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+            needed = ".".join(map(str, oldest))
+            raise UserError(f"image: {name} has {module} {version}, and the trainer needs {needed}; {fix}")
+    return inside
+
+
+def load_modules(profile: Profile) -> None:
+    """Take on the environment that the profile's jobs start with, so that its Apptainer is on PATH."""
+    lines = ["module load " + " ".join(map(shell_word, profile.modules))] if profile.modules else []
+    if not (lines := lines + profile.setup):
+        return
+    script = "{\n" + "\n".join(lines) + "\n} >&2 && env -0"
+    try:
+        result = subprocess.run(["bash", "-c", script], input=b"", capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        raise UserError(f"`{'; '.join(lines)}` did not end in two minutes; try it by hand") from None
+    if result.returncode:
+        said = " ".join(result.stderr.decode(errors="replace").split())[-300:]
+        raise UserError(
+            f"`{'; '.join(lines)}` failed: {said}; correct `modules` or `setup` in the profile "
+            f"{profile.name} (`module spider apptainer` shows the names)"
+        )
+    for entry in result.stdout.split(b"\0"):
+        name, _, value = entry.partition(b"=")
+        if name:
+            os.environb[name] = value

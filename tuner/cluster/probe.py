@@ -1,0 +1,52 @@
+"""Runs inside an image, as text, and reports in one line of JSON what a trial would find there.
+
+It must start on any Python 3, so that an image that is too old can be told so.
+"""
+
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+
+MARK = "tune-probe "
+
+
+def version_of(module: str) -> dict:
+    try:
+        return {"version": str(importlib.import_module(module).__version__)}
+    except Exception as error:
+        return {"error": repr(error)}
+
+
+def size_of(model: str) -> dict:
+    try:
+        return {"parameters": importlib.import_module("tuner.train.models.build").count_parameters(model)}
+    except Exception as error:
+        return {"error": str(error)}
+
+
+def first_unreadable(path: Path, depth: int = 0) -> str:
+    """Follows a few entries down to their files, since those are often links to somewhere unbound."""
+    try:
+        if not path.is_dir():
+            if not path.is_fifo():
+                with path.open("rb") as file:
+                    file.read(1)
+            return ""
+        names = sorted(name for name in os.listdir(str(path)) if name[0] != ".")  # noqa: PTH208
+    except OSError:
+        return str(path)
+    chosen = names[: (8, 2, 2, 1)[depth]] if depth < 4 else []
+    return next(filter(None, (first_unreadable(path / name, depth + 1) for name in chosen)), "")
+
+
+if __name__ == "__main__":
+    asked = json.loads(sys.argv[1])
+    found = {
+        "python": list(sys.version_info[:3]),
+        "modules": {module: version_of(module) for module in asked["modules"]},
+        "model": size_of(asked["model"]) if asked["model"] else {},
+        "unreadable": first_unreadable(Path(asked["data"])) if asked["data"] else "",
+    }
+    print(MARK + json.dumps(found))

@@ -1,0 +1,97 @@
+"""The checks that ask Slurm. None of them submits a job."""
+
+import re
+from pathlib import Path
+
+from tuner.cluster import slurm, survey
+from tuner.cluster.checks import check_scheduler
+from tuner.cluster.queue import spell_start
+from tuner.cluster.render import render_script
+from tuner.cluster.request import Request, check_account, resolve
+from tuner.cluster.storage import nearest_existing
+from tuner.control.doctor.findings import Answer, Setup
+from tuner.errors import UserError
+from tuner.space.quantities import format_time
+from tuner.space.sweep import Resources
+
+LOW_SHARE = 0.2
+
+
+def slurm_answers(setup: Setup) -> Answer:
+    if setup.profile.backend != "slurm":
+        return "skipped", f"the profile {setup.profile.name} needs no Slurm"
+    check_scheduler(setup.profile, resolve(setup.profile, Resources(), None))
+    config = survey.configuration()
+    return "ok", f"Slurm {config.get('SLURM_VERSION')} answers, for the cluster {config.get('ClusterName')}"
+
+
+def request_accepted(setup: Setup) -> Answer:
+    profile = setup.profile
+    request = resolve(profile, setup.sweep.resources, setup.account)
+    check_scheduler(profile, request)
+    if profile.backend != "slurm":
+        return "ok", f"{request.parallel} at a time, each with {_size(request)}"
+    check_account(profile, request)
+    folder = nearest_existing(setup.out)
+    workers = min(request.parallel, profile.max_array)
+    script = render_script(
+        profile, request, job_name="doctor", workers=workers, log_folder=Path("/"), command=["true"], env={}
+    )
+    answer = slurm.run(["sbatch", "--test-only"], stdin=script, cwd=folder if folder.is_dir() else None)
+    start, partition = (re.search(words + r" (\S+)", answer) for words in ("to start at", "in partition"))
+    _check_time_limit(request, partition and partition[1])
+    where = f" in the partition {partition[1]}" if partition else ""
+    account = f" for {request.account}" if request.account else ""
+    what = f"{_size(request)} for {format_time(request.time)}"
+    return "ok", f"Slurm accepts {what}{where}{account}; {spell_start(start and start[1])}"
+
+
+def _check_time_limit(request: Request, partition: str | None) -> None:
+    """Unless a site enforces its limits at submission, too long a job is accepted and waits for ever."""
+    if request.qos:
+        return  # it may lift both limits
+    member = survey.membership(survey.configuration().get("ClusterName"), request.account)
+    limits = [
+        (kind.max_time, f"the partition {partition}")
+        for kind in survey.node_kinds()
+        if kind.partition == partition
+    ]
+    for limit, whose in [*limits, (member.max_time, "your account")]:
+        if limit and request.time > limit:
+            raise UserError(
+                f"{whose} allows {format_time(limit)}, so a job of {format_time(request.time)} would "
+                f"wait for ever; use --time {format_time(limit)}"
+            )
+
+
+def _size(request: Request) -> str:
+    gpus = f"{request.gpus} {request.gpu_type or ''} GPU{'s' * (request.gpus != 1)}".replace("  ", " ")
+    cores = request.cpus_per_task * request.tasks_per_node
+    parts = [gpus if request.gpus else "no GPU", f"{cores} core{'s' * (cores != 1)}"]
+    if request.memory:
+        parts.append(f"{request.memory / 1024:.4g} GB")
+    return ", ".join(parts) + (f" on each of {request.nodes} nodes" if request.nodes > 1 else "")
+
+
+def fair_share(setup: Setup) -> Answer:
+    if setup.profile.backend != "slurm":
+        return "skipped", "there is no queue"
+    try:
+        text = slurm.run(
+            ["sshare", "-U", "-u", slurm.user_name(), "--noheader", "-P", "-o", "Account,FairShare"]
+        )
+    except slurm.SlurmError:
+        text = ""
+    shares = {name: float(share) for name, share in re.findall(r"^\s*(\S+)\|([\d.]+)$", text, re.MULTILINE)}
+    account = setup.account or setup.profile.account
+    kind = "cpu" if setup.sweep.resources.gpus == 0 else "gpu"  # the Alliance keeps the two apart
+    ours = [name for name in shares if not account or name in (account, f"{account}_{kind}")]
+    if not ours:
+        return "skipped", "Slurm reports no fair share for this account"
+    name = min(ours, key=shares.__getitem__)
+    detail = f"{name} stands at {shares[name]:.2f}, where 1 is the front of the queue"
+    if shares[name] >= LOW_SHARE:
+        return "ok", detail
+    best = max(shares, key=shares.__getitem__)
+    other = f", or charge {best} ({shares[best]:.2f})" if shares[best] >= LOW_SHARE else ""
+    return "warning", f"{detail}, so expect to wait; ask for a shorter --time or fewer GPUs{other}"
