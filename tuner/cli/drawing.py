@@ -21,29 +21,25 @@ STATE_STYLES = {
     "pending": "dim",
     "stopped": "dim",
 }
-SPARK_WIDTH = 12
+SPARK_WIDTHS = (12, 8, 5)  # the first that fits
 
 
 def _levels() -> str:
     return "▁▂▃▄▅▆▇█" if has_blocks() else "_.-=+*%#"
 
 
-def sparklines(results: Sequence[Result]) -> list[str]:
+def sparklines(results: Sequence[Result], width: int) -> list[str]:
     """On one scale, across and up, so that a short or a poor curve looks it."""
-    longest = max(
-        (max(each.curve[-1][0], each.planned_epochs or 1) for each in results if each.curve), default=1
-    )
-    sampled = [_sample(each, longest, min(longest, SPARK_WIDTH)) for each in results]
-    values = sorted(value for row in sampled for value in row)
-    if not values:
-        return [""] * len(results)
-    # The worst tenth is off the scale: one exploding loss would flatten every other curve.
-    tenth = len(values) // 10
-    low, high = (values[tenth], values[-1]) if results[0].goal == "max" else (values[0], values[-1 - tenth])
+    lengths = (max(each.curve[-1][0], each.planned_epochs or 1) for each in results if each.curve)
+    longest = max(lengths, default=1)
+    sampled = [_sample(each, longest, min(longest, width)) for each in results]
+    values = sorted(value for row in sampled for value in row) or [0]
+    # A loss has no upper bound, and one that explodes would flatten every other curve.
+    low, high = values[0], values[-1 - (len(values) // 10 if results[0].goal == "min" else 0)]
     levels = _levels()
 
     def level(value: float) -> str:
-        return levels[min(max(round(7 * (value - low) / (high - low)), 0), 7) if high > low else 3]
+        return levels[min(round(7 * (value - low) / (high - low)), 7) if high > low else 3]
 
     return ["".join(map(level, row)) for row in sampled]
 
@@ -56,21 +52,25 @@ def _sample(result: Result, epochs: int, width: int) -> list[float]:
     return [curve[max(end - 1, 0)][1] for end in ends]
 
 
-def trial_table(grid: Grid, results: Sequence[Result], *, has_winner: bool = False) -> list[str]:
-    """The grid with colours, and with curves unless they alone would make it too wide."""
+def trial_table(
+    grid: Grid, results: Sequence[Result], *, has_winner: bool = False, scale: Sequence[Result] = ()
+) -> list[str]:
+    """The grid with colours, and with curves unless they alone would make it too wide.
+
+    The curves are to the same scale as those of the trials in `scale`.
+    """
     rows: list[list[Any]] = [list(row) for row in grid.rows]
     if grid.headers[0] == "state":
         rows = [[Styled(state, STATE_STYLES[state]), *rest] for state, *rest in rows]
     if has_winner:
         rows[0] = [Styled(cell, "bold green") for cell in rows[0]]
-    curves = sparklines(results)
-    without = None
-    if any(curves):
-        drawn = [[*row, Styled(curve, "blue")] for row, curve in zip(rows, curves, strict=True)]
-        lines = table([*grid.headers, "curve"], drawn, indent=2)
-        if len(lines) == len(rows) + 1 or len(without := table(grid.headers, rows, indent=2)) >= len(lines):
+    without = table(grid.headers, rows, indent=2)
+    for width in SPARK_WIDTHS if any(len(each.curve) > 1 for each in results) else ():
+        curves = sparklines([*results, *scale], width)
+        drawn = [[*row, Styled(curve, "blue")] for row, curve in zip(rows, curves, strict=False)]
+        if len(lines := table([*grid.headers, "curve"], drawn, indent=2)) <= len(without):
             return lines
-    return without or table(grid.headers, rows, indent=2)
+    return without
 
 
 def bar(share: float, width: int, style: str) -> str:

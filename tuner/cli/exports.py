@@ -156,7 +156,7 @@ def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None
     source = checkpoint(best, last=last) if best.is_built_in else None
     if source is None:
         folder = best.folder.checkpoints(best.record)
-        if folder and any(folder.iterdir()):
+        if folder:
             raise UserError(
                 f"the winner left no checkpoint of the built-in trainer; copy its own from {folder}"
             )

@@ -123,8 +123,20 @@ def _while_active(folders: "list[Folder]", sweep: str | None) -> Iterator[None]:
         # Each look asks Slurm, which everyone shares, so looks get rarer as the wait gets longer.
         waited = time.monotonic() - began
         pause = 0.5 if clusters == {"workstation"} else min(1 + waited / 20, LONGEST_PAUSE)
-        time.sleep(max(pause, 4 * reading))
+        _sleep(max(pause, 4 * reading), [folder.path for folder in filter(active, folders)])
         looked = time.monotonic()
         for folder in filter(active, folders):
             folder.snapshot = observe(folder.path)
         reading = time.monotonic() - looked
+
+
+def _sleep(seconds: float, paths: Sequence[Path]) -> None:
+    """Wakes early once the files say that every sweep has ended."""
+    from tuner.store.sweeps import SweepFolder
+
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(min(left, 2))
+        sweeps = [sweep for path in paths for sweep in SweepFolder.all_in(path)]
+        if all(sweep.ending(sweep.latest_number())[0] for sweep in sweeps):
+            return

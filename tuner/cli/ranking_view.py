@@ -7,6 +7,7 @@ from tuner.cli.drawing import stacked, trial_table
 from tuner.cli.tables import paragraph, table
 from tuner.report import grids
 from tuner.report.ranking import Group, Standing, trial_json
+from tuner.report.results import Result
 
 MOST_APART = 5
 
@@ -44,6 +45,10 @@ def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
     return (group.ranked[::-1] if worst else group.ranked)[:top]
 
 
+def _best(group: Group) -> list[Result]:
+    return [standing.result for standing in group.ranked[:1]]
+
+
 def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]:
     shown = _shown(group, worst, top)
     if not shown:
@@ -51,7 +56,9 @@ def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
     lines = paragraph(f"{group.name}: {which} by {grids.measure(group, last)}", style="bold")
     grid = grids.ranking_grid(group, shown, worst=worst)
-    lines += trial_table(grid, [standing.result for standing in shown], has_winner=not worst)
+    lines += trial_table(
+        grid, [standing.result for standing in shown], has_winner=not worst, scale=_best(group)
+    )
     if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
         lines += paragraph(grids.certainty(group), indent=2)
     return lines
@@ -68,4 +75,6 @@ def _apart(group: Group, every: bool) -> list[str]:
         shown = [result for result in begun if result in picked]
     more = "; --all lists them" if len(shown) < len(group.apart) else ""
     lines = paragraph(f"Not ranked: {grids.tally(group.apart)}{more}", indent=2, style="yellow")
-    return lines + (trial_table(grids.trials_grid(shown, group.keys), shown) if shown else [])
+    return lines + (
+        trial_table(grids.trials_grid(shown, group.keys), shown, scale=_best(group)) if shown else []
+    )

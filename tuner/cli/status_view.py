@@ -191,7 +191,8 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
 def _failure(failure: trouble.Failure) -> list[str]:
     lines = paragraph(failure.heading, hang=2, style="bold red" if failure.examples else "bold magenta")
     for example in failure.examples:
-        lines += paragraph(example.source + (":" if example.lines else ""), indent=2, style="dim")
+        if example.source:
+            lines += paragraph(example.source + (":" if example.lines else ""), indent=2, style="dim")
         lines += [f"    {part}" for line in example.lines for part in _log_line(line)]
         lines += [paint(f"    {printable(example.log)}", "dim")] if example.log else []
     return lines + notice_lines(failure.remedy, indent=2, style="")

@@ -8,6 +8,7 @@ from tuner.report.opening import as_typed, short_path
 from tuner.report.results import Result
 from tuner.space.command import fill
 from tuner.space.names import spell
+from tuner.store.attempt import Attempt
 from tuner.train.settings import SETTINGS
 
 
@@ -16,7 +17,8 @@ def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
     sweep, params = result.sweep, result.record.params
     data = sweep.data or sweep.sweep.fixed.get("data") or "DATA"
     if sweep.sweep.command is not None:
-        return [("Retrain", shlex.join(fill(sweep.sweep.command, {"data": data} | params)))]
+        command = shlex.join(fill(sweep.sweep.command, {"data": data} | params))
+        return [("Retrain", f"mkdir -p retrained && {_variables(result)} {command}")]
     train = ["tune", "train", "--data", data, "--out", "retrained"]
     if sweep.gpus > 1:  # batch statistics, and a batch given per GPU, depend on their number
         train += ["--gpus", str(sweep.gpus)]
@@ -30,6 +32,21 @@ def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
             ("Evaluate", shlex.join(["tune", "eval", "--data", data, "--load", short_path(weights)]))
         )
     return found
+
+
+def _variables(result: Result) -> str:
+    """What a user's program expects of a worker."""
+    attempt = Attempt(result.folder.trial_path(result.record), result.record.attempts)
+    values = attempt.folder / "params.json"
+    variables = result.sweep.sweep.env | {
+        "TUNE_METRICS": "retrained/metrics.jsonl",
+        "TUNE_CHECKPOINT_DIR": "retrained",
+        "TUNE_OUTPUT_DIR": "retrained",
+        "TUNE_STOP_FILE": "retrained/stop",
+    }
+    if values.is_file():
+        variables["TUNE_PARAMS"] = short_path(values)
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
 
 
 def checkpoint(result: Result, *, last: bool = False) -> Path | None:

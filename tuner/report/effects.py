@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -24,7 +24,7 @@ class Axis:
     labels: list[str]  # of its values, or of the bins of a continuous one
     positions: list[float]  # the value itself, or the number of its category
     cells: list[int]  # the number of its label
-    importance: float | None  # None: too few trials to tell
+    importance: float | None = None  # None: too few trials to tell
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ def outcome(result: Result) -> float | None:
 def axes(trials: Sequence[Result], keys: Sequence[str]) -> list[Axis]:
     """The most important first."""
     ranks = stats.rankdata([math.inf if outcome(trial) is None else trial.badness for trial in trials])
-    found = [_axis(key, trials, ranks) for key in keys]
-    return sorted((axis for axis in found if len(axis.labels) > 1), key=lambda axis: -(axis.importance or 0))
+    found = [axis for key in keys if len((axis := _axis(key, trials)).labels) > 1]
+    shares = _importances(ranks, found)
+    weighed = [replace(axis, importance=shares.get(axis.key)) for axis in found]
+    return sorted(weighed, key=lambda axis: -(axis.importance or 0))
 
 
 def heat_maps(trials: Sequence[Result], by_importance: Sequence[Axis]) -> list[HeatMap]:
@@ -71,22 +73,20 @@ def heat_maps(trials: Sequence[Result], by_importance: Sequence[Axis]) -> list[H
     return maps
 
 
-def _axis(key: str, trials: Sequence[Result], ranks: np.ndarray) -> Axis:
+def _axis(key: str, trials: Sequence[Result]) -> Axis:
     values = [trial.get(key) for trial in trials]
     numeric = all(map(is_number, values))
     labels = list(dict.fromkeys(map(text_of, sorted(values) if numeric else sorted(values, key=text_of))))
     if not numeric or len(labels) <= MOST_LEVELS:
         number = {label: n for n, label in enumerate(labels)}
         cells = [number[text_of(value)] for value in values]
-        return Axis(key, "category", labels, list(cells), cells, _importance(ranks, cells))
+        return Axis(key, "category", labels, list(cells), cells)
     declared = trials[0].sweep.sweep.ranges.get(key)
     is_log = min(values) > 0 and (declared.log if declared else max(values) / min(values) >= 30)
     bins = min(max(round(math.sqrt(len(values) / 2)), 3), 10)
     edges = (np.geomspace if is_log else np.linspace)(min(values), max(values), bins + 1)
     cells = np.digitize(values, edges[1:-1]).tolist()
-    return Axis(
-        key, "log" if is_log else "linear", _bin_labels(edges), values, cells, _importance(ranks, cells)
-    )
+    return Axis(key, "log" if is_log else "linear", _bin_labels(edges), values, cells)
 
 
 def _bin_labels(edges: np.ndarray) -> list[str]:
@@ -97,13 +97,39 @@ def _bin_labels(edges: np.ndarray) -> list[str]:
     return [f"{low}–{high}" for low, high in zip(written, written[1:], strict=False)]
 
 
-def _importance(ranks: np.ndarray, cells: list[int]) -> float | None:
-    """The share of the ranking's variance between the key's values, less what chance would put there.
+def _importances(ranks: np.ndarray, found: Sequence[Axis]) -> dict[str, float]:
+    """The share of the ranks' variance that each key explains, beyond the keys that explain more.
 
-    This is the effect size of the Kruskal-Wallis test. Ranks keep one exploding loss from deciding it.
+    This is forward selection by adjusted R², so a key gets no credit for chance, nor for happening to
+    go with a stronger one. Ranks keep one exploding loss from deciding it.
     """
-    samples = [ranks[np.equal(cells, cell)] for cell in set(cells)]
-    trials, levels = len(ranks), len(samples)
-    if levels < 2 or trials < levels + 2 or np.ptp(ranks) == 0:
+    shares: dict[str, float] = {}
+    design, explained = np.ones((len(ranks), 1)), 0.0
+    waiting = {axis.key: np.eye(len(axis.labels))[axis.cells] for axis in found}
+    while waiting:
+        fits = {key: _adjusted_r2(ranks, np.hstack([design, columns])) for key, columns in waiting.items()}
+        usable = {key: fit for key, fit in fits.items() if fit is not None}
+        if not usable:
+            break
+        best = max(usable, key=usable.__getitem__)
+        columns = waiting[best]
+        # Keys whose values always go together, as in `cases`, cannot be told apart.
+        for key in [key for key in waiting if _are_inseparable(waiting[key], columns)]:
+            shares[key] = max(usable[best] - explained, 0.0)
+            del waiting[key]
+        if usable[best] > explained:
+            design, explained = np.hstack([design, columns]), usable[best]
+    return shares
+
+
+def _adjusted_r2(ranks: np.ndarray, design: np.ndarray) -> float | None:
+    """None where the trials are too few, or all level."""
+    weights, _, unknowns, _ = np.linalg.lstsq(design, ranks, rcond=None)
+    freedom = len(ranks) - unknowns
+    if freedom < 2 or np.ptp(ranks) == 0:
         return None
-    return max(float(stats.kruskal(*samples).statistic - levels + 1) / (trials - levels), 0.0)
+    return float(1 - np.sum((ranks - design @ weights) ** 2) / freedom / np.var(ranks, ddof=1))
+
+
+def _are_inseparable(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.count_nonzero(one.T @ other) == one.any(axis=0).sum() == other.any(axis=0).sum()

@@ -63,7 +63,12 @@ def _parse(condition: str, results: Sequence[Result]) -> Callable[[Result], bool
     if key == "state" and not any(key in result.record.params for result in results[:1]):
         for unknown in {choice for choice in choices if "," not in choice} - set(STATES):
             raise UserError(f"--where {condition}: `{unknown}` is none of the states {', '.join(STATES)}")
-    return lambda result: any(_equals(result.get(key), choice) for choice in choices) != (sign == "!=")
+
+    def matches(value: Any) -> bool:
+        # For a setting that is itself a list, the commas are the list's own.
+        return any(_equals(value, choice) for choice in ([wanted] if isinstance(value, list) else choices))
+
+    return lambda result: matches(result.get(key)) != (sign == "!=")
 
 
 def _as_number(text: str) -> float | None:

@@ -29,7 +29,8 @@ class Folder:
         return Trial(self.trial_path(record)).attempts()
 
     def checkpoints(self, record: TrialRecord) -> Path | None:
-        return Trial(self.trial_path(record)).checkpoint_folder()
+        folder = Trial(self.trial_path(record)).checkpoint_folder()
+        return folder if folder and any(folder.iterdir()) else None
 
     def logs(self, record: TrialRecord) -> list[Path]:
         return Trial(self.trial_path(record)).log_files()

@@ -106,9 +106,8 @@ def comparison_grid(groups: Sequence[Group]) -> Grid:
 
 
 def measure(group: Group, last: bool) -> str:
-    extreme = "highest" if group.goal == "max" else "lowest"
-    epoch = f"{group.metric} of the {'last' if last else 'best'} epoch"
-    return f"{extreme} {'mean ' * group.merge_seeds}{epoch}"
+    metric = f"{'mean ' * group.merge_seeds}{group.metric} at the {'last' if last else 'best'} epoch"
+    return metric if group.goal == "max" else f"{metric} (lower is better)"
 
 
 def tally(results: Sequence[Result]) -> str:

@@ -54,13 +54,14 @@ def render(folders: Sequence[Folder], groups: Sequence[Group], *, last: bool = F
         failures=trouble.failures(results),
         data=data,
         style=(PAGE / "report.css").read_text("utf-8"),
-        scripts=[get_plotlyjs(), *scripts],
+        scripts=[get_plotlyjs(), *scripts] if results else scripts,
     )
 
 
 def _winner(whole: Group, parts: list[Group], last: bool) -> dict[str, Any]:
     winner = whole.ranked[0]
     result = winner.result
+    keys = whole.keys or [*result.sweep.sweep.choices, *result.sweep.sweep.ranges]
     to_type = commands(result, last=last)
     if whole.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
@@ -71,19 +72,20 @@ def _winner(whole: Group, parts: list[Group], last: bool) -> dict[str, Any]:
         "score": value_format(each.value for each in whole.ranked)(winner.score),
         "measure": f"{whole.metric}, {basis}",
         "name": next(part.name for part in parts if result in part.results),
-        "params": [(key, text_of(result.get(key))) for key in whole.keys if result.get(key) is not None],
+        "params": [(key, text_of(result.get(key))) for key in keys if result.get(key) is not None],
         "certainty": ("Over all groups: " if parts[1:] else "") + grids.certainty(whole),
         "commands": to_type,
     }
 
 
 def _ranking(group: Group, last: bool) -> dict[str, Any]:
-    bottom = group.ranked[TOP:][::-1][:TOP]
+    half = -(-len(group.ranked) // 2)
+    top, bottom = group.ranked[:half][:TOP], group.ranked[half:][::-1][:TOP]
     apart = f"; not ranked: {grids.tally(group.apart)}" if group.apart else ""
     return {
         "name": group.name,
         "summary": f"{len(group.ranked):,} ranked by {grids.measure(group, last)}{apart}",
-        "best": grids.ranking_grid(group, group.ranked[:TOP]),
+        "best": grids.ranking_grid(group, top),
         "worst": grids.ranking_grid(group, bottom) if bottom else None,
     }
 
@@ -94,7 +96,7 @@ def _spending_sentence(spent: Spending) -> str:
         return f"{sentence} The search stopped no trial early."
     whole = spent.total + spent.saved
     return (
-        f"{sentence} Stopping {count(spent.cut_short, 'trial')} early saved about {hours(spent.saved)}: "
+        f"{sentence} Stopping {count(spent.cut_short, 'trial')} early saved about {hours(spent.saved)} more, "
         f"{spent.saved / whole:.0%} of the {hours(whole)} that it would have taken to finish them all."
     )
 

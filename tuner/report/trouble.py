@@ -1,6 +1,7 @@
 """What went wrong in a folder, and what to do about it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,14 +66,19 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
     resume = f"tune resume {as_typed(folder.path)}"
     for name, record in folder.snapshot.sweeps.items():
         trials = [result for result in mine if result.record.sweep == name]
+        missing = _missing_metric(name, trials) if trials else None
+        why = record.detail.partition("\n")[0].rstrip(".")
+        if record.state == "halted" and missing and why in missing.text:
+            again = f"tune submit {shlex.quote(name)} --out {as_typed(folder.path)}"
+            found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", again)]
+            continue
         if record.state == "halted":
-            why = record.detail.partition("\n")[0].rstrip(".")
             found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", resume))
         elif record.state == "idle":
             found.append(Notice(f"{name} has work left, but no job is running or queued. Continue:", resume))
         elif record.state == "cancelled":
             found.append(Notice(f"{name} was cancelled. To continue it:", resume))
-        if trials and (missing := _missing_metric(name, trials)):
+        if missing:
             found.append(missing)
     if damaged := [result for result in mine if result.record.damaged_lines]:
         lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
@@ -121,6 +127,7 @@ def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
         which = describe(first, keys) or first.record.run
         logs = [log for log in first.folder.logs(first.record)[-2:] if log.stat().st_size]
         source = f"{len(same):,} like this, such as {which}" if same[1:] else f"From {which}"
+        source = source if hit[1:] else ""  # the heading names a lone trial
         examples.append(Example(lines[-_MOST_LINES:], source, short_path(logs[-1]) if logs else ""))
     if rest := sum(map(len, kinds[_MOST_EXAMPLES:])):
         examples.append(Example([], f"{rest:,} more ended with other messages."))

@@ -76,8 +76,17 @@ function drawCurves(study, chosen) {
   }
   const key = ([label, , color]) => element("span", {}, [element("i", { style: `background: ${color}` }), label]);
   const others = study.curves - study.leaders.length;
-  const rest = background.length < others ? `${background.length} of the other ${others}` : "the others";
+  const rest = background.length < others ? `${background.length} of the other ${others.toLocaleString("en")}` : "the others";
   byId("curve-legend").replaceChildren(...[...lines, ...(others ? [[rest, null, DATA.grey]] : [])].map(key));
+}
+
+function numberScale(effect) {
+  if (effect.scale === "linear") return {};
+  const [low, high] = [Math.min(...effect.positions), Math.max(...effect.positions)].map(Math.log10);
+  const steps = high - low > 2.5 ? [1] : [1, 3];
+  const decades = Array.from({ length: Math.ceil(high - low) + 2 }, (_, n) => Math.floor(low) + n);
+  const tickvals = decades.flatMap((decade) => steps.map((step) => Number(`${step}e${decade}`)));
+  return { type: "log", tickformat: "~g", ...(high - low > 1 && high - low < 7 ? { tickvals } : { nticks: 5 }) };
 }
 
 function drawScatter(target, study, effect) {
@@ -101,9 +110,7 @@ function drawScatter(target, study, effect) {
     trace(["completed"], { color: BLUE, opacity: 0.8 }),
     trace(["diverged"], { color: RED, symbol: "x-thin-open" }, { yaxis: "y2" }),
   ];
-  const scale = isCategory ? labelled(effect.labels) : { type: effect.scale };
-  const wide = effect.scale === "log" && Math.max(...effect.positions) > 100 * Math.min(...effect.positions);
-  const xaxis = axis(effect.key, { ...scale, ...(effect.scale === "log" && { dtick: wide ? 1 : "D2", tickformat: "~g" }) });
+  const xaxis = axis(effect.key, isCategory ? labelled(effect.labels) : numberScale(effect));
   const edge = { overlaying: "y", visible: false, fixedrange: true, range: study.goal === "max" ? [0, 1] : [1, 0] };
   draw(target, traces, { xaxis, yaxis: metricAxis(study), yaxis2: edge }, 260);
 }
@@ -125,15 +132,15 @@ function drawHeatMap(study) {
   draw("heat-map", [trace], { xaxis: side(heat.across), yaxis: side(heat.down) }, height);
 }
 
-function drawBars(target, bars, title, colors = BLUE) {
+function drawBars(target, bars, colors = BLUE) {
   const lengths = bars.map((bar) => bar[1]);
   const trace = {
     type: "bar", orientation: "h", x: lengths, y: bars.map((_, n) => n), text: bars.map((bar) => bar[2]),
     textposition: "outside", cliponaxis: false, hoverinfo: "skip", marker: { color: colors },
   };
   const yaxis = axis("", { ...labelled(bars.map((bar) => `${bar[0]} `)), range: [bars.length - 0.5, -0.5], showgrid: false });
-  const xaxis = axis(title, { range: [0, 1.15 * Math.max(...lengths) || 1] });
-  draw(target, [trace], { xaxis, yaxis }, 60 + 34 * bars.length);
+  const xaxis = { visible: false, range: [0, 1.15 * Math.max(...lengths) || 1] };
+  draw(target, [trace], { xaxis, yaxis }, 20 + 34 * bars.length);
 }
 
 function drawModels(study) {
@@ -162,12 +169,14 @@ function drawEffects(study) {
   byId("pair").replaceChildren(...study.heat_maps.map((heat) => new Option(`${heat.across} × ${heat.down}`)));
   if (study.heat_maps.length) drawHeatMap(study);
   const percent = (effect) => [effect.key, 100 * effect.importance, `${Math.round(100 * effect.importance)}%`];
-  if (shares.length) drawBars("importance", shares.map(percent), "share of the ranking explained (%)");
+  if (shares.length) drawBars("importance", shares.map(percent));
+  const few = study.evidence.length < 30;
+  byId("few-trials").textContent = few ? `From only ${study.evidence.length} trials, these shares are rough.` : "";
   if (study.models.length) drawModels(study);
 }
 
 function drawSpending() {
   const wasted = ["lost to interruptions", "failed", "diverged"];
   const colors = DATA.spending.map(([use]) => (wasted.includes(use) ? RED : BLUE));
-  drawBars("spending", DATA.spending, DATA.unit, colors);
+  drawBars("spending", DATA.spending, colors);
 }

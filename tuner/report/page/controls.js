@@ -60,7 +60,7 @@ function drawTable() {
   const kept = DATA.trials.filter((trial) => tests.every((test) => test(trial)));
   if (view.sortBy) kept.sort(compare);
   byId("trial-rows").replaceChildren(...kept.slice(0, view.limit).map(rowOf));
-  byId("trial-count").textContent = `${kept.length.toLocaleString("en")} of ${DATA.trials.length.toLocaleString("en")} trials`;
+  byId("trial-count").textContent = `${kept.length.toLocaleString("en")} of ${DATA.trials.length.toLocaleString("en")}`;
   byId("more").hidden = kept.length <= view.limit;
 }
 

@@ -1,0 +1,107 @@
+"""Run folders with chosen results, written through the store as a worker would, but without training."""
+
+import json
+import math
+import random
+from dataclasses import dataclass, field
+
+from tuner.space.names import trial_name
+from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.store.metrics import summarise
+from tuner.store.paths import create_run_folder
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.trial import Trial, TrialSpec
+from tuner.train.settings import Settings
+
+# Of another machine's processes nothing is known, so its running trials stay running.
+FAR_WORKER = Owner("workstation", "77_0", 1, "far-away", "someone", "far-away")
+
+
+@dataclass
+class MadeUp:
+    params: dict
+    values: list = field(default_factory=list)  # of the sweep's metric, by epoch
+    state: str = "completed"
+    cause: str | None = None
+    detail: str = ""
+    confirms: int | None = None  # the position of the trial that it repeats
+    also: dict = field(default_factory=dict)  # further keys of its rows: one value, or one for each epoch
+    lost_epochs: int = 0  # that an earlier attempt spent for nothing
+
+
+def write_run(out, trials, *, name="mine", ending="finished", detail="", gpus=1, built_in=False, **sweep):
+    """Each epoch takes an hour. Returns the trials' folders."""
+    command = None if built_in else ["python", "train.py", "--lr", "{lr}"]
+    sweep = Sweep(name, command, **sweep)
+    specs = []
+    for trial in trials:
+        params = (Settings().identity() if built_in else {}) | sweep.fixed | trial.params
+        confirms = None if trial.confirms is None else specs[trial.confirms].id
+        specs.append(TrialSpec(*trial_name(sweep, params), params, confirms))
+    create_run_folder(out)
+    folder = SweepFolder.named(out, name)
+    request = {"gpus": gpus, "nodes": 1, "parallel": 2}
+    profile = {"name": "workstation", "backend": "workstation"}
+    version = Version(1, sweep, profile, request, "python3", 1, str(out), data="digits")
+    assert folder.publish(version, "", [spec for spec in specs if not spec.confirms])
+    for number, spec in enumerate((spec for spec in specs if spec.confirms), 1):
+        folder.propose(number, spec)
+    for spec, trial in zip(specs, trials, strict=True):
+        if trial.state != "pending":
+            _run(Trial(out / spec.id), spec, trial, sweep, gpus)
+    if ending:
+        folder.mark(1, ending, detail)
+    return [out / spec.id for spec in specs]
+
+
+def _run(stored, spec, trial, sweep, gpus):
+    metric = sweep.search.metric
+
+    def usage(epochs):
+        return {"seconds": 3600.0 * epochs, "gpu_hours": float(gpus * epochs)}
+
+    if trial.lost_epochs:
+        stored.claim(spec, 1, FAR_WORKER, sweep.name, 1).beat(usage(trial.lost_epochs))
+    attempt = stored.claim(spec, 1 + bool(trial.lost_epochs), FAR_WORKER, sweep.name, 1)
+    stored.hand_over(attempt)
+    rows = [
+        {"epoch": n + 1}
+        | ({} if value is None else {metric: value})
+        | {key: each[n] if isinstance(each, list) else each for key, each in trial.also.items()}
+        for n, value in enumerate(trial.values)
+    ]
+    attempt.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if trial.state == "running":
+        attempt.beat(usage(len(rows)))
+    else:
+        ending = {"outcome": trial.state, "cause": trial.cause, "detail": trial.detail}
+        attempt.end(ending | usage(len(rows)) | {"summary": summarise(rows, metric, 0)})
+
+
+def write_search(out, count, *, epochs=27, ending="finished"):
+    """A search with early stopping, in which the rate matters most and `noise` not at all."""
+    draw = random.Random(count)
+    trials = []
+    for number in range(count):
+        params = {
+            "lr": float(f"{10 ** draw.uniform(-3, 0.3):.3g}"),
+            "momentum": draw.choice([0, 0.5, 0.9]),
+            "optimizer": draw.choice(["sgd", "adamw"]),
+            "noise": round(draw.random(), 5),
+        }
+        ceiling = 76 - 5 * (math.log10(params["lr"]) + 1) ** 2 - 5 * (0.9 - params["momentum"])
+        values = [round(ceiling * (1 - 0.7 * 0.85**n) + draw.gauss(0, 0.4), 3) for n in range(epochs)]
+        if params["lr"] > 1.3:
+            trials.append(MadeUp(params, [values[0], math.nan], "diverged"))
+        elif number % 37 == 5:
+            trials.append(
+                MadeUp(params, [], "failed", "gpu_memory", "torch.OutOfMemoryError: CUDA out of memory.")
+            )
+        elif ceiling < 68 and count > 1:
+            trials.append(MadeUp(params, values[: 3 if ceiling < 64 else 9], "stopped"))
+        else:
+            trials.append(MadeUp(params, values, lost_epochs=2 * (number % 9 == 1)))
+    ranges = {"lr": Range(0.001, 2, log=True), "noise": Range(0, 1)}
+    search = SearchSpec("random", "asha", trials=max(count, 1))
+    return write_run(out, trials, ending=ending, fixed={"epoch": epochs}, ranges=ranges, search=search)
