@@ -108,7 +108,8 @@ class Evaluator:
         count = weights.outputs_in(state, model)
         if count not in (None, weights.outputs_in(model.state_dict(), model)):
             raise UserError(
-                f"{path} tells {count} classes apart, but {self._classes_file or settings.data} has {len(names)}; "
+                f"{path} tells {count} classes apart, but "
+                f"{self._classes_file or settings.data} has {len(names)}; "
                 "give the model's class names in order, one a line, with --classes FILE"
             )
         weights.load_into(model, state, path)

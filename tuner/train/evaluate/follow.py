@@ -81,7 +81,6 @@ class FollowedRun:
         saved = [
             *self.folder.glob(f"checkpoints/{LAST}"),
             *self.folder.glob(f"*/checkpoints/{LAST}"),
-            *self.folder.glob(f"*/*/checkpoints/{LAST}"),
         ]
         numbered: dict[int, Path] = {}
         for folder in [*(last.parent for last in saved), self.output / UNVALIDATED]:
