@@ -87,7 +87,7 @@ def central_window(height: int, width: int, size: int, share: float) -> Window:
     return Window(top * down, left * across, size * down, size * across)
 
 
-# SplitMix64, rather than a NumPy generator: any sample's numbers are reached at once, and no upgrade changes them.
+# SplitMix64, not a NumPy generator: any sample's numbers are reached at once, and no upgrade changes them.
 def _mix(values: np.ndarray) -> np.ndarray:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -15,7 +15,7 @@ _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.B
 
 
 def crop_samples(split: FileSplit, request: Request, images: np.ndarray) -> np.ndarray:
-    """Fill uint8 `images`, (count, size, size, 3), with cropped and flipped samples, and return their labels."""
+    """Fill uint8 `images`, (count, size, size, 3), with cropped, flipped samples. Returns their labels."""
     labels = split.labels[request.samples]
     crop = _random_crop if request.crops_at_random else _central_crop
     for row, (sample, flip) in enumerate(zip(request.samples.tolist(), request.flips.tolist(), strict=True)):
@@ -38,7 +38,7 @@ def _random_crop(data: bytes, request: Request, row: int) -> np.ndarray:
         pixels = decode(data)
         top, left, height, width = map(int, request.window(row, *pixels.shape[:2]))
         pixels = np.ascontiguousarray(pixels[top : top + height, left : left + width])
-    # For uint8 with channels last, torch has Pillow's filters in SIMD. That needs a true stride for the batch.
+    # For uint8 with channels last, torch has Pillow's filters in SIMD. The batch needs a true stride.
     batch = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
     resized = F.interpolate(batch, (size, size), mode=request.augment.interpolation, antialias=True)
     return resized.numpy()[0].transpose(1, 2, 0)

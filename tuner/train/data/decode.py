@@ -1,6 +1,7 @@
 """Bytes to upright RGB pixels on the CPU. Pillow is the judge of what an image is; the rest is speed."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,9 @@ try:
     import simplejpeg
 except (ImportError, ValueError):  # ValueError: it was built for another NumPy
     simplejpeg = None
+
+# Many ImageNet files have damaged EXIF data, about which nobody can do anything.
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 
 Box = tuple[int, int, int, int]  # top, left, bottom, right
 
@@ -33,16 +37,15 @@ _UPRIGHT = {
 
 def decode(data: bytes) -> np.ndarray:
     """uint8 (height, width, 3), at full size and quality."""
-    if simplejpeg and plain_jpeg(data):
-        with suppress(ValueError):
-            return simplejpeg.decode_jpeg(data)
+    if header := plain_jpeg(data):
+        return decode_part(data, header, (0, 0, header.height, header.width), 1)
     return np.array(open_image(data))
 
 
 def decode_part(data: bytes, header: PlainJpeg, box: Box, shrink: int) -> np.ndarray:
     """The pixels in `box` at 1/`shrink` of their size, where `shrink` is 1, 2, 4 or 8."""
     top, left, bottom, right = box
-    # Told that the image ends a little below the box, libjpeg stops there. The margin is for smoothing colours.
+    # Told that the image ends just below the box, libjpeg stops there. It smooths colours over the margin.
     height, at = min(header.height, bottom + 4 * shrink), header.height_at
     data = b"".join((data[:at], height.to_bytes(2), memoryview(data)[at + 2 :]))
     top, left, bottom, right = ((edge + shrink // 2) // shrink for edge in (top, left, bottom, right))
@@ -50,7 +53,9 @@ def decode_part(data: bytes, header: PlainJpeg, box: Box, shrink: int) -> np.nda
         with suppress(ValueError):
             rows, columns = -(-height // shrink), -(-header.width // shrink)
             # Not strict, because libjpeg remarks on the bytes that are left over.
-            pixels = simplejpeg.decode_jpeg(data, min_height=rows, min_width=columns, strict=False)
+            pixels = simplejpeg.decode_jpeg(
+                data, min_height=rows, min_width=columns, min_factor=shrink, strict=False
+            )
             if pixels.shape[:2] == (rows, columns):
                 return np.ascontiguousarray(pixels[top:bottom, left:right])
     with _pillow_errors(data):

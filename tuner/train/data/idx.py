@@ -19,9 +19,7 @@ def open_idx(folder: Folder) -> Dataset:
     for match in filter(None, map(IDX_IMAGES.fullmatch, sorted(folder.files))):
         first = found.setdefault(match["split"] == "train", match)
         if first["stem"] != match["stem"]:
-            raise DataError(
-                f"{folder.where}: holds both {first[0]} and {match[0]}; keep one dataset in a folder"
-            )
+            raise DataError(f"{folder.where}: holds {first[0]} and {match[0]}; keep only one")
     train, val = (
         _split(folder, found[is_train]) if is_train in found else None for is_train in (True, False)
     )
@@ -36,9 +34,7 @@ def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:
     wanted = re.compile(re.escape(images["stem"]) + r"-labels[-.]idx1-ubyte(\.gz)?")
     labels_name = next(filter(wanted.fullmatch, sorted(folder.files)), None)
     if labels_name is None:
-        raise DataError(
-            f"{folder.where}: {images['stem']}-labels-idx1-ubyte.gz is missing; put it beside {images[0]}"
-        )
+        raise DataError(f"{folder.where}: {images['stem']}-labels-idx1-ubyte.gz is missing; download it too")
     pixels, labels = _array(folder, images[0], 3), _array(folder, labels_name, 1)
     if len(pixels) != len(labels):
         raise DataError(

@@ -87,6 +87,7 @@ def _top_folder(given: str | Path, indexer: Indexer) -> Folder:
 
 def _layout_of(folder: Folder) -> Layout | None:
     files = folder.files
+    _refuse_dead_links(folder)
     if MANIFEST in files or UNFINISHED in files:
         if not isinstance(folder, DiskFolder):
             raise DataError(f"{folder.where}: a pack cannot be read inside an archive; unpack it first")
@@ -108,6 +109,8 @@ def _divided(root: Folder) -> Layout | None:
     val_name = next((name for name in _VAL_NAMES if name in children), None)
     val = children[val_name] if val_name else None
     train, val = _unwrapped(train), _unwrapped(val)
+    for split in filter(None, (train, val)):
+        _refuse_dead_links(split)
     others = {name.lower() for name in root.folders} - {*_TRAIN_NAMES, *_VAL_NAMES}
     if train and not train.folders:
         if others and not (val and val.folders):
@@ -116,7 +119,7 @@ def _divided(root: Folder) -> Layout | None:
             f"{train.where}: holds no class folders; move each image into a folder named for its class"
         )
     if val and not val.folders:
-        if val.has_images() and find_label_files(val):
+        if val.has_images() and any(find_label_files(val)):
             return Layout("folder", root, train, val, flat_val=True)
         if others and not train:
             return None
@@ -139,7 +142,7 @@ def _undivided(root: Folder) -> Layout | None:
     if not root.folders:
         if not root.has_images():
             return None
-        if not find_label_files(root):
+        if not any(find_label_files(root)):
             raise _unlabelled(root)
         return Layout("folder", root, val=root, flat_val=True)
     if len(root.folders) == 1:
@@ -153,6 +156,16 @@ def _undivided(root: Folder) -> Layout | None:
     if not any(next(folder.images(), None) for folder in root.folders.values()):
         return None
     return Layout("folder", root, val=root)
+
+
+def _refuse_dead_links(folder: Folder) -> None:
+    """Skipping a link to a split or to a class would quietly train on something else."""
+    for link in folder.dead_links:
+        if not link.suffix:
+            raise DataError(
+                f"{link}: is a link to {link.readlink()}, which is not there; "
+                "mend the link or, in a container, add that folder to `binds`"
+            )
 
 
 def _holds_splits(folder: Folder) -> bool:

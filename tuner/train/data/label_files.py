@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from tuner.train.data.errors import DataError, some_of
@@ -13,15 +14,13 @@ _KAGGLE = "LOC_val_solution.csv"  # lies four folders above the images
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 
-def find_label_files(images: Folder) -> list[tuple[Folder, str]]:
+def find_label_files(images: Folder) -> Iterator[tuple[Folder, str]]:
     """The files in and around a folder that may hold its labels, nearest first."""
-    found = []
     for height, folder in enumerate(_upwards(images)):
         names = sorted(folder.files) if height < 2 else [_KAGGLE] * (_KAGGLE in folder.files)
-        found += [(folder, name) for name in names if _LABEL_FILE.fullmatch(name)]
-    if not found and (devkit := _find_in_devkit(images, _GROUND_TRUTH)):
-        found.append((devkit, _GROUND_TRUTH))
-    return found
+        yield from ((folder, name) for name in names if _LABEL_FILE.fullmatch(name))
+    if devkit := _find_in_devkit(images, _GROUND_TRUTH):
+        yield devkit, _GROUND_TRUTH
 
 
 def read_labels(images: Folder, names: list[str], classes: list[str] | None) -> list[str]:
@@ -35,7 +34,7 @@ def read_labels(images: Folder, names: list[str], classes: list[str] | None) -> 
             return _named_by_position(labels, classes) if classes else labels
         except ValueError as error:
             problems.append(f"{folder.where}/{name}: {error}")
-    raise DataError("\n".join(problems))
+    raise DataError("\n".join(dict.fromkeys(problems)))
 
 
 def _labels_in(file: Place, names: list[str]) -> list[str]:
@@ -65,8 +64,8 @@ def _named_by_position(labels: list[str], classes: list[str]) -> list[str]:
         return labels
     if (highest := max(map(int, labels))) >= len(classes):
         raise ValueError(
-            f"has the label {highest}, but numbers must count the {len(classes):,} sorted class folders from 0; "
-            "use the class names instead"
+            f"has the label {highest}, but numbers must count the {len(classes):,} sorted class folders "
+            "from 0; use the class names instead"
         )
     return [classes[int(label)] for label in labels]
 
@@ -76,7 +75,7 @@ def _named_by_devkit(labels: list[str], images: Folder) -> list[str]:
     folder = _find_in_devkit(images, "meta.mat")
     if folder is None:
         raise ValueError(
-            "its numbers mean nothing without meta.mat; put ILSVRC2012_devkit_t12.tar.gz beside the images' folder"
+            "its numbers mean nothing without meta.mat; put ILSVRC2012_devkit_t12.tar.gz beside the folder"
         )
     synsets = _synsets_in(folder.files["meta.mat"].read())
     if not all(label.isdecimal() and 1 <= int(label) <= len(synsets) for label in labels):

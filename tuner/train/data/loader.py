@@ -1,6 +1,5 @@
 """Batches for one rank. Order and augmentation depend on the seed, the epoch and the sample alone."""
 
-import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +13,7 @@ from tuner.train.data import resident
 from tuner.train.data.augment import Augment, draw, epoch_order
 from tuner.train.data.batch import Feed, Request, upload
 from tuner.train.data.cache import Cache, Tick, no_tick
+from tuner.train.data.cores import usable_cores
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.decoder_choice import agrees_with_cpu, beats_cpu
 from tuner.train.data.errors import DataError
@@ -49,7 +49,7 @@ class Loader:
         self.device = torch.device(device)
         if self.device.type == "cuda" and self.device.index is None:  # other threads have another current GPU
             self.device = torch.device("cuda", torch.cuda.current_device())
-        self.threads = max(1, len(os.sched_getaffinity(0)) if threads is None else threads)
+        self.threads = max(1, usable_cores() if threads is None else threads)
         self.broken: set[str] = set()
         self.steps_per_epoch = max(1, len(dataset.train) // batch_size) if dataset.train else 0
         self._share = -(-batch_size // world)
@@ -70,7 +70,7 @@ class Loader:
         return self._batches("train", map(request, range(first_step, self.steps_per_epoch)))
 
     def val_batches(self, rank: int | None = None, world: int | None = None) -> Batches:
-        """Over all ranks, each image exactly once. No batch is larger than this rank's share of a training batch."""
+        """Over all ranks, each image exactly once, in batches no larger than a share of a training batch."""
         rank, world = self.rank if rank is None else rank, world or self.world
         mine = np.array_split(np.arange(len(self._split("val"))), world)[rank]
         parts = (mine[first : first + self._share] for first in range(0, len(mine), self._share))
@@ -79,6 +79,10 @@ class Loader:
     def feed_name(self, split: str = "train") -> str:
         """Where the work is done: resident, cpu or nvjpeg."""
         return self._feed(split).name
+
+    def wait_until_idle(self) -> None:
+        """From its return until the next batch is taken, the loader calls nothing in CUDA."""
+        self._launcher.submit(int).result()
 
     def close(self) -> None:
         self._launcher.shutdown(cancel_futures=True)

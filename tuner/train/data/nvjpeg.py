@@ -62,10 +62,10 @@ class NvjpegFeed:
     name = "nvjpeg"
 
     def __init__(self, fallback: ThreadedFeed, launcher: Executor) -> None:
-        """`launcher` has one thread, which issues all the GPU's work; the fallback's threads read the files."""
+        """`launcher` has one thread, which issues the GPU's work; the fallback's threads read the files."""
         self.fallback, self.launcher = fallback, launcher
         self.split, self.device = fallback.split, fallback.device
-        # High priority keeps decoding ahead of a busy step, and comes from a pool that the trainer leaves alone.
+        # High priority keeps this work ahead of a busy step, and can never be the stream that nvJPEG takes.
         self.stream = torch.cuda.Stream(self.device, priority=-1) if self.device.type == "cuda" else None
         self.refused: set[int] = set()
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)

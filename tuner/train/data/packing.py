@@ -1,7 +1,6 @@
 """Packs a dataset into a few large shards. It can be interrupted at any point, and needs no torch."""
 
 import io
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from tuner.files import read_json, write_json
+from tuner.train.data.cores import polite_cores
 from tuner.train.data.dataset import Dataset, FileSplit, Split
 from tuner.train.data.decode import decode
 from tuner.train.data.errors import BrokenImage, DataError
@@ -46,13 +46,13 @@ def pack(
     shard_images: int | None = None,
     advance: Callable[[int], object] = lambda count: None,
 ) -> Packed:
-    """Pack `dataset` into `folder`, keeping the shards there that are whole. `advance` is told of each image."""
+    """Pack `dataset` into `folder`, keeping the shards there that are whole. `advance` counts images."""
     if max_side and dataset.native_size and max_side < dataset.native_size:
         raise DataError(
             f"these images are only {dataset.native_size} pixels wide; pack them without --max-side"
         )
     manifest = _plan(dataset, max_side, quality, shard_images)
-    threads = threads or len(os.sched_getaffinity(0))
+    threads = threads or polite_cores()
     result = Packed(images=sum(map(len, dataset.splits.values())))
     try:
         manifest = _continued(folder, manifest)
@@ -159,7 +159,7 @@ class _Job:
             return False
         if (self.folder / shard["name"]).stat().st_size != shard["bytes"]:
             return False
-        self.result.broken |= {f"{split}/{name}": "was broken when first packed" for name in broken}
+        self.result.broken |= {f"{split}/{name}": "was broken when packed" for name in broken}
         self.result.reused += shard["images"]
         self.advance(shard["images"])
         return True

@@ -66,18 +66,20 @@ class ThreadedFeed:
             images = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages: fewer faults
         else:
             # torch recycles pinned memory, and holds it back until the copy from it has finished.
-            images = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+            images = torch.empty(shape, dtype=torch.uint8, pin_memory=True)
         parts = (slice(first, first + CHUNK) for first in range(0, len(images), CHUNK))
-        chunks = [self.threads.submit(self._fill, request.part(rows), images[rows]) for rows in parts]
+        # As an array, because a tensor made under inference_mode cannot be written to by other threads.
+        array = images.numpy()
+        chunks = [self.threads.submit(self._fill, request.part(rows), array[rows]) for rows in parts]
         return _Started(request, images, chunks)
 
-    def _fill(self, request: Request, images: torch.Tensor) -> np.ndarray:
-        if images.dtype == torch.uint8:
-            return crop_samples(self.split, request, images.numpy())
+    def _fill(self, request: Request, images: np.ndarray) -> np.ndarray:
+        if images.dtype == np.uint8:
+            return crop_samples(self.split, request, images)
         # With no device to hand them to, images are finished here, while they are still in the core's cache.
         pixels = np.empty(images.shape, np.uint8)
         labels = crop_samples(self.split, request, pixels)
-        finish(torch.from_numpy(pixels), request, out=images)
+        finish(torch.from_numpy(pixels), request, out=torch.from_numpy(images))
         return labels
 
     def _collect(self, started: _Started) -> Fed:

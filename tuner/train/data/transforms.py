@@ -1,4 +1,4 @@
-"""Augmentation of whole batches, on any device. Images are (batch, height, width, 3) until they are finished."""
+"""Augmentation of whole batches, on any device. Until finished, images are (batch, height, width, 3)."""
 
 import numpy as np
 import torch
@@ -63,7 +63,7 @@ def jitter_draws(draws: np.ndarray, strength: float) -> tuple[np.ndarray, np.nda
 
 
 def jitter(values: torch.Tensor, factors: np.ndarray, order: np.ndarray) -> None:
-    """torchvision's ColorJitter, in place. Each step blends an image with black, its mean grey or its greys."""
+    """torchvision's ColorJitter, in place. A step blends an image with black, its mean grey or its greys."""
     own = np.take_along_axis(factors, order, axis=1)
     weights = np.stack([own, (1 - own) * (order == 1), (1 - own) * (order == 2)]).astype(np.float32)
     for keep, of_mean, of_grey in upload(weights.transpose(2, 0, 1), values.device)[..., None, None, None]:

@@ -58,6 +58,7 @@ class Folder:
     def __init__(self, where: str, parent: "Folder | None") -> None:
         self.where = where
         self.parent = parent
+        self.dead_links: list[Path] = []  # found by scan()
 
     @cached_property
     def contents(self) -> Contents:
@@ -107,6 +108,8 @@ class DiskFolder(Folder):
                         found.folders[_composed(entry.name)] = DiskFolder(
                             Path(entry.path), self, self.indexer
                         )
+                    elif entry.is_symlink() and not entry.is_file():
+                        self.dead_links.append(Path(entry.path))
                     elif stem := archive_stem(entry.name):
                         found.archives[_composed(stem)] = ArchiveFolder(Path(entry.path), self, self.indexer)
                     else:

@@ -1,0 +1,91 @@
+"""Times the input pipeline alone, and works out how many cores a model needs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, islice
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from tuner.train.data.dataset import Dataset, FileSplit
+from tuner.train.data.loader import Batches, Loader
+
+_LEAST_EPOCH = 50_000
+
+
+def as_training_set(dataset: Dataset) -> Dataset:
+    """Any dataset as one to train on. A few photographs are repeated, so that epochs do not keep ending."""
+    split = dataset.train or dataset.val
+    if isinstance(split, FileSplit) and dataset.native_size is None and len(split) < _LEAST_EPOCH:
+        split = split.select(np.resize(np.arange(len(split)), _LEAST_EPOCH))
+    return replace(dataset, train=split, val=None)
+
+
+def endless(loader: Loader, first_epoch: int = 0) -> Batches:
+    for epoch in count(first_epoch):
+        yield from loader.train_batches(epoch)
+
+
+def images_per_second(batches: Iterator[Any], seconds: float, burst: int = 1) -> float:
+    """The steady rate, after a warm-up. Batches that come `burst` at a time are counted in whole bursts."""
+
+    def take(number: int) -> int:
+        images = 0
+        for batch, _ in islice(batches, number):
+            images += len(batch)
+            if batch.is_cuda:
+                torch.cuda.current_stream(batch.device).synchronize()
+        return images
+
+    take(max(4, 2 * burst))
+    start, images = perf_counter(), 0
+    while not images or perf_counter() - start < seconds:
+        images += take(burst)
+    return images / (perf_counter() - start)
+
+
+def survey(
+    dataset: Dataset,
+    *,
+    size: int,
+    batch_size: int,
+    device: torch.device,
+    cores: int,
+    seconds: float,
+    models: Mapping[str, float],
+) -> Iterator[dict[str, Any]]:
+    """A row for each way to load `dataset` here. `models` gives the images a second that each takes."""
+    ladder = sorted({cores, *(threads for threads in (1, 4, 12) if threads < cores)})
+    ways = [("cpu", threads) for threads in ladder] + [("nvjpeg", min(2, cores))] * (device.type == "cuda")
+    dataset = as_training_set(dataset)
+    for number, (decoder, threads) in enumerate(ways):
+        loader = Loader(
+            dataset, size=size, batch_size=batch_size, device=device, threads=threads, decoder=decoder
+        )
+        # Each way has an epoch of its own, or it would find the last one's files in the page cache.
+        with closing(loader), closing(endless(loader, number)) as batches:
+            rate, pipeline = images_per_second(batches, seconds), loader.feed_name()
+        if pipeline in (decoder, "resident"):
+            yield {
+                "pipeline": pipeline,
+                "threads": threads,
+                "images_per_second": round(rate, 1),
+                "cores_needed": {
+                    name: cores_needed(pipeline, threads, rate, need) for name, need in models.items()
+                },
+            }
+        if pipeline == "resident":
+            return
+
+
+def cores_needed(pipeline: str, threads: int, rate: float, model_rate: float) -> int | None:
+    """Cores that keep a model fed, the trainer's own included. None: more of them would not help."""
+    if pipeline == "cpu":
+        return 1 + math.ceil(model_rate * threads / rate)
+    if rate < model_rate:
+        return None
+    return 1 if pipeline == "resident" else 1 + threads
