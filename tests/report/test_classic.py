@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.made_up_runs import MadeUp, write_run
 from tuner.errors import UserError
 from tuner.report.classic_log import read_log
 from tuner.train.settings import Settings
@@ -55,6 +56,15 @@ def test_a_classic_folder_is_ranked_and_left_untouched(run, old, project):
     assert listing(old) == before
 
 
+def test_it_compares_with_a_sweep_of_ours(run, old, runs):
+    same = {"model": "resnet18", "lr_gamma": 0.25, "lr_gamma_freq": 2, "track_size": 2000000, "epoch": 3}
+    same |= {"momentum": 0, "step_type": "fixedStep"}
+    write_run(runs / "new", [MadeUp(same | {"lr_value": 0.4}, [1, 2, 50])], built_in=True)
+    lines = run("best", old, "new", "--by", "epoch").splitlines()
+    assert lines[1].split() == ["#", "val_top1", "out", "lr_value", "model", "curve"]
+    assert lines[2].split()[:4] == ["1", "50.00", "new", "0.4"]
+
+
 def test_a_report_is_not_put_in_it_even_from_inside(run, old, monkeypatch):
     monkeypatch.chdir(old)
     with pytest.raises(UserError, match="--output"):
@@ -91,8 +101,9 @@ def test_a_log_cut_anywhere_gives_only_true_rows(project):
         assert len(values) >= CLEAN[:length].count("\n") - 1
 
 
-def test_a_damaged_row_keeps_the_later_epochs_in_place(project):
-    (project / "log.txt").write_text(log(1, 2, 3).replace("2.000000", "2.0x"))
+@pytest.mark.parametrize("row", ["0.1\t2\t2\t40\t2.0x\t\n", "#N/A\t2\t2\t40\t2\t\n", "0.1\t2\n"])
+def test_a_damaged_row_keeps_the_later_epochs_in_place(project, row):
+    (project / "log.txt").write_text(log(1) + row + log(3).removeprefix(HEADER))
     rows, damaged = read_log(project / "log.txt")
     assert ([row["epoch"] for row in rows], damaged) == ([1, 3], 1)
 

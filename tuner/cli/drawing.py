@@ -65,10 +65,13 @@ def trial_table(
     if has_winner:
         rows[0] = [Styled(cell, "bold green") for cell in rows[0]]
     without = table(grid.headers, rows, indent=2)
+    headers, remarks = grid.headers, [""] * len(rows)
+    if headers[-1] == "":  # a remark, such as the cause of a failure, takes the curve's place
+        headers, remarks = headers[:-1], [row.pop() for row in rows]
     for width in SPARK_WIDTHS if any(len(each.curve) > 1 for each in results) else ():
         curves = sparklines([*results, *scale], width)
-        drawn = [[*row, Styled(curve, "blue")] for row, curve in zip(rows, curves, strict=False)]
-        if len(lines := table([*grid.headers, "curve"], drawn, indent=2)) <= len(without):
+        drawn = [[*row, remarks[n] or Styled(curves[n], "blue")] for n, row in enumerate(rows)]
+        if len(lines := table([*headers, "curve"], drawn, indent=2)) <= len(without):
             return lines
     return without
 

@@ -93,9 +93,13 @@ def _follow(
 
     console = Console()
     if sys.stdout.isatty() and not console.is_dumb_terminal:
-        with Live(console=console, auto_refresh=False, transient=True) as live:
-            for _ in _while_active(folders, sweep):
-                live.update(Text.from_ansi("\n".join(view(folders)[: console.height])), refresh=True)
+        try:
+            with Live(console=console, auto_refresh=False, transient=True) as live:
+                for _ in _while_active(folders, sweep):
+                    live.update(Text.from_ansi("\n".join(view(folders)[: console.height])), refresh=True)
+        except KeyboardInterrupt:
+            print_lines(view(folders))  # what was on the screen stays there
+            raise
         return folders
     before: set[str] = set()
     for _ in _while_active(folders, sweep):

@@ -35,7 +35,9 @@ def ranking_json(
         for standing in _shown(group, worst, top):
             row = {"group": group.name} | standing.to_json() | {"rank": grids.place(group, standing, worst)}
             if group.merge_seeds:
-                row["params"] = {key: value for key, value in row["params"].items() if key != "seed"}
+                row["params"] = {
+                    key: value for key, value in standing.result.record.params.items() if key != "seed"
+                }
             yield row
         for result in group.apart if every else ():
             yield {"group": group.name, "rank": None} | trial_json(result)

@@ -2,10 +2,11 @@
 
 import time
 from dataclasses import asdict
+from itertools import takewhile
 from typing import Any
 
 from tuner.cli.drawing import STATE_STYLES, chart, stacked
-from tuner.cli.tables import Styled, page_width, paint, paragraph, printable, table
+from tuner.cli.tables import Styled, paint, paragraph, printable, table
 from tuner.report import grids
 from tuner.report.commands import commands
 from tuner.report.opening import short_path
@@ -104,16 +105,17 @@ def _epochs(result: Result) -> list[str]:
         wanted = {rows[0]["epoch"], result.value_epoch, *(row["epoch"] for row in rows[-3:])}
         rows = [row for row in rows if row["epoch"] in wanted]
     keys = dict.fromkeys(key for row in rows for key, value in row.items() if is_number(value))
-    names = sorted((key for key in keys if key not in _UNTELLING), key=lambda key: key != result.metric)
-    # As many as fit side by side; --json has them all.
-    widths = [max(len(name), 7) + 2 for name in names]
-    names = [name for n, name in enumerate(names) if n == 0 or 7 + sum(widths[: n + 1]) <= page_width()]
+    names = sorted(
+        (key for key in keys if key not in _UNTELLING),
+        key=lambda key: (key != result.metric, not key.startswith("val"), not key.startswith("train")),
+    )
     cells = []
     for row in rows:
         style = "bold" if row["epoch"] == result.value_epoch else ""
         texts = [f"{row[name]:.4g}" if is_number(row.get(name)) else "-" for name in names]
         cells.append([Styled(text, style) for text in [str(row["epoch"]), *texts]])
-    return table(["epoch", *names], cells, indent=2) if rows else []
+    # Only as many columns as fit side by side; --json has them all.
+    return list(takewhile(bool, table(["epoch", *names], cells, indent=2))) if rows else []
 
 
 def _attempts(result: Result) -> list[str]:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from pathlib import Path
 
 from tuner.errors import UserError
@@ -42,11 +43,12 @@ def read_log(path: Path) -> tuple[list[Row], int]:
 def _text(path: Path) -> str:
     raw = path.read_bytes()
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\0", "")
+    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return unicodedata.normalize("NFKC", text).replace("\0", "")
 
 
 def _has_content(line: str) -> bool:
-    return any(map(str.isalnum, line)) and not line.lstrip().startswith("#")
+    return any(map(str.isalnum, line)) and not re.match(r"\s*#+ [^\t]*$", line)  # a comment is no row
 
 
 def _letters(text: str) -> str:

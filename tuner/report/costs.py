@@ -1,6 +1,6 @@
 """Where the allocation went, and what stopping saved."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -58,7 +58,7 @@ def unit_of(results: Sequence[Result]) -> Unit | None:
 
 
 def spending(results: Sequence[Result], unit: Unit) -> Spending:
-    uses: dict[str, float] = Counter()  # type: ignore[assignment]
+    uses: dict[str, float] = defaultdict(float)
     cut_short, saved = 0, 0.0
     for result in results:
         record = result.record

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, Formatter, LogLocator, NullFormatter, StrMethodFormatter
 
 from tuner.files import replacing
 from tuner.report.costs import Spending, Unit, spending, unit_of
@@ -56,7 +57,7 @@ def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, Figure]]:
         if study.heat_maps:
             yield f"{prefix}heat-map", _heat_map(study)
         if shares := [
-            (axis.key, 100 * axis.importance) for axis in study.axes if axis.importance is not None
+            (axis.key, round(100 * axis.importance, 1)) for axis in study.axes if axis.importance is not None
         ]:
             yield f"{prefix}importance", _bars(shares, "share of the ranking explained (%)")
         if study.models:
@@ -84,7 +85,7 @@ def _curves(study: Study, unit: Unit | None) -> Figure:
     lines = [(result, GREY, 0.5, None) for result in study.background] + [
         (result, colour, 1.4, _literal(label))
         for (label, result), colour in reversed(list(zip(study.leaders, PALETTE, strict=False)))
-    ]  # type: ignore[operator]
+    ]
     for plot, measure in zip(plots, (None, unit), strict=False):
         for result, colour, width, label in lines:
             epochs, values = np.transpose(result.curve)
@@ -99,7 +100,7 @@ def _curves(study: Study, unit: Unit | None) -> Figure:
 
 
 def _hyperparameters(study: Study) -> Figure:
-    columns = min(len(study.axes), 3)
+    columns = len(study.axes) if len(study.axes) <= 4 else 3
     rows = -(-len(study.axes) // columns)
     figure = _figure(PAGE if columns > 1 else COLUMN, 2.1 * rows + 0.2)
     plots = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
@@ -121,6 +122,8 @@ def _scatter(plot: Axes, study: Study, axis: Axis) -> None:
         plot.set_xlim(-0.5, len(axis.labels) - 0.5)
     else:
         plot.set_xscale(axis.scale)
+        if axis.scale == "log":
+            _plain_log_ticks(plot, axis.positions, StrMethodFormatter("{x:g}"))
     values = np.array([outcome(each) for each in study.evidence], dtype=float)
     complete = np.array([each.is_complete for each in study.evidence])
     diverged = np.isnan(values)
@@ -136,6 +139,15 @@ def _scatter(plot: Axes, study: Study, axis: Axis) -> None:
             across[diverged], edge, "x", ms=size, color=PALETTE[1], transform=along_edge, label="diverged"
         )
     plot.set_xlabel(_literal(axis.key))
+
+
+def _plain_log_ticks(plot: Axes, values: Sequence[float], formatter: Formatter) -> None:
+    """Over less than a few decades, Matplotlib's own labels run into each other."""
+    span = max(values) / min(values)
+    steps = (1,) if span > 300 else (1, 3) if span > 10 else (1, 2, 5)
+    plot.xaxis.set(
+        major_locator=LogLocator(subs=steps), major_formatter=formatter, minor_formatter=NullFormatter()
+    )
 
 
 def _slant(labels: Sequence[str]) -> dict:
@@ -188,6 +200,7 @@ def _models(study: Study) -> Figure:
         plot.plot(*point, "o", color=PALETTE[0], ms=4)
         plot.annotate(_literal(model.name), point, (0, 4), textcoords="offset points", size=6, ha="center")
     plot.set(xscale="log", xlabel="parameters")
+    _plain_log_ticks(plot, [model.parameters for model in study.models], EngFormatter())
     _metric_axis(plot, study)
-    plot.margins(0.2)
+    plot.margins(0.3, 0.2)
     return figure

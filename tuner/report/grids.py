@@ -91,10 +91,12 @@ def comparison_grid(groups: Sequence[Group]) -> Grid:
     grid = Grid(["group"], [[group.name] for group in groups], {0})
     if metrics[1:]:
         grid.add("metric", [group.metric for group in groups], is_words=True)
-    grid.add("best" if metrics[1:] else metrics[0], [written(each and each.score) for each in winners])
-    if any(reaches := [each and reach(each) for each in winners]):
+    grid.add(
+        "best" if metrics[1:] else metrics[0], [written(each.score if each else None) for each in winners]
+    )
+    if any(reaches := [reach(each) if each else None for each in winners]):
         grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
-    if any(sizes := [each and parameter_count(each.result) for each in winners]):
+    if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
         grid.add("parameters", list(map(size, sizes)))
     searched = [[each for each in group.results if not each.record.confirms] for group in groups]
     grid.add(

@@ -10,6 +10,7 @@ from tuner.space import names
 from tuner.space.sweep import Params, SearchSpec, Sweep
 from tuner.store.metrics import Row, add_evaluations, curve_of, divergence, read_rows
 from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.train.catalogue import dataset_of
 from tuner.train.settings import DEFAULTS
 
 
@@ -36,7 +37,9 @@ def read_classic(path: Path, label: str) -> LooseFolder:
             folder.snapshot.notes.append(f"Left out tmps/{job.name}: {error}")
             continue
         dataset, _, model = run.partition("_")
-        params = ({"model": model, "dataset": dataset} if model else {"model": run}) | params
+        params["model"] = model or run
+        if model and dataset != dataset_of(model):
+            params["dataset"] = dataset
         folder.add(_record(run, config, params, "classic", rows, damaged), job, rows)
     return folder
 

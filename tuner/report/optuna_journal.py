@@ -13,6 +13,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from tuner.report.ranking import Group
@@ -46,7 +47,7 @@ def journal(groups: Sequence[Group]) -> str:
     collector = _Collector()
     storage = JournalStorage(collector)
     for group in groups:
-        direction = "maximize" if group.goal == "max" else "minimize"
+        direction = StudyDirection.MAXIMIZE if group.goal == "max" else StudyDirection.MINIMIZE
         study = optuna.create_study(storage=storage, study_name=group.name, direction=direction)
         study.set_user_attr("metric", group.metric)
         started = [each for each in group.results if each.record.attempts and not each.record.confirms]

@@ -10,9 +10,11 @@ from typing import Any
 from tuner.errors import UserError, did_you_mean
 from tuner.report.folders import Folder
 from tuner.search.lengths import declared_length
+from tuner.space.classic import EXTRA_FIELDS
 from tuner.space.names import spell
 from tuner.store.metrics import curve_of
 from tuner.store.records import Curve, SweepRecord, TrialRecord
+from tuner.train.settings import DEFAULTS
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
@@ -94,17 +96,19 @@ def reported_keys(results: Iterable[Result]) -> list[str]:
 
 def varying(results: Sequence[Result]) -> list[str]:
     """The hyperparameters that differ among these trials. A confirmation's fresh seed does not count."""
-    every = [result.record.params for result in results if not result.record.confirms]
-    if not every:
+    trials = [result for result in results if not result.record.confirms]
+    if not trials:
         return []
+    every = [trial.record.params for trial in trials]
+    if any(params.keys() != every[0].keys() for params in every):
+        # A classic folder names few settings, and some of its names carry fields that are ignored.
+        seen = {key: value for params in every for key, value in params.items()}
+        unnamed = {key: seen[key] if key in EXTRA_FIELDS else DEFAULTS.get(key) for key in seen}
+        absent = dict.fromkeys(seen)
+        every = [(unnamed if trial.is_built_in else absent) | trial.record.params for trial in trials]
     first = every[0]
-    differing = {key for params in every for key, value in params.items() if first.get(key) != value}
-    in_order = dict.fromkeys(first)
-    for params in every:
-        if params.keys() != first.keys():
-            differing |= params.keys() ^ first.keys()
-            in_order |= dict.fromkeys(params)
-    return [key for key in in_order if key in differing]
+    differing = {key for params in every for key, value in params.items() if first[key] != value}
+    return [key for key in first if key in differing]
 
 
 def text_of(value: Any) -> str:
