@@ -20,7 +20,7 @@ PLAIN, NOISY = "tests.support.networks:plain", "tests.support.networks:noisy"
 QUICK = {"data": "digits", "device": "cpu", "epoch": 2, "max_steps": 6, "batch_size": 32, "lr_value": 0.05}
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["torch", "torch._dynamo", "tuner.train.loop", "tests.support.trainer"])
+_FORKS.set_forkserver_preload(["torch", "torchvision", "tuner.train.loop", "tests.support.trainer"])
 
 
 @dataclass

@@ -39,6 +39,7 @@ def test_under_the_contract(tmp_path):
     ] * 2
     assert last.startswith("Finished.")
     assert [(row["epoch"], row["lr"]) for row in rows(tmp_path)] == [(1, 0.05), (2, pytest.approx(0.045))]
+    assert load(tmp_path)["settings"]["data"] == "/the/unstaged/copy"
     report = json.loads((tmp_path / "progress.json").read_text())
     assert report.pop("images_per_second") > 0
     assert report == {"position": 2, "saved": 2, "gpu_memory_mb": None, "device": "cpu"}
@@ -87,6 +88,8 @@ def test_members_of_a_group_get_what_they_would_get_alone(tmp_path):
         ({"device": "auto", "gpus": 1, "env": {"CUDA_VISIBLE_DEVICES": ""}}, "no usable GPU"),
         ({"device": "auto", "env": {"CUDA_VISIBLE_DEVICES": "", "SLURM_GPUS_ON_NODE": 1}}, "no usable GPU"),
         ({"batch_size": 1, "ranks": 2}, "cannot be shared by 2 ranks"),
+        ({"model": "squeezenet1_1", "image_size": 8}, "^8 pixels are too few for squeezenet1_1"),
+        ({"image_size": 1, "batch_size": 1, "model": "resnet8"}, "needs two images in each pass"),
         ({"lr_valeu": 1}, r"did you mean --lr-value\?"),
         ({"epoch": "ten"}, "^--epoch: must be a whole number"),
     ],

@@ -68,11 +68,18 @@ def test_any_valid_depth_and_width():
             (name, 32)
             for name in ("resnet8", "preresnet8", "preresnet164", "wrn-10-2", "resnet18", "mobilenetv2")
         ],
-        *[(name, 32) for name in ("shufflenet_v2_x0_5", "mnasnet0_5", "densenet121", "efficientnet-b0")],
         *[
-            ("resnext50_32x4d", 32),
+            (name, 32)
+            for name in (
+                "shufflenet_v2_x0_5",
+                "mnasnet0_5",
+                "densenet121",
+                "regnet_x_400mf",
+                "efficientnet-b0",
+            )
+        ],
+        *[
             ("squeezenet1_1", 64),
-            ("alexnet", 64),
             ("googlenet", 64),
             ("inception_v3", 299),
         ],

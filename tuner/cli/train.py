@@ -21,15 +21,17 @@ def register(app: typer.Typer) -> None:
 def train(context: typer.Context) -> None:
     """Train one model by hand, with a flag for each setting."""
     from tuner.train.command import main
+    from tuner.train.failures import run_and_leave
 
-    raise typer.Exit(main(context.args))
+    run_and_leave(lambda: main(context.args))
 
 
 def evaluate(context: typer.Context) -> None:
     """Validate saved weights, or follow a run and validate each epoch."""
     from tuner.train.evaluate.command import main
+    from tuner.train.failures import run_and_leave
 
-    raise typer.Exit(main(context.args))
+    run_and_leave(lambda: main(context.args))
 
 
 def models(

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -85,16 +86,15 @@ def _request(
     env: Mapping[str, str], given: dict[str, Any], params: str | None, out: str | None
 ) -> tuple[Settings, Outputs]:
     under_worker = out is None and bool(env.get("TUNE_METRICS"))
-    # With flags under a worker, this is someone's own `command`, whose values need not be our settings.
     params = params or (env.get("TUNE_PARAMS") if under_worker else None)
     values = _read_json(params) if params else {}
     if not isinstance(values, dict):
         raise UserError(f'{params} must hold one object of settings, such as {{"lr_value": 0.1}}')
-    if under_worker and given:
+    if under_worker and given:  # someone's own `command`, whose values need not all be our settings
         values = {name: value for name, value in values.items() if name in SETTINGS}
-    if under_worker and env.get("TUNE_DATA"):
-        values["data"] = env["TUNE_DATA"]
     settings = Settings.from_values(values | given)
+    if settings.data is not None and (path := Path(settings.data).expanduser()).exists():
+        settings = replace(settings, data=str(path.absolute()))  # so that `tune eval` finds it from anywhere
     if under_worker:
         return settings, Outputs.from_contract(env)
     name = f"{settings.dataset or catalogue.dataset_of(settings.model)}_{settings.model}".replace("/", "-")

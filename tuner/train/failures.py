@@ -1,8 +1,12 @@
 """How the trainer ends when the fault is not its own. The worker tells causes apart by these lines."""
 
+import atexit
+import os
 import sys
+import traceback
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
 
 from tuner.errors import UserError
 from tuner.train.data.errors import DataError
@@ -28,3 +32,24 @@ def exit_status(command: Callable[[], int]) -> int:
         failure = explain(error)
         print(failure.message, file=sys.stderr, flush=True)
         return failure.status
+
+
+def run_and_leave(command: Callable[[], int]) -> NoReturn:
+    """End the process without taking the interpreter apart.
+
+    With that, a gloo thread now and then aborts the process, and a finished trial looks failed.
+    """
+    try:
+        status = command()
+    except SystemExit as leaving:
+        if not isinstance(leaving.code, int):
+            raise
+        status = leaving.code
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)

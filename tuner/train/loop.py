@@ -3,6 +3,7 @@
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import UserError
@@ -92,7 +93,7 @@ def _supply(job: Job, jobs: list[Job], supplies: dict[Hashable, Supply], team: T
         for waiting in jobs:
             waiting.progress.beat()
 
-    settings = job.settings
+    settings = replace(job.settings, data=job.outputs.staged_data or job.settings.data)
     key = (stream_key(settings.values()), job.total_batch)
     if key not in supplies:
         dataset = team.together(lambda: open_data(settings, job.total_batch, tick))

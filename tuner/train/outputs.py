@@ -22,6 +22,7 @@ class Outputs:
     stop_file: Path
     progress: Path | None = None
     by_hand: bool = False
+    staged_data: str | None = None  # read in place of `data`, which checkpoints keep for other nodes
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Outputs":
@@ -37,6 +38,7 @@ class Outputs:
             Path(env.get("TUNE_CHECKPOINT_DIR") or folder / "checkpoints"),
             Path(env.get("TUNE_STOP_FILE") or folder / "STOP"),
             Path(env["TUNE_PROGRESS"]) if env.get("TUNE_PROGRESS") else None,
+            staged_data=env.get("TUNE_DATA") or None,
         )
 
 

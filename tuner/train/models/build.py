@@ -1,8 +1,10 @@
 """From a model's name to a network. torchvision takes seconds to import, so only its models pay."""
 
 import inspect
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -37,20 +39,22 @@ def build_model(settings: Settings, classes: int, size: int) -> nn.Module:
 def count_parameters(name: str) -> int:
     """With the classes of the model's usual dataset. No memory is taken for the weights."""
     classes = 1000 if catalogue.dataset_of(name) == "ImageNet" else 10
-    with torch.device("meta"), _Unfilled():
+    with _Unfilled():
         model = _by_name(name, classes, catalogue.input_size(name))
     return sum(parameter.numel() for parameter in model.parameters())
 
 
 class _Unfilled(torch.overrides.TorchFunctionMode):
-    """Skips drawing weights, which is slow even on the meta device, and keeps RegNet's sums on the CPU."""
+    """Weights get a shape and no values. Not all on the meta device, where RegNet cannot do its sums."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func is torch.empty:
+            return func(*args, **kwargs | {"device": "meta"})
+        target = args[0] if args else kwargs.get("tensor")
         name = getattr(func, "__name__", "")
-        if name.endswith(("normal_", "uniform_", "erfinv_")):
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs | {"device": "cpu"} if name == "arange" else kwargs))
+        fills = name.endswith("_") and not name.endswith("__")
+        return target if fills and getattr(target, "is_meta", False) else func(*args, **kwargs)
 
 
 def split_output(output: Any) -> tuple[Tensor, list[Tensor]]:
@@ -62,6 +66,21 @@ def split_output(output: Any) -> tuple[Tensor, list[Tensor]]:
     if not isinstance(output, Tensor):
         raise UserError(f"the model returned a {type(output).__name__}; it must return a tensor of logits")
     return output, []
+
+
+@contextmanager
+def explaining_misfits(name: str, images: Tensor) -> Iterator[None]:
+    """Turn torch's complaints about too small an input into advice."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if "more than 1 value per channel" in str(error):
+            raise UserError(
+                f"batch normalisation in {name} needs two images in each pass on each rank; raise batch_size"
+            ) from None
+        if re.search("Output size is too small|Kernel size can't be greater", str(error)):
+            raise UserError(f"{images.shape[-1]} pixels are too few for {name}; raise image_size") from None
+        raise
 
 
 def _by_name(name: str, classes: int, size: int | None) -> nn.Module:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from tuner.errors import UserError
 from tuner.train import devices
 from tuner.train.data.dataset import IGNORED
-from tuner.train.models.build import split_output
+from tuner.train.models.build import explaining_misfits, split_output
 from tuner.train.settings import Settings
 from tuner.train.step import compiling
 from tuner.train.step.flat import FlatParameters, cpu_copies
@@ -126,7 +126,7 @@ class Stepper:
 
     def _loss(self, images: Tensor, labels: Tensor, other_labels: Tensor) -> Tensor:
         """Summed over the images, so that unequal shares and passes weigh what they should."""
-        with devices.autocast(self.device, self.precision):
+        with devices.autocast(self.device, self.precision), explaining_misfits(self.settings.model, images):
             logits, auxiliary = split_output(self.network(images))
         if logits.ndim != 2 or logits.shape[1] < self.classes:
             raise UserError(
