@@ -126,6 +126,8 @@ def test_small_images_have_a_native_size(tmp_path):
         (["data/train/a.jpg", "data/val/b.jpg"], "train: holds no class folders"),
         (["data/train/ant/a.jpg", "data/val/b.jpg"], "val: holds images but no class folders"),
         (["data/one/train/ant/a.jpg", "data/two/train/ant/a.jpg"], "holds several datasets"),
+        (["data/a.jpg", "data/licences/cc0.txt"], "data: holds images but no class folders"),
+        (["data/train/models/resnet.py"], "train: holds no class folders of images"),
         (["data/pack.json"], "was not written by `tune data pack`"),
         (["data"], "not a tar archive"),
     ],

@@ -128,6 +128,16 @@ def test_the_trials_of_a_job_decode_small_images_once(small, tmp_path, monkeypat
     torch.testing.assert_close(train_epoch(open_dataset(small), cache=tmp_path), first)
 
 
+def test_a_view_of_a_batch_outlives_later_batches(photos):
+    with loader_for(open_dataset(photos), batch_size=2) as loader:
+        kept = next(loader.train_batches(0))[0][1, :2]
+        copy, addresses = kept.clone(), []
+        for epoch in range(1, 4):
+            addresses += [images.data_ptr() for images, _ in loader.train_batches(epoch)]
+    assert torch.equal(kept, copy)
+    assert len(set(addresses)) < len(addresses)
+
+
 def test_an_abandoned_epoch_leaves_nothing_running(photos):
     before = set(threading.enumerate())
     with loader_for(open_dataset(photos), batch_size=2) as loader:

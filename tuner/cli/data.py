@@ -121,13 +121,13 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each row.")] = 3,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the input pipeline alone, and say how many cores a model needs."""
+    """Time loading alone, and say how many cores a model needs."""
     from tuner.cli.tables import paragraph, print_lines, print_table
     from tuner.train.catalogue import check_model, input_size
     from tuner.train.libraries import import_torch
-    from tuner.train.settings import SETTINGS
 
-    device = SETTINGS["device"].parse(device)
+    if device not in ("auto", "cuda", "cpu"):
+        raise UserError(f"--device: cannot be {device!r}; choose from auto, cuda (a GPU) and cpu")
     if model:
         check_model(model)
     dataset = _open(data)

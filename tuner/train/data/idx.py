@@ -38,8 +38,8 @@ def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:
     pixels, labels = _array(folder, images[0], 3), _array(folder, labels_name, 1)
     if len(pixels) != len(labels):
         raise DataError(
-            f"{folder.where}: {images[0]} has {len(pixels):,} images but {labels_name} has {len(labels):,} labels; "
-            "download both again"
+            f"{folder.where}: {images[0]} has {len(pixels):,} images but {labels_name} has "
+            f"{len(labels):,} labels; download both again"
         )
     return PixelSplit(pixels[..., None], labels.astype(np.int64))
 

@@ -112,13 +112,13 @@ def _divided(root: Folder) -> Layout | None:
     for split in filter(None, (train, val)):
         _refuse_dead_links(split)
     others = {name.lower() for name in root.folders} - {*_TRAIN_NAMES, *_VAL_NAMES}
-    if train and not train.folders:
+    if train and not _has_classes(train):
         if others and not (val and val.folders):
             return None  # `train` is a class here, like `bus` and `car`
         raise DataError(
-            f"{train.where}: holds no class folders; move each image into a folder named for its class"
+            f"{train.where}: holds no class folders of images; give each class a folder of its own"
         )
-    if val and not val.folders:
+    if val and not _has_classes(val):
         if val.has_images() and any(find_label_files(val)):
             return Layout("folder", root, train, val, flat_val=True)
         if others and not train:
@@ -139,9 +139,7 @@ def _unwrapped(split: Folder | None) -> Folder | None:
 
 
 def _undivided(root: Folder) -> Layout | None:
-    if not root.folders:
-        if not root.has_images():
-            return None
+    if root.has_images() and not _has_classes(root):
         if not any(find_label_files(root)):
             raise _unlabelled(root)
         return Layout("folder", root, val=root, flat_val=True)
@@ -153,9 +151,11 @@ def _undivided(root: Folder) -> Layout | None:
         raise DataError(
             f"{root.where}: holds several datasets; give one, such as {root.folders[datasets[0]].where}"
         )
-    if not any(next(folder.images(), None) for folder in root.folders.values()):
-        return None
-    return Layout("folder", root, val=root)
+    return Layout("folder", root, val=root) if _has_classes(root) else None
+
+
+def _has_classes(split: Folder) -> bool:
+    return any(next(folder.images(), None) for folder in split.folders.values())
 
 
 def _refuse_dead_links(folder: Folder) -> None:

@@ -1,6 +1,8 @@
 """The feed that decodes on the CPU, in threads, a few batches ahead."""
 
 import ctypes
+import math
+import weakref
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -34,6 +36,23 @@ def _work_alone() -> None:
         ctypes.CDLL(None).omp_set_num_threads(1)
 
 
+class _Recycled:
+    """Memory for batches on the CPU. Touching fresh pages can cost as much as decoding into them."""
+
+    def __init__(self) -> None:
+        self.free: deque[np.ndarray] = deque(maxlen=4)
+
+    def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        """A float32 array, whose memory comes back here once no view of it and no tensor on it is left."""
+        count = math.prod(shape)
+        block = self.free.pop() if self.free else None
+        if block is None or len(block) < count:
+            block = np.empty(count, np.float32)
+        lent = np.frombuffer(block.data, np.float32, count)  # views keep `lent` alive, not just `block`
+        weakref.finalize(lent, self.free.append, block)
+        return lent.reshape(shape)
+
+
 class _Started(NamedTuple):
     request: Request
     images: torch.Tensor
@@ -45,6 +64,7 @@ class ThreadedFeed:
 
     def __init__(self, split: FileSplit, device: torch.device, threads: Threads) -> None:
         self.split, self.device, self.threads = split, device, threads
+        self.memory = _Recycled()
 
     def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
         ahead: deque[_Started] = deque()
@@ -63,7 +83,7 @@ class ThreadedFeed:
     def _start(self, request: Request) -> _Started:
         shape = (len(request.samples), request.size, request.size, 3)
         if self.device.type == "cpu":
-            images = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages: fewer faults
+            images = torch.from_numpy(self.memory.take(shape))
         else:
             # torch recycles pinned memory, and holds it back until the copy from it has finished.
             images = torch.empty(shape, dtype=torch.uint8, pin_memory=True)

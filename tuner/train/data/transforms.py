@@ -22,10 +22,10 @@ def finish(images: torch.Tensor, request: Request, out: torch.Tensor | None = No
         images = shift(images, request.draws[:, SHIFT])
     count, height, width, _ = images.shape
     values = images.new_empty((count, height, width, 3), dtype=torch.float32) if out is None else out
-    values.copy_(images)
+    images = images.expand_as(values)
     if augment.color_jitter:
-        factors, order = jitter_draws(request.draws, augment.color_jitter)
-        jitter(values, factors, order)
+        images = jitter(images, *jitter_draws(request.draws, augment.color_jitter))
+    values.copy_(images)
     offsets = -MEAN[None] + (
         lighting(request.draws[:, LIGHTING], augment.lighting) if augment.lighting else 0
     )
@@ -62,15 +62,17 @@ def jitter_draws(draws: np.ndarray, strength: float) -> tuple[np.ndarray, np.nda
     return low + (1 + strength - low) * draws[:, JITTER], np.argsort(draws[:, JITTER_ORDER], axis=1)
 
 
-def jitter(values: torch.Tensor, factors: np.ndarray, order: np.ndarray) -> None:
-    """torchvision's ColorJitter, in place. A step blends an image with black, its mean grey or its greys."""
+def jitter(images: torch.Tensor, factors: np.ndarray, order: np.ndarray) -> torch.Tensor:
+    """torchvision's ColorJitter, as floats. A step blends an image with black, its mean grey or its greys."""
     own = np.take_along_axis(factors, order, axis=1)
     weights = np.stack([own, (1 - own) * (order == 1), (1 - own) * (order == 2)]).astype(np.float32)
-    for keep, of_mean, of_grey in upload(weights.transpose(2, 0, 1), values.device)[..., None, None, None]:
-        red, green, blue = values.split(1, dim=3)
+    planes = images.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+    red, green, blue = planes.split(1, dim=1)
+    for keep, of_mean, of_grey in upload(weights.transpose(2, 0, 1), images.device)[..., None, None, None]:
         grey = (red * _GREY[0]).add_(green, alpha=_GREY[1]).add_(blue, alpha=_GREY[2])
-        blend = torch.addcmul(of_mean * grey.mean((1, 2), keepdim=True), grey, of_grey)
-        values.mul_(keep).add_(blend).clamp_(0, 255)
+        mean = grey.mean((2, 3), keepdim=True)
+        planes.mul_(keep).add_(grey.mul_(of_grey).add_(of_mean * mean)).clamp_(0, 255)
+    return planes.permute(0, 2, 3, 1)
 
 
 def lighting(draws: np.ndarray, strength: float) -> np.ndarray:

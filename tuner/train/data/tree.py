@@ -129,18 +129,23 @@ class ArchiveFolder(Folder):
     def scan(self) -> Contents:
         plain, members = self.indexer(self.path)
         top, path = Folder(self.where, self.parent), str(plain)
+        folders: dict[str, Folder | None] = {}
         for name, offset, size in members:
-            *parents, last = name.split("/")
-            if any(map(_is_stray, parents)) or _is_stray(last):
-                continue
-            folder = top
-            for part in map(_composed, filter(None, parents)):
-                if part not in folder.contents.folders:
-                    folder.contents.folders[part] = Folder(f"{folder.where}/{part}", folder)
-                folder = folder.contents.folders[part]
-            if last:
+            within, _, last = name.rpartition("/")
+            if within not in folders:
+                folders[within] = _subfolder(top, within)
+            if (folder := folders[within]) and last and not _is_stray(last):
                 folder.files[last] = Place(path, offset, size)
         return top.contents
+
+
+def _subfolder(folder: Folder, path: str) -> Folder | None:
+    """The folder at `path` below this one, made if need be; None for a stray."""
+    for name in map(_composed, filter(None, path.split("/"))):
+        if _is_stray(name):
+            return None
+        folder = folder.contents.folders.setdefault(name, Folder(f"{folder.where}/{name}", folder))
+    return folder
 
 
 def is_image(name: str) -> bool:
