@@ -277,6 +277,7 @@ class PrivateSlurm:
         self.run("sacctmgr", "-i", "add", "cluster", "test")
         self.run("sacctmgr", "-i", "add", "account", "def-lab")
         self.run("sacctmgr", "-i", "add", "user", "root", "account=def-lab", *limit)
+        self.run("sacctmgr", "-i", "modify", "user", "root", "set", "DefaultAccount=def-lab")
 
     def _start(self, name, *argv):
         with (self.folder / "log" / f"{name}.log").open("ab") as log:

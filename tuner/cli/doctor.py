@@ -1,5 +1,6 @@
 """`tune doctor`."""
 
+import signal
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,6 +52,8 @@ def doctor(
     setup = setup_for(SubmitOptions(model, sub_conf, out, params, changes, cluster, data, image, account))
     if not as_json:
         print(f"Checking {setup.sweep.name + ' on ' if model else ''}{setup.profile.name}\n", flush=True)
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)  # so that the job is cancelled, as by Ctrl-C
     findings = []
     for finding in examine(setup, job_seconds=seconds if job else None, say=note):
         findings.append(finding)

@@ -50,7 +50,7 @@ def init(
             file = personal if user else PROJECT_FILE
             saved, profile = read_settings(file), choose_profile(cluster)
             example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
-            _create(Path("models/parameters.json"), example)
+            is_new = _create(Path("models/parameters.json"), example)
             if not os.path.lexists(".gitignore"):
                 _create(Path(".gitignore"), IGNORED)
             before = load_settings()
@@ -73,6 +73,8 @@ def init(
     if not settings.data:
         steps.append("tune init --data PATH        # where your images are")
     steps += ["tune doctor ENTRY            # the entries are in models/parameters.json", "tune submit ENTRY"]
+    if is_new:
+        steps[-1] += "            # smallnet_digits is quick, and needs no data"
     print("\n".join(f"  {step}" for step in steps))
 
 
@@ -88,15 +90,16 @@ def _place(text: str | None) -> str | None:
     return os.path.abspath(path)  # noqa: PTH100 - links keep the names that the user knows
 
 
-def _create(path: Path, text: str) -> None:
+def _create(path: Path, text: str) -> bool:
     from tuner.files import write_text
 
     if os.path.lexists(path):
         print(f"Kept {path}")
-        return
+        return False
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, text)
     print(f"Created {path}")
+    return True
 
 
 def _save(file: Path, saved: dict[str, str | None], values: dict[str, str]) -> None:

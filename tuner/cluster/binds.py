@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from tuner.errors import UserError
 UNSAFE = re.compile(r"\$[({\[]|[`\\\x00-\x1f]")
 MOST_LISTED = 2000
 FEW = 4
+IMAGES_OWN = ("/", "/etc", "/opt", "/usr", "/usr/local", "/var")
 
 
 class Bind(NamedTuple):
@@ -78,24 +78,27 @@ def plan_binds(required: Iterable[str | Path], optional: Iterable[str | Path] = 
 
 def data_binds(data: Path) -> list[Path]:
     """The data, and the folders that its links lead to: subsets are often made of links to a full copy."""
-    places, folders = {data}, [data] if data.is_dir() else []
-    for level in ("splits", "classes", "images"):
-        inner = []
-        for folder in folders:
-            with suppress(OSError), os.scandir(folder) as listing:
-                entries = sorted(islice(listing, MOST_LISTED), key=lambda entry: entry.name)
-                links = [Path(entry.path) for entry in entries if entry.is_symlink()]
-                targets = {Path(os.path.normpath(folder.resolve() / link.readlink())) for link in links}
-                if level == "images":  # only a few classes are looked at; the others lie beside them
-                    targets = {target.parent.parent for target in targets}
-                elif level == "classes":
-                    targets = {target.parent for target in targets}
-                if len(targets) > 2 * FEW:
-                    targets = {Path(os.path.commonpath(targets))}
-                places |= {target for target in targets if target.exists()}
-                inner += [Path(entry.path) for entry in entries if entry.is_dir()][:FEW]
-        folders = inner
+    places, folders = {data}, [data]
+    for depth in range(3):  # splits, classes, images
+        entries = [_entries(folder) for folder in folders]
+        links = [Path(entry.path) for listing in entries for entry in listing if entry.is_symlink()]
+        targets = [Path(os.path.normpath(link.parent.resolve() / link.readlink())) for link in links]
+        # Only a few classes are looked into, so a link stands for the whole split that it leads to.
+        splits = {Path(os.path.normpath(target.joinpath(*[".."] * depth))) for target in targets}
+        if len(splits) > 2 * FEW:
+            splits = {Path(os.path.commonpath(splits))}
+        places |= {split for split in splits if split.exists() and str(split) not in IMAGES_OWN}
+        inner = [[Path(entry.path) for entry in listing if entry.is_dir()] for listing in entries]
+        folders = [folder for some in inner for folder in some[:FEW]]
     return sorted(places)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            return sorted(islice(listing, MOST_LISTED), key=lambda entry: entry.name)
+    except OSError:
+        return []
 
 
 def _shows(outer: Bind, inner: Bind) -> bool:

@@ -107,11 +107,12 @@ class Copy:
             raise UserError(
                 f"You are not in the group {group_name(self._group)}; name one of yours with --group"
             )
+        self._make_folder(plan.target, like=None if plan.new_name else plan.source)
         self._make_folder(plan.staging)
         with (plan.staging / STAGING).open("w") as lock:
             self._claim(lock.fileno())
             for name in plan.folders:
-                self._make_folder(plan.target / name)
+                self._make_folder(plan.target / name, like=plan.source / name)
             for name in plan.links:
                 self._link(name)
             with ThreadPoolExecutor(self._jobs) as pool:
@@ -167,6 +168,7 @@ class Copy:
 
     def _transfer(self, names: list[str]) -> None:
         plan = self.plan
+        names = [name for name in names if self._staged_size(name) < plan.files[name]]
         for folder in {(plan.staging / name).parent for name in names}:
             self._make_folder(folder)
         with self._lock:
@@ -231,14 +233,14 @@ class Copy:
             same = there.is_symlink() and there.readlink() == leads_to
             (self.already_there if same else self.in_the_way).append(name)
 
-    def _make_folder(self, folder: Path) -> None:
+    def _make_folder(self, folder: Path, like: Path | None = None) -> None:
         if folder.is_dir():
             return
         if os.path.lexists(folder) and not folder.is_dir():
             raise UserError(f"{folder} is in the way of a folder; move it, or choose another destination")
         self._make_folder(folder.parent)
         with suppress(FileExistsError):
-            folder.mkdir()
+            folder.mkdir(like.stat().st_mode & 0o777 | 0o700 if like else 0o777)  # private stays private
             if self._group is not None:
                 self._give_group(folder)
                 folder.chmod(folder.stat().st_mode | stat.S_ISGID)
@@ -256,7 +258,10 @@ class Copy:
     def _progress(self) -> int:
         with self._lock:
             done, moving = self._done_bytes, list(self._moving)
-        for name in moving:
-            with suppress(OSError):
-                done += (self.plan.staging / name).stat().st_size
-        return done
+        return done + sum(max(0, self._staged_size(name)) for name in moving)
+
+    def _staged_size(self, name: str) -> int:
+        try:
+            return (self.plan.staging / name).stat().st_size
+        except FileNotFoundError:
+            return -1

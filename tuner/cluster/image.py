@@ -78,7 +78,14 @@ def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> I
                     f"{destination}: the build failed, as told above. It needs the internet and 15 GB in "
                     "$APPTAINER_TMPDIR; where it is not allowed, build elsewhere and copy the file here"
                 )
-        inside = check_trainer(look_inside(str(unfinished), Profile("build")), str(destination))
+        try:
+            inside = check_trainer(look_inside(str(unfinished), Profile("build")), "it")
+        except UserError as error:
+            kept = destination.with_name(
+                f"{destination.stem}-failed-{unfinished.name[-4:]}{destination.suffix}"
+            )
+            unfinished.rename(kept)
+            raise UserError(f"{destination} failed its check, and is kept as {kept}.\n{error}") from None
         unfinished.rename(destination)
         return inside
     finally:

@@ -37,7 +37,7 @@ REASONS = {
     ),
     r"^Partition(Down|Inactive)": "its partition is closed for now",
     r"(?i)maintenance": "it could not end before planned maintenance; a shorter --time may start sooner",
-    r"ReqNodeNotAvail|NodeDown|DOWN, DRAINED": "the nodes that it needs are down, reserved or kept for others",
+    r"ReqNodeNotAvail|NodeDown|DOWN, DRAINED": "the nodes it needs are down, reserved or kept for others",
     r"^Reservation": "it waits for its reservation to begin",
     r"Invalid(Account|QOS)|NotAllowed": "its account or QOS may not run here; cancel it and use another",
     r"Grp\w*(?<!Run)Min|GrpWall": "your group's allocation is used up; ask its owner",

@@ -98,7 +98,7 @@ def data_readable(setup: Setup, *, image_works: bool) -> Answer:
     data = Path(setup.data)
     if not image_works:
         return "ok", f"{data} ({kind}), as seen from here"
-    binds = [*data_binds(data), *setup.sweep.binds]
+    binds: list[str | Path] = [*data_binds(data), *setup.sweep.binds]
     inside = images.look_inside(setup.image, setup.profile, modules=(), binds=binds, data=setup.data)
     if inside.unreadable:
         raise UserError(

@@ -102,7 +102,8 @@ def _watch(
         if attempts:
             ended = trial.attempts()[0]
             _look(trial, seen)
-            if ended.outcome in ("completed", "diverged"):
+            ran_out_of_time = seen.positions and ended.detail.startswith("time limit")
+            if ended.outcome in ("completed", "diverged") or ran_out_of_time:
                 return seen
             if ended.outcome != "running":
                 remedy = REMEDIES.get(ended.cause or "", "")
