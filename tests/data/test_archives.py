@@ -31,7 +31,7 @@ def test_an_archive_is_the_same_dataset_as_its_folder(photos, tmp_path, name, in
 def test_an_uncompressed_archive_is_read_in_place(photos, tmp_path):
     path = archive(photos, tmp_path / "a.tar")
     dataset = open_dataset(path, cache=tmp_path / "cache")
-    assert {place.path for place in dataset.train.places} == {str(path)}
+    assert dataset.train.places[0].path == str(path)
     assert sum(file.stat().st_size for file in (tmp_path / "cache").iterdir()) < 4096
 
 

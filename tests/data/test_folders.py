@@ -21,9 +21,10 @@ def test_classes_and_order_are_torchvisions(tmp_path):
     write(root / "train/b/deeper/more.JPEG", encoded(picture(0)))
     dataset, reference = open_dataset(root), ImageFolder(root / "train")
     assert dataset.classes == reference.classes == ["Z", "a10", "a9", "b", "é $x"]
+    train = dataset.train
     assert [
-        (place.path, label) for place, label in zip(dataset.train.places, dataset.train.labels, strict=True)
-    ] == (reference.samples)
+        (train.places[index].path, label) for index, label in enumerate(train.labels)
+    ] == reference.samples
     assert (dataset.kind, dataset.native_size, recognise(root)) == ("folder", None, "folder")
 
 

@@ -15,7 +15,17 @@ from tuner.train.data.label_files import read_labels
 from tuner.train.data.tree import WHOLE_FILE, Folder, Place
 
 LARGEST_SMALL_IMAGE = 96
-ByClass = dict[str, list[tuple[str, Place]]]
+# A file's name, and its place unless that follows from the name: ImageNet's places would take 400 MB a rank.
+Image = tuple[str, Place | None]
+ByClass = dict[str, list[Image]]
+
+
+class _Places:
+    def __init__(self, where: str, names: list[str], places: list[Place | None]) -> None:
+        self.where, self.names, self.places = where, names, places
+
+    def __getitem__(self, index: int) -> Place:
+        return self.places[index] or Place(f"{self.where}/{self.names[index]}")
 
 
 def open_folders(layout: Layout, tick: Tick) -> Dataset:
@@ -58,12 +68,15 @@ def native_size(split: FileSplit) -> int | None:
 
 
 def _list_classes(split: Folder, tick: Tick) -> ByClass:
+    def list_class(class_name: str) -> list[Image]:
+        images = split.folders[class_name].images(f"{class_name}/")
+        return [(name, None if place.path == f"{split.where}/{name}" else place) for name, place in images]
+
     names = sorted(split.folders)
     listed = {}
     # On a parallel file system a listing mostly waits.
     with ThreadPoolExecutor(8) as pool:
-        listings = pool.map(lambda name: list(split.folders[name].images(f"{name}/")), names)
-        for name, images in zip(names, listings, strict=True):
+        for name, images in zip(names, pool.map(list_class, names), strict=True):
             listed[name] = images
             tick()
     return listed
@@ -104,9 +117,6 @@ def _split(folder: Folder | None, listed: ByClass | None, classes: list[str]) ->
     if folder is None or listed is None:
         return None
     images = [image for name in classes for image in listed[name]]
-    if not images:
-        raise DataError(
-            f"{folder.where}: holds no images; expected a folder of JPEG or PNG files for each class"
-        )
     labels = np.repeat(np.arange(len(classes)), [len(listed[name]) for name in classes])
-    return FileSplit(folder.where, [name for name, _ in images], [place for _, place in images], labels)
+    names, places = [name for name, _ in images], [place for _, place in images]
+    return FileSplit(folder.where, names, _Places(folder.where, names, places), labels)

@@ -83,9 +83,10 @@ class Folder:
         """The images here and below, in torchvision's order."""
         if depth > 16:
             raise DataError(f"{self.where}: folders nest without end; remove the link that points upwards")
-        for name in sorted(filter(is_image, self.files)):
-            yield prefix + name, self.files[name]
-        for name, folder in sorted(self.contents.folders.items()):
+        folders, files, _ = vars(self).get("contents") or self.scan()  # not kept: there may be a million
+        for name in sorted(filter(is_image, files)):
+            yield prefix + name, files[name]
+        for name, folder in sorted(folders.items()):
             yield from folder.images(f"{prefix}{name}/", depth + 1)
 
 
