@@ -13,7 +13,7 @@ from PIL import Image
 
 from tests.support.cli import tune
 from tests.support.slurm import Node, host_binds, require, wait_until, write_test_profile
-from tuner.cluster.image import definition
+from tuner.control.image import definition
 from tuner.control.doctor.examination import examine, setup_for
 from tuner.control.submit import SubmitOptions
 

@@ -34,7 +34,7 @@ def image(
     ] = None,
 ) -> None:
     """Build the training image with pinned versions, and check it."""
-    from tuner.cluster import image as images
+    from tuner.control import image as images
     from tuner.cluster.checks import check_image
     from tuner.cluster.profiles import choose_profile
 

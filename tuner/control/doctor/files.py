@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.cluster import image as images
+from tuner.control import image as images
 from tuner.cluster.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.checks import check_data, check_data_given, check_image, check_mounts, check_writable
 from tuner.cluster.container import describe_image
