@@ -32,7 +32,7 @@ def test_under_the_contract(tmp_path):
     first, *epochs, last = Running("train", [], env=env).wait().stdout.splitlines()
     assert first == (
         f"{socket.gethostname()} | 1 rank on cpu, bsp, fp32 | "
-        "smallnet at 8 px | batch 32 (32 per rank) | lr 0.05"
+        "smallnet at 8 px, resident loader | batch 32 (32 per rank) | lr 0.05"
     )
     assert [bool(re.search(r"val loss .* img/s, \d+% data wait, .* left$", line)) for line in epochs] == [
         True

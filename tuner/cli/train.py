@@ -44,7 +44,7 @@ def models(
     from importlib.util import find_spec
 
     from tuner.train import catalogue
-    from tuner.train.libraries import import_torch
+    from tuner.train.libraries import import_torch, uncollected
 
     for name in names or []:
         catalogue.check_model(name)
@@ -54,7 +54,8 @@ def models(
     if not names and find_spec("efficientnet_pytorch") is None:
         note("efficientnet-b0 to b7 are left out: they need `pip install efficientnet-pytorch`.")
         names = [name for name in catalogue.LISTED if name not in catalogue.EFFICIENTNETS]
-    counts = {name: count_parameters(name) for name in names or catalogue.LISTED}
+    with uncollected():
+        counts = {name: count_parameters(name) for name in names or catalogue.LISTED}
     if json:
         print_json(
             {"name": name, "parameters": count, "dataset": catalogue.dataset_of(name)}

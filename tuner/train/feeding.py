@@ -73,6 +73,13 @@ class Supply:
         self.steps_per_epoch = min(self._loader.steps_per_epoch, settings.max_steps or sys.maxsize)
         self._named: set[str] = set()
 
+    def prepare(self) -> str:
+        """Do now what is slow, such as decoding a small dataset. Returns resident, cpu or nvjpeg."""
+        return self._loader.feed_name()
+
+    def wait_until_idle(self) -> None:
+        self._loader.wait_until_idle()
+
     def train_batches(self, epoch: int, first_step: int, size: int) -> Batches:
         yield from islice(
             self._loader.train_batches(epoch, first_step, size), self.steps_per_epoch - first_step

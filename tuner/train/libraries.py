@@ -3,6 +3,8 @@
 import gc
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from tuner.errors import UserError
@@ -11,20 +13,28 @@ LEAST = {"torch": (2, 11), "torchvision": (0, 26), "numpy": (1, 23), "PIL": (9, 
 FIX = "install them with `pip install 'tune-slurm[train]'`, or use an image that has them"
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For large imports: looking for garbage among objects that all stay only slows them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def import_torch() -> None:
     """Check the trainer's libraries and import torch, as quickly as that can be done."""
     if missing := [name for name in LEAST if find_spec(name) is None]:
         names = ", ".join(missing).replace("PIL", "Pillow")
         raise UserError(f"Image error: the trainer needs {names}, which {sys.executable} lacks; {FIX}")
     if "torch" not in sys.modules:
-        gc.disable()  # collecting among torch's objects, which all stay, slows both import and exit
         try:
-            import torch  # noqa: F401
+            with uncollected():
+                import torch  # noqa: F401
         except (ImportError, OSError) as error:
             raise UserError(f"Image error: {sys.executable} cannot import torch: {error}") from None
-        finally:
-            gc.freeze()
-            gc.enable()
     for name, least in LEAST.items():
         found = _version(name)
         if found and tuple(map(int, re.findall(r"\d+", found)[:2])) < least:

@@ -38,6 +38,10 @@ def train(requests: Sequence[tuple[Settings, Outputs]], team: Team, signals: Sig
         cohorts: dict[Hashable, list[Trial]] = {}
         for trial in trials:
             cohorts.setdefault((trial.supply, trial.epoch, trial.step), []).append(trial)
+            if trial.stepper.replayer is not None:
+                trial.stepper.replayer.before_capture += [
+                    supply.wait_until_idle for supply in supplies.values()
+                ]
         running = [_feed(cohort) for cohort in cohorts.values()]
         while running:
             running = [cohort for cohort in running if next(cohort, False)]
@@ -117,7 +121,7 @@ def _set_up(job: Job, supply: Supply, team: Team, signals: Signals) -> Trial:
         )
         notes.append(f"starting from {path}" + (f", with a new head for {classes} classes" if fresh else ""))
     trial = Trial(job, Learner(settings, model, team, supply.batch, classes), supply, signals)
-    job.progress.say(_first_line(trial))
+    job.progress.say(_first_line(trial, team.together(supply.prepare)))
     for note in notes:
         job.progress.say(f"Note: {note}")
     job.checkpoint = None  # it is large
@@ -145,7 +149,7 @@ def _check_data(job: Job, supply: Supply, team: Team) -> None:
         )
 
 
-def _first_line(trial: Trial) -> str:
+def _first_line(trial: Trial, feed: str) -> str:
     team, settings = trial.team, trial.settings
     hosts = team.hosts[0] + (f" and {team.nodes - 1} more" if team.nodes > 1 else "")
     ranks = f"{team.world} rank{'s' * (team.world > 1)} on {devices.device_name(team.device)}"
@@ -153,6 +157,6 @@ def _first_line(trial: Trial) -> str:
     share = trial.supply.batch / team.world / settings.accumulate
     return (
         f"{hosts} | {ranks}, {settings.sync}, {trial.stepper.precision} | "
-        f"{settings.model} at {trial.supply.size} px | "
+        f"{settings.model} at {trial.supply.size} px, {feed} loader | "
         f"batch {trial.supply.batch} ({share:.4g} per rank{passes}) | lr {trial.schedule.peak:.6g}"
     )

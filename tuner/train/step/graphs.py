@@ -64,6 +64,7 @@ class Replayer:
         self._replay: Callable[[], None] | None = None
         self._plain_steps = 0
         self.failed = False
+        self.before_capture: list[Callable[[], None]] = []  # to quieten other threads that use the GPU
 
     @property
     def is_replaying(self) -> bool:
@@ -76,6 +77,8 @@ class Replayer:
         for fixed, tensor in zip(self._inputs, tensors, strict=True):
             fixed.copy_(tensor)
         if self._replay is None and not self.failed and self._plain_steps >= WARM_UP_STEPS:
+            for quieten in self.before_capture:
+                quieten()
             try:
                 self._replay = capture(lambda: self._work(*self._inputs))
             except RuntimeError as error:
