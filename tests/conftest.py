@@ -1,6 +1,10 @@
+import compileall
 import os
+from pathlib import Path
 
 import pytest
+
+import tuner
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -11,3 +15,9 @@ def _away_from_the_users_own_setup(tmp_path_factory):
             if name.startswith(("SLURM_", "SBATCH_")) or name in ("TUNE_RUNS", "TUNE_CONFIG_DIR", "COLUMNS"):
                 patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _compiled():
+    """As after an installation. The tests start thousands of processes, and each would compile tune anew."""
+    compileall.compile_dir(Path(tuner.__file__).parent, quiet=1)

@@ -6,12 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import chdir, suppress
+import tempfile
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
 from tests.support.cli import tune, tune_json
-from tests.support.slurm import wait_until
+from tests.support.slurm import PrivateSlurm, wait_until, write_test_profile
 from tuner.control.cancel import cancel
 from tuner.control.starting import record
 from tuner.control.submit import SubmitOptions, plan
@@ -134,7 +135,51 @@ class Project:
             cancel(SweepFolder.all_in(self.out), now=True, on_wait=lambda: None)
 
 
+@contextmanager
+def project_on_slurm(root, profile=None, **options):
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder,
+        PrivateSlurm(folder, **{"kill_wait": 10} | options) as slurm,
+    ):
+        project = Project(root, cluster="test", env=slurm.env)
+        write_test_profile(project.config, **profile or {})
+        project.slurm = slurm
+        yield project
+
+
+def processes_of(project, script):
+    """The ids and variables of what runs `script` in this project's own jobs."""
+    ours = project.env["SLURM_CONF"]
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(
+                word.endswith(script.encode()) for word in (process / "cmdline").read_bytes().split(b"\0")
+            ):
+                pairs = (process / "environ").read_text(errors="replace").split("\0")
+                variables = dict(pair.partition("=")[::2] for pair in pairs)
+                if variables.get("SLURM_CONF") == ours:
+                    yield int(process.name), variables
+
+
 def assert_whole(trials, epochs):
     for trial in trials:
         assert trial.state == "completed", trial
         assert [epoch for epoch, _ in trial.curve] == list(range(1, epochs + 1))
+
+
+def jobs(project, fields="%i", *filters):
+    """A line for each job or array task in the queue."""
+    return project.slurm.run("squeue", "-hr", "-o", fields, *filters).splitlines()
+
+
+def until_queue_is_empty(project):
+    project.until(lambda: not jobs(project))
+
+
+def shadow(project, name, script):
+    """Put a script before a real command, which it finds as $REAL, to inject faults or count calls."""
+    folder = project.stage / "bin"
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(f"#!/bin/bash\nREAL={shutil.which(name)}\ncd {project.stage}\n{script}\n")
+    (folder / name).chmod(0o755)
+    project.env["PATH"] = f"{folder}:{os.environ['PATH']}"

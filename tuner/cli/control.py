@@ -7,6 +7,7 @@ import typer
 
 from tuner.cli import completion
 from tuner.cli.output import note
+from tuner.cli.selection import Where
 from tuner.cli.submit import (
     Account,
     Cluster,
@@ -51,8 +52,9 @@ def logs(
     ] = None,
     trial: Annotated[
         str | None,
-        typer.Argument(help="Part of a config string, KEY=VALUE, or a job id. Default: a running one."),
+        typer.Argument(help="A rank, part of a config string, or a job id. Default: a running one."),
     ] = None,
+    where: Where = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the trial ends.")] = False,
     lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="From the end of each file.")] = 40,
     workers: Annotated[bool, typer.Option("--workers", help="The workers' own logs instead.")] = False,
@@ -60,13 +62,13 @@ def logs(
     """Show what a trial printed."""
     from tuner.control import logs as reading
     from tuner.report.opening import nothing_yet, short_path
-    from tuner.store.paths import resolve_out, run_folders
-    from tuner.store.reading import read_snapshot
+    from tuner.store.paths import check_run_folder, resolve_out, run_folders
 
     folder = resolve_out(out) if out else next(iter(run_folders()), None)
     if folder is None:
         raise UserError(nothing_yet())
-    chosen = None if workers else reading.choose_trial(read_snapshot(folder), trial)
+    check_run_folder(folder)
+    chosen = None if workers else reading.choose_trial(folder, trial, where or [])
     if not workers and not (chosen and chosen.attempts):
         note("It has not started yet." if trial else "No trial has started yet; these are the workers' logs.")
     source = reading.Source(folder, chosen)

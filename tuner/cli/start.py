@@ -47,6 +47,6 @@ def demo(out: Annotated[str, typer.Argument(help="The run folder.")] = "demo") -
     for worst in (False, True):
         print()
         print_ranking([folder], worst=worst, top=3)
-    print(f"\nNext: `tune report {as_typed(folder)}` for the pictures, `tune init` for a search of your own.")
+    print(f"\n  tune report {as_typed(folder)}   # the pictures\n  tune init   # a search of your own")
     if snapshot.sweeps[DEMO_ENTRY].state != "finished":
         raise typer.Exit(1)

@@ -29,7 +29,7 @@ ADVICE = {
     r"Invalid generic resource|node configuration is not available|can ?not be satisfied|Node count": (
         "compare --gpus, --nodes, cores and memory with what `sinfo -o '%P %G %c %m'` lists"
     ),
-    NO_ANSWER: "Slurm's controller is not answering; try again in a while",
+    NO_ANSWER: "Slurm's controller is not answering; try again later, or use --cluster workstation",
 }
 
 # What a job's state says about its processes. Any other state is unknown, and so not dead.

@@ -1,12 +1,13 @@
 """Frees the checkpoints of trials that are over and did not win. Results are never touched."""
 
 import shutil
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
-from tuner.cluster.backend import observe
+from tuner.report.opening import open_folders
+from tuner.report.ranking import rank
+from tuner.report.results import collect
+from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
@@ -23,8 +24,10 @@ class Cleaning:
 
 
 def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
-    snapshot = observe(folder)
-    kept = _best(snapshot, keep)
+    check_run_folder(folder)
+    [opened] = open_folders([folder])
+    snapshot = opened.snapshot
+    kept = [standing.result.record for group in rank(collect([opened])) for standing in group.ranked[:keep]]
     spared = {trial.id for trial in kept} | _parents_of_unfinished(snapshot)
     doomed = []
     for trial in snapshot.trials:
@@ -52,31 +55,6 @@ def _places(trial: Trial) -> list[Path]:
     """Checkpoints, and the half-made copies of them that killed workers leave."""
     found = [*trial.folder.glob("attempt-*/checkpoints"), *trial.folder.glob("attempt-*/.tmp-*")]
     return [path for path in found if path.is_dir()]
-
-
-def _best(snapshot: Snapshot, keep: int) -> list[TrialRecord]:
-    """In each group, the best by their own value, and the best by the mean of their confirmations."""
-    groups: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
-    repeats: dict[str, list[float]] = defaultdict(list)
-
-    def score(trial: TrialRecord) -> float:
-        sign = 1 if snapshot.sweeps[trial.sweep].sweep.search.goal == "max" else -1
-        return max(sign * value for _, value in trial.curve)
-
-    for trial in snapshot.trials:
-        if trial.state == "completed" and trial.curve:
-            if trial.confirms:
-                repeats[trial.confirms].append(score(trial))
-            else:
-                groups[trial.sweep, trial.run].append(trial)
-    kept: dict[str, TrialRecord] = {}
-    for trials in groups.values():
-        confirmed = [trial for trial in trials if trial.id in repeats]
-        confirmed.sort(key=lambda trial: fmean(repeats[trial.id]), reverse=True)
-        kept |= {
-            trial.id: trial for trial in confirmed[:keep] + sorted(trials, key=score, reverse=True)[:keep]
-        }
-    return list(kept.values())
 
 
 def _parents_of_unfinished(snapshot: Snapshot) -> set[str]:

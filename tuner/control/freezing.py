@@ -54,7 +54,8 @@ class ProjectPlan:
 
     def notes(self) -> list[str]:
         notes = []
-        if shown := [str(path.relative_to(self.root)) for path in self.linked if path.name[0] != "."]:
+        names = (str(path.relative_to(self.root)) for path in self.linked if path.name[0] != ".")
+        if shown := [name for name in names if name != "runs"]:
             more = f" and {len(shown) - 6} more" if len(shown) > 6 else ""
             notes.append(f"Not frozen, but linked back: {', '.join(shown[:6])}{more}.")
         if self.size > LARGE_PROJECT[0] or len(self.files) > LARGE_PROJECT[1]:
@@ -83,7 +84,7 @@ def plan_project(root: Path, never: Collection[Path]) -> ProjectPlan:
                 plan.size += path.stat().st_size
             if plan.size > TOO_LARGE_PROJECT[0] or len(plan.files) > TOO_LARGE_PROJECT[1]:
                 raise UserError(
-                    f"{root}: too large to freeze (over {spell_bytes(plan.size)}, {len(plan.files):,} files); "
+                    f"{root}: too large to freeze ({spell_bytes(plan.size)}, {len(plan.files):,} files); "
                     "submit from a folder that holds only the project, with its data in data/ or linked"
                 )
     return plan

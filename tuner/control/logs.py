@@ -7,38 +7,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import UserError
-from tuner.space.names import spell
-from tuner.store.records import Snapshot, TrialRecord
+from tuner.report.filters import select, why_none
+from tuner.report.lookup import find_trial
+from tuner.report.opening import open_folders
+from tuner.report.ranking import rank
+from tuner.report.results import collect
+from tuner.store.records import TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
 
 BYTES_PER_LINE = 2000  # enough to find the last lines without reading a log of gigabytes
 
 
-def choose_trial(snapshot: Snapshot, wanted: str | None) -> TrialRecord | None:
+def choose_trial(folder: Path, wanted: str | None, where: Sequence[str]) -> TrialRecord | None:
     """Without a wish: one that is running, else one that failed, else the last to have started."""
-    started = [trial for trial in snapshot.trials if trial.attempts]
-    if wanted is None:
-        urgency = {"running": 2, "failed": 1}
-        return max(reversed(started), key=lambda trial: urgency.get(trial.state, 0), default=None)
-    exact = [
-        trial
-        for trial in snapshot.trials
-        if wanted in (trial.config, trial.id, trial.owner and trial.owner.job)
-    ]
-    matches = exact or [trial for trial in snapshot.trials if wanted in trial.id or _has(trial, wanted)]
-    matches = [trial for trial in matches if trial.state == "running" and exact] or matches
-    if len(matches) != 1:
-        listing = "".join(f"\n  {trial.id}" for trial in (matches or started)[:8])
-        problem = f"{len(matches)} trials match" if matches else "no trial matches"
-        raise UserError(f"{snapshot.folder}: {problem} {wanted!r}; name one such as:{listing}")
-    return matches[0]
-
-
-def _has(trial: TrialRecord, wanted: str) -> bool:
-    """For `lr_value=0.1,momentum=0`."""
-    pairs = [part.partition("=") for part in wanted.split(",")]
-    return all(key in trial.params and spell(trial.params[key]) == value for key, _, value in pairs)
+    results = collect(open_folders([folder]))
+    chosen = select(results, where)
+    if where and not chosen:
+        raise UserError(why_none(results, where))
+    in_job = [each for each in chosen if each.record.owner and each.record.owner.job == wanted]
+    if wanted and not in_job:
+        return find_trial(rank(chosen), wanted).record
+    started = [each.record for each in in_job or chosen if each.record.attempts]
+    urgency = {"running": 2, "failed": 1}
+    return max(reversed(started), key=lambda trial: urgency.get(trial.state, 0), default=None)
 
 
 @dataclass(frozen=True)

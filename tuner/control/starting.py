@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.cluster import workstation
-from tuner.cluster.checks import quick_checks
+from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.evidence import Evidence
 from tuner.cluster.pool import Need, Pool
 from tuner.cluster.render import render_script
@@ -18,7 +18,6 @@ from tuner.cluster.site import Profile
 from tuner.cluster.slurm import QUOTA_FULL, SlurmError
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.errors import UserError
-from tuner.space import grid
 from tuner.space.names import escape
 from tuner.space.sweep import Sweep
 from tuner.store.ledger import Ledger
@@ -70,14 +69,7 @@ def script_for(folder: SweepFolder, version: Version, trials: int) -> str:
 def check(folder: SweepFolder, version: Version) -> list[str]:
     """Refuse what would make every job fail; return warnings."""
     sweep = version.sweep
-    wants_data = any("{data}" in argument for argument in sweep.command or ())
-    has_own_key = "data" in {*sweep.fixed, *sweep.choices, *grid.varying(sweep)}
-    if not version.data and (
-        wants_data and not has_own_key if sweep.command else not sweep.fixed.get("fake")
-    ):
-        raise UserError(
-            f"{sweep.name}: no data was given; pass --data PATH, or save it with `tune init --data PATH`"
-        )
+    check_data_given(sweep, version.data)
     return quick_checks(
         Profile.from_json(version.profile),
         Request.from_json(version.request),

@@ -114,7 +114,7 @@ class SweepFolder:
         return specs
 
     def proposals(self, after: int = 0) -> list[TrialSpec]:
-        specs = []
+        specs: list[TrialSpec] = []
         while stored := read_json(self.path / "proposals" / str(after + len(specs) + 1) / "trial.json"):
             specs.append(TrialSpec(**stored))
         return specs

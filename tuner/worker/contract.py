@@ -45,14 +45,14 @@ def plan_ranks(claims: Sequence[Claim], code: FrozenCode, *, master: str, cache:
         # `python` is the user's own if they have one, and otherwise the one that runs tune.
         env["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     has_project = code.project.is_dir()
-    folders = [first.trial.folder.parent.parent, *version.links, *_weights(version, first.spec.params)]
+    folders = [str(first.trial.folder.parent.parent), *version.links, *_weights(version, first.spec.params)]
     return {
         "command": _command(version, first.spec.params, code, profile),
         "env": env,
         "profile": version.profile,
         "image": version.image,
         "binds": sweep.binds,
-        "folders": [str(folder) for folder in folders if Path(folder).exists()],
+        "folders": [folder for folder in folders if Path(folder).exists()],
         "workdir": str(code.project if has_project else first.trial.output_folder),
         "gpus": request.gpus > 0,
         "data": data_of(version, first.spec.params),

@@ -20,7 +20,7 @@ SIGNS: list[tuple[str | None, str]] = [
     ),
     ("host_memory", r"oom[-_]kill|Out Of Memory|\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc"),
     ("host_memory", r"[Ee]xceeded (job|step) memory limit"),
-    ("container", r"^(FATAL: |Image error:)"),
+    ("container", r"^(FATAL: {2,}|Image error:)"),
     ("data", r"^Data error:"),
     ("node", r"no usable GPU|No CUDA GPUs are available|uncorrectable ECC|fallen off the bus|\bXid\b"),
     ("node", r"CUDA(-capable device.* busy| driver initialization failed| unknown error)|no NVIDIA driver"),

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tuner.cluster.binds import data_binds
 from tuner.cluster.container import node_local_folder, wrap
 from tuner.cluster.site import Profile
 from tuner.errors import UserError
@@ -71,7 +72,7 @@ def _prepare(
             data = staged(data, cache, copies=local_rank == 0, alive=(attempt / "staging").touch)
         env["TUNE_DATA"] = data
         if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
-            binds.append(Path(data))
+            binds += data_binds(Path(data)) if plan["image"] else []
     command = [argument.replace(DATA_MARK, data or "") for argument in plan["command"]]
     return wrap(
         command,

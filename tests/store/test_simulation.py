@@ -1,0 +1,250 @@
+"""The real store and claim code, under seeded schedules that stop workers between any two file operations.
+
+A worker can be killed there, or frozen and wrongly given up for dead, and later go on as if nothing had
+happened. The controller can fail to answer, and a rename can succeed and report failure, as on NFS.
+"""
+
+import io
+import json
+import os
+import random
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from greenlet import getcurrent, greenlet
+
+from tuner.search.history import New, Run
+from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.store import trial as trial_module
+from tuner.store.ledger import Ledger
+from tuner.store.metrics import summarise
+from tuner.store.paths import create_run_folder
+from tuner.store.reading import read_snapshot
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.trial import Trial, TrialSpec
+from tuner.worker import claims
+from tuner.worker.claims import Claimer
+
+TRIALS, EPOCHS, WORKERS = 2, 2, 3
+SCHEDULES = int(os.environ.get("TUNE_SCHEDULES", 2000))
+OPERATIONS = ("stat", "listdir", "scandir", "mkdir", "rename", "replace", "unlink", "rmdir", "open")
+
+
+class CountingSearch:
+    """Proposes the same next point to everyone who has seen the same history."""
+
+    def __init__(self, sweep, workers):
+        pass
+
+    def next_step(self, history):
+        waiting = [trial.id for trial in history if trial.state == "pending"]
+        if waiting:
+            return Run(waiting[0])
+        return New({"x": len(history)}) if len(history) < TRIALS else None
+
+
+class World:
+    def __init__(self, out, seed):
+        self.out, self.random = out, random.Random(seed)
+        self.scheduler = getcurrent()
+        self.owners, self.killed, self.given_up, self.frozen_until = {}, set(), set(), {}
+        self.faults = self.random.randint(0, 4)
+        self.calm = False
+        self.claims = []  # (trial, attempt number, owner)
+        self.saved = Counter()  # the furthest epoch that a worker in good standing has saved
+        self.folder = self._submit(adaptive=seed % 2)
+
+    def _submit(self, adaptive):
+        search = {"ranges": {"x": Range(0, 9)}, "search": SearchSpec("random")} if adaptive else {}
+        sweep = Sweep("s", ["program"], **search)
+        specs = [] if adaptive else [TrialSpec("s", f"x={x}", {"x": x}) for x in range(TRIALS)]
+        create_run_folder(self.out)
+        folder = SweepFolder.named(self.out, "s")
+        request = {"gpus": 0, "nodes": 1, "parallel": WORKERS}
+        folder.publish(Version(1, sweep, {"name": "s"}, request, "", 1, ""), "", specs)
+        return folder
+
+    def pause(self):
+        if getcurrent() in self.owners:
+            if self.owners[getcurrent()] not in self.killed:
+                self.scheduler.switch()
+            if self.owners[getcurrent()] in self.killed:
+                raise Killed  # again at each operation, so that no `finally` can tidy up
+
+    def dead_among(self, owners):
+        owners = set(owners)
+        self.pause()
+        gone = {owner for worker, owner in self.owners.items() if worker.dead} | self.killed | self.given_up
+        self.pause()
+        return owners & gone if self.calm or self.random.random() < 0.8 else set()
+
+    def work(self):
+        me = self.owners[getcurrent()]
+        claimer = Claimer(Ledger(self.folder), me, self.dead_among)
+        while me not in self.given_up:
+            claimer.look()
+            if (step := claimer.next_step()) is None:
+                return
+            if claim := claimer.take(step):
+                self._note(claim, me)
+                try:
+                    self._train(claim, me)
+                except OSError:
+                    assert me in self.given_up, "only a stale worker may find its files gone"
+
+    def _note(self, claim, me):
+        for trial, number, owner in self.claims:
+            if trial == claim.spec.id and me not in self.given_up:
+                assert number != claim.attempt.number, "two workers hold one attempt"
+                assert owner in self.killed | self.given_up, (
+                    "a trial was taken from a live worker, or run twice"
+                )
+        self.claims.append((claim.spec.id, claim.attempt.number, me))
+
+    def _train(self, claim, me):
+        attempt, state = claim.attempt, claim.attempt.checkpoints / "state"
+        claim.hand_over()
+        done = int(state.read_text()) if state.exists() else 0
+        assert me in self.given_up or done >= self.saved[claim.spec.id], "a checkpoint was lost"
+        for epoch in range(done + 1, EPOCHS + 1):
+            with attempt.metrics_file.open("a") as file:
+                file.write(
+                    json.dumps({"epoch": epoch, "val_top1": 10 * claim.spec.params["x"] + epoch}) + "\n"
+                )
+            state.with_name(".tmp-state").write_text(str(epoch))
+            state.with_name(".tmp-state").replace(state)
+            if me not in self.given_up:
+                self.saved[claim.spec.id] = epoch
+        attempt.end({"outcome": "completed", "summary": summarise(attempt.rows()[0], "val_top1", 0)})
+
+    def spawn(self):
+        def life():
+            try:  # noqa: SIM105
+                self.work()
+            except Killed:
+                pass
+
+        worker = greenlet(life)
+        self.owners[worker] = Owner("slurm", f"{len(self.owners)}_0", 0, "", "", "")
+        return worker
+
+    def run(self):
+        alive, clock = [self.spawn() for _ in range(WORKERS)], 0
+        while alive:
+            awake = [worker for worker in alive if self.frozen_until.get(worker, 0) <= clock]
+            worker = self.random.choice(awake or alive)
+            for _ in range(self.random.choice((1, 1, 3, 12))):
+                if not worker.dead:
+                    worker.switch()
+                    clock += 1
+            if not worker.dead and self.faults and self.random.random() < 0.04:
+                self.faults -= 1
+                self._strike(worker, clock)
+                alive.append(self.spawn())
+            alive = [worker for worker in alive if not worker.dead]
+        self.calm = True
+        follow_up = self.spawn()
+        while not follow_up.dead:
+            follow_up.switch()
+
+    def _strike(self, worker, clock):
+        if self.random.random() < 0.5:
+            self.killed.add(self.owners[worker])
+        else:
+            self.given_up.add(self.owners[worker])
+            self.frozen_until[worker] = clock + self.random.randint(0, 150)
+
+    def check(self):
+        trials = read_snapshot(self.out).trials
+        assert sorted(trial.params["x"] for trial in trials) == list(range(TRIALS))
+        for trial in trials:
+            whole = [(epoch, 10 * trial.params["x"] + epoch) for epoch in range(1, EPOCHS + 1)]
+            assert (trial.state, list(trial.curve)) == ("completed", whole)
+            assert (Trial(self.out / trial.id).checkpoint_folder() / "state").read_text() == str(EPOCHS)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    worlds = []
+
+    def interleaved(operation, name):
+        def wrapper(*arguments, **options):
+            if worlds:
+                worlds[-1].pause()
+            result = operation(*arguments, **options)
+            is_publishing = name == "rename" and "attempt" in Path(arguments[1]).name
+            if is_publishing and worlds[-1].random.random() < 0.1:
+                raise FileNotFoundError("the repeat of a rename that went through")
+            return result
+
+        return wrapper
+
+    for name in OPERATIONS:
+        monkeypatch.setattr(os, name, interleaved(getattr(os, name), name))
+    monkeypatch.setattr(io, "open", interleaved(io.open, "open"))
+    monkeypatch.setattr("builtins.open", io.open)
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr(claims, "Policy", CountingSearch)
+
+    def run(seeds):
+        root = Path(tempfile.mkdtemp(dir="/dev/shm" if Path("/dev/shm").is_dir() else None))
+        struck = Counter()
+        try:
+            for seed in seeds:
+                worlds[:] = [World(root / "out", seed)]
+                worlds[0].run()
+                worlds[0].check()
+                struck.update(killed=len(worlds[0].killed), frozen=len(worlds[0].given_up))
+                shutil.rmtree(root / "out")
+        except AssertionError as error:
+            raise AssertionError(f"schedule {seed}: {error}") from error
+        finally:
+            shutil.rmtree(root)
+        return struck
+
+    return run
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_no_schedule_loses_or_doubles_a_trial(simulate, part):
+    seeds = range(part * SCHEDULES // 4, (part + 1) * SCHEDULES // 4)
+    struck = simulate(seeds)
+    assert min(struck["killed"], struck["frozen"]) > len(seeds) / 4
+
+
+def test_it_catches_a_claim_that_looks_before_it_creates(simulate, monkeypatch):
+    def publish_unsafely(path, texts):
+        if path.exists():
+            return False
+        staging = path.with_name(f".tmp-{os.urandom(4).hex()}")
+        staging.mkdir(parents=True)
+        for name, text in texts.items():
+            (staging / name).write_text(text)
+        try:  # noqa: SIM105
+            staging.rename(path)
+        except OSError:
+            pass
+        return True
+
+    monkeypatch.setattr(trial_module, "publish_folder", publish_unsafely)
+    with pytest.raises(AssertionError, match="two workers hold one attempt"):
+        simulate(range(200))
+
+
+def test_it_catches_a_claim_that_does_not_read_again_after_the_evidence(simulate, monkeypatch):
+    def look(self):
+        self.ledger.refresh()
+        dead = self._dead_among(trial.owner for trial in self.ledger.running())
+        self._given_up = frozenset(trial.id for trial in self.ledger.running() if trial.owner in dead)
+
+    monkeypatch.setattr(Claimer, "look", look)
+    with pytest.raises(AssertionError, match="run twice"):
+        simulate(range(SCHEDULES))

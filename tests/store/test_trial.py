@@ -1,0 +1,70 @@
+import pytest
+
+from tuner.errors import UserError
+from tuner.store.paths import check_run_folder, resolve_out
+from tuner.store.records import Owner
+from tuner.store.trial import Trial, TrialSpec, read_trial
+
+SPEC = TrialSpec("run", "x=1", {"x": 1})
+
+
+@pytest.fixture
+def trial(tmp_path):
+    return Trial(tmp_path / SPEC.id)
+
+
+def claim(trial, number):
+    return trial.claim(SPEC, number, Owner("slurm", f"{number}_0", 0, "", "", ""), "sweep", 1)
+
+
+def first_attempt(trial):
+    attempt = claim(trial, 1)
+    trial.hand_over(attempt)
+    attempt.metrics_file.write_text('{"epoch": 1, "v": 1}\n')
+    (attempt.checkpoints / "state").write_text("good")
+    return attempt
+
+
+def test_a_stale_writer_cannot_reach_its_successors_checkpoint_or_curve(trial, tmp_path):
+    stale = first_attempt(trial)
+    (stale.checkpoints / "latest").symlink_to(stale.checkpoints / "state")
+    with (stale.checkpoints / "state").open("w+") as still_open:
+        still_open.write("good")
+        still_open.flush()
+        trial.hand_over(claim(trial, 2))
+        still_open.write(" no more")
+    with stale.metrics_file.open("a") as file:
+        file.write('{"epoch": 2, "v": -1}\n')
+    stale.end({"outcome": "completed"})
+
+    assert [path.read_text() for path in trial.checkpoint_folder().iterdir()] == ["good", "good"]
+    assert not stale.checkpoints.exists()
+    record = read_trial(tmp_path, SPEC, "sweep", "v")
+    assert (record.state, record.curve) == ("running", [(1, 1.0)])
+
+
+def test_a_superseded_attempt_deletes_nothing_that_its_successor_may_be_copying(trial):
+    source = first_attempt(trial)
+    stale = claim(trial, 2)
+    claim(trial, 3)
+    trial.hand_over(stale)
+    assert (source.checkpoints / "state").read_text() == "good"
+
+
+def test_an_attempt_is_claimed_once(trial):
+    assert claim(trial, 1)
+    assert claim(trial, 1) is None
+
+
+def test_a_bare_name_lies_under_the_output_root(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert resolve_out("a") == tmp_path / "runs" / "a"
+    assert resolve_out("./a/") == tmp_path / "a"
+    monkeypatch.setenv("TUNE_RUNS", "/scratch/me")
+    assert str(resolve_out("a")) == "/scratch/me/a"
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "format.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="format 2 is newer"):
+        check_run_folder(tmp_path)

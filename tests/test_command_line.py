@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cli import tune, tune_json
+
+HEAVY = {"torch", "numpy", "pandas", "optuna", "scipy", "submitit", "matplotlib", "plotly"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["expand", "mobilenetv2_baseline_init"], ["submit", "mobilenetv2_auto", "--dry-run"]],
+)
+def test_everyday_commands_import_nothing_heavy(arguments, pytestconfig):
+    argv = [sys.executable, "-X", "importtime", "-m", "tuner", *arguments]
+    result = subprocess.run(argv, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & HEAVY
+
+
+def test_the_demo_learns_and_ends_with_best_and_worst(tmp_path):
+    printed = tune("demo", cwd=tmp_path, timeout=600).stdout
+    assert 0 < printed.lower().rindex("best") < printed.lower().rindex("worst")
+    assert max(map(len, printed.splitlines())) <= 80
+    best = tune_json("best", "demo", cwd=tmp_path)
+    assert len(best) == 6
+    assert best[0]["value"] >= 95

@@ -1,0 +1,40 @@
+"""The manual against the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import command_reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_command_reference_is_current():
+    hint = "run python -m tests.support.command_reference"
+    assert command_reference.PAGE.read_text() == command_reference.page(), hint
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_flags_in_examples_exist(page):
+    text = page.read_text().replace("\\\n", " ")
+    for name, command in command_reference.commands():
+        known = {flag for flags, _ in command_reference.options(name, command) for flag in flags} | {"--help"}
+        for example in re.findall(rf"\b{name} [^`\n#|;]*", text):
+            assert set(re.findall(r"(?<= )--[a-z][\w-]*", example)) <= known, example
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

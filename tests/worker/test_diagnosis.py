@@ -1,0 +1,48 @@
+import pytest
+
+from tuner.worker.diagnosis import diagnose
+
+TRACEBACK = ["Traceback (most recent call last):", '  File "train.py", line 3, in <module>', "    step()"]
+PEER = "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:4000"
+
+
+@pytest.mark.parametrize(
+    ("status", "lines", "cause"),
+    [
+        (-9, ["slurmstepd: error: Detected 1 oom_kill event in StepId=7.0."], "host_memory"),
+        (137, ["srun: error: n1: task 0: Out Of Memory"], "host_memory"),
+        (-9, ["CUDA out of memory, trying a smaller batch"], None),
+        (137, ["srun: error: n1: task 1: Killed"], None),
+        (1, ["CUDA out of memory, trying a smaller batch", *TRACEBACK, "KeyError: 'lr'"], "program"),
+        (
+            1,
+            [*TRACEBACK, "[rank1]: torch.OutOfMemoryError: CUDA out of memory.", *TRACEBACK, PEER],
+            "gpu_memory",
+        ),
+        (1, [*TRACEBACK, PEER], None),
+        (1, [*TRACEBACK, "OSError: [Errno 122] Disk quota exceeded"], "disk"),
+        (255, ["FATAL:   could not open image /x.sif"], "container"),
+        (1, ["FATAL: my own check failed"], "program"),
+        (2, ["Data error: /x has no train folder"], "data"),
+        (2, ["Asked for cuda, but there is no usable GPU"], "node"),
+        (1, [*TRACEBACK, "FileNotFoundError: [Errno 2] No such file or directory: 'model.cfg'"], "program"),
+        (-11, [], "program"),
+    ],
+)
+def test_causes(status, lines, cause):
+    assert diagnose(status, lines).cause == cause
+
+
+def test_the_telling_lines_end_with_the_first_hand_exception():
+    lines = [
+        *TRACEBACK,
+        "ValueError: mine",
+        *TRACEBACK,
+        PEER,
+        "srun: error: n1: task 0: Exited with exit code 1",
+    ]
+    assert diagnose(1, lines).detail.splitlines() == [*TRACEBACK, "ValueError: mine"]
+
+
+def test_ranks_that_srun_could_not_start_are_the_nodes_fault():
+    assert diagnose(1, ["srun: error: Task launch failed on node n1"], started=False).cause == "node"
