@@ -90,6 +90,7 @@ def test_members_of_a_group_get_what_they_would_get_alone(tmp_path):
         ({"batch_size": 1, "ranks": 2}, "cannot be shared by 2 ranks"),
         ({"model": "squeezenet1_1", "image_size": 8}, "^8 pixels are too few for squeezenet1_1"),
         ({"image_size": 1, "batch_size": 1, "model": "resnet8"}, "needs two images in each pass"),
+        ({"lr": 1}, r"did you mean --lr-value\?"),
         ({"lr_valeu": 1}, r"did you mean --lr-value\?"),
         ({"epoch": "ten"}, "^--epoch: must be a whole number"),
     ],

@@ -87,5 +87,7 @@ def cores_for_rank(ranks_on_node: int) -> int:
 
 def limit_threads(device: torch.device, cores: int) -> None:
     """Beside a GPU the cores belong to the loader."""
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(cores if device.type == "cpu" else 1)
+    if device.type == "cuda":
+        torch.set_num_threads(1)
+    elif "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(cores)

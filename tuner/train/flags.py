@@ -38,7 +38,9 @@ class Parser(argparse.ArgumentParser):
         options, unknown = self.parse_known_args([_dashed(argument) for argument in arguments])
         if unknown:
             word = unknown[0].partition("=")[0]
-            hint = did_you_mean("--" + word.lstrip("-"), self._option_string_actions)
+            flag, known = "--" + word.lstrip("-"), self._option_string_actions
+            longer = [name for name in known if name.startswith(flag + "-")]
+            hint = f"; did you mean {longer[0]}?" if longer else did_you_mean(flag, known)
             raise UserError(f"{self.prog}: there is no option {word}{hint or f'; see `{self.prog} --help`'}")
         values = {}
         for name, value in vars(options).items():

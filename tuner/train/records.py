@@ -41,7 +41,7 @@ class Records:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             write_text(folder / "params.json", json.dumps(self.settings.values(), indent=2) + "\n")
-        except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        except OSError as error:
             raise UserError(
                 f"--out: cannot write in {folder} ({error.strerror}); choose another folder"
             ) from None
