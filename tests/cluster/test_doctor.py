@@ -13,8 +13,8 @@ from PIL import Image
 
 from tests.support.cli import tune
 from tests.support.slurm import Node, host_binds, require, wait_until, write_test_profile
-from tuner.control.image import definition
 from tuner.control.doctor.examination import examine, setup_for
+from tuner.control.image import definition
 from tuner.control.submit import SubmitOptions
 
 PROGRAM = """

@@ -34,9 +34,9 @@ def image(
     ] = None,
 ) -> None:
     """Build the training image with pinned versions, and check it."""
-    from tuner.control import image as images
     from tuner.cluster.checks import check_image
     from tuner.cluster.profiles import choose_profile
+    from tuner.control import image as images
 
     text = images.definition(
         base or images.default_base(),

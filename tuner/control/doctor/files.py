@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.control import image as images
 from tuner.cluster.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.checks import check_data, check_data_given, check_image, check_mounts, check_writable
 from tuner.cluster.container import describe_image
@@ -17,6 +16,7 @@ from tuner.cluster.storage import (
     room_problem,
     spell_bytes,
 )
+from tuner.control import image as images
 from tuner.control.doctor.findings import Answer, Setup
 from tuner.errors import UserError
 from tuner.search.budget import most_trainings
