@@ -104,6 +104,9 @@ def test_models_against_their_size_in_a_running_sweep(page, runs):
     assert texts(browser, "#models .textpoint") == ["ImageNet_resnet50", "ImageNet_resnet18"]
     Select(browser.find_element(By.ID, "study")).select_by_visible_text("ImageNet_resnet18")
     assert texts(browser, "#curve-legend span") == ["#1 lr_value=0.2", "#2 lr_value=0.1", "the others"]
+    assert max(map(float, texts(browser, "#curves-by-epoch .ytick"))) < 20
+    click(browser, "#zoom")
+    assert max(map(float, texts(browser, "#curves-by-epoch .ytick"))) > 70
 
 
 def test_text_stays_text(page, runs):

@@ -58,6 +58,11 @@ def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
     lines = paragraph(f"{group.name}: {which} by {grids.measure(group, last)}", style="bold")
     grid = grids.ranking_grid(group, shown, worst=worst)
+    counts = {
+        (len(each.seeds), each.diverged_seeds) for each in shown if each.estimate or each.diverged_seeds
+    }
+    if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:
+        grid.remove("seeds")  # the sentence below gives their number, and the curves need the room
     lines += trial_table(
         grid, [standing.result for standing in shown], has_winner=not worst, scale=_best(group)
     )

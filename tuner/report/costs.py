@@ -53,8 +53,8 @@ def unit_of(results: Sequence[Result]) -> Unit | None:
         return Unit("GPU-hours")
     seconds = sum(result.record.seconds for result in results)
     if seconds >= 7200:
-        return Unit("trial-hours", 3600)
-    return Unit("trial-minutes", 60) if seconds else None
+        return Unit("hours", 3600)
+    return Unit("minutes", 60) if seconds else None
 
 
 def spending(results: Sequence[Result], unit: Unit) -> Spending:

@@ -27,6 +27,12 @@ class Grid:
         for row, cell in zip(self.rows, cells, strict=True):
             row.append(cell)
 
+    def remove(self, header: str) -> None:
+        column = self.headers.index(header)
+        self.words = {n - (n > column) for n in self.words - {column}}
+        for row in [self.headers, *self.rows]:
+            del row[column]
+
     def add_keys(self, keys: Sequence[str], results: Sequence[Result]) -> None:
         for key in keys:
             values = [result.get(key) for result in results]

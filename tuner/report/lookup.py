@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuner.errors import UserError
 from tuner.report.ranking import Group, contests
-from tuner.report.results import Result, describe, varying
+from tuner.report.results import Result
 from tuner.report.wording import listing
 from tuner.space.names import name_in_path, split_job_name
 
@@ -45,6 +45,7 @@ def find_trial(groups: Sequence[Group], words: str | None) -> Result:
         raise UserError(
             f"no trial is called `{words}`; give a rank or a config string, or use --where KEY=VALUE"
         )
-    keys = varying(found) or ["run"]
-    examples = "".join(f"\n  {describe(each, keys)}" for each in found[:5])
-    raise UserError(f"`{words}` fits {len(found):,} trials; narrow it down with --where KEY=VALUE:{examples}")
+    examples = "".join(f"\n  {each.record.id}" for each in found[:5])
+    raise UserError(
+        f"`{words}` fits {len(found):,} trials; give one of them, or add --where KEY=VALUE:{examples}"
+    )

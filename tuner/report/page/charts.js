@@ -62,6 +62,23 @@ function curveTrace(trials, againstCost, color, width) {
   };
 }
 
+function extent(trials) {
+  const values = trials.flatMap((trial) => trial.curve);
+  return [values.reduce((a, b) => Math.min(a, b), Infinity), values.reduce((a, b) => Math.max(a, b), -Infinity)];
+}
+
+// Whether a few poor trials would squeeze the leaders into a sliver of the plot.
+function needsZoom(study) {
+  const leaders = study.leaders.map(([, n]) => DATA.trials[n]);
+  const [[low, high], [lowest, highest]] = [leaders, [...leaders, ...study.background.map((n) => DATA.trials[n])]].map(extent);
+  return !study.is_log && high > low && 4 * (high - low) < highest - lowest;
+}
+
+function zoomedOn(trials, study) {
+  const [low, high] = extent(trials).map((value) => (study.is_log ? Math.log10(value) : value));
+  return high > low ? { range: [low - 0.1 * (high - low), high + 0.1 * (high - low)] } : {};
+}
+
 function drawCurves(study, chosen) {
   const lines = study.leaders.map(([label, n], place) => [label, DATA.trials[n], DATA.palette[place]]);
   if (chosen) lines.unshift(["chosen in the table", chosen, "#1c2430"]);
@@ -71,8 +88,9 @@ function drawCurves(study, chosen) {
     const traces = lines.map(([, trial, color]) => curveTrace([trial], againstCost, color, 2.2)).reverse();
     const few = !againstCost && [...background, ...lines.map((line) => line[1])].every((trial) => trial.epochs <= 8);
     const xaxis = axis(againstCost ? `${DATA.unit} of the trial` : "epoch", few ? { dtick: 1 } : {});
+    const yaxis = { ...metricAxis(study), ...(byId("zoom").checked && zoomedOn(lines.map((line) => line[1]), study)) };
     const target = byId(againstCost ? "curves-by-cost" : "curves-by-epoch");
-    draw(target, [curveTrace(background, againstCost, grey, 1), ...traces], { xaxis, yaxis: metricAxis(study) }, 320);
+    draw(target, [curveTrace(background, againstCost, grey, 1), ...traces], { xaxis, yaxis }, 320);
   }
   const key = ([label, , color]) => element("span", {}, [element("i", { style: `background: ${color}` }), label]);
   const others = study.curves - study.leaders.length;
@@ -124,8 +142,8 @@ function drawHeatMap(study) {
   const [zmin, zmax] = study.goal === "max" ? [values[quarter], values.at(-1)] : [values[0], values.at(-1 - quarter)];
   const trace = {
     type: "heatmap", z: heat.best, ...(zmin < zmax && { zmin, zmax }), xgap: 2, ygap: 2,
-    colorscale: [[0, "#eef4f9"], [0.6, "#86badb"], [1, "#005a8e"]], reversescale: study.goal === "min", showscale: false,
-    text: heat.shown, texttemplate: "%{text}", hoverinfo: "text", hoverongaps: false,
+    colorscale: [[0, "#f2f6fa"], [0.6, "#b3d5ec"], [1, "#4ba0d6"]], reversescale: study.goal === "min", showscale: false,
+    text: heat.shown, texttemplate: "%{text}", textfont: { color: "#1c2430" }, hoverinfo: "text", hoverongaps: false,
   };
   const side = (key) => axis(key, { ...labelled(labels(key)), showgrid: false });
   const height = Math.max(280, 24 * heat.best.length + 100);

@@ -77,7 +77,10 @@ function headerOf(column) {
 }
 
 function drawStudy() {
-  if (byId("curves")) drawCurves(currentStudy(), view.chosen);
+  if (byId("curves")) {
+    byId("zoom").checked = needsZoom(currentStudy());
+    drawCurves(currentStudy(), view.chosen);
+  }
   if (byId("effects")) drawEffects(currentStudy());
 }
 
@@ -97,6 +100,7 @@ if (byId("trials")) {
   drawTable();
 }
 if (byId("study")) byId("study").onchange = drawStudy;
+if (byId("zoom")) byId("zoom").onchange = () => drawCurves(currentStudy(), view.chosen);
 if (byId("pair")) byId("pair").onchange = () => drawHeatMap(currentStudy());
 
 // The text is shown first: with thousands of trials the plots take a moment.
