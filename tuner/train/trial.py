@@ -68,6 +68,7 @@ class Trial:
             ]
             with working([self.progress]):
                 self.stepper.prepare(images, labels, sizes.count(self.size) * self.steps - self.step)
+            self.progress.start_epoch()  # compiling says nothing about the pace
         rate = self.schedule.rate(self.epoch, self.step, self.plateau.cuts)
         self.stepper.step(images, labels, rate, self.epoch * self.steps + self.step)
 
