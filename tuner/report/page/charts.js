@@ -28,7 +28,7 @@ const metricAxis = (study) => axis(study.metric, { type: study.is_log ? "log" : 
 function draw(target, traces, layout, height) {
   const look = {
     height,
-    margin: { l: 10, r: 10, t: 10, b: 10 },
+    margin: { l: 64, r: 16, t: 10, b: 54 }, // room for the usual labels: a plot is drawn again if they need more
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2430" },
     showlegend: false,
     hovermode: "closest",
@@ -158,7 +158,7 @@ function drawBars(target, bars, colors = BLUE) {
   };
   const yaxis = axis("", { ...labelled(bars.map((bar) => `${bar[0]} `)), range: [bars.length - 0.5, -0.5], showgrid: false });
   const xaxis = { visible: false, range: [0, 1.15 * Math.max(...lengths) || 1] };
-  draw(target, [trace], { xaxis, yaxis }, 20 + 34 * bars.length);
+  draw(target, [trace], { xaxis, yaxis, margin: { l: 10, r: 10, t: 10, b: 10 } }, 20 + 34 * bars.length);
 }
 
 function drawModels(study) {
@@ -171,7 +171,7 @@ function drawModels(study) {
   };
   const range = [Math.log10(Math.min(...trace.x)) - 0.2, Math.log10(Math.max(...trace.x)) + 0.2];
   const xaxis = axis("parameters", { type: "log", range, dtick: "D2", tickformat: "~s" });
-  draw("models", [trace], { xaxis, yaxis: metricAxis(study), margin: { l: 10, r: 10, t: 24, b: 10 } }, 320);
+  draw("models", [trace], { xaxis, yaxis: metricAxis(study), margin: { l: 64, r: 16, t: 24, b: 54 } }, 320);
 }
 
 function drawEffects(study) {
