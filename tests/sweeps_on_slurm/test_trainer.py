@@ -142,7 +142,8 @@ def test_an_auto_search_pauses_promotes_is_preempted_keeps_its_budget_and_confir
     assert any(history[0] in ("interrupted", "lost") for history in histories)
     assert any("paused" in history for history in histories)
     assert any("paused" in history[:-1] for history in histories)
-    assert sum(trial.gpu_hours for trial in trials) <= 1
+    assert sum(not trial.confirms for trial in trials) == 6
+    assert 0 < sum(trial.gpu_hours for trial in trials) <= 1
     winner = project.json("best", "mine")[0]
     assert (winner["epochs"], winner["seeds"]) == (9, 2)
     assert winner["low"] <= winner["mean"] <= winner["high"]

@@ -28,10 +28,10 @@ def test_asha_pauses_and_promotes_from_checkpoints(project):
 def test_a_program_that_ignores_the_stop_file_is_stopped_but_never_paused(project):
     search = {"stopping": "asha"}
     project.entry(
-        x=[0.5, 0.1, 0.2, 0.3], epoch=27, pace=0.15, fault="deaf", search=search, resources={"parallel": 1}
+        x=[0.5, 0.3, 0.2, 0.1], epoch=27, pace=0.15, fault="deaf", search=search, resources={"parallel": 1}
     )
     project.run()
-    best, *others = project.trials()
+    best, _, *others = project.trials()  # stopping waits until there are three to compare
     assert_whole([best], 27)
     assert {trial.state for trial in others} == {"stopped"}
     assert all(trial.epochs < 27 for trial in others)

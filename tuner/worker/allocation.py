@@ -41,7 +41,8 @@ class Allocation:
     def dismiss_waiting(self, up_to_version: int) -> None:
         pass
 
-    def was_given_up(self) -> bool:
+    def was_given_up(self, *, fresh: bool = False) -> bool:
+        """Then it must touch no job: its own id may already be a successor's."""
         return False
 
     def clear_caches(self, *, own: bool) -> None:
@@ -94,16 +95,13 @@ class SlurmAllocation(Allocation):
         return answered
 
     def requeue(self) -> bool:
-        self.evidence.jobs(fresh=True)
-        # A job that Slurm has given up on must not requeue the one that took its id.
-        if not self.profile.can_requeue or self.was_given_up():
-            return False
-        return slurm.succeeds("scontrol", "requeue", self.me.job)
+        return self.profile.can_requeue and slurm.succeeds("scontrol", "requeue", self.me.job)
 
     def dismiss_waiting(self, up_to_version: int) -> None:
         self.pool.dismiss(range(up_to_version + 1))
 
-    def was_given_up(self) -> bool:
+    def was_given_up(self, *, fresh: bool = False) -> bool:
+        self.evidence.jobs(fresh=fresh)
         return bool(self.evidence.dead_among([self.me]))
 
     def clear_caches(self, *, own: bool) -> None:

@@ -16,7 +16,7 @@ from tuner.store.records import Owner
 from tuner.worker.claims import Claim
 from tuner.worker.contract import plan_ranks
 from tuner.worker.diagnosis import Diagnosis, diagnose, log_tail
-from tuner.worker.rank import FIRST_FAILURE
+from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE
 
 LONGEST_TICK = 10.0  # a longer gap means that we were suspended, and the program with us
 
@@ -90,10 +90,13 @@ class Launch:
             self.longest_silence = max(self.longest_silence, self.silence)
             self.silence, self._last_signs = 0.0, signs
 
-    def slurm_ended_it(self) -> bool:
-        return any(" CANCELLED AT " in line for line in self._tail(self._stderr)[-20:])
-
-    def diagnosis(self, status: int) -> Diagnosis:
+    def diagnosis(self, status: int) -> Diagnosis | None:
+        """None when it ended well, or was ended by us."""
+        if self.terminated:
+            return None
+        if status == 0:
+            # A program that saves and exits 0 on SIGTERM has not completed.
+            return None if (self._folder / EXITED_WELL).exists() else Diagnosis(None, "ended from outside")
         first_failure = read_json(self._folder / FIRST_FAILURE / "status.json")
         lines = self._tail(self._stderr)
         if all(line.startswith(("srun:", "slurmstepd")) for line in lines):

@@ -90,6 +90,7 @@ class Worker:
         while True:
             self.claimer.look()
             self._found_nothing = False
+            self._is_stale |= self.allocation.was_given_up()
             if not self._may_claim():
                 return None
             step = self.claimer.next_step()
@@ -152,7 +153,7 @@ class Worker:
                 supervision.stop_all("preempted", patience=0)
             if (status := supervision.launch.status()) is not None:
                 self.running.remove(supervision)
-                endings = supervision.finish(status, lambda: self.signals.terminated)
+                endings = supervision.finish(status, was_terminated=self.signals.terminated)
                 for watch, ending in zip(supervision.watches, endings, strict=True):
                     self._record(watch, ending)
                 ended = True
@@ -217,6 +218,8 @@ class Worker:
 
         The ledger is as the last claim saw it, so "nothing to claim" and "nothing runs" are one moment's.
         """
+        if self.allocation.was_given_up(fresh=True):
+            return True
         version = self.ledger.version
         halt = reason_to_halt(self.ledger)
         is_done = self._found_nothing or (not self._ending() and self.claimer.next_step() is None)

@@ -1,6 +1,7 @@
-"""One rank, on its node: sets its variables, enters the container, and notes how it failed.
+"""One rank, on its node: sets its variables, enters the container, and notes how it ended.
 
-srun's own exit status cannot tell the rank that failed from those it killed in consequence.
+srun's own exit status cannot tell the rank that failed from those it killed in consequence, and
+after a node failure it can even be 0 (seen with Slurm 22.05).
 """
 
 import json
@@ -23,8 +24,11 @@ from tuner.files import publish_folder, read_json
 from tuner.worker.staging import staged
 
 FIRST_FAILURE = "first-failure"
+EXITED_WELL = "exited-0"  # rank 0 did, and of its own accord
 DATA_MARK = "\0data\0"  # stands for {data} until this node knows where its copy is
 PASSED_ON = ("NCCL_", "GLOO_", "SLURM_", "TORCH_")
+
+_terminated = threading.Event()
 
 
 def cache_folder(profile: Profile, name: str) -> Path:
@@ -47,9 +51,11 @@ def main() -> None:
     except OSError as error:
         print(f"tune: cannot start {plan['command'][0]}: {error}", file=sys.stderr)
         status = 127
-    if status:
-        with suppress(OSError):  # a full disk: the exit status will have to do
+    with suppress(OSError):  # a full disk: the exit status will have to do
+        if status:
             publish_folder(plan_file.parent / FIRST_FAILURE, {"status.json": json.dumps(status)})
+        elif rank == 0 and not _terminated.is_set():
+            (plan_file.parent / EXITED_WELL).touch()
     sys.exit(status if status >= 0 else 128 - status)
 
 
@@ -87,7 +93,7 @@ def _prepare(
 
 def _run(argv: list[str], environment: dict[str, str], workdir: str, *, by_srun: bool) -> int:
     # Slurm signals every process itself. We stay, to see how the program takes it.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: _terminated.set())
     signal.signal(signal.SIGUSR1, lambda *_: None)
     program = subprocess.Popen(
         argv, env=environment, cwd=workdir, stdin=subprocess.DEVNULL, start_new_session=not by_srun
@@ -96,6 +102,8 @@ def _run(argv: list[str], environment: dict[str, str], workdir: str, *, by_srun:
         return program.wait()
 
     def signal_all(number: int) -> None:
+        if number == signal.SIGTERM:
+            _terminated.set()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(program.pid, number)
 

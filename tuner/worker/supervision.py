@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tuner.search.policy import is_plain_grid
@@ -73,14 +73,11 @@ class Supervision:
             if self._claimer.policy.over_budget(self._claimer.history()):
                 self.stop_all("budget", patience=min(self._grace, CANCEL_PATIENCE))
 
-    def finish(self, status: int, was_terminated: Callable[[], bool]) -> list[dict[str, Any]]:
+    def finish(self, status: int, *, was_terminated: bool) -> list[dict[str, Any]]:
         for watch in self.watches:
             watch.read_metrics()
-        failure = None if status == 0 or self.launch.terminated else self.launch.diagnosis(status)
-        # A program that saves and exits 0 on SIGTERM has not completed.
-        if not self.launch.terminated and (
-            was_terminated() or (status == 0 and self.launch.slurm_ended_it())
-        ):
+        failure = self.launch.diagnosis(status)
+        if was_terminated and not self.launch.terminated:
             self.stop_all("preempted", patience=0)
         shared = len(self.watches) > 1
         return [
