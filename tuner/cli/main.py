@@ -5,10 +5,10 @@ import sys
 
 import typer
 
-from tuner.cli import control, data, exports, progress, results, site, space, start, submit, train
+from tuner.cli import control, data, exports, progress, results, search, site, space, start, submit, train
 from tuner.errors import UserError
 
-GROUPS = (start, space, submit, progress, control, results, exports, train, data, site)
+GROUPS = (start, space, submit, progress, control, results, exports, search, train, data, site)
 
 
 def build() -> typer.Typer:

@@ -68,10 +68,8 @@ class Purse:
 
 def most_trials(sweep: Sweep) -> int | None:
     """How many configurations the sweep can try, repeats apart. None: only `gpu_hours` limits it."""
-    size = Domain(sweep).size
-    if size is not None and sweep.search.method != "grid":
-        size += len(sweep.search.start)
-    return min((limit for limit in (size, sweep.search.trials) if limit is not None), default=None)
+    limits = (Domain(sweep).size, sweep.search.trials)
+    return min((limit for limit in limits if limit is not None), default=None)
 
 
 def most_trainings(sweep: Sweep) -> int | None:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tuner.search.history import Seen
@@ -31,11 +32,11 @@ class Span:
     key: str
     bounds: Range
 
-    @property
+    @cached_property
     def step(self) -> float | None:
         return self.bounds.step or (1 if self.bounds.integer else None)
 
-    @property
+    @cached_property
     def count(self) -> int | None:
         if self.step is None:
             return None
@@ -46,7 +47,7 @@ class Span:
         return {self.key: round(value) if self.bounds.integer else float(f"{value:.12g}")}
 
     def at(self, position: float) -> Params:
-        start, end = self._ends()
+        start, end = self._ends
         value = start + float(position) * (end - start)
         value = math.exp(value) if self.bounds.log else value
         if self.step and self.count:
@@ -61,9 +62,10 @@ class Span:
         value: Any = params.get(self.key)
         if not is_number(value) or (self.bounds.log and value <= 0):
             return None
-        start, end = self._ends()
+        start, end = self._ends
         return ((math.log(value) if self.bounds.log else value) - start) / ((end - start) or 1)
 
+    @cached_property
     def _ends(self) -> tuple[float, float]:
         low, high = self.bounds.low, self.bounds.high
         if self.step and self.count:
@@ -157,8 +159,6 @@ class Domain:
         return self._look_up(trial)[1]
 
     def locate(self, params: Params) -> list[float] | None:
-        # A stored trial lacks the settings that cannot affect its results.
-        params = self.params_at([0.5] * len(self.axes)) | params if self._sweep.command is None else params
         point = [position for axis in self.axes if (position := axis.locate(params)) is not None]
         return point if len(point) == len(self.axes) else None
 

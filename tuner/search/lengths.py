@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import mul
 from typing import Any
 
 from tuner.search.curves import epochs_done
@@ -34,6 +35,7 @@ class Lengths:
         self._guess = max(_SHORTEST_GUESS, 2 * max(map(epochs_done, history), default=0))
         self._keys: list[str] = []
         self._offset = 0.0
+        self._planned: dict[str, int] = {}
         self._powers: list[float] = []
         if any(declared_length(trial.params) != epochs_done(trial) for trial in completed):
             self._fit(sweep, completed)
@@ -44,13 +46,15 @@ class Lengths:
     def planned(self, params: Params) -> int:
         if not self.is_known(params):
             return self._guess
-        exponent = self._offset + sum(map(math.prod, zip(self._powers, self._logs(params), strict=True)))
+        exponent = self._offset + (sum(map(mul, self._powers, self._logs(params))) if self._keys else 0)
         return max(1, round((declared_length(params) or 1) * math.exp(exponent)))
 
     def of(self, trial: Seen) -> int:
         if trial.state == "completed" and trial.curve:
             return max(1, epochs_done(trial))
-        return max(self.planned(trial.params), epochs_done(trial) + 1)
+        if trial.id not in self._planned:
+            self._planned[trial.id] = self.planned(trial.params)
+        return max(self._planned[trial.id], epochs_done(trial) + 1)
 
     def _logs(self, params: Params) -> list[float]:
         values: list[Any] = [params.get(key) for key in self._keys]

@@ -44,7 +44,7 @@ class Policy:
         if sweep.search.method == "auto":
             from tuner.search.auto import method
 
-            self._rule = self._auto = method.Auto(sweep.search, self._domain, workers)
+            self._rule = self._auto = method.Auto(sweep.search, self._domain)
 
     def next_step(self, history: Sequence[Seen]) -> Step | None:
         """What a free worker should do. None with nothing running means that the sweep is finished."""
@@ -139,8 +139,8 @@ class Policy:
         if may_start and (given := self._given(now)):
             return given
         if self._auto and may_start:
-            paused, proposals = self._auto.choose(now, lambda trial: self._is_affordable(now, purse, trial))
-            return Run(paused.id) if paused else self._new(now, proposals)
+            choice = self._auto.choose(now, lambda trial: self._is_affordable(now, purse, trial))
+            return Run(choice.id) if isinstance(choice, Seen) else self._new(now, choice)
         for trial in self._promotions(now, purse):
             return Run(trial.id)
         if not may_start:

@@ -1,11 +1,12 @@
 """One history, sorted into what every method and the budget ask of it."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from tuner.search.curves import best_score, epochs_done, sign_of
+from tuner.search.curves import best_score, broke, epochs_done, sign_of
 from tuner.search.history import Seen
 from tuner.search.lengths import Lengths
 from tuner.space.sweep import Sweep
@@ -19,6 +20,11 @@ def is_waiting(trial: Seen) -> bool:
     return trial.state == "pending" and not trial.curve and not trial.gpu_hours
 
 
+def _shares_fixed_values(sweep: Sweep, trial: Seen) -> bool:
+    """Another model's results, or a shorter training's, would teach this search the wrong thing."""
+    return all(key == "seed" or trial.params.get(key, value) == value for key, value in sweep.fixed.items())
+
+
 class Situation:
     def __init__(self, sweep: Sweep, history: Sequence[Seen]) -> None:
         self.search = sweep.search
@@ -28,9 +34,18 @@ class Situation:
         self.trials = [trial for trial in self.own if not trial.confirms]
         self.repeats = [trial for trial in self.own if trial.confirms]
         self.begun = [trial for trial in self.trials if not is_waiting(trial)]
+        related = [trial for trial in history if trial.own or _shares_fixed_values(sweep, trial)]
         # What a method may learn from: other sweeps' trials too.
-        self.evidence = [trial for trial in history if not trial.confirms and not is_waiting(trial)]
-        self.lengths = Lengths(sweep, history)
+        self.evidence = [trial for trial in related if not trial.confirms and not is_waiting(trial)]
+        self.lengths = Lengths(sweep, related)
+
+    def merit(self, trial: Seen) -> tuple[float, float]:
+        """A key to sort by, worst first. Getting further counts most, since early scores mislead."""
+        if broke(trial):
+            return -math.inf, epochs_done(trial)
+        share = max(1, epochs_done(trial)) / self.lengths.of(trial)
+        stage = 1 if trial.state == "completed" else round(math.log(share, self.search.reduction))
+        return stage, best_score(trial, self.sign)
 
     @cached_property
     def spent(self) -> float:
@@ -47,6 +62,18 @@ class Situation:
         """GPU-hours to train a trial from start to end; 0 while that is unknown."""
         costs = [self.hours_for(t, self.lengths.of(t)) for t in self.own if t.gpu_hours and epochs_done(t)]
         return statistics.fmean(costs) if costs else 0.0
+
+    @cached_property
+    def start_up_epochs(self) -> float:
+        """What starting the program costs, from how much dearer an epoch is in the shortest trials."""
+        timed = sorted((epochs_done(t), t.gpu_hours) for t in self.own if t.curve and t.state != "running")
+        if len(timed) < 4:
+            return 0.0
+        few, their_hours = map(statistics.median, zip(*timed[: len(timed) // 2], strict=True))
+        most, its_hours = timed[-1]
+        if most < 2 * few or its_hours <= their_hours:
+            return 0.0
+        return min(most, max(0.0, their_hours * (most - few) / (its_hours - their_hours) - few))
 
     def hours_for(self, trial: Seen, epochs: int) -> float:
         done = epochs_done(trial)

@@ -1,15 +1,13 @@
 """Proposals from Optuna's TPE, on a study that is rebuilt from the history every time."""
 
-import math
 from collections.abc import Iterator
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
-from tuner.search.curves import best_score, broke, epochs_done
+from tuner.search.curves import broke
 from tuner.search.domain import Domain, Options
-from tuner.search.history import Seen
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params
 
@@ -32,7 +30,7 @@ def proposals(domain: Domain, now: Situation) -> Iterator[Params]:
     study = optuna.create_study(direction="maximize", sampler=sampler)
     space = _distributions(domain)
     # TPE reads only the order of results, so a rank can stand for one that is partial or missing.
-    for rank, (_, point) in enumerate(sorted(ended, key=lambda pair: _merit(now, pair[0]))):
+    for rank, (_, point) in enumerate(sorted(ended, key=lambda pair: now.merit(pair[0]))):
         study.add_trial(create_trial(params=_to_optuna(domain, point), distributions=space, value=rank))
     for point in busy:
         study.add_trial(
@@ -41,15 +39,6 @@ def proposals(domain: Domain, now: Situation) -> Iterator[Params]:
     for _ in range(_TRIES):
         asked = study.ask(space).params
         yield domain.params_at([asked[name] for name in space])
-
-
-def _merit(now: Situation, trial: Seen) -> tuple[float, float]:
-    """Those that were allowed further come first, since early scores mislead."""
-    if broke(trial):
-        return -math.inf, epochs_done(trial)
-    share = max(1, epochs_done(trial)) / now.lengths.of(trial)
-    stage = 1 if trial.state == "completed" else round(math.log(share, now.search.reduction))
-    return stage, best_score(trial, now.sign)
 
 
 def _distributions(domain: Domain) -> dict[str, BaseDistribution]:

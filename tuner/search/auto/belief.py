@@ -1,116 +1,114 @@
-"""What the model makes of one history: which paused trial, and which new configuration, is worth most."""
+"""What the model makes of one history: what each paused trial, and a new configuration, is worth."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
 
-from tuner.search.auto.evidence import Evidence, stage_epochs
-from tuner.search.auto.model import Kernel, Posterior
+from tuner.search.auto.evidence import Evidence, Reader, stage_epochs
+from tuner.search.auto.kernel import Kernel
+from tuner.search.auto.posterior import Posterior
 from tuner.search.auto.worth import improvement, worth
-from tuner.search.curves import broke, can_go_on
-from tuner.search.domain import Domain
-from tuner.search.features import Array, Features
+from tuner.search.curves import can_go_on
+from tuner.search.features import Array
 from tuner.search.history import Seen
 from tuner.search.situation import Situation
 from tuner.search.survival import Survival
 
-import os
+_SCATTERED, _NEARBY = 96, 64  # configurations considered for each start: anywhere, and near the leaders
+_SHORTLIST = 12  # paused trials whose worth is worked out in full
+_DARING = 0.6  # how far a proposal follows one draw from the model: 0 is its mean, 1 Thompson sampling
+_LEAST_RESTART = 0.01  # of a training
+_SCARCE_START = 0.2  # of a training: what using up one of `trials` is taken to cost
+# A short training is cheaper, but its gains tend to be overtaken later, so length counts by this power.
+_THRIFT = 0.25
 
-KNOB = {"restart": 0.01, "margin": 0.0, "share": 1.0, "price": 0.2, "edge": 0.0}
-KNOB |= eval(os.environ.get("KNOB", "{}"))
-_SCATTERED, _NEARBY, _SHORTLIST = 96, 64, 12
+
+@dataclass(frozen=True)
+class Prospect:
+    trial: Seen
+    worth: float
+    worth_in_place: float  # if it need not be restarted
+    chance: float  # of beating the best that is finished or running
+
+
+@dataclass(frozen=True)
+class Newcomers:
+    points: list[list[float]]  # in order of preference
+    worth: float
 
 
 class Belief:
-    def __init__(
-        self,
-        domain: Domain,
-        features: Features,
-        now: Situation,
-        evidence: Evidence,
-        kernel: Kernel,
-        start_price: float,
-        focus: str | None,
-    ) -> None:
-        self._domain, self._features, self._now, self._evidence = domain, features, now, evidence
-        self._start_price = start_price
-        self._survival = Survival(domain, now)
-        rows, data = evidence.for_predicting([n for n, t in enumerate(evidence.trials) if t.id == focus])
+    def __init__(self, reader: Reader, now: Situation, evidence: Evidence, kernel: Kernel) -> None:
+        self._domain, self._features = reader.domain, reader.features
+        self._now, self.evidence = now, evidence
+        self._survival = Survival(self._domain, now)
+        rows, data = evidence.for_predicting()
         self._posterior = Posterior(kernel, data)
-
-        alive = np.array(
-            [
-                n
-                for n, row in enumerate(rows)
-                if evidence.trials[row].curve and not broke(evidence.trials[row])
-            ],
-            dtype=int,
-        )
-        self._rows = rows[alive]
-        self._trials = [evidence.trials[row] for row in self._rows]
-        self._means = self._posterior.outlook(data.x[alive], alive, stages=False)
-        self._alive = alive
-        ended = evidence.reached[self._rows] == len(evidence.stages)
-        finals = np.where(ended, evidence.latest[self._rows], self._means.mean)
-        self._finals = finals
-        self._target = float(finals.max()) + KNOB["margin"]
-        self._best_ended = float(finals[ended].max(initial=-np.inf))
         self._length = float(evidence.ends[:, -1].mean())
+        self._restart = max(_LEAST_RESTART * self._length, now.start_up_epochs)
 
-    def paused(
-        self, allowed: Callable[[Seen], bool], in_place: str | None = None
-    ) -> list[tuple[Seen, float, float]]:
-        """The most promising, with their worth and their chance to beat the best finished trial."""
-        evidence = self._evidence
-        picks = np.array([n for n, t in enumerate(self._trials) if can_go_on(t) and allowed(t)], dtype=int)
-        if not len(picks):
-            return []
-        rough = improvement(self._means.mean[picks] - self._target, self._means.doubt[picks])
-        rough[[self._trials[n].id == in_place for n in picks]] = np.inf
-        picks = picks[np.argsort(-rough, kind="stable")[:_SHORTLIST]]
-        rows = self._rows[picks]
-        outlook = self._posterior.outlook(evidence.x[rows], self._alive[picks])
-        epochs = np.maximum(evidence.ends[rows] - evidence.done[rows, None], 0)
-        restart = KNOB["restart"] * self._length * np.array([self._trials[n].id != in_place for n in picks])
-        costs = np.where(epochs > 0, epochs + restart[:, None], 0)
-        survives = self._survival.chance(evidence.points[rows]) ** (
-            1 - np.sqrt(evidence.done[rows] / evidence.ends[rows, -1])
+        self._alive = np.flatnonzero((evidence.done[rows] > 0) & ~evidence.broke[rows])
+        self._rows = rows[self._alive]
+        self._finals = self._posterior.outlook(data.x[self._alive], self._alive, stages=False)
+        # The mark to beat is what is in hand or on its way. A paused trial is neither, however good.
+        in_hand = data.y[data.stage[: len(data.y)] == len(data.times) - 1]
+        on_its_way = self._finals.mean[evidence.busy[self._rows]]
+        self._target = float(
+            np.concatenate([in_hand, on_its_way, self._finals.mean - self._finals.doubt]).max()
         )
-        worths = survives * worth(outlook, self._target, costs)
-        chances = survives * ndtr((outlook.mean - self._best_ended) / outlook.doubt)
-        return [(self._trials[picks[n]], worths[n], chances[n]) for n in np.argsort(-worths, kind="stable")]
 
     @cached_property
-    def newcomers(self) -> tuple[Array, Array]:
-        """Points and their worth, best first."""
-        rng = np.random.default_rng([self._now.search.seed % 2**32, len(self._now.trials)])
-        axes = len(self._domain.axes)
-        leaders = self._evidence.points[self._rows[np.argsort(-self._finals, kind="stable")[:5]]]
-        points = np.vstack([rng.random((_SCATTERED, axes)), self._near(leaders, 0.2, rng)])
-        promise = self._promise(points)
-        for radius in (0.15,):
-            closer = self._near(points[np.argsort(-promise)[:4]], radius, rng)
-            points, promise = np.vstack([points, closer]), np.append(promise, self._promise(closer))
-        points = points[np.argsort(-promise, kind="stable")[:_SHORTLIST]]
+    def prospects(self) -> list[Prospect]:
+        """The most promising paused trials, best first."""
+        evidence = self.evidence
+        picks = np.flatnonzero([can_go_on(evidence.trials[row]) for row in self._rows])
+        if not len(picks):
+            return []
+        shares = evidence.done[self._rows] / evidence.ends[self._rows, -1]
+        survives = self._survival.chance(evidence.points[self._rows]) ** (1 - np.sqrt(shares))
+        rough = survives * improvement(self._finals.mean - self._target, self._finals.doubt) / (1.1 - shares)
+        picks = picks[np.argsort(-rough[picks], kind="stable")[:_SHORTLIST]]
+        rows, survives = self._rows[picks], survives[picks]
 
-        params = [self._domain.params_at(point) for point in points]
-        ends = [stage_epochs(self._now.lengths.planned(p), self._now.search.grace) for p in params]
-        costs = (
-            np.array(ends)[:, self._evidence.stages] + (KNOB["restart"] + self._start_price) * self._length
-        )
-        worths = self._survival.chance(points) * worth(
-            self._posterior.outlook(self._features.of(points)), self._target, costs
-        )
-        order = np.argsort(-worths, kind="stable")
-        return points[order], worths[order]
+        outlook = self._posterior.outlook(evidence.x[rows], self._alive[picks])
+        costs = self._costs(evidence.ends[rows], evidence.done[rows, None])
+        in_place = survives * worth(outlook, self._target, costs)
+        restarted = survives * worth(outlook, self._target, costs + (costs > 0) * self._restart)
+        chances = survives * ndtr((outlook.mean - self._target) / outlook.doubt)
+        trials = [evidence.trials[row] for row in rows]
+        return sorted(map(Prospect, trials, restarted, in_place, chances), key=lambda each: -each.worth)
 
-    def _promise(self, points: Array) -> Array:
-        outlook = self._posterior.outlook(self._features.of(points), stages=False)
-        return self._survival.chance(points) * improvement(outlook.mean - self._target, outlook.doubt)
+    @cached_property
+    def newcomers(self) -> Newcomers:
+        """Many trials start before any ends. Taking the single best guess each time would crowd them all
+        into whatever starts fastest, so each follows its own draw of what the final results may be."""
+        now = self._now
+        rng = np.random.default_rng([now.search.seed % 2**32, len(now.trials)])
+        points = self._candidates(rng)
+        x, survives = self._features.of(points), self._survival.chance(points)
+        finals = self._posterior.outlook(x, stages=False)
+        imagined = finals.mean + _DARING * self._posterior.deviations(x, rng)
+        is_risky = survives < survives.max() * rng.uniform(0.2, 0.8)
+        preferred = np.lexsort([-imagined, is_risky])
 
-    def _near(self, centres: Array, radius: float, rng: np.random.Generator) -> Array:
-        points = centres[rng.integers(len(centres), size=_NEARBY)]
-        moved = points + radius * rng.standard_normal(points.shape)
-        return np.clip(moved, KNOB["edge"], 1 - KNOB["edge"])
+        best = np.argsort(-survives * improvement(finals.mean - self._target, finals.doubt), kind="stable")[
+            :4
+        ]
+        lengths = [now.lengths.planned(self._domain.params_at(point)) for point in points[best].tolist()]
+        ends = np.array([stage_epochs(length, now.search.grace) for length in lengths])
+        costs = self._costs(ends[:, self.evidence.stages], np.zeros(1)) + self._restart
+        costs += _SCARCE_START * self._length if now.search.trials else 0
+        worths = survives[best] * worth(self._posterior.outlook(x[best]), self._target, costs)
+        return Newcomers(points[preferred].tolist(), float(worths.max()))
+
+    def _candidates(self, rng: np.random.Generator) -> Array:
+        leaders = self.evidence.points[self._rows[np.argsort(-self._finals.mean, kind="stable")[:5]]]
+        nearby = leaders[rng.integers(len(leaders), size=_NEARBY)]
+        # Steps of mixed sizes: the short ones refine a peak, the long ones find a better one next to it.
+        nearby = nearby + rng.uniform(0.05, 0.3, (_NEARBY, 1)) * rng.standard_normal(nearby.shape)
+        return np.vstack([rng.random((_SCATTERED, nearby.shape[1])), np.clip(nearby, 0, 1)])
+
+    def _costs(self, ends: np.ndarray, done: np.ndarray) -> Array:
+        return np.maximum(ends - done, 0) * (self._length / ends[:, -1:]) ** (1 - _THRIFT)

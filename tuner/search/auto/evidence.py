@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from tuner.search.auto.model import Indices, Observations
-from tuner.search.auto.scores import standings
+from tuner.search.auto.kernel import Indices, Observations
 from tuner.search.curves import broke, epochs_done, score_at
 from tuner.search.domain import Domain
 from tuner.search.features import Array, Features
@@ -27,70 +27,137 @@ def stage_epochs(length: int, grace: int | None) -> tuple[int, ...]:
     return tuple(min(length, max(grace or 1, round(share * length))) for share in SHARES)
 
 
-class Evidence:
-    def __init__(self, domain: Domain, features: Features, now: Situation) -> None:
-        busy = [t for t in now.trials if t.state in ("running", "pending") and not t.curve]
-        informative = [t for t in now.evidence if t.curve or broke(t)]
-        self.trials = [t for t in informative + busy if domain.point_of(t) is not None]
-        self.points = np.array([domain.point_of(t) for t in self.trials]).reshape(-1, len(domain.axes))
-        self.x = features.of(self.points)
-        self.done = np.array([epochs_done(trial) for trial in self.trials])
+@dataclass(frozen=True)
+class _Reading:
+    """What is kept of a trial between decisions."""
 
-        lengths = [now.lengths.of(trial) for trial in self.trials]
-        longest = stage_epochs(max(lengths, default=1), now.search.grace)
-        self.stages = [n for n, epoch in enumerate(longest) if longest[n + 1 : n + 2] != (epoch,)]
-        self.times = np.array(self.stages) / (len(SHARES) - 1)
-        ends = [stage_epochs(length, now.search.grace) for length in lengths]
-        self.ends = np.array(ends).reshape(-1, len(SHARES))[:, self.stages]
-        rows = [_scores(*pair, now.sign) for pair in zip(self.trials, self.ends.tolist(), strict=True)]
-        self.scores = np.array(rows).reshape(-1, len(self.stages))
-        self.standings = standings(self.scores)
-        self.reached = (~np.isnan(self.scores)).sum(axis=1)
-        self.latest = np.nan_to_num(self.standings[np.arange(len(rows)), self.reached - 1])
+    of: tuple[Sequence[tuple[int, float]], int]  # its curve and length
+    ends: tuple[int, ...]
+    scores: list[float]  # at the end of each stage; NaN if not reached
+    epochs: Array
+    values: Array
+
+
+class Reader:
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        self.features = Features(domain)
+        self._readings: dict[str, _Reading] = {}
+
+    def read(self, trial: Seen, now: Situation) -> _Reading:
+        length = now.lengths.of(trial)
+        reading = self._readings.get(trial.id)
+        if reading is None or reading.of != (trial.curve, length):
+            ends = stage_epochs(length, now.search.grace)
+            done = epochs_done(trial)
+            scores = [score_at(trial, epoch, now.sign) if epoch <= done else math.nan for epoch in ends]
+            epochs, values = np.array(trial.curve, dtype=float).reshape(-1, 2).T
+            reading = _Reading((trial.curve[:], length), ends, scores, epochs, now.sign * values)
+            self._readings[trial.id] = reading
+        return reading
+
+
+class Evidence:
+    def __init__(self, reader: Reader, now: Situation) -> None:
+        domain = reader.domain
+        silent = [t for t in now.trials if t.state in ("running", "pending") and not t.curve]
+        informative = [t for t in now.evidence if t.curve or broke(t)]
+        self.trials = [t for t in informative + silent if domain.point_of(t) is not None]
+        self.points = np.array([domain.point_of(t) for t in self.trials]).reshape(-1, len(domain.axes))
+        self.x = reader.features.of(self.points)
+        self.done = np.array([epochs_done(trial) for trial in self.trials])
+        self.broke = np.array([broke(trial) for trial in self.trials], dtype=bool)
+        self.busy = np.array([t.own and t.state in ("running", "pending") for t in self.trials], dtype=bool)
+        self._readings = [reader.read(trial, now) for trial in self.trials]
+
+        ends = np.array([reading.ends for reading in self._readings]).reshape(-1, len(SHARES))
+        scores = np.array([reading.scores for reading in self._readings]).reshape(-1, len(SHARES))
+        self.stages = np.flatnonzero(np.append(np.diff(ends.max(axis=0, initial=1)), 1))
+        if len(self.stages) > 2 and _is_too_early(scores[:, self.stages[0]], scores):
+            self.stages = self.stages[1:]
+        self.times = self.stages / (len(SHARES) - 1)
+        self.ends, self._scores = ends[:, self.stages], scores[:, self.stages]
+        self.reached = (~np.isnan(self._scores)).sum(axis=1)  # how many stages each has behind it
+
+    def is_too_young(self, trial: Seen) -> bool:
+        """Whether it has yet to reach the first stage at which trials are compared."""
+        return any(self.trials[row].id == trial.id for row in np.flatnonzero(self.reached == 0))
+
+    def standings(self, stage: int) -> Indices:
+        """The rows that reached a stage and have not broken since, best first."""
+        rows = np.flatnonzero((self.reached > stage) & ~self.broke)
+        return rows[np.argsort(-self._scores[rows, stage], kind="stable")]
 
     def for_fitting(self) -> Observations:
         """The earliest trials at each stage, in numbers that grow by jumps, so that a fit can be reused."""
-        known = ~np.isnan(self.scores)
-        each = _MOST_TO_FIT_ON
-        while np.minimum(known.sum(axis=0), each).sum() > _MOST_TO_FIT_ON:
-            each = int(each / _REFIT_GROWTH)
-        for column in known.T:
-            column &= column.cumsum() <= min(each, _round_down(int(column.sum())))
-        known = np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
-        rows = np.flatnonzero(known.any(axis=1))
-        values = standings(np.where(known, self.scores, np.nan)[rows])
-        trial, stage = np.nonzero(known[rows])
-        return Observations(self.x[rows], self.times, trial, stage, values[trial, stage])
+        known = ~np.isnan(self._scores)
+        counts = np.array([_round_down(count) for count in known.sum(axis=0)])
+        while counts.sum() > _MOST_TO_FIT_ON:
+            counts[counts.argmax()] = _round_down(counts.max() - 1)
+        reached = ((known.cumsum(axis=0) <= counts) * known * np.arange(1, len(counts) + 1)).max(axis=1)
+        rows = np.flatnonzero(reached)
+        return self._observe(rows, reached[rows])
 
-    def for_predicting(self, must_have: Sequence[int]) -> tuple[Indices, Observations]:
+    def for_predicting(self) -> tuple[Indices, Observations]:
         """The rows that matter most, and their observations, with those that running trials will bring."""
-        busy = np.array([t.own and t.state in ("running", "pending") for t in self.trials])
         rows = np.arange(len(self.trials))
-        if self.reached.sum() > _MOST_TO_PREDICT_FROM:
-            # The best, the furthest, the newest, and an even sample so that bad regions stay known.
-            claim = self.latest + 0.3 * self.reached + 1.5 * (rows % math.ceil(len(rows) / 50) == 0)
-            claim[-20:] += 3
-            claim[busy] = claim[list(must_have)] = np.inf
-            order = np.argsort(-claim, kind="stable")
-            room = np.maximum(self.reached[order], 1).cumsum() <= _MOST_TO_PREDICT_FROM
-            rows = np.sort(order[room | np.isinf(claim[order])])
-        trial, stage = np.nonzero(~np.isnan(self.scores[rows]))
-        values: Array = self.standings[rows][trial, stage]
-        awaited = np.flatnonzero(busy[rows] & (self.reached[rows] < len(self.stages)))
-        trial, stage = np.append(trial, awaited), np.append(stage, self.reached[rows][awaited])
-        return rows, Observations(self.x[rows], self.times, trial, stage, values)
+        if np.maximum(self.reached, 1).sum() > _MOST_TO_PREDICT_FROM:
+            rows = self._most_telling()
+        seen = self._observe(rows, self.reached[rows])
+        # A trial that broke is awaited for ever: it moves no mean, and leaves no curiosity about its place.
+        last = len(self.stages) - 1
+        awaited = np.flatnonzero((self.busy | self.broke)[rows] & (self.reached[rows] <= last))
+        stage = np.where(self.broke[rows], last, self.reached[rows])[awaited]
+        return rows, Observations(
+            seen.x, seen.times, np.append(seen.trial, awaited), np.append(seen.stage, stage), seen.y
+        )
+
+    def _most_telling(self) -> Indices:
+        """The best at each stage, the newest, and an even sample so that bad regions stay known."""
+        rows = np.arange(len(self.trials))
+        places = np.argsort(np.argsort(-self._scores, axis=0, kind="stable"), axis=0, kind="stable")
+        place = np.where(np.isnan(self._scores), np.inf, places)[rows, self.reached - 1]
+        place = np.minimum(place, (len(rows) - rows) / 2)
+        place[:: math.ceil(len(rows) / 50)] = 0
+        place[self.busy] = -1
+        place[np.argmax(self.reached * ~self.broke)] = -2
+        order = np.argsort(place, kind="stable")
+        return np.sort(order[np.maximum(self.reached[order], 1).cumsum() <= _MOST_TO_PREDICT_FROM])
+
+    def _observe(self, rows: Indices, reached: Indices) -> Observations:
+        """A score becomes its rank among all the epochs of these curves.
+
+        Units and outliers drop out. The scale is finest where most training went, among the leaders,
+        and differences in the first epochs count for as little as they are.
+        """
+        trial, stage = np.nonzero(np.arange(len(self.stages)) < reached[:, None])
+        scores = self._scores[rows[trial], stage]
+        limits = np.where(reached > 0, self.ends[rows, reached - 1], 0)
+        readings = [self._readings[row] for row in rows]
+        until = np.repeat(limits, [len(reading.epochs) for reading in readings])
+        epochs = np.concatenate([[], *(reading.epochs for reading in readings)])
+        pool = np.sort(np.concatenate([[], *(reading.values for reading in readings)])[epochs <= until])
+        ranks = (np.searchsorted(pool, scores, "left") + np.searchsorted(pool, scores, "right")).astype(float)
+        if len(ranks):
+            ranks = (ranks - ranks.mean()) / (ranks.std() or 1)
+        return Observations(self.x[rows], self.times, trial, stage, ranks)
 
 
-def _scores(trial: Seen, ends: Sequence[int], sign: int) -> list[float]:
-    done = epochs_done(trial)
-    row = [score_at(trial, epoch, sign) for epoch in ends if epoch <= done and trial.curve]
-    if broke(trial):
-        row = [*row[: len(ends) - 1], -math.inf]
-    return row + [math.nan] * (len(ends) - len(row))
+def _is_too_early(first: Array, scores: Array) -> bool:
+    """Whether trials still differ by next to nothing, beside how far they will climb.
+
+    Their order then shows only who left the floor first, which punishes every warm-up.
+    """
+    first = np.sort(first[~np.isnan(first)])
+    if len(first) < 4:
+        return False
+    low, high = first[len(first) // 10], first[-1 - len(first) // 10]
+    return high - low < 0.1 * (np.nanmax(scores) - low)
 
 
+@lru_cache(maxsize=4096)
 def _round_down(count: int) -> int:
     step = 0
-    while (larger := max(step + 2, int(step * _REFIT_GROWTH))) <= count:
+    while (larger := max(step + 3, int(step * _REFIT_GROWTH))) <= count:
         step = larger
     return step

@@ -1,31 +1,36 @@
-"""`auto` as a rule that the policy can ask."""
+"""`auto` as a rule that the policy can ask: start a new trial, or continue a paused one, and which.
+
+The model's valuations decide, within two guards against its being wrong. The best few at each stage
+always go on. And first looks get a fixed share of the epochs at most: the best of many untried
+configurations is always flattered, so starting one more would otherwise always seem better than finishing.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
-from tuner.search.auto.belief import KNOB, Belief
-from tuner.search.auto.evidence import Evidence, stage_epochs
-from tuner.search.auto.model import Kernel, fit_kernel
+from tuner.search.auto.belief import Belief
+from tuner.search.auto.evidence import Evidence, Reader, stage_epochs
+from tuner.search.auto.fitting import Fit
+from tuner.search.auto.kernel import Kernel
 from tuner.search.curves import broke, can_go_on, epochs_done
 from tuner.search.domain import Domain
-from tuner.search.features import Features
 from tuner.search.history import Seen, Verdict
 from tuner.search.lengths import Lengths
 from tuner.search.situation import Situation
 from tuner.search.stopping import NoStopping
 from tuner.space.sweep import Params, SearchSpec
 
-_LEAST_CHANCE = 0.15
+_FIRST_SURVEY = 8  # quasi-random trials before the model has a say
+_FRONT = 1 / 6  # of those that reach a stage
+_FIRST_LOOKS = 1 / 3  # of all epochs
+_LEAST_CHANCE = 0.15  # of winning, for a paused trial to go on once no more can be started
 
 
 class Auto(NoStopping):
-    def __init__(self, search: SearchSpec, domain: Domain, workers: int) -> None:
+    def __init__(self, search: SearchSpec, domain: Domain) -> None:
         super().__init__(search)
-        self._domain = domain
-        self._features = Features(domain)
+        self._reader = Reader(domain)
         self._fitted: tuple[bytes, Kernel] | None = None
-        self._last = None
+        self._believed: tuple[list[Seen], Belief] | None = None
 
     def rungs(self, trial: Seen, lengths: Lengths) -> Sequence[int]:
         if not lengths.is_known(trial.params):
@@ -36,57 +41,72 @@ class Auto(NoStopping):
         ahead = [epoch for epoch in self.rungs(trial, lengths) if epoch > epochs_done(trial)]
         return min([*ahead, lengths.of(trial)])
 
-    def choose(
-        self, now: Situation, allowed: Callable[[Seen], bool], in_place: str | None = None
-    ) -> tuple[Seen | None, Iterable[Params]]:
-        belief = self._believe(now, in_place)
+    def choose(self, now: Situation, is_allowed: Callable[[Seen], bool]) -> Seen | Iterable[Params]:
+        """A paused trial to continue, or else proposals for a new one. None of those: sample at random."""
+        belief = self._believe(now) if self._has_surveyed(now) else None
         if belief is None:
-            return None, ()
-        paused = belief.paused(allowed, in_place)
-        if paused and (self._overdrawn(now)):
-            return paused[0][0], ()
-        points, worths = belief.newcomers
-        if paused and paused[0][1] >= worths[0]:
-            return paused[0][0], ()
-        return None, map(self._domain.params_at, points) if self._informed(now) else ()
+            return ()
+        for trial in filter(is_allowed, _front_runners(belief.evidence)):
+            return trial
+        best = next((prospect for prospect in belief.prospects if is_allowed(prospect.trial)), None)
+        if best and _beats_a_new_start(belief, best.worth):
+            return best.trial
+        return map(self._reader.domain.params_at, belief.newcomers.points)
 
     def weigh(self, now: Situation, trial: Seen, may_start: bool) -> Verdict:
-        if may_start:
-            chosen = self.choose(now, lambda other: True, trial.id)[0]
-            return "go" if chosen and chosen.id == trial.id else "pause"
-        return "go" if any(other.id == trial.id for other in self.promotions(now)) else "pause"
+        """What `choose`, or else `promotions`, would say of a trial that needs no restart."""
+        belief = self._believe(now) if self._has_surveyed(now) or not may_start else None
+        if belief is None:
+            return "pause" if trial.pausable else "go"
+        if belief.evidence.is_too_young(trial) or (may_start and trial in _front_runners(belief.evidence)):
+            return "go"
+        own = next((prospect for prospect in belief.prospects if prospect.trial.id == trial.id), None)
+        if own is None:
+            return "pause"
+        if not may_start or not trial.pausable:
+            return "go" if own.chance >= _LEAST_CHANCE else "pause"
+        is_best = own.worth_in_place >= belief.prospects[0].worth
+        return "go" if is_best and _beats_a_new_start(belief, own.worth_in_place) else "pause"
 
     def promotions(self, now: Situation) -> list[Seen]:
-        belief = self._believe(now, None)
-        if belief is None:
-            return []
-        return [trial for trial, _, chance in belief.paused(lambda trial: True) if chance >= _LEAST_CHANCE]
+        belief = self._believe(now)
+        return [each.trial for each in belief.prospects if each.chance >= _LEAST_CHANCE] if belief else []
 
-    def _overdrawn(self, now):
-        first = sum(
-            min(epochs_done(t), stage_epochs(now.lengths.of(t), self.search.grace)[0]) for t in now.trials
-        )
-        return self._informed(now) and first > KNOB["share"] * sum(map(epochs_done, now.trials))
+    def _has_surveyed(self, now: Situation) -> bool:
+        wanted = min(_FIRST_SURVEY, self.search.trials // 3) if self.search.trials else _FIRST_SURVEY
+        return sum(bool(trial.curve) or broke(trial) for trial in now.evidence) >= wanted
 
-    def _informed(self, now):
-        return sum(bool(t.curve) or broke(t) for t in now.evidence) >= min(
-            KNOB.get("init", 8), (self.search.trials or 1000) // 3
-        )
-
-    def _believe(self, now: Situation, focus: str | None) -> Belief | None:
-        if not self._domain.axes:
+    def _believe(self, now: Situation) -> Belief | None:
+        if not self._reader.domain.axes:
             return None
-        key = [(t.id, t.state, len(t.curve)) for t in now.history]
-        if self._last and self._last[0] == key:
-            return self._last[1]
-        evidence = Evidence(self._domain, self._features, now)
-        if not any(t.curve and not broke(t) for t in evidence.trials) or not evidence.reached.any():
+        if self._believed and self._believed[0] == list(now.history):
+            return self._believed[1]
+        evidence = Evidence(self._reader, now)
+        if not evidence.reached[~evidence.broke].any():
             return None
         data = evidence.for_fitting()
         digest = b"".join(part.tobytes() for part in (data.x, data.times, data.trial, data.stage, data.y))
         if self._fitted is None or self._fitted[0] != digest:
-            self._fitted = digest, fit_kernel(data, self._features)
-        price = KNOB["price"] if self.search.trials else 0.0
-        belief = Belief(self._domain, self._features, now, evidence, self._fitted[1], price, focus)
-        self._last = key, belief
-        return belief
+            self._fitted = digest, Fit(data, self._reader.features).best()
+        self._believed = list(now.history), Belief(self._reader, now, evidence, self._fitted[1])
+        return self._believed[1]
+
+
+def _front_runners(evidence: Evidence) -> list[Seen]:
+    """Those that wait at a stage where they are among the best by their score alone, latest stage first."""
+    front = []
+    for stage in reversed(range(len(evidence.stages) - 1)):
+        rows = evidence.standings(stage)
+        front += [
+            row for row in rows[: round(_FRONT * len(rows) + 1e-6)] if evidence.reached[row] == stage + 1
+        ]
+    return [evidence.trials[row] for row in front if can_go_on(evidence.trials[row])]
+
+
+def _beats_a_new_start(belief: Belief, worth: float) -> bool:
+    evidence = belief.evidence
+    own = [trial.own for trial in evidence.trials]
+    done, ends = evidence.done[own], evidence.ends[own]
+    # Half a training is allowed on top, or the guard would bind from the very first epoch.
+    allowance = _FIRST_LOOKS * done.sum() + ends[:, -1].mean() / 2
+    return done.clip(max=ends[:, 0]).sum() > allowance or worth >= belief.newcomers.worth

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from tuner.search.auto.model import Outlook
+from tuner.search.auto.posterior import Outlook
 from tuner.search.features import Array
 
 # Pieces of a standard normal, from the top down, for the news that a stage brings.

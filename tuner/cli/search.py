@@ -1,0 +1,54 @@
+"""`tune suggest`."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli import completion
+from tuner.cli.output import JsonFlag, note, print_json
+from tuner.errors import UserError, did_you_mean
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(suggest)
+
+
+def suggest(
+    out: Annotated[str, typer.Argument(help="A run folder.", autocompletion=completion.run_folders)],
+    only: Annotated[
+        str | None, typer.Option("--sweep", metavar="ENTRY", help="Only this one of the folder's sweeps.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print an entry for the next round: narrower where values clearly lost, wider where an edge won."""
+    from tuner.report.opening import as_typed, open_folders
+    from tuner.search import suggest as suggesting
+    from tuner.search.next_entry import as_entry, entries_as_text
+    from tuner.space.document import printable
+    from tuner.store.reading import history
+
+    snapshot = open_folders([out])[0].snapshot
+    if only is not None and only not in snapshot.sweeps:
+        hint = did_you_mean(only, snapshot.sweeps) or f"; it has {', '.join(snapshot.sweeps)}"
+        raise UserError(f"{snapshot.folder}: no sweep named {only}{hint}")
+
+    suggestions, refusals = [], []
+    for name in snapshot.sweeps if only is None else [only]:
+        try:
+            suggestions.append(suggesting.suggest(snapshot.sweeps[name].sweep, history(snapshot, name)))
+        except UserError as refusal:
+            refusals.append(str(refusal))
+    if not suggestions:
+        raise UserError("\n".join(refusals) or f"{snapshot.folder}: holds no sweep yet; submit one first")
+    for text in refusals:
+        note(text)
+    if as_json:
+        print_json(
+            {"name": s.sweep.name, "entry": as_entry(s.sweep), "reasons": s.reasons} for s in suggestions
+        )
+        return
+    print(entries_as_text({suggestion.sweep.name: as_entry(suggestion.sweep) for suggestion in suggestions}))
+    for suggestion in suggestions:
+        for reason in suggestion.reasons:
+            note(printable(reason))
+    note(f"Submit it with --out {as_typed(snapshot.folder)} to build on the trials that are there.")

@@ -1,0 +1,72 @@
+"""A sweep written back as an entry of parameters.json, complete in itself."""
+
+import json
+from dataclasses import asdict, fields
+from typing import Any
+
+from tuner.space.quantities import format_time
+from tuner.space.sweep import Range, Resources, SearchSpec, Sweep
+from tuner.space.syntax import read_number
+from tuner.train.settings import DEFAULTS
+
+_ALWAYS_WRITTEN = ("model", "epoch", "weight_decay")  # a name or MASTER would otherwise decide these
+_TIMES = ("time", "grace_time", "hang_time")
+
+
+def as_entry(sweep: Sweep) -> dict[str, Any]:
+    def written(value: Any) -> Any:
+        """An own program's text stays text, even where it looks like a number."""
+        is_text = isinstance(value, str) and sweep.command is not None
+        looks_otherwise = is_text and (read_number(value) is not None or value in ("True", "False"))
+        return {"text": value} if looks_otherwise else value
+
+    def alone(value: Any) -> Any:
+        return [value] if isinstance(value, list | dict) and sweep.command is not None else written(value)
+
+    entry: dict[str, Any] = {} if sweep.command is None else {"command": sweep.command}
+    for key, value in sweep.fixed.items():
+        if sweep.command is not None or key in _ALWAYS_WRITTEN or value != DEFAULTS.get(key):
+            entry[key] = alone(value)
+    entry |= {key: list(map(written, values)) for key, values in sweep.choices.items()}
+    entry |= {key: _range(bounds) for key, bounds in sweep.ranges.items()}
+
+    search = {"method": sweep.search.method} | _changed(sweep.search, SearchSpec())
+    if "metric" in search:
+        search["goal"] = sweep.search.goal
+    if "start" in search:
+        search["start"] = [{key: written(value) for key, value in point.items()} for point in search["start"]]
+    resources = _changed(sweep.resources, Resources())
+    resources |= {key: format_time(resources[key]) for key in _TIMES if key in resources}
+    resources |= {"memory": f"{resources['memory']}M"} if "memory" in resources else {}
+    cases = [{key: alone(value) for key, value in case.items()} for case in sweep.cases]
+    sections = {
+        "cases": cases,
+        "search": search,
+        "resources": resources,
+        "env": sweep.env,
+        "binds": sweep.binds,
+    }
+    return entry | {name: section for name, section in sections.items() if section}
+
+
+def entries_as_text(entries: dict[str, dict[str, Any]]) -> str:
+    """A whole parameters file, with a line for each key."""
+    blocks = []
+    for name, entry in entries.items():
+        lines = ",\n".join(f"    {json.dumps(key)}: {json.dumps(value)}" for key, value in entry.items())
+        blocks.append(f"  {json.dumps(name)}: {{\n{lines}\n  }}")
+    return "{\n" + ",\n".join(blocks) + "\n}"
+
+
+def _range(bounds: Range) -> dict[str, Any]:
+    optional = {"log": bounds.log, "step": bounds.step or int(bounds.integer)}
+    return {"low": bounds.low, "high": bounds.high} | {key: value for key, value in optional.items() if value}
+
+
+def _changed(section: SearchSpec | Resources, defaults: SearchSpec | Resources) -> dict[str, Any]:
+    values = asdict(section)
+    return {
+        f.name: values[f.name]
+        for f in fields(section)
+        if getattr(section, f.name) != getattr(defaults, f.name)
+    }

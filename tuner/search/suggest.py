@@ -1,0 +1,182 @@
+"""The next round's space: without the parts that clearly lost, and reaching past an edge that won."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tuner.errors import UserError
+from tuner.search.curves import broke
+from tuner.search.domain import Domain, Options, Span, is_number
+from tuner.search.history import Seen
+from tuner.search.situation import Situation
+from tuner.space.names import round_sampled, spell
+from tuner.space.sweep import Params, Range, Sweep
+from tuner.train.settings import SETTINGS
+
+_RISK = 0.03  # that luck alone keeps a part of the space out of the top places
+_EDGE = 0.1  # of a range
+_PADDING = 0.05  # of a range, kept beyond its good trials
+_LEAST_GOOD = 3
+
+IsValid = Callable[[float], bool]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    sweep: Sweep
+    reasons: list[str]  # one for each thing that was searched
+
+
+def suggest(sweep: Sweep, history: Sequence[Seen]) -> Suggestion:
+    domain, now = Domain(sweep), Situation(sweep, history)
+    judged = [t for t in now.evidence if (t.curve or broke(t)) and t.state not in ("running", "pending")]
+    ranked = sorted((t for t in judged if domain.point_of(t) is not None), key=now.merit, reverse=True)
+    if not ranked or broke(ranked[0]):
+        raise UserError(f"{sweep.name}: no trial has a {sweep.search.metric} to go by yet; see `tune status`")
+
+    best = ranked[0].params
+    good = min(max(_LEAST_GOOD, len(ranked) // 5), sum(not broke(trial) for trial in ranked))
+    ranges, choices, cases, reasons = dict(sweep.ranges), dict(sweep.choices), sweep.cases, []
+    for number, axis in enumerate(domain.axes):
+        places = _Places([(domain.point_of(trial) or [])[number] for trial in ranked], good)
+        if isinstance(axis, Span):
+            if axis.key != "seed":
+                ranges[axis.key], reason = _next_range(axis, places, _validity(sweep, axis.key))
+                reasons.append(f"{axis.key}: {reason}")
+        elif axis.options is sweep.cases:
+            cases = _surviving(axis, places)
+            reasons.append(f"cases: {_dropped(axis.count - len(cases))}")
+        elif (key := next(iter(axis.options[0]))) != "seed":
+            choices[key], reason = _next_choices(key, axis, places, _validity(sweep, key))
+            reasons.append(f"{key}: {reason}")
+
+    searched = [*ranges, *choices, *(key for case in cases for key in case)]
+    is_inside = all(bounds.low <= best[key] <= bounds.high for key, bounds in ranges.items())
+    start = [{key: best[key] for key in searched if key in best}] if is_inside and searched else []
+    search = replace(sweep.search, start=[] if sweep.search.method == "grid" else start)
+    following = replace(
+        sweep, name=f"{sweep.name}_next", ranges=ranges, choices=choices, cases=cases, search=search
+    )
+    return Suggestion(following, reasons)
+
+
+@dataclass(frozen=True)
+class _Places:
+    positions: list[float]  # along one axis, from the best trial to the worst
+    good: int  # so many at the head are never ruled out
+
+    def clearly_lost(self, is_within: Callable[[float], bool]) -> bool:
+        """Whether the best trial of a part ranks lower than chance would put it."""
+        ranks = [rank for rank, position in enumerate(self.positions) if is_within(position)]
+        if not ranks or ranks[0] < self.good:
+            return False
+        total = len(self.positions)
+        return math.comb(total - ranks[0], len(ranks)) / math.comb(total, len(ranks)) < _RISK
+
+    def last_lost(self, side: int) -> float | None:
+        """How far in from the low end (-1) or the high end (1) everything clearly lost."""
+        for limit in sorted({side * position for position in self.positions}):
+            if self.clearly_lost(lambda position: side * position >= limit):  # noqa: B023
+                return side * limit
+        return None
+
+
+def _next_range(axis: Span, places: _Places, is_valid: IsValid) -> tuple[Range, str]:
+    bounds, best = axis.bounds, places.positions[0]
+    ends, changes = [bounds.low, bounds.high], []
+    for index, (side, word) in enumerate([(-1, "low"), (1, "high")]):
+        if side * (best - 0.5) >= 0.5 - _EDGE or axis.at(best)[axis.key] == ends[index]:
+            ends[index] = _beyond(axis, side, is_valid)
+            moved = ends[index] != (bounds.low, bounds.high)[index]
+            changes.append(
+                f"{'widened, as' if moved else 'at its limit, though'} the best is at the {word} end"
+            )
+        elif (lost := places.last_lost(side)) is not None and 0 < lost + side * _PADDING < 1:
+            ends[index] = axis.at(lost + side * _PADDING)[axis.key]
+            if ends[index] != (bounds.low, bounds.high)[index]:
+                changes.append(f"narrowed, as the {word} end did badly")
+    if not changes or ends[0] >= ends[1]:
+        return bounds, "kept; no part of it clearly lost"
+    return replace(bounds, low=ends[0], high=ends[1]), "; ".join(changes)
+
+
+def _beyond(axis: Span, side: int, is_valid: IsValid) -> float:
+    """Half the range's width further out, or as much of that as is allowed."""
+    bounds = axis.bounds
+    end = bounds.high if side > 0 else bounds.low
+    for share in (0.5**power for power in range(1, 8)):
+        move = side * share * (bounds.high - bounds.low)
+        value = end * (bounds.high / bounds.low) ** (side * share) if bounds.log else end + move
+        if axis.step:
+            value = end + side * axis.step * math.ceil(abs(value - end) / axis.step)
+            value = round(value) if bounds.integer else float(f"{value:.12g}")
+        elif side * (round_sampled(value) - end) > 0:
+            value = round_sampled(value)
+        if is_valid(value) and (value > 0 or not bounds.log):
+            return value
+    return end
+
+
+def _surviving(axis: Options, places: _Places) -> list[Params]:
+    lost = [places.clearly_lost(lambda at: axis.index_at(at) == n) for n in range(axis.count)]  # noqa: B023
+    return [option for option, is_lost in zip(axis.options, lost, strict=True) if not is_lost]
+
+
+def _next_choices(key: str, axis: Options, places: _Places, is_valid: IsValid) -> tuple[list[Any], str]:
+    if not axis.ordered:
+        kept = [option[key] for option in _surviving(axis, places)]
+        return kept, _dropped(axis.count - len(kept))
+    values = [option[key] for option in axis.options]
+    low, high = places.last_lost(-1), places.last_lost(1)
+    kept = values[
+        0 if low is None else axis.index_at(low) + 1 : None if high is None else axis.index_at(high)
+    ]
+    best = axis.index_at(places.positions[0])
+    if best in (0, axis.count - 1):
+        reason = "the best is at an end"
+        neighbour = values[1 if best == 0 else -2]
+        wanted = [_along(values, neighbour, values[best], share) for share in (2, 1.5, 1.25)]
+        added = [value for value in wanted if is_valid(value) and value not in values][:1]
+    else:
+        reason = "around the best"
+        wanted = [_along(values, values[best], values[best + side], 0.5) for side in (-1, 1)]
+        added = [value for value in wanted if value not in values]
+    changes = [_dropped(len(values) - len(kept))] if kept != values or not added else []
+    changes += [f"added {' and '.join(map(spell, added))} ({reason})"] if added else []
+    return sorted(kept + added), "; ".join(changes)
+
+
+def _along(values: Sequence[float], start: float, end: float, share: float) -> float:
+    """So far from `start` to `end`, by ratio where the list spans a factor of two or more."""
+    by_ratio = min(start, end) > 0 and values[-1] >= 2 * values[0]
+    value = start * (end / start) ** share if by_ratio else start + share * (end - start)
+    return round(value) if all(isinstance(item, int) for item in values) else round_sampled(value)
+
+
+def _dropped(count: int) -> str:
+    return f"dropped {count} that did badly" if count else "kept; none clearly lost"
+
+
+def _validity(sweep: Sweep, key: str) -> IsValid:
+    """The trainer's settings know their limits. An own program's are guessed from the values it was given."""
+    bounds = sweep.ranges.get(key)
+    given = [bounds.low, bounds.high] if bounds else list(filter(is_number, sweep.choices[key]))
+
+    def is_valid(value: float) -> bool:
+        if sweep.command is None:
+            try:
+                SETTINGS[key].parse(value)
+            except UserError:
+                return False
+            return True
+        keeps_sign = min(given) < 0 or value > 0
+        is_share = (
+            min(given) >= 0
+            and max(given) <= 1
+            and not (bounds and bounds.log)
+            and max(given) < 10 * (min(given) or 1)
+        )
+        return keeps_sign and not (is_share and value >= 1)
+
+    return is_valid
