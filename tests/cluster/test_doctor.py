@@ -258,7 +258,7 @@ def test_a_job_whose_program_fails(start_slurm, site, tmp_path):
     slurm = start_slurm(nodes=[Node()])
     found = verdict("job", "mine", "lr=0.5", job_seconds=1, image=environment_with(tmp_path / "env"))
     assert found.startswith("failed") and "a rate that breaks" in found
-    assert "a rate that breaks" in Path(found.rpartition("Its log is ")[2]).read_text()
+    assert "a rate that breaks" in Path(found.rpartition("Its log is\n")[2]).read_text()
     assert not slurm.run("squeue", "-h")
 
 
@@ -306,3 +306,18 @@ def test_a_built_image_that_fails_its_check_does_not_get_its_name(project):
     assert "failed its check" in tune("image", "new.sif", code=2).stderr
     assert [path.name[:11] for path in project.glob("*.sif")] == ["new-failed-"]
     assert "exists" in tune("image", "mine.py", code=2).stderr
+
+
+def test_the_python_that_a_command_names_must_be_there(here, tmp_path):
+    image = environment_with(tmp_path / "env", torch="2.14.0")
+    assert locally("image", "mine", 'command=["python", "mine.py"]', image=image).startswith("ok")
+    found = locally("image", "mine", 'command=["python2.1", "mine.py"]', image=image)
+    assert found.startswith("failed: python2.1 did not start") and "`command`" in found
+
+
+@pytest.mark.slurm
+def test_the_memory_that_is_asked_for_is_checked(accounting_slurm, site):
+    assert "3 GB" in verdict("request", "", "resources.memory=3G", account="def-lab")
+    options = ["--cluster", "test", "--account", "def-lab", "--memory", "9000G", "--json"]
+    rows = json.loads(tune("doctor", "shell", *options, code=2).stdout)
+    assert [row["check"] for row in rows if row["status"] == "failed"] == ["request"]

@@ -39,6 +39,16 @@ def test_init_saves_and_removes_settings(project, only_commands):
     assert (settings.account, settings.data, settings.image) == ("def-a", f"{project}/my data", None)
 
 
+def test_init_where_slurm_is_installed_but_not_configured(only_commands):
+    said = (
+        "scontrol: error: fetch_config: DNS SRV lookup failed\n"
+        "scontrol: fatal: Could not establish a configuration source"
+    )
+    only_commands(sbatch="exit 1", scontrol=f"echo '{said}' >&2; exit 1")
+    notes = tune("init").stderr
+    assert "tune init --cluster workstation" in notes and "DNS" not in notes
+
+
 @pytest.mark.slurm
 def test_init_reads_account_and_limits_from_an_unknown_slurm(accounting_slurm):
     tune("init")

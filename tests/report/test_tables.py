@@ -22,8 +22,8 @@ def test_long_text_wraps_and_nothing_is_lost():
     assert "".join(lines).count("学") == 50
 
 
-def test_a_column_can_be_kept_whole():
-    assert "x" * 200 in table(["n", "name"], [[1, "x" * 200]], whole=["name"])[1]
+def test_a_column_with_no_number_yet_stays_right():
+    assert table(["value"], [[None]]) == ["value", "    -"]
 
 
 def test_too_many_columns_continue_below():

@@ -8,7 +8,7 @@ import typer
 from tuner.cli import completion
 from tuner.cli.output import JsonFlag, note, print_json
 from tuner.cli.space import DEFAULT_PARAMS, ParamsOption, SetOption
-from tuner.cli.submit import Account, Cluster, Data, Gpus, Image, Nodes, Parallel, Time
+from tuner.cli.submit import Account, Cluster, Data, Gpus, Image, Memory, Nodes, Parallel, Time
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
@@ -22,9 +22,11 @@ def doctor(
     model: Annotated[
         str, typer.Argument(metavar="[ENTRY]", help="The entry to check.", autocompletion=completion.entries)
     ] = "",
-    sub_conf: Annotated[str | None, typer.Argument(help="The rest of the entry's name.")] = None,
+    sub_conf: Annotated[
+        str | None, typer.Argument(metavar="[SUB_CONF]", help="The rest of the entry's name.")
+    ] = None,
     job: Annotated[bool, typer.Option("--job", help="Go on to train a little, in a short real job.")] = False,
-    seconds: Annotated[float, typer.Option(min=1, help="How long --job trains.")] = 30,
+    seconds: Annotated[float, typer.Option(metavar="N", min=1, help="How long --job trains.")] = 30,
     params: ParamsOption = DEFAULT_PARAMS,
     overrides: SetOption = None,
     out: Annotated[str | None, typer.Option(metavar="OUT", help="The run folder that you will use.")] = None,
@@ -35,10 +37,11 @@ def doctor(
     gpus: Gpus = None,
     nodes: Nodes = None,
     time: Time = None,
+    memory: Memory = None,
     parallel: Parallel = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the site, the image, the data and the output before a job waits for hours to fail."""
+    """Check the site, image, data and output before you queue."""
     from dataclasses import asdict
 
     from tuner.control.doctor.examination import examine, setup_for
@@ -46,7 +49,7 @@ def doctor(
 
     if job and not model:
         raise UserError("--job trains an entry's first point; name one, as in `tune doctor ENTRY --job`")
-    resources = {"gpus": gpus, "nodes": nodes, "time": time, "parallel": parallel}
+    resources = {"gpus": gpus, "nodes": nodes, "time": time, "memory": memory, "parallel": parallel}
     flags = [f"resources.{key}={value}" for key, value in resources.items() if value is not None]
     changes = [*(overrides or ()), *flags]
     setup = setup_for(SubmitOptions(model, sub_conf, out, params, changes, cluster, data, image, account))
@@ -69,8 +72,11 @@ def doctor(
 
 
 def _print(finding: "Finding") -> None:
-    from tuner.cli.tables import paint, paragraph, print_lines
+    from tuner.cli.tables import labelled, paragraph, print_lines, printable
 
-    first, *rest = [line for text in finding.detail.splitlines() for line in paragraph(text, indent=MARGIN)]
-    status = paint(f"{finding.status:<8}", STYLES[finding.status])
-    print_lines([f"{status} {finding.check:<{MARGIN - 9}}{first.lstrip()}", *rest])
+    first, *rest = finding.detail.splitlines()
+    label = f"{finding.status:<8} {finding.check}"
+    lines = labelled(label, first, margin=MARGIN, style=STYLES[finding.status])
+    for text in rest:  # a path on a line of its own is not wrapped, so that it can be copied
+        lines += [" " * MARGIN + printable(text)] if text.startswith("/") else paragraph(text, indent=MARGIN)
+    print_lines(lines)

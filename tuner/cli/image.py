@@ -18,19 +18,29 @@ class Base(StrEnum):
 
 
 def image(
-    file: Annotated[Path, typer.Argument(help="The image to build or check.")] = Path("train.sif"),
+    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The image to build or check.")] = Path(
+        "train.sif"
+    ),
     check: Annotated[bool, typer.Option("--check", help="Only check an image or environment.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the definition file.")] = False,
     base: Annotated[
         Base | None, typer.Option(help="Where Debian comes from. Default: debootstrap for root, else docker.")
     ] = None,
-    mirror: Annotated[str | None, typer.Option(help="The Debian mirror for debootstrap.")] = None,
-    wheels: Annotated[Path | None, typer.Option(help="Take Python packages only from this folder.")] = None,
-    package: Annotated[list[str] | None, typer.Option(help="A further pip requirement; repeatable.")] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="The Debian mirror for debootstrap.")
+    ] = None,
+    wheels: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Take Python packages only from this folder.")
+    ] = None,
+    package: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A further pip requirement; repeatable.")
+    ] = None,
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Build a folder, not one file.")] = False,
     cluster: Annotated[
         str | None,
-        typer.Option(help="The profile whose modules to load.", autocompletion=completion.clusters),
+        typer.Option(
+            metavar="NAME", help="The profile whose modules to load.", autocompletion=completion.clusters
+        ),
     ] = None,
 ) -> None:
     """Build the training image with pinned versions, and check it."""

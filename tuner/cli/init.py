@@ -22,19 +22,25 @@ def register(app: typer.Typer) -> None:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path(),
-    account: Annotated[str | None, typer.Option(help="Save the Slurm account to charge.")] = None,
-    image: Annotated[str | None, typer.Option(help="Save the image or virtual environment.")] = None,
-    data: Annotated[str | None, typer.Option(help="Save where the dataset is.")] = None,
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="The project's folder.")] = Path(),
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Save the Slurm account to charge.")
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Save the image or virtual environment.")
+    ] = None,
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="Save where the dataset is.")] = None,
     cluster: Annotated[
-        str | None, typer.Option(help="Save the profile to use.", autocompletion=completion.clusters)
+        str | None,
+        typer.Option(metavar="NAME", help="Save the profile to use.", autocompletion=completion.clusters),
     ] = None,
     user: Annotated[
         bool, typer.Option("--user", help="Save for all your projects, not just this one.")
     ] = False,
 ) -> None:
-    """Start a project, save what you would always pass, and draft a profile for an unknown Slurm.
+    """Start a project, and save what you would always pass.
 
+    On a Slurm that no profile knows, it drafts one.
     Repeat it to change a setting; an empty value, such as --image "", removes one.
     """
     from tuner.cluster.profiles import choose_profile
@@ -130,7 +136,7 @@ def _draft(folder: Path, account: str | None) -> dict[str, str]:
         member = survey.membership(config.get("ClusterName"), account)
         profile = survey.draft_profile(config, survey.node_kinds(), member)
     except UserError as error:
-        note(f"No profile was drafted, so `local` will be used. {error}")
+        note(f"No profile was drafted, so `local` will be used.\n{error}")
         return {}
     name = re.sub(r"[^a-z0-9]+", "-", config.get("ClusterName", "").lower()).strip("-") or "site"
     while name in profile_files() and not (folder / f"{name}.json").exists():

@@ -29,10 +29,12 @@ def register(app: typer.Typer) -> None:
 
 
 def clusters(
-    hostname: Annotated[str | None, typer.Option(help="Choose as on a machine of this name.")] = None,
+    hostname: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Choose as on a machine of this name.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List the cluster profiles, and say which is chosen here and why."""
+    """List the cluster profiles, and which is chosen here and why."""
     from tuner.cluster.profiles import all_profiles, detect
 
     chosen, why = detect(hostname)
@@ -106,7 +108,8 @@ def _print_job(job: dict[str, Any]) -> None:
 
     state = paint(job["state"], {"pending": "yellow", "running": "green"}.get(job["state"], ""))
     if job["why"]:
-        parts = [job["why"]] if "never" in job["why"] else [job["why"], spell_start(job["start"])]
+        has_no_start = "never" in job["why"] or job["reason"].startswith("Dependency")
+        parts = [job["why"]] if has_no_start else [job["why"], spell_start(job["start"])]
         details = paragraph(" ".join(f"{part[0].upper()}{part[1:]}." for part in parts), indent=2)
     else:
         state += f" on {job['node_list']}, {job['time_used']} used, {job['time_left']} left"
@@ -115,7 +118,9 @@ def _print_job(job: dict[str, Any]) -> None:
 
 
 def aliases(
-    shell: Annotated[str, typer.Argument(help="bash or zsh; the text suits both.")] = "bash",
+    shell: Annotated[
+        str, typer.Argument(metavar="[SHELL]", help="bash or zsh; the text suits both.")
+    ] = "bash",
     as_json: JsonFlag = False,
 ) -> None:
     """Print shell aliases, squeueMe among them. Use: eval "$(tune aliases)"."""

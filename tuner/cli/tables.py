@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 GAP = 2
@@ -27,17 +27,11 @@ class Styled(NamedTuple):
     style: str
 
 
-def print_table(
-    headers: Sequence[str],
-    rows: Iterable[Sequence[Any]],
-    *,
-    title: str | None = None,
-    whole: Collection[str] = (),
-) -> None:
-    """Numbers go right and None is `-`. Long text wraps, except under the headers named in `whole`."""
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], *, title: str | None = None) -> None:
+    """Numbers go right, None is `-`, and long text wraps."""
     if title:
         print_lines(paragraph(title, style="bold"))
-    print_lines(table(headers, rows, whole=whole))
+    print_lines(table(headers, rows))
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -76,20 +70,21 @@ def paragraph(text: str, *, indent: int = 0, hang: int = 0, style: str = "") -> 
     return [" " * (indent + (hang if n else 0)) + paint(line, style) for n, line in enumerate(lines)]
 
 
-def table(
-    headers: Sequence[str], rows: Iterable[Sequence[Any]], *, indent: int = 0, whole: Collection[str] = ()
-) -> list[str]:
+def labelled(label: str, text: str, *, margin: int, style: str = "dim") -> list[str]:
+    """A paragraph with a label in its margin."""
+    first, *rest = paragraph(text, indent=margin)
+    return [paint(label.ljust(margin), style) + first[margin:], *rest]
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], *, indent: int = 0) -> list[str]:
     """Columns that cannot fit side by side continue in a table below, which repeats the first."""
     cells = [[_cell(value) for value in row] for row in rows]
-    columns = [
-        _Column(printable(header), [row[n] for row in cells], header in whole)
-        for n, header in enumerate(headers)
-    ]
+    columns = [_Column(printable(header), [row[n] for row in cells]) for n, header in enumerate(headers)]
     room = page_width() - indent
     blocks = [columns[:1]]
     for column in columns[1:]:
         block = [*blocks[-1], column]
-        if whole or len(block) == 2 or sum(each.least + GAP for each in block) - GAP <= room:
+        if len(block) == 2 or sum(each.least + GAP for each in block) - GAP <= room:
             blocks[-1] = block
         else:
             blocks.append([columns[0], column])
@@ -98,14 +93,14 @@ def table(
 
 
 class _Column:
-    def __init__(self, header: str, cells: list[Styled], whole: bool) -> None:
+    def __init__(self, header: str, cells: list[Styled]) -> None:
         texts = {cell.text for cell in cells}
         self.cells = [Styled(header, "dim"), *cells]
-        self.numeric = bool(texts - {"-", ""}) and all(_NUMBER.fullmatch(text) for text in texts if text)
+        self.numeric = bool(texts - {""}) and all(_NUMBER.fullmatch(text) for text in texts if text)
         self.natural = max(map(_width, texts | {header}))
         longest_word = max(map(_width, header.split()), default=0)
         unbroken = max(map(_width, texts)) if self.numeric else min(self.natural, NARROWEST)
-        self.least = self.natural if whole else max(unbroken, min(longest_word, 2 * NARROWEST))
+        self.least = max(unbroken, min(longest_word, 2 * NARROWEST))
 
 
 def _lay_out(columns: list[_Column], room: int) -> list[str]:

@@ -1,15 +1,9 @@
-"""This machine's cores and GPUs, found without torch."""
+"""This machine's GPUs, found without torch."""
 
 import os
 import shutil
 import subprocess
 from typing import Any
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def visible_gpus() -> list[str]:

@@ -104,11 +104,17 @@ def look_inside(
     data: str | None = None,
     model: str | None = None,
     env: Mapping[str, str] | None = None,
+    python: str | None = None,
 ) -> Inside:
-    """Start the image as a trial would, and there import `modules`, read `data` and build `model`."""
+    """Start the image as a trial would, and there import `modules`, read `data` and build `model`.
+
+    `python` is the interpreter that a user's own command names.
+    """
     asked = json.dumps({"modules": list(modules), "data": data, "model": model})
-    command = [python_in(image, profile), "-c", Path(probe.__file__).read_text(), asked]
+    command = [python or python_in(image, profile), "-c", Path(probe.__file__).read_text(), asked]
     name = image or "this environment"
+    where = "correct the entry's `command`" if python else "set `python` in the profile"
+    fix = f"if its Python has another name, {where}, or else build an image with `tune image`"
     with tempfile.TemporaryDirectory() as folder:
         # Our package alone: the folder around it may hold the host's torch.
         package = Path(tuner.__file__).resolve().parent
@@ -122,7 +128,7 @@ def look_inside(
                 argv, env=host, cwd=folder, capture_output=True, text=True, errors="replace", timeout=600
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise UserError(f"image: {name} did not start: {error}; rebuild it with `tune image`") from None
+            raise UserError(f"image: {command[0]} did not start in {name}: {error}; {fix}") from None
     for line in result.stdout.splitlines():
         if line.startswith(probe.MARK):
             found = json.loads(line.removeprefix(probe.MARK))
@@ -133,10 +139,7 @@ def look_inside(
             size, problem = found["model"].get("parameters"), found["model"].get("error")
             return Inside({"Python": python} | versions, errors, found["unreadable"], size, problem)
     said = " ".join(result.stderr.strip().splitlines()[-3:]) or f"exit status {result.returncode}"
-    raise UserError(
-        f"image: {command[0]} did not start in {name}: {said}; if its Python has another name, set "
-        "`python` in the profile, or else build an image with `tune image`"
-    )
+    raise UserError(f"image: {command[0]} did not start in {name}: {said}; {fix}")
 
 
 def check_trainer(inside: Inside, name: str) -> Inside:

@@ -11,7 +11,7 @@ from tuner.control.submit import SubmitOptions
 from tuner.errors import UserError
 from tuner.space.load import load_sweep
 from tuner.space.names import escape
-from tuner.space.quantities import parse_time
+from tuner.space.quantities import parse_memory, parse_time
 from tuner.space.sweep import Resources, Sweep
 from tuner.store.paths import resolve_out
 
@@ -38,12 +38,13 @@ def _resources(options: SubmitOptions) -> Resources:
     given = dict(override.removeprefix("resources.").partition("=")[::2] for override in options.overrides)
     try:
         time = parse_time(given.pop("time")) if "time" in given else None
+        memory = parse_memory(given.pop("memory")) if "memory" in given else None
         counts = {key: int(given.pop(key)) for key in ("gpus", "nodes", "parallel") if key in given}
     except ValueError as error:
         raise UserError(f"--set: {error}; give a whole number") from None
     if given:
         raise UserError(f"--set {next(iter(given))} changes an entry; name one, as in `tune doctor ENTRY`")
-    return Resources(counts.get("gpus"), counts.get("nodes", 1), time, counts.get("parallel"))
+    return Resources(counts.get("gpus"), counts.get("nodes", 1), time, counts.get("parallel"), memory=memory)
 
 
 def examine(setup: Setup, *, job_seconds: float | None, say: Callable[[str], None]) -> Iterator[Finding]:

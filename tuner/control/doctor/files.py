@@ -41,8 +41,8 @@ def image_starts(setup: Setup) -> tuple[Answer, int | None]:
     """Also the number of parameters of the entry's first model, where the image can tell."""
     if check_image(setup.profile, setup.image, builtin=setup.builtin) == "srun":
         return ONLY_IN_A_JOB, None
-    name = setup.image or "tune's own environment"
     command = setup.sweep.command
+    name = setup.image or ("this environment" if command else "tune's own environment")
     if command and not Path(command[0]).name.startswith(("python", "torchrun")):
         return ("skipped", f"{command[0]} is not Python; add --job to try it"), None
     model = setup.first_point()["model"] if setup.has_entry and setup.builtin else None
@@ -52,6 +52,8 @@ def image_starts(setup: Setup) -> tuple[Answer, int | None]:
         modules=images.TRAINER_MODULES if setup.builtin else ["torch"],
         model=None if model and is_users_own(model) else model,
         env=setup.profile.env | setup.sweep.env,
+        # A path may lie in the project, which only a real trial has around it.
+        python=command[0] if command and command[0].startswith("python") and "/" not in command[0] else None,
     )
     if not setup.builtin:
         if inside.errors:

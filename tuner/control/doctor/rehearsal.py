@@ -22,6 +22,7 @@ from tuner.control.doctor.findings import Finding, Setup
 from tuner.control.planning import plan_trials
 from tuner.control.starting import call_up_workers, record
 from tuner.errors import UserError
+from tuner.report.wording import duration, hours
 from tuner.search.budget import most_cost, most_trainings
 from tuner.search.lengths import declared_length
 from tuner.space.quantities import parse_memory
@@ -110,7 +111,7 @@ def _watch(
                 fix = re.split(r"(, then)?: tune resume| with tune doctor", remedy)[0] or "Try again"
                 logs = ", ".join(map(str, trial.log_files()[-1:]))
                 cause = f" ({ended.cause})" if ended.cause else ""
-                raise UserError(f"the trial was ended{cause}: {ended.detail}\n{fix}. Its log is {logs}")
+                raise UserError(f"the trial was ended{cause}: {ended.detail}\n{fix}. Its log is\n{logs}")
         if is_gone:
             hint = (
                 ""
@@ -189,26 +190,20 @@ def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> F
     per_epoch = (
         (last_time - first_time) / (last - first) if last > first else trial.attempts()[0].seconds / last
     )
-    hours, gpus = per_epoch * epochs / 3600, max(version.gpus, 1)
-    detail = f"a full training of this point takes about {_spell_hours(hours)}"
-    if (cost := most_cost(setup.sweep, hours * gpus)) is not None:
+    seconds, gpus = per_epoch * epochs, max(version.gpus, 1)
+    detail = f"a full training of this point takes about {duration(seconds)}"
+    if (cost := most_cost(setup.sweep, seconds / 3600 * gpus)) is not None:
         trainings = most_trainings(setup.sweep)
         parallel = min(resolve(setup.profile, setup.sweep.resources, None).parallel, trainings or 10**9)
         unit = "GPU-hours" if version.gpus else "hours"
         detail += (
-            f"; at that pace the sweep takes at most {cost:,.{0 if cost > 10 else 2}f} {unit}, or "
-            f"{_spell_hours(cost / gpus / parallel)} with {parallel} at a time, waiting apart"
+            f"; at that pace the sweep takes at most {hours(cost)} {unit}, or "
+            f"{duration(3600 * cost / gpus / parallel)} with {parallel} at a time, waiting apart"
         )
         saved = trial.checkpoint_folder()
         if saved and trainings and (size := sum(path.stat().st_size for path in saved.rglob("*"))):
             detail += f", and {spell_bytes(size * trainings)} for checkpoints"
     return Finding("forecast", "ok", detail)
-
-
-def _spell_hours(hours: float) -> str:
-    if hours >= 1.5:
-        return f"{hours:.1f} h" if hours < 48 else f"{hours / 24:.1f} days"
-    return f"{hours * 60:.0f} min" if hours * 60 >= 1.5 else f"{hours * 3600:.0f} s"
 
 
 def _end(folder: SweepFolder) -> None:

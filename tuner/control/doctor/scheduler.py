@@ -11,6 +11,7 @@ from tuner.cluster.request import Request, check_account, resolve
 from tuner.cluster.storage import nearest_existing
 from tuner.control.doctor.findings import Answer, Setup
 from tuner.errors import UserError
+from tuner.report.wording import count
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
 
@@ -65,9 +66,9 @@ def _check_time_limit(request: Request, partition: str | None) -> None:
 
 
 def _size(request: Request) -> str:
-    gpus = f"{request.gpus} {request.gpu_type or ''} GPU{'s' * (request.gpus != 1)}".replace("  ", " ")
+    gpus = count(request.gpus, f"{request.gpu_type or ''} GPU".strip())
     cores = request.cpus_per_task * request.tasks_per_node
-    parts = [gpus if request.gpus else "no GPU", f"{cores} core{'s' * (cores != 1)}"]
+    parts = [gpus if request.gpus else "no GPU", count(cores, "core")]
     if request.memory:
         parts.append(f"{request.memory / 1024:.4g} GB")
     return ", ".join(parts) + (f" on each of {request.nodes} nodes" if request.nodes > 1 else "")
