@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from tests.support.cli import tune_json
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.errors import UserError
 from tuner.report.classic_log import read_log
+from tuner.report.results import model_sizes
 from tuner.train.settings import Settings
 
 HEADER = "Learning Rate\tTrain Loss\tValid Loss\tTrain Acc.\tValid Acc.\t\n"
@@ -63,6 +65,22 @@ def test_it_compares_with_a_sweep_of_ours(run, old, runs):
     lines = run("best", old, "new", "--by", "epoch").splitlines()
     assert lines[1].split() == ["#", "val_top1", "out", "lr_value", "model", "curve"]
     assert lines[2].split()[:4] == ["1", "50.00", "new", "0.4"]
+
+
+def test_its_models_are_compared_by_size(run, old):
+    write_classic(old, 0.1, log(1, 2, 99), run="Flowers_resnet18")  # its last layer has another size
+    rows = [line.split() for line in run("best", old).partition("side by side\n")[2].splitlines()[:4]]
+    assert [(row[0], row[2]) for row in rows] == [
+        ("group", "parameters"),
+        ("Flowers_resnet18", "-"),
+        ("ImageNet_shufflenet_v2_x0_5", "1.4"),
+        ("ImageNet_resnet18", "11.7"),
+    ]
+
+
+def test_the_recorded_sizes_are_those_of_the_models():
+    counted = {row["name"]: row["parameters"] for row in tune_json("models")}
+    assert counted.items() <= model_sizes().items()
 
 
 def test_a_report_is_not_put_in_it_even_from_inside(run, old, monkeypatch):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -24,24 +25,37 @@ STATE_STYLES = {
 SPARK_WIDTHS = (12, 8, 5)  # the first that fits
 
 
+@dataclass(frozen=True)
+class Scale:
+    """One for all the trials of a sweep, so that a trial's curve looks the same in every table."""
+
+    epochs: int
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Scale":
+        drawn = [each for each in results if each.curve]
+        if not drawn:
+            return cls(1, 0, 0)
+        epochs = max(max(each.curve[-1][0], each.planned_epochs or 1) for each in drawn)
+        values = sorted(each.curve[end][1] for each in drawn for end in (0, -1))
+        best = min(drawn, key=lambda each: each.badness).value or 0
+        # The poorest tenth is cut off: one loss that explodes would flatten every other curve.
+        spared = len(values) // 10
+        if drawn[0].goal == "min":
+            return cls(epochs, min(values[0], best), values[-1 - spared])
+        return cls(epochs, values[spared], max(values[-1], best))
+
+    def sparkline(self, result: Result, width: int) -> str:
+        span, levels = self.high - self.low, _levels()
+        values = _sample(result, self.epochs, min(self.epochs, width))
+        shares = (min(max((value - self.low) / span, 0), 1) if span else 0.4 for value in values)
+        return "".join(levels[round(7 * share)] for share in shares)
+
+
 def _levels() -> str:
     return "▁▂▃▄▅▆▇█" if has_blocks() else "_.-=+*%#"
-
-
-def sparklines(results: Sequence[Result], width: int) -> list[str]:
-    """On one scale, across and up, so that a short or a poor curve looks it."""
-    lengths = (max(each.curve[-1][0], each.planned_epochs or 1) for each in results if each.curve)
-    longest = max(lengths, default=1)
-    sampled = [_sample(each, longest, min(longest, width)) for each in results]
-    values = sorted(value for row in sampled for value in row) or [0]
-    # A loss has no upper bound, and one that explodes would flatten every other curve.
-    low, high = values[0], values[-1 - (len(values) // 10 if results[0].goal == "min" else 0)]
-    levels = _levels()
-
-    def level(value: float) -> str:
-        return levels[min(round(7 * (value - low) / (high - low)), 7) if high > low else 3]
-
-    return ["".join(map(level, row)) for row in sampled]
 
 
 def _sample(result: Result, epochs: int, width: int) -> list[float]:
@@ -53,12 +67,9 @@ def _sample(result: Result, epochs: int, width: int) -> list[float]:
 
 
 def trial_table(
-    grid: Grid, results: Sequence[Result], *, has_winner: bool = False, scale: Sequence[Result] = ()
+    grid: Grid, results: Sequence[Result], scale: Scale, *, has_winner: bool = False
 ) -> list[str]:
-    """The grid with colours, and with curves unless they alone would make it too wide.
-
-    The curves are to the same scale as those of the trials in `scale`.
-    """
+    """The grid with colours, and with curves unless they alone would make it too wide."""
     rows: list[list[Any]] = [list(row) for row in grid.rows]
     if grid.headers[0] == "state":
         rows = [[Styled(state, STATE_STYLES[state]), *rest] for state, *rest in rows]
@@ -69,7 +80,7 @@ def trial_table(
     if headers[-1] == "":  # a remark, such as the cause of a failure, takes the curve's place
         headers, remarks = headers[:-1], [row.pop() for row in rows]
     for width in SPARK_WIDTHS if any(len(each.curve) > 1 for each in results) else ():
-        curves = sparklines([*results, *scale], width)
+        curves = [scale.sparkline(each, width) for each in results]
         drawn = [[*row, remarks[n] or Styled(curves[n], "blue")] for n, row in enumerate(rows)]
         if len(lines := table([*headers, "curve"], drawn, indent=2)) <= len(without):
             return lines

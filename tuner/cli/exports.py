@@ -90,7 +90,7 @@ def export(
     metric: Metric = None,
     goal: Goal = None,
 ) -> None:
-    """Export CSV, Markdown or LaTeX tables, an Optuna journal, or the winner's weights."""
+    """Export CSV, tables, an Optuna journal or the winner's weights."""
     output = output and output.expanduser()
     kind = _format(kind, output)
     if curves and kind != "csv":

@@ -30,7 +30,7 @@ def status(
     every: Annotated[bool, typer.Option("--all", help="List every trial.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show progress, the best so far, the time left, and what failed and why."""
+    """Show progress, the best so far, time left, and what failed."""
     from tuner.cli.tables import print_lines
     from tuner.report.filters import select
     from tuner.report.opening import nothing_yet, open_folders

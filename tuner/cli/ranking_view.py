@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tuner.cli.drawing import stacked, trial_table
+from tuner.cli.drawing import Scale, stacked, trial_table
 from tuner.cli.tables import paragraph, table
 from tuner.report import grids
 from tuner.report.ranking import Group, Standing, trial_json
@@ -18,8 +18,8 @@ def ranking_lines(
     if top is None and not every:
         top = 10 if len(groups) == 1 else 5 if len(groups) < 5 else 3
     blocks = []
-    for group in groups:
-        blocks += [_ranked(group, worst, top, last), _apart(group, every)]
+    for group, scale in zip(groups, _scales(groups), strict=True):
+        blocks += [_ranked(group, scale, worst, top, last), _apart(group, scale, every)]
     if groups[1:]:
         comparison = grids.comparison_grid(groups)
         heading = paragraph("The best of each group, side by side", style="bold")
@@ -47,11 +47,19 @@ def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
     return (group.ranked[::-1] if worst else group.ranked)[:top]
 
 
-def _best(group: Group) -> list[Result]:
-    return [standing.result for standing in group.ranked[:1]]
+def _scales(groups: Sequence[Group]) -> list[Scale]:
+    """Each group's is that of the whole sweeps that it draws on, as in `tune status`."""
+
+    def sweep(result: Result) -> tuple[str, str]:
+        return result.folder.label, result.record.sweep
+
+    results = [result for group in groups for result in group.results]
+    drawn_on = [frozenset(map(sweep, group.results)) for group in groups]
+    scales = {names: Scale.of([each for each in results if sweep(each) in names]) for names in set(drawn_on)}
+    return [scales[names] for names in drawn_on]
 
 
-def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]:
+def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool) -> list[str]:
     shown = _shown(group, worst, top)
     if not shown:
         return paragraph(f"{group.name}: no completed trial to rank", style="bold")
@@ -63,15 +71,13 @@ def _ranked(group: Group, worst: bool, top: int | None, last: bool) -> list[str]
     }
     if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:
         grid.remove("seeds")  # the sentence below gives their number, and the curves need the room
-    lines += trial_table(
-        grid, [standing.result for standing in shown], has_winner=not worst, scale=_best(group)
-    )
+    lines += trial_table(grid, [standing.result for standing in shown], scale, has_winner=not worst)
     if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
         lines += paragraph(grids.certainty(group), indent=2)
     return lines
 
 
-def _apart(group: Group, every: bool) -> list[str]:
+def _apart(group: Group, scale: Scale, every: bool) -> list[str]:
     if not group.apart:
         return []
     shown = group.apart
@@ -82,6 +88,4 @@ def _apart(group: Group, every: bool) -> list[str]:
         shown = [result for result in begun if result in picked]
     more = "; --all lists them" if len(shown) < len(group.apart) else ""
     lines = paragraph(f"Not ranked: {grids.tally(group.apart)}{more}", indent=2, style="yellow")
-    return lines + (
-        trial_table(grids.trials_grid(shown, group.keys), shown, scale=_best(group)) if shown else []
-    )
+    return lines + (trial_table(grids.trials_grid(shown, group.keys), shown, scale) if shown else [])

@@ -82,10 +82,15 @@ def _next_steps(folders: "list[Folder]", groups: "list[Group]") -> list[str]:
 
 
 def show(
-    out: Annotated[str, typer.Argument(help="A folder of results.", autocompletion=completion.run_folders)],
+    out: Annotated[
+        str, typer.Argument(metavar="OUT", help="A folder of results.", autocompletion=completion.run_folders)
+    ],
     trial: Annotated[
         str | None,
-        typer.Argument(help="A rank, a config string or job name, or a part of one. Default: the best."),
+        typer.Argument(
+            metavar="[TRIAL]",
+            help="A rank, a config string or job name, or a part of one. Default: the best.",
+        ),
     ] = None,
     where: Where = None,
     last: Last = False,

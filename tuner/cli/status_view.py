@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tuner.cli.drawing import bar, notice_lines, stacked, trial_table
-from tuner.cli.tables import Styled, page_width, paint, paragraph, printable, table
+from tuner.cli.drawing import Scale, bar, notice_lines, stacked, trial_table
+from tuner.cli.tables import Styled, labelled, page_width, paint, paragraph, printable, table
 from tuner.report import grids, trouble
 from tuner.report.filters import select, why_none
 from tuner.report.folders import Folder, LooseFolder
@@ -128,11 +128,7 @@ def _summary(folder: Folder, name: str, trials: list[Result], groups: list[Group
 
 
 def _facts(facts: list[tuple[str, str]]) -> list[str]:
-    lines = []
-    for label, text in facts:
-        first, *rest = paragraph(text, indent=11)
-        lines += [f"  {paint(label.ljust(9), 'dim')}{first[11:]}", *rest]
-    return lines
+    return [line for label, text in facts for line in labelled(f"  {label}", text, margin=11)]
 
 
 def _best_facts(record: SweepRecord, groups: list[Group]) -> list[tuple[str, str]]:
@@ -182,7 +178,7 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
         shown = [result for result in listed[:MOST_ROWS] if result.record.state != "pending"]
     if not shown:
         return []
-    lines = trial_table(grids.trials_grid(shown, group.keys), shown)
+    lines = trial_table(grids.trials_grid(shown, group.keys), shown, Scale.of(group.results))
     if more := len(listed) - len(shown):
         lines += paragraph(f"and {more:,} more; --all lists them", indent=2, style="dim")
     return lines

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from tuner.cli.drawing import STATE_STYLES, chart, stacked
-from tuner.cli.tables import Styled, paint, paragraph, printable, table
+from tuner.cli.tables import Styled, labelled, paint, paragraph, printable, table
 from tuner.report import grids
 from tuner.report.commands import commands
 from tuner.report.opening import short_path
@@ -30,7 +30,7 @@ def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
             chart(result) if result.curve else [],
             _epochs(result),
             _attempts(result),
-            _labelled(paths + commands(result, last=last)),
+            _to_copy(paths + commands(result, last=last)),
         ]
     )
 
@@ -86,8 +86,7 @@ def _values(result: Result, group: Group) -> list[str]:
     lines = []
     for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):
         if text:
-            first, *others = paragraph(text, indent=10)
-            lines += [f"  {paint(label.ljust(8), 'dim')}{first[10:]}", *others]
+            lines += labelled(f"  {label}", text, margin=10)
     return lines
 
 
@@ -151,6 +150,6 @@ def _paths(result: Result) -> list[tuple[str, Any]]:
     return [(name, path) for name, path in paths if path and path.exists()]
 
 
-def _labelled(items: list[tuple[str, str]]) -> list[str]:
+def _to_copy(items: list[tuple[str, str]]) -> list[str]:
     """Paths and commands stay on one line, so that they can be copied."""
     return [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]

@@ -58,7 +58,7 @@ class LooseFolder(Folder):
 
     def checkpoints(self, record: TrialRecord) -> Path | None:
         folder = self.trial_path(record) / "checkpoints"
-        return folder if folder.is_dir() else None
+        return folder if any(path.stem != "log" for path in folder.glob("*")) else None
 
     def logs(self, record: TrialRecord) -> list[Path]:
         path = self.trial_path(record)

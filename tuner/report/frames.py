@@ -30,7 +30,8 @@ def trials_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFram
             row["value_epoch"] = result.value_epoch
             rows.append([row.get(name) for name in TRIAL_COLUMNS] + [record.params.get(key) for key in keys])
     frame = pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, *_apart_from(TRIAL_COLUMNS, keys)])
-    return frame.astype({"rank": "Int64", "seeds": "Int64", "value": float, "tied": "boolean"})
+    whole_numbers = dict.fromkeys(["rank", "seeds", "value_epoch"], "Int64")
+    return frame.astype(whole_numbers | {"value": float, "tied": "boolean"})
 
 
 def curves_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def ranking_grid(group: Group, shown: Sequence[Standing], *, worst: bool = False
         grid.add(group.metric, [written(each.value) for each in shown])
     if any(each.estimate or each.diverged_seeds for each in shown):
         grid.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
-        reaches = [reach(each) for each in shown]
+        reaches = [each.reach for each in shown]
         grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
         grid.add("seeds", [_seeds(each) for each in shown])
     if any(each.tied for each in group.ranked[1:]):
@@ -100,7 +100,7 @@ def comparison_grid(groups: Sequence[Group]) -> Grid:
     grid.add(
         "best" if metrics[1:] else metrics[0], [written(each.score if each else None) for each in winners]
     )
-    if any(reaches := [reach(each) if each else None for each in winners]):
+    if any(reaches := [each.reach if each else None for each in winners]):
         grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
     if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
         grid.add("parameters", list(map(size, sizes)))
@@ -122,12 +122,6 @@ def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.record.state for result in results)
     in_order = sorted(counts, key=lambda state: (state != "completed", STATES.index(state)))
     return ", ".join(f"{counts[state]:,} {state}" for state in in_order)
-
-
-def reach(standing: Standing) -> float | None:
-    """Half the width of the interval."""
-    known = standing.estimate
-    return known.high - known.mean if known and known.high is not None else None
 
 
 def certainty(group: Group) -> str:

@@ -1,5 +1,6 @@
 """From what the user typed as OUT to folders that can be read."""
 
+import json
 import os
 import shlex
 from collections.abc import Sequence
@@ -16,9 +17,12 @@ Out = str | os.PathLike[str]
 
 def open_folders(outs: Sequence[Out]) -> list[Folder]:
     """With no OUT, every run folder under the output root, newest first."""
-    found = [_find(out) for out in outs] if outs else run_folders()
-    paths = list({path.resolve(): Path(os.path.abspath(path)) for path in found}.values())  # noqa: PTH100
-    return [_open(path, label) for path, label in zip(paths, _labels(paths), strict=True)]
+    try:
+        found = [_find(out) for out in outs] if outs else run_folders()
+        paths = list({path.resolve(): Path(os.path.abspath(path)) for path in found}.values())  # noqa: PTH100
+        return [_open(path, label) for path, label in zip(paths, _labels(paths), strict=True)]
+    except PermissionError as error:
+        raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
 
 
 def nothing_yet() -> str:
@@ -78,5 +82,8 @@ def _labels(paths: list[Path]) -> list[str]:
 
 def _open(path: Path, label: str) -> Folder:
     if is_run_folder(path):
-        return Folder(observe(path), label)
+        try:
+            return Folder(observe(path), label)
+        except json.JSONDecodeError:
+            raise UserError(f"{path}: one of tune's own files in it is damaged; copy it again") from None
     return loose.read_classic(path, label) if loose.is_classic(path) else loose.read_by_hand(path, label)

@@ -8,7 +8,7 @@ from tuner.search import budget
 from tuner.store.reading import history
 from tuner.store.records import Snapshot
 
-_OPEN = ("pending", "running", "paused")
+_OPEN = ("pending", "running", "paused", "cancelled")
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
     most = None if record.sweep.search.method == "grid" else budget.most_trials(record.sweep)
     to_use = budget.forecast(record.sweep, history(snapshot, name))
     if to_use is None or record.state == "cancelled" or not used:
-        ended = sum(each.record.state not in (*_OPEN, "cancelled") for each in trials)
-        return Outlook(used, share_done=ended / max(len(trials), most or 0, 1), most_trials=most)
+        done = sum(map(_share_trained, trials)) / max(len(trials), most or 0, 1)
+        return Outlook(used, share_done=min(done, 0.99), most_trials=most)
     seconds = None
     if record.state == "active":
         slots = record.parallel * record.sweep.resources.trials_per_gpu
@@ -39,6 +39,12 @@ def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
         # However many workers there are, the slowest running trial has to end.
         seconds = max(3600 * to_use / holding / max(slots, 1), _longest_remainder(trials))
     return Outlook(used, to_use, seconds, min(used / (used + to_use), 0.99), most)
+
+
+def _share_trained(trial: Result) -> float:
+    if trial.record.state not in _OPEN:
+        return 1.0
+    return min(trial.record.epochs / trial.planned_epochs, 1.0) if trial.planned_epochs else 0.0
 
 
 def _longest_remainder(trials: Sequence[Result]) -> float:

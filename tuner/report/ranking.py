@@ -1,9 +1,10 @@
 """Completed trials in order of merit, group by group, and how sure that order is."""
 
 import math
+import re
 import statistics
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from tuner.search.stats import Estimate, estimate, tied_with_best
 
 # Of the trials that are not ranked, the order in which they are listed.
 _APART = ("running", "paused", "stopped", "completed", "cancelled", "diverged", "failed", "pending")
+_PERCENTAGE = re.compile(r"(^|[\W_])(top_?\d+|acc\d*|accuracy)$", re.IGNORECASE)
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,7 @@ class Standing:
     is_confirmed: bool = False  # whether those are fresh seeds, which played no part in choosing it
     diverged_seeds: int = 0
     estimate: Estimate | None = None
+    reach: float | None = None  # half the width of the interval, before it was kept within 0 to 100
     tied: bool | None = None  # with the winner; None where the seeds are too few to tell
     rank: int = 0
 
@@ -166,7 +169,12 @@ def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
         standing.is_confirmed = bool(_values(repeats))
         standing.seeds = _values(repeats) or (values if is_merged else ())
         standing.diverged_seeds = sum(each.record.state == "diverged" for each in runs + repeats)
-        standing.estimate = estimate(standing.seeds) if standing.seeds else None
+    if standing.seeds:
+        standing.estimate = known = estimate(standing.seeds)
+        if known.low is not None and known.high is not None:
+            standing.reach = known.high - known.mean
+            if _PERCENTAGE.search(best.metric) and all(0 <= value <= 100 for value in standing.seeds):
+                standing.estimate = replace(known, low=max(known.low, 0.0), high=min(known.high, 100.0))
     return standing
 
 

@@ -4,11 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from tuner.errors import UserError, did_you_mean
-from tuner.report.folders import Folder
+from tuner.files import read_json
+from tuner.report.folders import Folder, LooseFolder
 from tuner.search.lengths import declared_length
 from tuner.space.classic import EXTRA_FIELDS
 from tuner.space.names import spell
@@ -120,11 +123,20 @@ def describe(result: Result, keys: Sequence[str]) -> str:
 
 
 def parameter_count(result: Result) -> int | None:
-    """The size of the trial's model, if it reported one as `parameters`."""
-    if "parameters" not in result.record.keys:
-        return None
-    reported = curve_of(result.folder.rows(result.record), "parameters")
-    return int(reported[-1][1]) if reported else None
+    """The size of the trial's model: what it reported as `parameters`, or for a classic log the usual one."""
+    record = result.record
+    if "parameters" in record.keys:
+        reported = curve_of(result.folder.rows(record), "parameters")
+        return int(reported[-1][1]) if reported else None
+    # Another dataset has other classes, and so another last layer.
+    is_usual = isinstance(result.folder, LooseFolder) and not record.params.get("dataset")
+    return model_sizes().get(record.params["model"]) if is_usual else None
+
+
+@cache
+def model_sizes() -> dict[str, int]:
+    """The counts of `tune models`, recorded because importing torch takes seconds and login nodes lack it."""
+    return read_json(Path(__file__).with_name("model_sizes.json"))
 
 
 def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:

@@ -12,7 +12,8 @@ def value_format(values: Iterable[float | None]) -> Callable[[float | None], str
     """One number of decimals for a whole column: about four digits of its typical value."""
     sizes = sorted(abs(value) for value in values if value)
     typical = sizes[len(sizes) // 2] if sizes else 1.0
-    decimals = min(max(3 - math.floor(math.log10(typical)), 0), 6)
+    # A perfect percentage keeps the decimals of those below it.
+    decimals = 2 if typical == 100 else min(max(3 - math.floor(math.log10(typical)), 0), 6)
 
     def written(value: float | None) -> str:
         if value is None:
@@ -37,7 +38,9 @@ def duration(seconds: float) -> str:
 def hours(amount: float) -> str:
     if amount >= 100:
         return f"{amount:,.0f}"
-    return f"{amount:.1f}" if amount >= 1 else f"{amount:.2g}" if amount >= 0.001 else "0"
+    if amount >= 0.001:
+        return f"{amount:.1f}" if amount >= 1 else f"{amount:.2g}"
+    return f"{amount:.4f}" if amount >= 0.0001 else "0"
 
 
 def size(parameters: int | None) -> str:
