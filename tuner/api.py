@@ -18,6 +18,7 @@ from tuner.report.filters import select
 from tuner.report.opening import Out, open_folders
 from tuner.report.ranking import Group, rank
 from tuner.report.results import collect
+from tuner.space.entry import SECTIONS
 
 Submitted = submitting.Submitted
 
@@ -39,7 +40,7 @@ def submit(
         entry,
         out=out if out is None or isinstance(out, str) else str(Path(out).absolute()),
         params=Path(params),
-        overrides=[f"{key}={_as_typed(value)}" for key, value in (overrides or {}).items()],
+        overrides=[f"{key}={_as_set(key, value)}" for key, value in (overrides or {}).items()],
         cluster=cluster,
         data=None if data is None else os.fspath(data),
         image=None if image is None else os.fspath(image),
@@ -81,8 +82,11 @@ def _groups(
     return rank(select(results, [where] if isinstance(where, str) else where))
 
 
-def _as_typed(value: Any) -> str:
-    """Arrays and NumPy's numbers, which notebooks are full of, have tolist()."""
+def _as_set(key: str, value: Any) -> str:
+    """The value as it would be typed after --set. Text stays one value, whatever it holds."""
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+        text = os.fspath(value)
+        has_syntax = any(mark in text for mark in ",[{\"'") and key.partition(".")[0] not in SECTIONS
+        return json.dumps([text]) if has_syntax else text
+    # Arrays and NumPy's numbers, which notebooks are full of, have tolist().
     return json.dumps(value, default=lambda item: item.tolist() if hasattr(item, "tolist") else list(item))

@@ -26,10 +26,11 @@ for epoch in 1, 2:
 
 def test_submit_from_python_watch_and_retrain(run, project):
     (project / "train.py").write_text(PROGRAM)
-    entry = {"command": [sys.executable, "train.py", str(project / "go")], "epoch": 2, "lr": [9]}
+    entry = {"command": [sys.executable, "train.py", str(project / "go")], "epoch": 2, "lr": [9], "note": ""}
     (project / "searches.json").write_text(json.dumps({"mine": entry}))
-    overrides = {"lr": range(1, 4), "resources.gpus": 0, "resources.parallel": 1}
+    overrides = {"lr": range(1, 4), "note": "a, b", "resources.gpus": 0, "resources.parallel": 1}
     submitted = tuner.submit("mine", params="searches.json", overrides=overrides, cluster="workstation")
+    assert submitted.sweep.fixed["note"] == "a, b"
     watching = [sys.executable, "-m", "tuner", "status", "mine", "--watch"]
     screen, terminal = pty.openpty()
     try:

@@ -29,9 +29,14 @@ def register(app: typer.Typer) -> None:
 
 def expand(
     model: Annotated[
-        str, typer.Argument(help="A model, or an entry's whole name.", autocompletion=completion.entries)
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A model, or an entry's whole name.", autocompletion=completion.entries
+        ),
     ],
-    sub_conf: Annotated[str | None, typer.Argument(help="The rest of the entry's name.")] = None,
+    sub_conf: Annotated[
+        str | None, typer.Argument(metavar="[SUB_CONF]", help="The rest of the entry's name.")
+    ] = None,
     params: ParamsOption = DEFAULT_PARAMS,
     overrides: SetOption = None,
     as_json: JsonFlag = False,
@@ -57,9 +62,11 @@ def expand(
 
 
 def decode(
-    string: Annotated[str, typer.Argument(help="A config string, a job name, or a path that holds one.")],
+    string: Annotated[
+        str, typer.Argument(metavar="STRING", help="A config string, a job name, or a path that holds one.")
+    ],
 ) -> None:
-    """Print the values in a config string or job name as one JSON object."""
+    """Print the values in a config string or job name as JSON."""
     from tuner.space import names
 
     name = names.name_in_path(string)

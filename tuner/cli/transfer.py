@@ -3,19 +3,16 @@
 import os
 import re
 import shlex
-import sys
-import time
-from collections.abc import Iterable
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tuner.cli import completion
+from tuner.cli.meter import meter
 from tuner.cli.output import JsonFlag, note, print_json
 from tuner.errors import UserError
-
-SECONDS_BETWEEN_LINES = 10
 
 
 def register(data_app: typer.Typer) -> None:
@@ -26,12 +23,16 @@ def register(data_app: typer.Typer) -> None:
 def copy(
     source: Annotated[str, typer.Argument(metavar="SRC", help="A file, or a folder whose contents to copy.")],
     destination: Annotated[str, typer.Argument(metavar="DST", help="The copy.")],
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="Streams at once.")] = 4,
-    group: Annotated[str | None, typer.Option(help="The group of new files. Default: the project's.")] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Streams at once.")] = 4,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The group of new files. Default: the project's.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Copy even though it seems not to fit.")] = False,
     cluster: Annotated[
         str | None,
-        typer.Option(help="The profile that knows the quotas.", autocompletion=completion.clusters),
+        typer.Option(
+            metavar="NAME", help="The profile that knows the quotas.", autocompletion=completion.clusters
+        ),
     ] = None,
 ) -> None:
     """Copy in parallel and compare every byte. Repeat it to continue. No file is ever replaced."""
@@ -39,6 +40,7 @@ def copy(
     from tuner.cluster.copying import Copy, plan_copy
     from tuner.cluster.profiles import choose_profile
     from tuner.cluster.storage import project_group, room_problem, spell_bytes
+    from tuner.report.wording import count
 
     origin, target = _local_path(source), _local_path(destination)
     if destination.endswith("/") and origin.is_file():
@@ -58,8 +60,9 @@ def copy(
         work = Copy(
             plan, jobs=jobs, group=_group_id(group) if group else project_group(profile, plan.staging)
         )
-        total = sum(plan.files.values())
-        _show_progress(work.run(), total)
+        with meter("Copying", sum(plan.files.values()), "bytes") as advance:
+            for before, done in pairwise(chain([0], work.run())):
+                advance(done - before)
     except OSError as error:
         where = error.filename or destination
         raise UserError(f"{where}: {error.strerror}; mend that, and repeat the command to continue") from None
@@ -69,16 +72,14 @@ def copy(
     for name in plan.left_out:
         note(f"Left out {printable(name)}, which is neither a file, a folder nor a link.")
     copied_size = spell_bytes(sum(plan.files.get(name, 0) for name in work.copied))
-    print(
-        f"Copied and verified {len(work.copied):,} files ({copied_size}); "
-        f"{len(work.already_there):,} were already there, and are identical."
-    )
+    same = f"; {count(len(work.already_there), 'identical file')} already there" * bool(work.already_there)
+    print(f"Copied and verified {count(len(work.copied), 'file')} ({copied_size}){same}.")
     if work.in_the_way:
         names = "".join(
             f"\n  {printable(str(plan.destination(name)))}" for name in sorted(work.in_the_way)[:10]
         )
         raise UserError(
-            f"{len(work.in_the_way):,} files were already there and differ; they were left as they are:"
+            f"Left {count(len(work.in_the_way), 'file')} alone that differed from the source:"
             f"{names}\nRemove those that should be copied, and repeat the command."
         )
 
@@ -103,33 +104,12 @@ def _group_id(name: str) -> int:
         raise UserError(f"--group: there is no group {name}; `id -Gn` lists yours") from None
 
 
-def _show_progress(steps: Iterable[int], total: int) -> None:
-    from tuner.cluster.storage import spell_bytes
-
-    if sys.stderr.isatty():
-        from rich import console, progress
-
-        columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
-        with progress.Progress(
-            *columns, progress.TimeRemainingColumn(), console=console.Console(stderr=True)
-        ) as bar:
-            task = bar.add_task("", total=total)
-            for done in steps:
-                bar.update(task, completed=done)
-        return
-    shown = -SECONDS_BETWEEN_LINES * 1.0
-    for done in steps:
-        if time.monotonic() - shown >= SECONDS_BETWEEN_LINES:
-            note(f"{spell_bytes(done)} of {spell_bytes(total)} ({done / total if total else 1:.0%})")
-            shown = time.monotonic()
-
-
 def disks(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Folders that you can write in.")],
     size: Annotated[int, typer.Option(min=1, metavar="MB", help="The size of the test file.")] = 256,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time writing to and reading from each place, and copying between them."""
+    """Time each place's disk, and copying between them."""
     from tuner.cli.tables import print_table
     from tuner.cluster.disks import measure
 

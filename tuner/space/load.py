@@ -1,6 +1,7 @@
 """From parameters.json and the command line to a checked sweep."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +63,11 @@ def load_sweep(
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Place]:
-    if not Path(path).exists():
-        raise UserError(f"{path}: there is no such file; `tune init` writes one, or name yours with --params")
+    with suppress(PermissionError):  # reading it says so
+        if not Path(path).exists():
+            raise UserError(
+                f"{path}: there is no such file; `tune init` writes one, or name yours with --params"
+            )
     return read_with_place(path)
 
 

@@ -125,7 +125,7 @@ def _decode_fields(head: str) -> Params:
     fields = head.split("_")
     keys = classic.FIELDS + classic.EXTRA_FIELDS
     if len(fields) not in (len(classic.FIELDS), len(keys)):
-        raise ValueError(f"it has {len(fields)} values joined by _, not 11 (or 14)")
+        raise ValueError(f"it should have 11 (or 14) values joined by _, and has {len(fields)}")
     values = {key: decode_value(field) for key, field in zip(keys, fields, strict=False)}
     for key in classic.FIELDS[: classic.FIELDS.index("drop_back")]:
         if type(values[key]) not in (int, float):
