@@ -1,8 +1,10 @@
 """File writes that a crash cannot tear, built on nothing but mkdir and rename."""
 
+import errno
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,13 +41,36 @@ def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
     write_text(path, json.dumps(value) + "\n", durable=durable)
 
 
+def read_bytes(path: Path | str) -> bytes | None:
+    """None when there is no such file."""
+    for pause in (0.1, 1.0, 5.0, None):
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            break
+        except OSError as error:
+            # NFS says this of a file that another node replaced while we had it open.
+            if error.errno not in (errno.ESTALE, errno.EIO) or pause is None:
+                raise
+            time.sleep(pause)
+    return None
+
+
 def read_json(path: Path | str) -> Any:
     """The value in one of our own files, or None when there is no such file."""
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
-            return json.loads(file.read())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    content = read_bytes(path)
+    return None if content is None else json.loads(content)
+
+
+def copy_durably(source: Path | str, destination: Path | str) -> None:
+    shutil.copy2(source, destination)
+    with Path(destination).open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:

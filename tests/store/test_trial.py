@@ -1,8 +1,12 @@
+import errno
+
 import pytest
 
 from tuner.errors import UserError
+from tuner.files import read_json
+from tuner.store.causes import stalled
 from tuner.store.paths import check_run_folder, resolve_out
-from tuner.store.records import Owner
+from tuner.store.records import AttemptRecord, Owner
 from tuner.store.trial import Trial, TrialSpec, read_trial
 
 SPEC = TrialSpec("run", "x=1", {"x": 1})
@@ -68,3 +72,28 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "format.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="format 2 is newer"):
         check_run_folder(tmp_path)
+
+
+def test_a_trial_that_starts_afresh_after_cleaning_is_not_stalled():
+    def attempt(position, **more):
+        return AttemptRecord(
+            1, Owner("", "", 0, "", "", ""), 1, 0, 0, 0, "interrupted", None, "time limit", position, **more
+        )
+
+    again = [attempt(position) for position in (10, 20, 30)]
+    assert stalled([attempt(50), *again])
+    assert not stalled([attempt(50, clean_slate=True), *again])
+
+
+def test_a_stale_file_handle_is_read_again(tmp_path, monkeypatch):
+    (tmp_path / "beat.json").write_text("7")
+    real_open = open
+    answers = [OSError(errno.ESTALE, "Stale file handle")]
+
+    def flaky(*arguments, **options):
+        if answers:
+            raise answers.pop()
+        return real_open(*arguments, **options)
+
+    monkeypatch.setattr("builtins.open", flaky)
+    assert read_json(tmp_path / "beat.json") == 7

@@ -84,6 +84,13 @@ def test_refusals_are_explained_and_lose_nothing(project, flags, advice):
     assert project.states() == ["completed"]
 
 
+def test_a_job_that_is_accepted_but_could_never_start_is_refused(site):
+    project = site(max_time="1:00:00", extra_conf="EnforcePartLimits=NO")
+    project.entry(x=0)
+    assert "lower --time" in project.submit("--time", "2:00:00", code=2).stderr
+    until_queue_is_empty(project)
+
+
 def test_a_job_submitted_from_a_job_inherits_none_of_it(project):
     project.entry(x=0, resources={"gpus": 2})
     outer = {"SLURM_JOB_ID": "77", "SLURM_CPU_BIND": "quiet,mask_cpu:0xF000", "SLURM_MEM_PER_CPU": "9999999"}
@@ -94,7 +101,7 @@ def test_a_job_submitted_from_a_job_inherits_none_of_it(project):
         assert start["env"]["SLURM_CONF"] == project.env["SLURM_CONF"]
 
 
-def test_status_of_a_thousand_trials_takes_one_slurm_call_and_no_sacct(project):
+def test_status_of_a_thousand_trials_takes_two_slurm_calls_and_no_sacct(project):
     for command in ("squeue", "sacct", "scontrol", "sinfo"):
         shadow(project, command, f'echo {command} >>calls\nexec "$REAL" "$@"')
     project.entry(x=list(range(1000)), resources={"parallel": 3})
@@ -102,13 +109,13 @@ def test_status_of_a_thousand_trials_takes_one_slurm_call_and_no_sacct(project):
     project.submit(env={"PATH": project.env["PATH"].partition(":")[2]})
     lost, *alive = project.until_held(3)
     project.slurm.run("scancel", "--signal=STOP", "--batch", *(trial.owner.job for trial in alive))
-    project.slurm.run("scancel", lost.owner.job)
+    project.slurm.run("scancel", "--signal=KILL", "--batch", lost.owner.job)
     project.until(lambda: lost.owner.job not in jobs(project))
 
     rows = project.json("status", "mine")
     assert [row["state"] for row in rows].count("running") == 2
     assert [row["state"] for row in rows].count("pending") == 998
-    assert (project.stage / "calls").read_text() == "squeue\n"
+    assert (project.stage / "calls").read_text() == "squeue\nscontrol\n"
 
 
 def test_cancel_empties_the_queue_and_resume_goes_on(project):

@@ -99,6 +99,34 @@ def test_a_controller_that_does_not_answer_is_no_evidence(project):
     assert [trial.attempts for trial in project.wait().trials] == [1, 2]
 
 
+def test_no_attempts_are_used_up_while_the_controller_is_down(site):
+    project = site(extra_conf="MessageTimeout=2")
+    project.entry(x=[0, 1], resources={"parallel": 1})
+    project.hold()
+    project.submit()
+    project.until_held()
+    project.slurm.stop_controller()
+    project.let_go()
+    project.until(lambda: "Slurm does not answer" in project.logs())
+    project.slurm.start_controller()
+    trials = project.wait().trials
+    assert_whole(trials, 3)
+    assert [attempt.cause for attempt in project.attempts(trials[1])] == [None, None]
+
+
+def test_a_job_that_slurm_held_is_shown_and_released_by_resume(project):
+    project.entry(x=0.3)
+    project.hold()
+    project.submit()
+    [trial] = project.until_held()
+    project.slurm.run("scontrol", "requeuehold", trial.owner.job)
+    project.until(lambda: jobs(project, "%T", "-j", trial.owner.job) == ["PENDING"])
+    assert "is held" in project.tune("status", "mine").stdout
+    project.let_go()
+    project.tune("resume", "mine")
+    assert_whole(project.wait().trials, 3)
+
+
 def test_a_program_that_exits_0_when_preempted_has_not_completed(project):
     project.entry(x=0.3, fault="polite")
     project.hold()

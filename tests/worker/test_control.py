@@ -2,17 +2,20 @@
 
 import itertools
 import os
+import shutil
 import sys
 from contextlib import chdir
 from unittest import mock
 
 import pytest
 
+from tests.support.made_up_runs import FAR_WORKER
 from tests.support.project import assert_whole
 from tuner.cluster.backend import observe
 from tuner.control import starting
 from tuner.control.submit import SubmitOptions, submit
 from tuner.store.paths import is_run_folder
+from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
 
 
@@ -78,6 +81,28 @@ def test_clean_asks_first_and_keeps_the_best(project):
     project.tune("clean", "mine", stdin="y\n")
     assert kept() == [0.5]
     assert project.json("best", "mine") == before
+
+
+def test_a_copied_folder_goes_on_by_itself(project):
+    project.entry(x=0.1)
+    project.freeze()
+    original, project.out = project.out, project.out.with_name("copy")
+    shutil.copytree(original, project.out, symlinks=True)
+    project.run("--out", "copy")
+    assert project.states() == ["completed"]
+    assert [trial.state for trial in observe(original).trials] == ["pending"]
+
+
+def test_trials_left_running_elsewhere_are_taken_over_only_on_the_users_word(project):
+    project.entry(x=0.1)
+    project.freeze()
+    [spec] = SweepFolder.named(project.out, "mine").specs()
+    Trial(project.out / spec.id).claim(spec, 1, FAR_WORKER, "mine", 1)
+    assert "--take-over" in project.tune("status", "mine").stdout
+    assert "--take-over" in project.tune("resume", "mine").stderr
+    assert project.states() == ["running"]
+    project.tune("resume", "mine", "--take-over", "--wait")
+    assert_whole(project.trials(), 3)
 
 
 @pytest.mark.parametrize("command", ["cancel", "resume", "confirm", "clean", "logs"])

@@ -1,7 +1,10 @@
 """Kills, hangs and failures, on the workstation backend."""
 
 import os
+import resource
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -103,7 +106,7 @@ def test_a_trial_that_never_advances_ends_with_a_reason(project, fault, attempts
 
 
 def test_failures_are_sorted_by_cause_and_only_some_are_retried(project):
-    faults = ["none", "exception", "gpu_memory", "host_memory", "data", "node", "nan", "port"]
+    faults = ["none", "exception", "gpu_memory", "host_memory", "data", "disk", "node", "nan", "port"]
     project.entry(fault=faults, resources={"parallel": 1})
     project.run()
     rows = {row["params"]["fault"]: row for row in project.json("status", "mine")}
@@ -113,6 +116,7 @@ def test_failures_are_sorted_by_cause_and_only_some_are_retried(project):
         "gpu_memory": ("failed", "gpu_memory", 1),
         "host_memory": ("failed", "host_memory", 1),
         "data": ("failed", "data", 1),
+        "disk": ("failed", "disk", 1),
         "node": ("failed", "node", 4),
         "nan": ("diverged", None, 1),
         "port": ("completed", None, 2),
@@ -132,24 +136,53 @@ def test_one_ranks_exception_ends_the_others_and_is_the_cause(project):
 
 def test_a_command_that_does_not_exist_is_named(project):
     project.entry(command=["no-such-program"])
-    project.run()
+    project.submit("--wait", code=1)
     assert "cannot start no-such-program" in project.trials()[0].detail
 
 
-@pytest.mark.parametrize(
-    ("fault", "tried", "words"), [("exception", 3, "failed alike"), ("disk", 1, "is full")]
-)
-def test_a_hopeless_sweep_halts_and_resumes_when_mended(project, fault, tried, words):
-    project.entry(x=list(range(6)), fault=fault, resources={"parallel": 1})
-    assert words in project.submit("--wait", code=1).stdout
+def test_a_hopeless_sweep_halts_and_resumes_when_mended(project):
+    project.entry(x=list(range(6)), fault="exception", resources={"parallel": 1})
+    assert "failed alike" in project.submit("--wait", code=1).stdout
     assert project.snapshot().sweeps["mine"].state == "halted"
-    assert project.states() == ["failed"] * tried + ["pending"] * (6 - tried)
+    assert project.states() == ["failed"] * 3 + ["pending"] * 3
 
     (project.stage / "mended").touch()
     project.tune("resume", "mine", "--failed", "--memory", "2G", "--wait")
     assert_whole(project.trials(), 3)
     recorded = (project.out / "sweeps/mine/version-2/sweep.json").read_text()
     assert "memory=2048, retrying failed trials" in recorded
+    project.run("--set", "x=7")
+    assert project.snapshot().sweeps["mine"].sweep.resources.memory == 2048
+
+
+def test_retried_trials_that_fail_again_do_not_halt_a_sweep_that_works(project):
+    bad = [{"x": x, "fault": "exception"} for x in range(3)]
+    project.entry(cases=[{"x": 9, "fault": "none"}, *bad], resources={"parallel": 1})
+    project.run()
+    project.entry(cases=[{"x": 8, "fault": "none"}], resources={"parallel": 1})
+    for trial in project.trials()[1:]:
+        Trial(project.out / trial.id).all_attempts()[-1].release("again")
+    project.run()
+    assert project.states() == ["completed"] * 2 + ["failed"] * 3
+
+
+def test_a_full_quota_halts_the_sweep_and_cancel_still_works(project):
+    project.entry(x=[0.1, 0.2])
+    project.hold()
+    project.freeze()
+    worker = project.start_worker()
+    project.until_held()
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, 0))
+    project.let_go()
+    worker.wait(120)
+    assert "quota is full" in project.tune("status", "mine").stdout
+
+    no_room = ["bash", "-c", 'ulimit -f 0; exec "$@"', "bash", sys.executable, "-B", "-m", "tuner"]
+    assert subprocess.run([*no_room, "cancel", project.out], capture_output=True).returncode == 0
+    refused = subprocess.run([*no_room, "resume", project.out], capture_output=True, text=True)
+    assert (refused.returncode, "Traceback" in refused.stderr) == (2, False)
+    project.tune("resume", "mine", "--wait")
+    assert_whole(project.trials(), 3)
 
 
 def test_failed_trials_are_retried_with_new_code(project):

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 Out = Annotated[
     str,
     typer.Argument(
-        help="A run folder: a path, or a name under runs/.", autocompletion=completion.run_folders
+        metavar="OUT",
+        help="A run folder: a path, or a name under runs/.",
+        autocompletion=completion.run_folders,
     ),
 ]
 Entry = Annotated[str | None, typer.Option(metavar="NAME", help="Only this sweep, where OUT holds several.")]
@@ -48,11 +50,15 @@ def register(app: typer.Typer) -> None:
 def logs(
     out: Annotated[
         str | None,
-        typer.Argument(help="A run folder. Default: the newest.", autocompletion=completion.run_folders),
+        typer.Argument(
+            metavar="[OUT]", help="A run folder. Default: the newest.", autocompletion=completion.run_folders
+        ),
     ] = None,
     trial: Annotated[
         str | None,
-        typer.Argument(help="A rank, part of a config string, or a job id. Default: a running one."),
+        typer.Argument(
+            metavar="[TRIAL]", help="A rank, part of a config string, or a job id. Default: a running one."
+        ),
     ] = None,
     where: Where = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the trial ends.")] = False,
@@ -153,7 +159,7 @@ def confirm(
     gpu_hours: GpuHours = None,
     wait: Wait = False,
 ) -> None:
-    """Rerun the best configurations on fresh seeds, so that `tune best` can say how sure it is."""
+    """Rerun the best on fresh seeds. `tune best` then says how sure it is."""
     from tuner.control.resume import Changes
     from tuner.space.sweep import Confirm
 
@@ -188,7 +194,7 @@ def clean(
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
-    """Delete the checkpoints of all but the best, after listing them. Results and logs stay."""
+    """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
     from tuner.cli.tables import print_table
     from tuner.cluster.storage import spell_bytes
     from tuner.control import clean as cleaning

@@ -1,5 +1,6 @@
 """The `tune` command. Command modules import what is slow inside their functions."""
 
+import errno
 import os
 import sys
 
@@ -9,6 +10,12 @@ from tuner.cli import control, data, exports, progress, results, search, site, s
 from tuner.errors import UserError
 
 GROUPS = (start, space, submit, progress, control, results, exports, search, train, data, site)
+REMEDIES = {
+    **dict.fromkeys(
+        [errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "free some space (`tune clean` helps), and repeat"
+    ),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "ask its owner for access, or work on a copy"),
+}
 
 
 def build() -> typer.Typer:
@@ -34,3 +41,8 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except OSError as error:
+        if error.errno not in REMEDIES:
+            raise
+        print(f"{error.filename or 'tune'}: {error.strerror}; {REMEDIES[error.errno]}", file=sys.stderr)
+        sys.exit(2)

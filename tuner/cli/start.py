@@ -15,8 +15,8 @@ def register(app: typer.Typer) -> None:
     init.register(app)
 
 
-def demo(out: Annotated[str, typer.Argument(help="The run folder.")] = "demo") -> None:
-    """Run a small real sweep here and now, with no Slurm, GPU or download."""
+def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folder.")] = "demo") -> None:
+    """Run a small real sweep here, with no Slurm, GPU or download."""
     from tuner.cli.progress import watch
     from tuner.cli.results import print_ranking
     from tuner.cli.tables import paragraph, print_lines
@@ -47,6 +47,7 @@ def demo(out: Annotated[str, typer.Argument(help="The run folder.")] = "demo") -
     for worst in (False, True):
         print()
         print_ranking([folder], worst=worst, top=3)
-    print(f"\n  tune report {as_typed(folder)}   # the pictures\n  tune init   # a search of your own")
+    report = f"tune report {as_typed(folder)}"
+    print(f"\n  {report}   # the pictures\n  {'tune init'.ljust(len(report))}   # a search of your own")
     if snapshot.sweeps[DEMO_ENTRY].state != "finished":
         raise typer.Exit(1)

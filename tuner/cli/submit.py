@@ -37,9 +37,14 @@ def register(app: typer.Typer) -> None:
 
 def submit(
     model: Annotated[
-        str, typer.Argument(help="A model, or an entry's whole name.", autocompletion=completion.entries)
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A model, or an entry's whole name.", autocompletion=completion.entries
+        ),
     ],
-    sub_conf: Annotated[str | None, typer.Argument(help="The rest of the entry's name.")] = None,
+    sub_conf: Annotated[
+        str | None, typer.Argument(metavar="[SUB_CONF]", help="The rest of the entry's name.")
+    ] = None,
     out_word: Annotated[
         str | None, typer.Argument(metavar="[OUT]", help="The run folder. Default: the entry's name.")
     ] = None,
@@ -162,7 +167,7 @@ def _cost(submitted: "Submitted") -> list[str]:
 
 
 def see_through(folder: Path, sweep: str | None = None) -> None:
-    """Exits 1 unless the sweeps finished, for scripts that go on from here."""
+    """Exits 1 unless the sweeps finished with a result, for scripts that go on from here."""
     from tuner.cli.progress import watch
     from tuner.cli.results import print_ranking
 
@@ -173,5 +178,6 @@ def see_through(folder: Path, sweep: str | None = None) -> None:
         raise typer.Exit(130) from None
     print()
     print_ranking([folder])
-    if any(record.state != "finished" for name, record in snapshot.sweeps.items() if sweep in (None, name)):
+    states = {record.state for name, record in snapshot.sweeps.items() if sweep in (None, name)}
+    if states != {"finished"} or not any(trial.state == "completed" for trial in snapshot.trials):
         raise typer.Exit(1)

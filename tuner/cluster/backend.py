@@ -1,6 +1,8 @@
 """A run folder as it really stands: its files, corrected by one question to the scheduler."""
 
 import math
+import shlex
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,11 +27,22 @@ def observe(folder: Path) -> Snapshot:
     for name, record in snapshot.sweeps.items():
         if record.state == "active":
             snapshot.sweeps[name] = _with_workers(snapshot, record, evidence)
+    snapshot.notes.extend(out_of_reach(folder, running.values(), evidence))
     if evidence.was_refused:
         snapshot.notes.append(
             "Slurm did not answer here, so trials shown as running may have lost their jobs."
         )
     return apply_endings(snapshot)
+
+
+def out_of_reach(folder: Path, running: Iterable[TrialRecord], evidence: Evidence) -> list[str]:
+    """A note, if trials were last seen running where we cannot ask about them."""
+    sites = {trial.owner.site for trial in running if trial.owner and evidence.is_out_of_reach(trial.owner)}
+    return [
+        f"Trials were last seen running on {site}, in jobs that cannot be checked from here. "
+        f"If those are gone: tune resume {shlex.quote(str(folder))} --take-over"
+        for site in sorted(sites)
+    ]
 
 
 def _after_its_worker(snapshot: Snapshot, trial: TrialRecord) -> TrialRecord:
@@ -67,6 +80,8 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, evidence: Evidence) -
     trials = [trial for trial in snapshot.trials if trial.sweep == name]
     busy = {trial.owner for trial in trials if trial.state == "running"}
     record = replace(record, workers_running=max(running, len(busy)), workers_waiting=waiting)
+    if waiting and not busy and (stuck := crew_of(Submissions(folder).read(), evidence.jobs() or {}).stuck()):
+        snapshot.notes.append(f"{name}: {' '.join(stuck.split())}")
     if has_jobs or busy:
         return record
     if folder.ending(folder.latest_number())[0]:

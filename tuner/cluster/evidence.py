@@ -9,7 +9,7 @@ from tuner.store.records import Owner
 
 
 class Evidence:
-    """Asks Slurm as seldom as it can. `site` is the cluster that we can ask, where that is known."""
+    """Asks Slurm as seldom as it can. `site` is this cluster's name, where that is known already."""
 
     def __init__(self, poll_seconds: float = 0.0, site: str | None = None) -> None:
         self.poll_seconds = poll_seconds
@@ -41,8 +41,14 @@ class Evidence:
             # An answer from before a claim was made cannot know its job.
             if gone and self.asked_at == asked_before:
                 gone = self._gone(in_slurm, self.jobs(fresh=True))
-            self._dead |= gone
+            if gone and self.site is None:  # another cluster's jobs are missing from this queue too
+                self.site = slurm.cluster_name()
+            self._dead |= set(filter(self._can_ask_about, gone))
         return owners & self._dead
+
+    def is_out_of_reach(self, owner: Owner) -> bool:
+        """On another machine or cluster, or another user's: only the user can know if it lives."""
+        return not (workstation.is_here(owner) or self._can_ask_about(owner))
 
     def _can_ask_about(self, owner: Owner) -> bool:
         return (

@@ -38,6 +38,17 @@ class Crew:
     def arrays(self) -> list[str]:
         return sorted({job.array for job in self.workers + self.ending})
 
+    def stuck(self) -> str | None:
+        """Why no worker will ever start by itself, and what to do, if that is so."""
+        if not self.workers or not all(
+            job.waits_because(f"{slurm.HELD}|{slurm.NEVER_FITS}") for job in self.workers
+        ):
+            return None
+        job = self.workers[0]
+        if job.waits_because(slurm.HELD):
+            return f"job {job.array} is held ({job.reason}); `scontrol release {job.array}` lets it start"
+        return slurm.explain_refusal(f"job {job.array} can never start here ({job.reason})")
+
 
 def crew_of(submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job]) -> Crew:
     by_array = {submission.job: submission for submission in submissions if submission.job}
@@ -64,6 +75,7 @@ class Pool:
         self.submissions = Submissions(folder)
         self.submitted: list[Submission] = []
         self.refusal: slurm.SlurmError | None = None
+        self._released: set[tuple[str, int]] = set()
         self._largest_array = math.inf
         self._last_sbatch = -math.inf
 
@@ -80,6 +92,7 @@ class Pool:
             if jobs is None:
                 return False
             crew = crew_of(submissions, jobs)
+            self._release(crew)
             if leaving and self.me:
                 crew.workers = [job for job in crew.workers if job.id != self.me.job]
             room = (profile.max_jobs or math.inf) - sum(job.phase != "ended" for job in jobs.values())
@@ -118,6 +131,13 @@ class Pool:
         slurm.cancel(
             sorted(array for array in waiting if crew.versions[array] in versions), only_waiting=True
         )
+
+    def _release(self, crew: Crew) -> None:
+        """Slurm holds a job that a node failed to launch, and whatever waits behind it waits for ever."""
+        for job in crew.workers:
+            if job.waits_because(slurm.HELD_BY_SLURM) and (job.id, job.restarts) not in self._released:
+                self._released.add((job.id, job.restarts))
+                slurm.succeeds("scontrol", "release", job.id)
 
     def _leave_to_others(
         self, submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job], need: Need

@@ -17,9 +17,15 @@ NO_ANSWER = (
     r"timed out|Unable to contact slurm controller|Zero Bytes were transmitted|Connection (reset|refused)"
 )
 
+# Reasons for which a job that was accepted waits for ever.
+HELD_BY_SLURM = r"requeued.held|requeued.in.held"
+HELD = rf"JobHeld|{HELD_BY_SLURM}"
+NEVER_FITS = r"PartitionTimeLimit|PartitionConfig|Max\w*Per(Job|Node)"
+
 ADVICE = {
     ARRAY_TOO_LARGE: "the site allows no array of this size; lower --parallel or the profile's max_array",
-    r"MaxWall|time limit is invalid": "lower --time; long trials go on in further jobs by themselves",
+    r"MaxWall|time limit is invalid|PartitionTimeLimit": "lower --time; long trials go on in further jobs",
+    r"PartitionConfig": "lower --time, --gpus or --nodes to what `sinfo -o '%P %l %G %D'` lists",
     r"MaxGRES|MaxTRES|MaxCpu|MaxNode|MaxMem": "lower --gpus or --nodes to what your account may use",
     QUOTA_FULL: "you have as many jobs queued as the site allows; try again when some have ended",
     r"Invalid account|specify.*account": "give an account of yours with --account; `sshare -U` lists them",
@@ -63,11 +69,16 @@ class Job:
     phase: str  # waiting, running, ending, ended or unknown
     restarts: int
     seconds_left: int | None
+    seconds_used: int
+    reason: str  # why it waits
     comment: str
 
     @property
     def array(self) -> str:
         return self.id.partition("_")[0]
+
+    def waits_because(self, pattern: str) -> bool:
+        return self.phase == "waiting" and re.search(pattern, self.reason) is not None
 
 
 def explain_refusal(stderr: str) -> str:
@@ -121,6 +132,14 @@ def user_name() -> str:
         return str(os.getuid())
 
 
+def cluster_name() -> str | None:
+    try:
+        found = re.search(r"^ClusterName\s*=\s*(\S+)", run(["scontrol", "show", "config"]), re.MULTILINE)
+    except SlurmError:
+        return None
+    return found[1] if found else None
+
+
 def phase_of(state: str) -> str:
     """Also for states as Slurm cuts and decorates them: `OUT_OF_ME+`, `CANCELLED by 7`."""
     word = (state.upper().split() or [""])[0]
@@ -135,7 +154,7 @@ def phase_of(state: str) -> str:
 
 def queue() -> dict[str, Job] | None:
     """All of the user's jobs that the controller remembers, in one call. None: it did not answer."""
-    fields = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,Comment:"
+    fields = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,TimeUsed:|,Reason:|,Partition:|,Comment:"
     try:
         # No --jobs: one forgotten id fails the whole call.
         text = run(
@@ -145,10 +164,13 @@ def queue() -> dict[str, Job] | None:
         return None
     jobs = {}
     for line in text.splitlines():
-        parts = [part.strip() for part in line.split("|", 4)]
-        if len(parts) == 5 and parts[2].isdecimal():
-            job_id, state, restarts, left, comment = parts
-            jobs[job_id] = Job(job_id, phase_of(state), int(restarts), _seconds(left), comment)
+        parts = [part.strip() for part in line.split("|", 7)]
+        if len(parts) == 8 and parts[2].isdecimal():
+            job_id, state, restarts, left, used, reason, partitions, comment = parts
+            if "," in partitions and re.search(NEVER_FITS, reason):
+                reason = ""  # it is about one of the job's partitions, and another may take it
+            times = _seconds(left), _seconds(used) or 0
+            jobs[job_id] = Job(job_id, phase_of(state), int(restarts), *times, reason, comment)
     # Output that cannot be read is no evidence that jobs are gone.
     return jobs if jobs or not text.strip() else None
 

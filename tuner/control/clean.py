@@ -7,6 +7,7 @@ from pathlib import Path
 from tuner.report.opening import open_folders
 from tuner.report.ranking import rank
 from tuner.report.results import collect
+from tuner.store.attempt import CLEANED
 from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
@@ -49,6 +50,7 @@ def clean(cleaning: Cleaning) -> None:
                 attempt.delete_checkpoints()
             for place in _places(trial):
                 shutil.rmtree(place, ignore_errors=True)
+            (attempts[-1].folder / CLEANED).touch()
 
 
 def _places(trial: Trial) -> list[Path]:

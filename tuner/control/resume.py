@@ -8,7 +8,7 @@ from tuner.cluster.profiles import choose_profile
 from tuner.cluster.request import resolve
 from tuner.cluster.site import Profile
 from tuner.control.freezing import next_code_number
-from tuner.control.starting import Submitted, absolute, call_up_workers, check, record
+from tuner.control.starting import Submitted, absolute, call_up_workers, check, check_same_batch, record
 from tuner.store.attempt import Attempt
 from tuner.store.reading import read_trials
 from tuner.store.sweeps import SweepFolder, Version
@@ -40,7 +40,13 @@ class Changes:
 def resume(folder: SweepFolder, changes: Changes) -> Submitted:
     previous = folder.version()
     version = _changed(folder, previous, changes)
+    check_same_batch(folder, previous, version)
     notes = check(folder, version)
+    command = version.sweep.command
+    if "confirm" in changes.search and command and not any("{seed}" in argument for argument in command):
+        notes.append(
+            "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
+        )
     trials = read_trials(folder.out, folder.specs(), version.sweep)
     states = ("failed",) * changes.failed + ("running",) * changes.take_over
     released = [trial for trial in trials if trial.state in states]
@@ -54,7 +60,11 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
 
 
 def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Version:
-    sweep = previous.sweep
+    sweep, before = previous.sweep, previous.sweep.to_json()
+    replaced = {
+        section: {key: before[section][key] for key in values} | previous.replaced.get(section, {})
+        for section, values in (("resources", changes.resources), ("search", changes.search))
+    }
     sweep = replace(
         sweep,
         resources=replace(sweep.resources, **changes.resources),
@@ -71,5 +81,7 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         code=next_code_number(folder) if changes.new_code else previous.code,
         data=absolute(changes.data) or previous.data,
         image=absolute(changes.image) or previous.image,
+        place=str(folder.path),
+        replaced=replaced,
         note=changes.describe(),
     )

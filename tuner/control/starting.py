@@ -9,19 +9,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.cluster import workstation
+from tuner.cluster.backend import out_of_reach
 from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.evidence import Evidence
-from tuner.cluster.pool import Need, Pool
+from tuner.cluster.pool import Crew, Need, Pool
 from tuner.cluster.render import render_script
 from tuner.cluster.request import Request
 from tuner.cluster.site import Profile
-from tuner.cluster.slurm import QUOTA_FULL, SlurmError
+from tuner.cluster.slurm import NEVER_FITS, QUOTA_FULL, SlurmError
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.errors import UserError
 from tuner.space.names import escape
 from tuner.space.sweep import Sweep
 from tuner.store.ledger import Ledger
 from tuner.store.paths import create_run_folder, output_root
+from tuner.store.reading import read_trials
 from tuner.store.submissions import Submission, Submissions
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import TrialSpec
@@ -129,7 +131,8 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
     claimer = Claimer(Ledger(folder), workstation.owner_of(os.getpid()), evidence.dead_among)
     claimer.look()
     version, demand, running = claimer.ledger.version, claimer.demand(), claimer.running()
-    result = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=list(notes))
+    notes = [*notes, *out_of_reach(folder.out, running, evidence)]
+    result = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
     if not demand and not running:
         folder.mark(version.number, "finished")
         return result
@@ -166,22 +169,41 @@ def _in_slurm(pool: Pool, need: Need, result: Submitted) -> Submitted:
     if outdated := [n for n in range(1, version.number) if not version.fits_jobs_of(folder.version(n))]:
         pool.dismiss(outdated)
     pool.tend(version, need)
-    crew = pool.crew()
-    if not pool.submitted and not crew.versions and (need.demand or pool.evidence.was_refused):
+    crew = pool.crew(fresh=True)
+    problem: object = None
+    if crew.workers and all(job.waits_because(NEVER_FITS) for job in crew.workers):
+        problem = f"Slurm: {crew.stuck()}"  # some sites accept such a job, and keep it waiting for ever
+        pool.dismiss(range(version.number + 1))
+    elif not pool.submitted and not crew.versions and (need.demand or pool.evidence.was_refused):
         problem = pool.refusal or SlurmError("squeue", "Unable to contact slurm controller")
-        raise UserError(f"{problem}\nThe sweep is saved in {folder.out}; the same command submits it again.")
+    if problem:
+        raise UserError(f"{problem}\nThe sweep is saved in {folder.out}; submit or resume it again.")
     arrays = [each for each in pool.submitted if not each.after]
-    notes = result.notes
-    if (
-        pool.refusal
-        and pool.refusal.says(QUOTA_FULL)
-        and len(crew.workers) < min(version.parallel, need.demand)
-    ):
-        notes = [
-            *notes,
-            f"The site's job limit leaves room for {len(crew.workers)} workers; all trials still run.",
-        ]
-    elif not crew.standby and crew.workers and not version.profile["can_submit"]:
-        notes = [*notes, "No further job could be queued; if this one runs out of time, use `tune resume`."]
+    notes = [*result.notes, *filter(None, [_about_the_pool(pool, crew, version, need)])]
     job_id = arrays[0].job if arrays else None
     return replace(result, job_id=job_id, workers=sum(each.workers for each in arrays), notes=notes)
+
+
+def _about_the_pool(pool: Pool, crew: Crew, version: Version, need: Need) -> str | None:
+    is_short = len(crew.workers) < min(version.parallel, need.demand)
+    if is_short and pool.refusal and pool.refusal.says(QUOTA_FULL):
+        return f"The site's job limit leaves room for {len(crew.workers)} workers; all trials still run."
+    if crew.workers and not crew.standby and not version.profile["can_submit"]:
+        return "No further job could be queued; if this one runs out of time, use `tune resume`."
+    return crew.stuck()
+
+
+def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:
+    if (
+        version.gpus != previous.gpus
+        and version.sweep.fixed.get("batch_per_gpu")
+        and has_results(folder, previous)
+    ):
+        raise UserError(
+            f"{folder.out}: {version.sweep.name} has been training on {previous.gpus} GPUs, and with "
+            "batch_per_gpu their number decides the results; keep it, or submit to another --out"
+        )
+
+
+def has_results(folder: SweepFolder, version: Version) -> bool:
+    return any(trial.epochs for trial in read_trials(folder.out, folder.specs(), version.sweep))

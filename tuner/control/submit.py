@@ -4,17 +4,28 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tuner.cluster.profiles import choose_profile
 from tuner.cluster.request import check_out_folder, resolve
 from tuner.cluster.settings import load_settings
 from tuner.control.freezing import next_code_number
 from tuner.control.planning import TrialPlan, plan_trials
-from tuner.control.starting import Submitted, absolute, call_up_workers, check, record, script_for
+from tuner.control.starting import (
+    Submitted,
+    absolute,
+    call_up_workers,
+    check,
+    check_same_batch,
+    has_results,
+    record,
+    script_for,
+)
 from tuner.errors import UserError
 from tuner.search.budget import most_trials
 from tuner.space.load import load_sweep
 from tuner.space.names import escape
+from tuner.space.sweep import Sweep
 from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
 from tuner.store.reading import read_trials
 from tuner.store.submissions import Submissions
@@ -63,7 +74,9 @@ def plan(options: SubmitOptions) -> Plan:
     folder = SweepFolder.named(out, sweep.name)
     previous = folder.version() if folder.latest_number() else None
     saved = load_settings()
+    replaced: dict[str, dict[str, Any]] = {}
     if previous:
+        sweep, replaced = _with_resumed_values(sweep, previous)
         before = {"cluster": previous.profile["name"], "account": previous.request["account"]}
         before |= {"data": previous.data, "image": previous.image}
         saved = replace(saved, **{key: value for key, value in before.items() if value})
@@ -82,6 +95,8 @@ def plan(options: SubmitOptions) -> Plan:
         data=data,
         image=absolute(options.image or saved.image),
         links=previous.links if previous and keeps_code else [],
+        place=str(folder.path),
+        replaced=replaced,
         note="submitted" + (" with new code" if previous and not keeps_code else ""),
     )
     trials = plan_trials(sweep, folder, data)
@@ -113,22 +128,34 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
             f"{folder.out}: {name} was submitted with another command; add --new-code to go on with the new "
             "one, or choose another --out"
         )
-    changes_batch = version.gpus != previous.gpus and version.sweep.fixed.get("batch_per_gpu")
-    if (version.data != previous.data or changes_batch) and _has_results(folder, previous):
-        what = (
-            f"{previous.data}, not {version.data}; if that is the same data, go on with "
-            f"`tune resume {folder.out} --data PATH`, and otherwise"
-            if version.data != previous.data
-            else f"{previous.gpus} GPUs, and with batch_per_gpu that decides its results;"
+    check_same_batch(folder, previous, version)
+    if version.data != previous.data and has_results(folder, previous):
+        raise UserError(
+            f"{folder.out}: {name} has been training on {previous.data}, not {version.data}; if that is "
+            f"the same data, use `tune resume {folder.out} --data PATH`; otherwise choose another --out"
         )
-        raise UserError(f"{folder.out}: {name} has been training on {what} choose another --out")
+    shown = ("gpus", "nodes", "parallel")
+    changes = [
+        f"{key} {previous.request[key]} to {version.request[key]}"
+        for key in shown
+        if previous.request[key] != version.request[key]
+    ]
+    notes = [f"Changed since the last submission: {', '.join(changes)}."] if changes else []
     if version.code == previous.code:
-        return ["The code stays as it was frozen at first; --new-code freezes it again."]
-    return []
+        notes.append("The code stays as it was frozen at first; --new-code freezes it again.")
+    return notes
 
 
-def _has_results(folder: SweepFolder, version: Version) -> bool:
-    return any(trial.epochs for trial in read_trials(folder.out, folder.specs(), version.sweep))
+def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[str, dict[str, Any]]]:
+    """What `tune resume` changed stays changed, until the entry itself says something new."""
+    new, old = sweep.to_json(), previous.sweep.to_json()
+    replaced = {
+        section: {key: value for key, value in values.items() if new[section][key] == value}
+        for section, values in previous.replaced.items()
+    }
+    for section, values in replaced.items():
+        new[section] |= {key: old[section][key] for key in values}
+    return Sweep.from_json(new), replaced
 
 
 def _dropped(folder: SweepFolder, previous: Version, trials: TrialPlan) -> list[str]:

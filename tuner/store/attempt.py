@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.files import read_json, temporary_beside, write_json, write_text
+from tuner.files import copy_durably, read_json, temporary_beside, write_json, write_text
 from tuner.store.metrics import Row, continue_rows, read_rows
 from tuner.store.records import AttemptRecord, Owner
 
 PREFIX = "attempt-"
 CLAIM, BEAT, END, RELEASED = "claim.json", "beat.json", "end.json", "released.json"
+CLEANED = "cleaned"  # the user deleted the checkpoints, so a later attempt starts from the beginning
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Attempt:
             cause=facts.get("cause"),
             detail=facts.get("detail", ""),
             position=facts.get("position", 0.0),
-            released=(self.folder / RELEASED).exists(),
+            clean_slate=(self.folder / RELEASED).exists() or (self.folder / CLEANED).exists(),
         )
 
 
@@ -126,7 +127,11 @@ def _copy_checkpoints(source: Path, destination: Path, tries: int = 3) -> None:
     for remaining in reversed(range(tries)):
         try:
             shutil.copytree(
-                source, destination, ignore=shutil.ignore_patterns(".tmp-*"), ignore_dangling_symlinks=True
+                source,
+                destination,
+                ignore=shutil.ignore_patterns(".tmp-*"),
+                copy_function=copy_durably,  # the source is deleted next
+                ignore_dangling_symlinks=True,
             )
             return
         except shutil.Error:

@@ -43,6 +43,6 @@ def _fruitless(attempts: Sequence[AttemptRecord]) -> Sequence[AttemptRecord]:
     """The attempts since the trial last advanced."""
     furthest, since = 0.0, 0
     for index, attempt in enumerate(attempts):
-        if attempt.position > furthest or attempt.released:
-            furthest, since = max(furthest, attempt.position), index + 1
+        if attempt.position > furthest or attempt.clean_slate:
+            furthest, since = 0.0 if attempt.clean_slate else attempt.position, index + 1
     return attempts[since:]

@@ -25,6 +25,7 @@ class Ledger:
         self.records: dict[str, TrialRecord] = {}
         self.open: dict[str, TrialRecord] = {}  # started, and not ended for good
         self.settled: list[TrialRecord] = []  # ended for good in this version
+        self._worked_in: set[int] = set()  # versions in which a trial completed with a result
         self.attempts = 0
         self.proposed = 0
         self._unstarted: deque[str] = deque()
@@ -44,6 +45,8 @@ class Ledger:
         before = self.records.get(record.id)
         self.attempts += record.attempts - (before.attempts if before else 0)
         self.records[record.id] = record
+        if record.state == "completed" and record.curve and record.version:
+            self._worked_in.add(record.version)
         if record.state not in OPEN_STATES:
             self.open.pop(record.id, None)
             if record.version == self.version.number and (not before or before.state in OPEN_STATES):
@@ -70,6 +73,14 @@ class Ledger:
                 self._unstarted.popleft()
         else:
             self._unstarted = deque(each for each in self._unstarted if not self.reread(each).attempts)
+
+    def has_worked(self) -> bool:
+        """Whether a trial has completed with the present code, data and image."""
+        now = self.version
+        earlier = map(self.folder.version, self._worked_in - {now.number})
+        return now.number in self._worked_in or any(
+            (then.code, then.data, then.image) == (now.code, now.data, now.image) for then in earlier
+        )
 
     def unstarted(self) -> Iterator[TrialRecord]:
         return (self.records[trial_id] for trial_id in self._unstarted)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tuner.files import read_bytes
 from tuner.store.records import Curve
 
 Row = dict[str, Any]
@@ -18,10 +19,7 @@ def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], in
 
     While the file is `still_written`, half a last line is not damage.
     """
-    try:
-        lines = path.read_bytes().decode("utf-8-sig", errors="replace").split("\n")
-    except (FileNotFoundError, NotADirectoryError):
-        return [], 0
+    lines = (read_bytes(path) or b"").decode("utf-8-sig", errors="replace").split("\n")
     records: list[Row] = []
     damaged = 0
     for number, line in enumerate(lines, 1):

@@ -36,7 +36,7 @@ class AttemptRecord:
     cause: str | None = None
     detail: str = ""  # why it ended, or the telling lines of its log
     position: float = 0.0  # epochs done, with the part of one that a checkpoint holds
-    released: bool = False  # the user asked for another attempt, whatever became of this one
+    clean_slate: bool = False  # the user has since asked for a retry, or deleted its checkpoints
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from tuner.files import publish_folder, read_json, write_json
 from tuner.store.paths import numbered
@@ -26,16 +27,31 @@ class Submission:
 
 class Submissions:
     def __init__(self, sweep: SweepFolder) -> None:
+        self.sweep = sweep
         self.folder = sweep.path / "jobs"
         self._known: dict[int, Submission] = {}
+        self._copied: dict[int, bool] = {}
 
     def read(self) -> list[Submission]:
         for number in numbered(self.folder):
             if number not in self._known or self._known[number].job is None:
                 folder = self.folder / str(number)
                 stored = read_json(folder / "intent.json") | (read_json(folder / "result.json") or {})
-                self._known[number] = Submission(**stored | {"by": stored["by"] and Owner(**stored["by"])})
+                stored["by"] = stored["by"] and Owner(**stored["by"])
+                if self._is_the_originals(stored["version"]):
+                    stored |= {"job": "", "token": "none", "by": None}
+                self._known[number] = Submission(**stored)
         return [self._known[number] for number in sorted(self._known)]
+
+    def _is_the_originals(self, version: int) -> bool:
+        """A copy of a run folder must neither count on nor cancel the jobs of what it was copied from."""
+        if version not in self._copied:
+            place = Path(self.sweep.version(version).place or self.sweep.path)
+            try:
+                self._copied[version] = not place.samefile(self.sweep.path)
+            except OSError:
+                self._copied[version] = False
+        return self._copied[version]
 
     def intend(self, submission: Submission) -> bool:
         """False when someone else has acted since the records were read."""

@@ -1,12 +1,14 @@
 """One sweep's folder: what was submitted, what its search proposed, and how it ended."""
 
 import json
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tuner.files import publish_folder, read_json, write_json
+from tuner.files import is_out_of_room, publish_folder, read_json, temporary_beside, write_json, write_text
 from tuner.space.names import escape
 from tuner.space.sweep import Params, Sweep
 from tuner.store.code import FrozenCode
@@ -14,6 +16,8 @@ from tuner.store.paths import numbered
 from tuner.store.trial import TrialSpec
 
 ENDINGS = ("cancelled", "halted", "finished")  # the first that is there counts
+SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
+DISK_FULL = "the disk or the quota is full"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Version:
     image: str | None = None
     links: list[str] = field(default_factory=list)  # what the frozen project links back to
     dropped: list[str] = field(default_factory=list)  # cancelled trials that the entry no longer has
+    place: str = ""  # the sweep's folder as the job script names it; a moved folder needs a new script
+    # By section and key: the entry's own values that `tune resume` or `tune confirm` replaced.
+    replaced: dict[str, dict[str, Any]] = field(default_factory=dict)
     note: str = ""  # what this version changed
 
     @property
@@ -45,7 +52,8 @@ class Version:
         """Whether a job that was queued for `other` can do this version's work."""
 
         def job_shape(version: Version) -> tuple[Any, ...]:
-            return version.profile, version.request | {"parallel": 0}, version.python, version.code
+            request = version.request | {"parallel": 0}
+            return version.profile, request, version.python, version.code, version.place
 
         return job_shape(self) == job_shape(other)
 
@@ -99,6 +107,7 @@ class SweepFolder:
             "sweep.json": json.dumps(asdict(version), indent=1) + "\n",
             "trials.json": json.dumps({"common": common, "trials": trials}) + "\n",
             "job.sh": script,
+            SPARE_ENDING: json.dumps({"detail": DISK_FULL}) + "\n",
         }
         return publish_folder(self.version_folder(version.number), files)
 
@@ -130,7 +139,24 @@ class SweepFolder:
 
     def mark(self, number: int, ending: str, detail: str = "") -> None:
         """An ending belongs to one version, so the next submit or resume lifts it."""
-        write_json(self.version_folder(number) / f"{ending}.json", {"detail": detail})
+        marker = self.version_folder(number) / f"{ending}.json"
+        try:
+            write_json(marker, {"detail": detail})
+        except OSError as error:
+            if not is_out_of_room(error):
+                raise
+            with suppress(FileNotFoundError):  # it has ended already
+                marker.with_name(SPARE_ENDING).rename(marker)
+
+    def has_room(self) -> bool:
+        """Whether a little can still be written here."""
+        probe = temporary_beside(self.logs)
+        try:
+            write_text(probe, os.urandom(500_000).hex())
+        except OSError as error:
+            return not is_out_of_room(error)
+        probe.unlink()
+        return True
 
     def ending(self, number: int) -> tuple[str | None, str]:
         for ending in ENDINGS:

@@ -22,6 +22,7 @@ class Allocation:
         self.profile = Profile.from_json(version.profile)
         self.me = me or workstation.owner_of(os.getpid())
         self.evidence = Evidence(self.profile.poll_seconds, self.me.site)
+        self.started = time.monotonic()
         self.deadline = math.inf
         self._cache_prefix = f"tune-{os.getuid()}-{self.me.site}-"
         self.cache = f"{self._cache_prefix}{self.me.job}-{self.me.life}"
@@ -40,6 +41,9 @@ class Allocation:
 
     def dismiss_waiting(self, up_to_version: int) -> None:
         pass
+
+    def is_answered(self) -> bool:
+        return True
 
     def was_given_up(self, *, fresh: bool = False) -> bool:
         """Then it must touch no job: its own id may already be a successor's."""
@@ -75,6 +79,8 @@ class SlurmAllocation(Allocation):
         self.deadline = time.monotonic() + version.request["time"]
         self._nodes = int(version.request["nodes"])
         self._read_deadline()
+        if job := (self.evidence.jobs() or {}).get(me.job):
+            self.started = min(self.started, self.evidence.asked_at - job.seconds_used)
 
     def _read_deadline(self) -> None:
         """Slurm's is the true one: modules took time to load, and an administrator may have moved it."""
@@ -99,6 +105,9 @@ class SlurmAllocation(Allocation):
 
     def dismiss_waiting(self, up_to_version: int) -> None:
         self.pool.dismiss(range(up_to_version + 1))
+
+    def is_answered(self) -> bool:
+        return self.evidence.jobs(fresh=True) is not None
 
     def was_given_up(self, *, fresh: bool = False) -> bool:
         self.evidence.jobs(fresh=fresh)

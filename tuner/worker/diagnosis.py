@@ -5,11 +5,15 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.cluster.slurm import NO_ANSWER
+
 TAIL_BYTES = 64_000
 TELLING_LINES = 4
+NO_CONTROLLER = "Slurm's controller did not answer srun"
 
 # The first cause with a matching line wins. None: nothing is wrong with the trial, so it is tried again.
 SIGNS: list[tuple[str | None, str]] = [
+    ("host_memory", r"unable to write to file </torch_|[Oo]ut of shared memory"),
     (
         "disk",
         r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing|File too large",
@@ -41,6 +45,7 @@ KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 class Diagnosis:
     cause: str | None  # None: an interruption
     detail: str
+    node: str | None = None  # where the first rank failed
 
 
 def log_tail(path: Path, start: int) -> list[str]:
@@ -67,6 +72,8 @@ def diagnose(status: int, lines: list[str], *, started: bool = True, data: str |
             return Diagnosis(cause, _join(found or telling))
     if was_killed:
         return Diagnosis(None, f"killed by {signal.Signals(number).name}")
+    if not started and any(re.search(NO_ANSWER, line) for line in by_slurm):
+        return Diagnosis(None, NO_CONTROLLER)
     if not started:
         return Diagnosis("node", _join(by_slurm or telling) or f"srun ended with status {status}")
     last = telling[-1] if telling else ""

@@ -10,7 +10,7 @@ from tuner.store.records import TrialRecord
 FIRST_ALIKE = 3
 FIRST_OUT_OF_MEMORY = 5  # some of a sweep's values may well need less
 IN_A_ROW = 5
-NOT_THE_VALUES_FAULT = ("data", "container", "node")
+NOT_THE_VALUES_FAULT = ("data", "container", "node", "disk")
 
 
 def reason_to_halt(ledger: Ledger) -> str | None:
@@ -21,6 +21,8 @@ def reason_to_halt(ledger: Ledger) -> str | None:
     recent = settled[-IN_A_ROW:]
     if len(recent) == IN_A_ROW and recent[0].cause in NOT_THE_VALUES_FAULT and _failed_alike(recent):
         return f"{IN_A_ROW} trials in a row failed alike ({recent[0].cause})"
+    if ledger.has_worked():
+        return None
 
     sweep = ledger.version.sweep
     under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.cluster.container import srun_options
@@ -102,7 +103,9 @@ class Launch:
         if all(line.startswith(("srun:", "slurmstepd")) for line in lines):
             lines = self._tail(self._stdout) + lines
         started = first_failure is not None or not self._by_srun
-        return diagnose(first_failure or status, lines, started=started, data=self._version.data)
+        first_failure = first_failure or {"status": status, "node": None}
+        found = diagnose(first_failure["status"], lines, started=started, data=self._version.data)
+        return replace(found, node=first_failure["node"])
 
     def _tail(self, log: Path) -> list[str]:
         return log_tail(log, self._log_start[log])

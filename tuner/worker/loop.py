@@ -10,11 +10,11 @@ from tuner.search.history import Step
 from tuner.space.names import identity
 from tuner.store.causes import stalled
 from tuner.store.ledger import Ledger
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps import DISK_FULL, SweepFolder, Version
 from tuner.train.settings import stream_key
 from tuner.worker.allocation import Allocation
 from tuner.worker.claims import Claim, Claimer
-from tuner.worker.diagnosis import Diagnosis, diagnose
+from tuner.worker.diagnosis import NO_CONTROLLER, Diagnosis, diagnose
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.launch import Launch
 from tuner.worker.signals import Signals
@@ -41,11 +41,13 @@ class Worker:
         self.ledger = Ledger(folder)
         self.claimer = Claimer(self.ledger, allocation.me, allocation.evidence.dead_among)
         self.running: list[Supervision] = []
-        self._charged_until = time.monotonic()
+        self._charged_until = allocation.started
         self._next_tend = 0.0
         self._seconds_to_advance = 0.0
         self._bad_nodes: set[str] = set()
         self._is_stale = False
+        self._has_claimed = False
+        self._awaits_controller = False  # srun needs it, so claiming would only use up attempts
         self._found_nothing = False
 
     def run(self) -> None:
@@ -80,7 +82,8 @@ class Worker:
             or self._is_stale
             or self._ending()
             or self._is_out_of_time()
-            or self.allocation.me.host in self._bad_nodes
+            or self._bad_nodes
+            or (self._awaits_controller and not self.allocation.is_answered())
             or not version.fits_jobs_of(self.queued_for)
             or len(others) >= version.parallel
             or reason_to_halt(self.ledger)
@@ -98,6 +101,7 @@ class Worker:
             if step is None or (beside and not self._can_share(beside, step)):
                 return None
             if claim := self.claimer.take(step):
+                self._has_claimed = True
                 return claim
 
     def _can_share(self, claim: Claim, step: Step) -> bool:
@@ -195,12 +199,14 @@ class Worker:
         say(f"{ending['outcome']}{why} at epoch {watch.epochs} {ending['detail']}".strip())
         self._seconds_to_advance = watch.seconds_to_advance or self._seconds_to_advance
         if ending["cause"] == "node" and self.allocation.me.backend == "slurm":
-            self._bad_nodes.add(self.allocation.me.host)
-        if ending["cause"] == "disk":
-            self.folder.mark(self.ledger.version.number, "halted", "the disk or the quota is full")
+            self._bad_nodes.add(ending["node"] or self.allocation.me.host)
+        self._awaits_controller = ending["detail"] == NO_CONTROLLER
+        if ending["cause"] == "disk" and not self.folder.has_room():  # it may have been the node's own
+            self.folder.mark(self.ledger.version.number, "halted", DISK_FULL)
 
     def _need(self) -> Need:
-        trials = self.ledger.open.values()
+        # A claim names only the first of its job's nodes.
+        trials = self.ledger.open.values() if self.queued_for.request["nodes"] == 1 else ()
         bad_nodes = self._bad_nodes | {t.owner.host for t in trials if t.owner and t.cause == "node"}
         busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
         demand = 0 if reason_to_halt(self.ledger) else self.claimer.demand()
@@ -236,7 +242,8 @@ class Worker:
 
     def _hand_on(self, version: Version) -> bool:
         need = self._need()
-        can_go_on = version.fits_jobs_of(self.queued_for) and self.allocation.me.host not in self._bad_nodes
+        # A job that had no time even to claim is left to the pool, which bounds such jobs.
+        can_go_on = self._has_claimed and version.fits_jobs_of(self.queued_for) and not self._bad_nodes
         if need.demand and can_go_on and self._is_out_of_time():
             say("out of time; the work goes on in another job")
             self.allocation.clear_caches(own=True)
@@ -244,6 +251,8 @@ class Worker:
                 return True
         if self._found_nothing:
             need = Need(0, need.busy, need.attempts)
+        if self._awaits_controller and need.demand and self._may_claim():
+            return False  # it has just come back
         if self.allocation.tend(version, need, leaving=True) or self.signals.warned:
             return True
         say("Slurm does not answer, so nothing is sure to come after this job; waiting")

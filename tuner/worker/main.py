@@ -2,15 +2,17 @@
 
 import os
 import sys
+import time
 import traceback
 from pathlib import Path
 
-from tuner.files import write_text
-from tuner.store.sweeps import SweepFolder
+from tuner.files import is_out_of_room, write_text
+from tuner.store.sweeps import DISK_FULL, SweepFolder
 from tuner.worker.allocation import allocation_for
 from tuner.worker.signals import Signals
 
 MOST_CRASHES = 3
+SHORT_LIFE = 600  # seconds; a worker that lived longer did some work before it crashed
 
 
 def main() -> None:
@@ -24,7 +26,10 @@ def main() -> None:
     try:
         Worker(folder, version, allocation, signals).run()
     except Exception as error:
-        _note_crash(folder, error)
+        if is_out_of_room(error):
+            folder.mark(folder.latest_number(), "halted", DISK_FULL)
+        elif time.monotonic() - allocation.started < SHORT_LIFE:
+            _note_crash(folder, error)
         raise
     finally:
         allocation.clear_caches(own=True)

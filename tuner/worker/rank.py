@@ -53,7 +53,8 @@ def main() -> None:
         status = 127
     with suppress(OSError):  # a full disk: the exit status will have to do
         if status:
-            publish_folder(plan_file.parent / FIRST_FAILURE, {"status.json": json.dumps(status)})
+            failure = {"status": status, "node": os.environ.get("SLURMD_NODENAME")}
+            publish_folder(plan_file.parent / FIRST_FAILURE, {"status.json": json.dumps(failure)})
         elif rank == 0 and not _terminated.is_set():
             (plan_file.parent / EXITED_WELL).touch()
     sys.exit(status if status >= 0 else 128 - status)

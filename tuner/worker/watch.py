@@ -1,6 +1,7 @@
 """One running attempt: following its metrics, asking it to stop, and recording how it ended."""
 
 import math
+import os
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -78,9 +79,12 @@ class Watch:
 
     def read_metrics(self) -> bool:
         """Whether there is anything new."""
-        # Opening, unlike stat, makes NFS look for what another node wrote.
-        with self.attempt.metrics_file.open("ab") as file:
-            size = file.tell()
+        try:
+            # Opening, unlike stat, makes NFS look for what another node wrote.
+            with self.attempt.metrics_file.open("rb") as file:
+                size = file.seek(0, os.SEEK_END)
+        except OSError:
+            return False
         if size == self._metrics_size:
             return False
         self._metrics_size = size
@@ -142,8 +146,7 @@ class Watch:
 
     def finish(self, failure: Diagnosis | None) -> dict[str, Any]:
         """Record the end. `failure` is None when the program exited 0, or when we terminated it."""
-        with suppress(OSError):
-            self.read_metrics()
+        self.read_metrics()
         self.rows, _ = self.attempt.rows()
         outcome, cause, detail = self._outcome(failure)
         position = self.attempt.position(self.rows)
@@ -155,6 +158,7 @@ class Watch:
             if why := stalled([*self.earlier, this]):
                 outcome, cause, detail = "failed", "no_progress", why
         ending = {"outcome": outcome, "cause": cause, "detail": detail, "retry": retry, "position": position}
+        ending["node"] = failure and failure.node
         summary = summarise(self.claim.trial.rows(), self._metric, self.claim.trial.total_damage())
         self.attempt.end(ending | self._usage() | {"summary": summary})
         return ending
