@@ -1,10 +1,14 @@
 """Four workers train an epoch at a time, side by side. Every epoch of every worker is paid for."""
 
 import statistics
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import starmap
 
-from benchmarks.replay.searchers import WORKERS, Searcher
+from benchmarks.replay.searchers import WORKERS, Searcher, make_searcher
 from benchmarks.replay.tasks import Task
 
 GIVE_UP = 150  # full trainings
@@ -53,3 +57,31 @@ def median_cost(replays: Sequence[Replay]) -> float:
         if not behind:
             return statistics.median(costs)
         min(behind, key=lambda replay: replay.cost).tick()
+
+
+@dataclass(frozen=True)
+class Result:
+    task: str
+    method: str
+    cost: float  # the median over the seeds
+    finished: list[list[tuple[float, float]]]  # for each seed
+
+
+def replay_all(
+    tasks: Sequence[Task], methods: Sequence[str], seeds: range, horizon: float, jobs: int
+) -> list[Result]:
+    """Every seed is run to a cost of `horizon` at least, for a plot."""
+    work = [(task, method, seeds, horizon) for task in tasks for method in methods]
+    if jobs == 1:
+        return list(starmap(_replay_seeds, work))
+    with ProcessPoolExecutor(jobs) as pool:
+        return list(pool.map(_replay_seeds, *zip(*work, strict=True)))
+
+
+def _replay_seeds(task: Task, method: str, seeds: range, horizon: float) -> Result:
+    replays = [Replay(task, make_searcher(method, task, seed)) for seed in seeds]
+    cost = median_cost(replays)
+    for replay in replays:
+        replay.run_until(horizon)
+    print(f"{task.name}, {method}: {cost:.1f}", file=sys.stderr)
+    return Result(task.name, method, cost, [replay.finished for replay in replays])

@@ -13,13 +13,12 @@ from tuner.search.policy import Policy
 from tuner.space.sweep import SearchSpec
 
 WORKERS = 4
-_SPECS = {
+SPECS = {
     "random": SearchSpec("random"),
     "asha": SearchSpec("random", "asha"),
     "tpe": SearchSpec("tpe"),
     "auto": SearchSpec("auto"),
 }
-METHODS = ("random", "optuna", "asha", "tpe", "auto")
 
 
 class Searcher(Protocol):
@@ -33,7 +32,7 @@ class Searcher(Protocol):
 def make_searcher(method: str, task: Task, seed: int) -> Searcher:
     if method == "optuna":
         return OptunaSearcher(task, seed)
-    return PolicySearcher(task, replace(_SPECS[method], metric="val_accuracy", seed=seed))
+    return PolicySearcher(task, replace(SPECS[method], metric="val_accuracy", seed=seed))
 
 
 class _Untried:

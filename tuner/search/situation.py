@@ -51,6 +51,12 @@ class Situation:
     def spent(self) -> float:
         return sum(trial.gpu_hours for trial in self.own)
 
+    @property
+    def budget_used(self) -> float:
+        """From 0 to 1, of whichever budget is nearer its end."""
+        trials, hours = self.search.trials or math.inf, self.search.gpu_hours or math.inf
+        return min(1.0, max(len(self.begun) / trials, self.spent / hours))
+
     @cached_property
     def usual_rate(self) -> float | None:
         """GPU-hours an epoch, start-up and lost attempts included. None until an epoch has been seen."""

@@ -17,10 +17,11 @@ from tuner.search.situation import Situation
 from tuner.search.survival import Survival
 
 _SCATTERED, _NEARBY = 96, 64  # configurations considered for each start: anywhere, and near the leaders
+_REFINED = 48  # the best of those, and as many again around the very best
 _SHORTLIST = 12  # paused trials whose worth is worked out in full
 _DARING = 0.6  # how far a proposal follows one draw from the model: 0 is its mean, 1 Thompson sampling
 _LEAST_RESTART = 0.01  # of a training
-_SCARCE_START = 0.2  # of a training: what using up one of `trials` is taken to cost
+_SCARCE_START = 0.5  # of a training: what using up one of `trials` is taken to cost
 # A short training is cheaper, but its gains tend to be overtaken later, so length counts by this power.
 _THRIFT = 0.25
 
@@ -35,7 +36,7 @@ class Prospect:
 
 @dataclass(frozen=True)
 class Newcomers:
-    points: list[list[float]]  # in order of preference
+    points: list[list[float]]  # in order of preference; none when the next should be drawn at random
     worth: float
 
 
@@ -46,6 +47,9 @@ class Belief:
         self._survival = Survival(self._domain, now)
         rows, data = evidence.for_predicting()
         self._posterior = Posterior(kernel, data)
+        # The share of the differences between trials that their values do not explain.
+        unexplained = kernel.own + kernel.noise
+        self.luck = unexplained / (unexplained + kernel.spread(data.x))
         self._length = float(evidence.ends[:, -1].mean())
         self._restart = max(_LEAST_RESTART * self._length, now.start_up_epochs)
 
@@ -89,7 +93,8 @@ class Belief:
         points = self._candidates(rng)
         x, survives = self._features.of(points), self._survival.chance(points)
         finals = self._posterior.outlook(x, stages=False)
-        imagined = finals.mean + _DARING * self._posterior.deviations(x, rng)
+        # What is learned with the last of the budget comes too late to use, so daring fades.
+        imagined = finals.mean + _DARING * (1 - now.budget_used) * self._posterior.deviations(x, rng)
         is_risky = survives < survives.max() * rng.uniform(0.2, 0.8)
         preferred = np.lexsort([-imagined, is_risky])
 
@@ -99,16 +104,34 @@ class Belief:
         lengths = [now.lengths.planned(self._domain.params_at(point)) for point in points[best].tolist()]
         ends = np.array([stage_epochs(length, now.search.grace) for length in lengths])
         costs = self._costs(ends[:, self.evidence.stages], np.zeros(1)) + self._restart
-        costs += _SCARCE_START * self._length if now.search.trials else 0
+        costs += _scarcity(now) * self._length
         worths = survives[best] * worth(self._posterior.outlook(x[best]), self._target, costs)
-        return Newcomers(points[preferred].tolist(), float(worths.max()))
+        is_blind = rng.random() < self.luck
+        return Newcomers([] if is_blind else points[preferred].tolist(), float(worths.max()))
 
     def _candidates(self, rng: np.random.Generator) -> Array:
         leaders = self.evidence.points[self._rows[np.argsort(-self._finals.mean, kind="stable")[:5]]]
         nearby = leaders[rng.integers(len(leaders), size=_NEARBY)]
         # Steps of mixed sizes: the short ones refine a peak, the long ones find a better one next to it.
         nearby = nearby + rng.uniform(0.05, 0.3, (_NEARBY, 1)) * rng.standard_normal(nearby.shape)
-        return np.vstack([rng.random((_SCATTERED, nearby.shape[1])), np.clip(nearby, 0, 1)])
+        points = np.vstack([rng.random((_SCATTERED, nearby.shape[1])), np.clip(nearby, 0, 1)])
+        if self.evidence.starts_slowly:
+            return points  # early results say too little about the end to narrow these down
+        points = points[np.argsort(-self._promise(points), kind="stable")[:_REFINED]]
+        closer = points[rng.integers(4, size=_REFINED)] + 0.12 * rng.standard_normal(points.shape)
+        return np.vstack([points, np.clip(closer, 0, 1)])
+
+    def _promise(self, points: Array) -> Array:
+        finals = self._posterior.outlook(self._features.of(points), stages=False)
+        return self._survival.chance(points) * improvement(finals.mean - self._target, finals.doubt)
 
     def _costs(self, ends: np.ndarray, done: np.ndarray) -> Array:
         return np.maximum(ends - done, 0) * (self._length / ends[:, -1:]) ** (1 - _THRIFT)
+
+
+def _scarcity(now: Situation) -> float:
+    """Nothing without a `trials` budget, and little where the hours would run out long before it."""
+    trials, hours = now.search.trials, now.search.gpu_hours
+    if trials and hours and now.usual_training:
+        return min(_SCARCE_START, hours / now.usual_training / trials)
+    return _SCARCE_START if trials else 0.0

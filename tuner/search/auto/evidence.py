@@ -73,7 +73,8 @@ class Evidence:
         ends = np.array([reading.ends for reading in self._readings]).reshape(-1, len(SHARES))
         scores = np.array([reading.scores for reading in self._readings]).reshape(-1, len(SHARES))
         self.stages = np.flatnonzero(np.append(np.diff(ends.max(axis=0, initial=1)), 1))
-        if len(self.stages) > 2 and _is_too_early(scores[:, self.stages[0]], scores):
+        self.starts_slowly = len(self.stages) > 2 and _is_too_early(scores[:, self.stages[0]], scores)
+        if self.starts_slowly:
             self.stages = self.stages[1:]
         self.times = self.stages / (len(SHARES) - 1)
         self.ends, self._scores = ends[:, self.stages], scores[:, self.stages]

@@ -55,6 +55,10 @@ class Kernel:
     def variance(self, x: Array) -> Array:
         return self.smooth + self.trend * (self.trends(x) ** 2).sum(axis=1)
 
+    def spread(self, x: Array) -> float:
+        """The variance among these configurations that their values account for."""
+        return float(self.variance(x).mean() - self.between(x, x).mean())
+
     # The rest are matrices between stages.
 
     @cached_property

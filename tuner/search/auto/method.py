@@ -3,6 +3,7 @@
 The model's valuations decide, within two guards against its being wrong. The best few at each stage
 always go on. And first looks get a fixed share of the epochs at most: the best of many untried
 configurations is always flattered, so starting one more would otherwise always seem better than finishing.
+The less of the results the values explain, the closer all this comes to random sampling with ASHA.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +21,7 @@ from tuner.search.stopping import NoStopping
 from tuner.space.sweep import Params, SearchSpec
 
 _FIRST_SURVEY = 8  # quasi-random trials before the model has a say
-_FRONT = 1 / 6  # of those that reach a stage
+_FRONT = 1 / 6  # of those that reach a stage; twice that where results are all luck
 _FIRST_LOOKS = 1 / 3  # of all epochs
 _LEAST_CHANCE = 0.15  # of winning, for a paused trial to go on once no more can be started
 
@@ -46,7 +47,7 @@ class Auto(NoStopping):
         belief = self._believe(now) if self._has_surveyed(now) else None
         if belief is None:
             return ()
-        for trial in filter(is_allowed, _front_runners(belief.evidence)):
+        for trial in filter(is_allowed, _front_runners(belief)):
             return trial
         best = next((prospect for prospect in belief.prospects if is_allowed(prospect.trial)), None)
         if best and _beats_a_new_start(belief, best.worth):
@@ -58,7 +59,7 @@ class Auto(NoStopping):
         belief = self._believe(now) if self._has_surveyed(now) or not may_start else None
         if belief is None:
             return "pause" if trial.pausable else "go"
-        if belief.evidence.is_too_young(trial) or (may_start and trial in _front_runners(belief.evidence)):
+        if belief.evidence.is_too_young(trial) or (may_start and trial in _front_runners(belief)):
             return "go"
         own = next((prospect for prospect in belief.prospects if prospect.trial.id == trial.id), None)
         if own is None:
@@ -92,13 +93,13 @@ class Auto(NoStopping):
         return self._believed[1]
 
 
-def _front_runners(evidence: Evidence) -> list[Seen]:
+def _front_runners(belief: Belief) -> list[Seen]:
     """Those that wait at a stage where they are among the best by their score alone, latest stage first."""
-    front = []
+    evidence, share, front = belief.evidence, _FRONT * (1 + belief.luck), []
     for stage in reversed(range(len(evidence.stages) - 1)):
         rows = evidence.standings(stage)
         front += [
-            row for row in rows[: round(_FRONT * len(rows) + 1e-6)] if evidence.reached[row] == stage + 1
+            row for row in rows[: round(share * len(rows) + 1e-6)] if evidence.reached[row] == stage + 1
         ]
     return [evidence.trials[row] for row in front if can_go_on(evidence.trials[row])]
 

@@ -1,0 +1,47 @@
+"""The CPU time of the slowest decision with a long history, by a worker that has nothing cached."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+from benchmarks.replay.searchers import SPECS, WORKERS
+from benchmarks.replay.tasks import Task
+from tuner.search.history import Seen
+from tuner.search.policy import Policy
+
+TRIALS = 1000
+_MOMENTS = 6  # histories that differ a little, since some decisions are easier than others
+
+
+def time_decisions(task: Task) -> list[dict[str, Any]]:
+    rows = []
+    for method, search in SPECS.items():
+        sweep = task.sweep(replace(search, trials=2 * TRIALS))
+        seconds = []
+        # Fully trained trials make for the largest history; then comes the usual mixture of stages.
+        for moment in range(_MOMENTS):
+            history = _history(task, sweep.fixed, moment)
+            started = time.process_time()
+            Policy(sweep, WORKERS).next_step(history)
+            between = time.process_time()
+            Policy(sweep, WORKERS).review(history, history[-1].id)
+            seconds.append(max(between - started, time.process_time() - between))
+        rows.append({"method": method, "trials": len(history), "seconds": round(max(seconds), 2)})
+    return rows
+
+
+def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[Seen]:
+    history = []
+    for number in range(TRIALS):
+        run = task.runs[number % len(task.runs)]
+        share = (
+            1.0 if moment == 0 else (1, 1 / 9, 1 / 27, 1 / 27, 1 / 4, 1 / 27, 1 / 2)[(number + moment) % 7]
+        )
+        state = ("diverged" if run.diverges else "completed") if share == 1 else "paused"
+        if number >= TRIALS - WORKERS:
+            share, state = 1 / 4, "running"
+        epochs = math.ceil(share * len(run.accuracies))
+        curve = [(n, value) for n, value in enumerate(run.accuracies[:epochs], 1) if not math.isnan(value)]
+        history.append(Seen(str(number), fixed | run.params, state, curve, float(epochs)))
+    return history
