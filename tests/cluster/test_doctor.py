@@ -321,3 +321,17 @@ def test_the_memory_that_is_asked_for_is_checked(accounting_slurm, site):
     options = ["--cluster", "test", "--account", "def-lab", "--memory", "9000G", "--json"]
     rows = json.loads(tune("doctor", "shell", *options, code=2).stdout)
     assert [row["check"] for row in rows if row["status"] == "failed"] == ["request"]
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        (["bash", "mine.py", "--log", "new.sh"], "ok"),
+        (["bash", "-u", "gone.sh"], "failed"),
+        (["bash", "-c", "gone.sh"], "skipped"),
+        (["bash", "/in/the/image.sh"], "skipped"),
+        (["bash", "{n}.sh"], "skipped"),
+    ],
+)
+def test_the_script_that_a_command_starts_must_be_there(here, command, status):
+    assert locally("program", "shell", f"command={json.dumps(command)}").startswith(status)

@@ -1,6 +1,7 @@
 """What can be seen to be wrong from the login node, at once. Submitting runs these."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -111,6 +112,21 @@ def _looks_like_image(path: Path) -> bool:
         start, length = (int.from_bytes(head[at : at + 8], "little") for at in (112, 120))
         return path.stat().st_size >= start + length
     return b"hsqs" in head[:128] or b"\x53\xef" in head[1080:]
+
+
+def check_script(sweep: Sweep, project: Path) -> str | None:
+    """The project's script that a command such as `python -u train.py` starts. None where that is unclear."""
+    program, *arguments = sweep.command or [""]
+    script = next((word for word in arguments if word not in ("-u", "-O", "-B")), "")
+    is_interpreter = re.fullmatch(r"python[\d.]*|torchrun|bash|sh", Path(program).name)
+    if not (is_interpreter and re.fullmatch(r"[\w.][\w./ -]*\.(py|sh)", script)):
+        return None
+    if not os.path.lexists(project / script):
+        raise UserError(
+            f"{sweep.name}: its command starts {script}, which is not in {project}; "
+            "correct `command`, or submit from the folder that holds it"
+        )
+    return script
 
 
 def check_data_given(sweep: Sweep, data: str | None) -> None:

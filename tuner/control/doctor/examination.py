@@ -68,6 +68,8 @@ def examine(setup: Setup, *, job_seconds: float | None, say: Callable[[str], Non
     yield check("fair share", lambda: scheduler.fair_share(setup), after="slurm")
     yield check("modules", lambda: files.modules_load(setup))
     yield check("image", image)
+    if not setup.builtin:
+        yield check("program", lambda: files.program_is_there(setup))
     yield check("binds", lambda: files.binds_work(setup), after="image")
     starts = found["image"].status in ("ok", "warning") and found["binds"].status != "failed"
     yield check("data", lambda: files.data_readable(setup, image_works=starts))

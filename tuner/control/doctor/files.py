@@ -5,7 +5,14 @@ import tempfile
 from pathlib import Path
 
 from tuner.cluster.binds import check_binds, data_binds, parse_bind, plan_binds
-from tuner.cluster.checks import check_data, check_data_given, check_image, check_mounts, check_writable
+from tuner.cluster.checks import (
+    check_data,
+    check_data_given,
+    check_image,
+    check_mounts,
+    check_script,
+    check_writable,
+)
 from tuner.cluster.container import describe_image
 from tuner.cluster.disks import file_system
 from tuner.cluster.storage import (
@@ -69,6 +76,12 @@ def image_starts(setup: Setup) -> tuple[Answer, int | None]:
     if on_gpus and not setup.profile.fake_gpus and inside.versions["torch"].endswith("+cpu"):
         raise UserError(f"the torch of {name} was built without CUDA; build an image with `tune image`")
     return ("ok", f"{name}: {inside.summary()}"), inside.parameters
+
+
+def program_is_there(setup: Setup) -> Answer:
+    if script := check_script(setup.sweep, Path.cwd()):
+        return "ok", f"{script} is in this project"
+    return "skipped", "the command names no script of this project; add --job to try it"
 
 
 def binds_work(setup: Setup) -> Answer:
