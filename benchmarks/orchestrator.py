@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import random
 import statistics
@@ -60,6 +61,7 @@ def busy_in_batches(project: Any) -> Row:
     import optuna
     import submitit
 
+    logging.getLogger("submitit").setLevel(logging.ERROR)  # it keeps asking for sacct, which is off here
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with mock.patch.dict(os.environ, project.env):
         began, study = time.monotonic(), optuna.create_study()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -18,6 +19,11 @@ def test_everyday_commands_import_nothing_heavy(arguments, pytestconfig):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+def test_the_version_is_the_packages(pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    assert tune("--version").stdout == f"tune {project['version']}\n"
 
 
 def test_the_demo_learns_and_ends_with_best_and_worst(tmp_path):

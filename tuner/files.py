@@ -10,6 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from tuner.errors import UserError
+
+
+class DamagedFile(UserError, ValueError):
+    """We write whole files only, so something else did this, such as an interrupted copy."""
+
 
 def temporary_beside(path: Path) -> Path:
     """A name in the same folder that no other process, on any node, will choose."""
@@ -60,7 +66,10 @@ def read_bytes(path: Path | str) -> bytes | None:
 def read_json(path: Path | str) -> Any:
     """The value in one of our own files, or None when there is no such file."""
     content = read_bytes(path)
-    return None if content is None else json.loads(content)
+    try:
+        return None if content is None else json.loads(content)
+    except ValueError:
+        raise DamagedFile(f"{path}: this file of tune's own is damaged; copy it again") from None
 
 
 def copy_durably(source: Path | str, destination: Path | str) -> None:

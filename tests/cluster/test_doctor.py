@@ -299,6 +299,13 @@ def test_the_definition_pins_versions_and_quotes_what_it_is_given(tmp_path):
 
 
 @pytest.mark.container
+@pytest.mark.parametrize(
+    ("cluster", "is_old"), [("cedar", True), ("beluga", True), ("piz-daint", True), ("fir", False)]
+)
+def test_sites_with_old_cards_get_a_torch_that_has_kernels_for_them(cluster, is_old):
+    assert ("torch==2.14.1+cu126" in tune("image", "--dry-run", "--cluster", cluster).stdout) == is_old
+
+
 def test_a_built_image_that_fails_its_check_does_not_get_its_name(project):
     require("apptainer")
     (project / "templates").mkdir()

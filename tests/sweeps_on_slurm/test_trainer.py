@@ -162,3 +162,17 @@ def test_trials_share_a_gpu_and_a_longer_one_starts_from_a_shorter(project, imag
     *_, longer = project.trials()
     assert_whole([longer], 3)
     assert len((project.out / longer.id / "attempt-1" / "metrics.jsonl").read_text().splitlines()) == 1
+
+
+def test_one_trials_failure_does_not_fail_those_that_share_its_gpu(project):
+    project.entries(
+        mine=DIGITS
+        | {
+            "model": ["smallnet", "nothing:here"],
+            "image_size": 8,
+            "epoch": 1,
+            "resources": {"trials_per_gpu": 2},
+        }
+    )
+    project.run()
+    assert [(trial.state, trial.attempts) for trial in project.trials()] == [("completed", 2), ("failed", 2)]

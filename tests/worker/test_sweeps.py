@@ -72,6 +72,12 @@ def test_the_same_names_on_other_data_or_with_another_command_are_refused(projec
     assert len(project.starts()) == 1
 
 
+def test_a_missing_script_is_refused_before_anything_is_written(project):
+    project.entry(command=["python", "trian.py"])
+    assert "trian.py, which is not in" in project.submit(code=2).stderr
+    assert not (project.root / "runs").exists()
+
+
 def test_a_dry_run_writes_nothing_and_prints_the_script_that_is_used(project):
     project.entry(x=[0.1, 0.2])
     script = project.submit("--dry-run").stdout

@@ -35,6 +35,12 @@ def image(
     package: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A further pip requirement; repeatable.")
     ] = None,
+    cuda: Annotated[
+        int | None,
+        typer.Option(
+            metavar="BUILD", min=100, help="torch's CUDA build, as 126. Default: what the site's GPUs need."
+        ),
+    ] = None,
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Build a folder, not one file.")] = False,
     cluster: Annotated[
         str | None,
@@ -48,16 +54,17 @@ def image(
     from tuner.cluster.profiles import choose_profile
     from tuner.control import image as images
 
+    profile, file = choose_profile(cluster), file.expanduser()
     text = images.definition(
         base or images.default_base(),
         mirror=mirror or images.MIRROR,
         wheels=wheels,
         packages=package or (),
+        cuda=cuda or images.default_cuda(profile),
     )
     if dry_run:
         print(text, end="")
         return
-    profile, file = choose_profile(cluster), file.expanduser()
     try:
         images.load_modules(profile)
     except UserError as error:

@@ -128,11 +128,11 @@ def _is_customised(name: str) -> bool:
 
 def _draft(folder: Path, account: str | None) -> dict[str, str]:
     """Write a profile for this Slurm, and return the settings that go with it."""
-    from tuner.cluster import survey
+    from tuner.cluster import slurm, survey
     from tuner.cluster.profile_files import profile_files
 
     try:
-        config = survey.configuration()
+        config = slurm.configuration()
         member = survey.membership(config.get("ClusterName"), account)
         profile = survey.draft_profile(config, survey.node_kinds(), member)
     except UserError as error:

@@ -130,7 +130,8 @@ def _what(submitted: "Submitted") -> str:
         return f"{search.method} search" + (f" of up to {count(trials, 'trial')}" if trials else "")
     if submitted.version.number == 1 and submitted.added:
         return f"a grid of {count(submitted.added, 'trial')}"
-    return f"{count(submitted.added, 'trial')} added, {submitted.waiting} to start"
+    added = f"{count(submitted.added, 'trial')} added, " if submitted.added else ""
+    return f"{added}{count(submitted.waiting, 'trial')} to start"
 
 
 def _who(submitted: "Submitted") -> str:

@@ -28,7 +28,7 @@ def observe(folder: Path) -> Snapshot:
         if record.state == "active":
             snapshot.sweeps[name] = _with_workers(snapshot, record, evidence)
     snapshot.notes.extend(out_of_reach(folder, running.values(), evidence))
-    if evidence.was_refused:
+    if evidence.refusal:
         snapshot.notes.append(
             "Slurm did not answer here, so trials shown as running may have lost their jobs."
         )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from tuner.cluster import slurm, workstation
 from tuner.store.records import Owner
@@ -15,20 +16,19 @@ class Evidence:
         self.poll_seconds = poll_seconds
         self.site = site
         self.asked_at = -math.inf
+        self.refusal: slurm.SlurmError | None = None  # of the last question
         self._jobs: dict[str, slurm.Job] | None = None
         self._dead: set[Owner] = set()
 
     def jobs(self, *, fresh: bool = False) -> dict[str, slurm.Job] | None:
         """None while the controller does not answer."""
         if fresh or time.monotonic() - self.asked_at >= self.poll_seconds:
-            self._jobs = slurm.queue()
+            try:
+                self._jobs, self.refusal = slurm.queue(), None
+            except slurm.SlurmError as error:
+                self._jobs, self.refusal = None, error
             self.asked_at = time.monotonic()
         return self._jobs
-
-    @property
-    def was_refused(self) -> bool:
-        """Whether the last question went unanswered."""
-        return self._jobs is None and self.asked_at > -math.inf
 
     def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
         """The owners must have been read from their claims before this call."""
@@ -42,7 +42,8 @@ class Evidence:
             if gone and self.asked_at == asked_before:
                 gone = self._gone(in_slurm, self.jobs(fresh=True))
             if gone and self.site is None:  # another cluster's jobs are missing from this queue too
-                self.site = slurm.cluster_name()
+                with suppress(slurm.SlurmError):
+                    self.site = slurm.configuration().get("ClusterName")
             self._dead |= set(filter(self._can_ask_about, gone))
         return owners & self._dead
 

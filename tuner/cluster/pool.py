@@ -14,6 +14,7 @@ from tuner.store.sweeps import SweepFolder, Version
 
 SBATCH_TRIES = 3
 IN_FLIGHT_SECONDS = 600  # the longest that someone else's sbatch, with its repeats, can take
+USERS_IN_FLIGHT_SECONDS = 10
 MOST_BARREN = 8  # submissions by workers without a single attempt in between
 
 
@@ -142,18 +143,17 @@ class Pool:
     def _leave_to_others(
         self, submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job], need: Need
     ) -> bool:
-        if self.me is None:
-            return False
         recent = submissions[-MOST_BARREN:]
         barren = [each for each in recent if each.by and each.job and each.attempts == need.attempts]
-        if len(barren) == MOST_BARREN:
+        if self.me and len(barren) == MOST_BARREN:
             return True
         last = submissions[-1] if submissions else None
-        return bool(
-            last
-            and last.job is None
-            and last.by not in (None, self.me)
-            and abs(time.time() - last.made) < IN_FLIGHT_SECONDS
+        if not last or last.job is not None or last.by == self.me:
+            return False
+        # Whether a user's command still lives cannot be asked, so it is not waited for long.
+        patience = IN_FLIGHT_SECONDS if last.by else USERS_IN_FLIGHT_SECONDS
+        return (
+            abs(time.time() - last.made) < patience
             and all(job.comment != last.token for job in jobs.values())
             and not self.evidence.dead_among(filter(None, [last.by]))
         )

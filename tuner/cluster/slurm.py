@@ -82,6 +82,11 @@ class Job:
 
 
 def explain_refusal(stderr: str) -> str:
+    if "configuration source" in stderr:  # after lines about DNS, where it looks last
+        return (
+            "Slurm's commands are installed here, but no cluster is configured.\n"
+            "What to do: log in to the cluster, or run without Slurm: --cluster workstation."
+        )
     said = [re.sub(r"^\w+: (error: )?", "", line).strip() for line in stderr.splitlines()]
     advice = next((advice for pattern, advice in ADVICE.items() if re.search(pattern, stderr)), None)
     return "; ".join(filter(None, said)) + (f"\nWhat to do: {advice}." if advice else "")
@@ -132,12 +137,8 @@ def user_name() -> str:
         return str(os.getuid())
 
 
-def cluster_name() -> str | None:
-    try:
-        found = re.search(r"^ClusterName\s*=\s*(\S+)", run(["scontrol", "show", "config"]), re.MULTILINE)
-    except SlurmError:
-        return None
-    return found[1] if found else None
+def configuration() -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) *= *(.*?) *$", run(["scontrol", "show", "config"]), re.MULTILINE))
 
 
 def phase_of(state: str) -> str:
@@ -152,16 +153,11 @@ def phase_of(state: str) -> str:
     return phases.pop() if len(phases) == 1 else "unknown"
 
 
-def queue() -> dict[str, Job] | None:
-    """All of the user's jobs that the controller remembers, in one call. None: it did not answer."""
+def queue() -> dict[str, Job]:
+    """All of the user's jobs that the controller remembers, in one call."""
     fields = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,TimeUsed:|,Reason:|,Partition:|,Comment:"
-    try:
-        # No --jobs: one forgotten id fails the whole call.
-        text = run(
-            ["squeue", "--noheader", "--array", "--all", "--states=all", "-u", user_name(), "-O", fields]
-        )
-    except SlurmError:
-        return None
+    # No --jobs: one forgotten id fails the whole call.
+    text = run(["squeue", "--noheader", "--array", "--all", "--states=all", "-u", user_name(), "-O", fields])
     jobs = {}
     for line in text.splitlines():
         parts = [part.strip() for part in line.split("|", 7)]
@@ -171,8 +167,9 @@ def queue() -> dict[str, Job] | None:
                 reason = ""  # it is about one of the job's partitions, and another may take it
             times = _seconds(left), _seconds(used) or 0
             jobs[job_id] = Job(job_id, phase_of(state), int(restarts), *times, reason, comment)
-    # Output that cannot be read is no evidence that jobs are gone.
-    return jobs if jobs or not text.strip() else None
+    if text.strip() and not jobs:  # which is no evidence that jobs are gone
+        raise SlurmError("squeue", f"its answer cannot be read: {text.strip()[:200]}")
+    return jobs
 
 
 def _seconds(text: str) -> int | None:

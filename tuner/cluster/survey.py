@@ -37,19 +37,6 @@ class Membership:
     max_time: int | None = None
 
 
-def configuration() -> dict[str, str]:
-    try:
-        text = slurm.run(["scontrol", "show", "config"])
-    except slurm.SlurmError as error:
-        if not error.says("configuration source"):  # after lines about DNS, where it looks last
-            raise
-        raise UserError(
-            "Slurm's commands are installed here, but no cluster is configured.\n"
-            "Log in to the cluster, or run without Slurm: tune init --cluster workstation"
-        ) from None
-    return dict(re.findall(r"^(\w+) *= *(.*?) *$", text, re.MULTILINE))
-
-
 def node_kinds() -> list[NodeKind]:
     return parse_sinfo(slurm.run(["sinfo", "--noheader", "--exact", "-o", "%P|%a|%D|%c|%m|%l|%G"]))
 

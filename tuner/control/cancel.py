@@ -45,7 +45,7 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
     for owner in left:
         workstation.kill(owner)
     return Cancelled(
-        len(folders), max(0, len(at_first) - len(left)), len(left), answered and not evidence.was_refused
+        len(folders), max(0, len(at_first) - len(left)), len(left), answered and not evidence.refusal
     )
 
 

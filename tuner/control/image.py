@@ -43,13 +43,21 @@ def default_base() -> str:
     return "debootstrap" if os.geteuid() == 0 and shutil.which("debootstrap") else "docker"
 
 
-def definition(base: str, *, mirror: str, wheels: Path | None, packages: Sequence[str]) -> str:
+def default_cuda(profile: Profile) -> int | None:
+    """PyPI's torch is built for CUDA 13, which has no kernels for V100 and P100."""
+    cards = " ".join([profile.gpu_type or "", *profile.gpu_types, profile.description])
+    return 126 if re.search(r"\b[vp]100", cards, re.IGNORECASE) else None
+
+
+def definition(
+    base: str, *, mirror: str, wheels: Path | None, packages: Sequence[str], cuda: int | None = None
+) -> str:
     if not PLAIN.fullmatch(mirror):
         raise UserError(f"--mirror: {mirror!r} is not an address such as {MIRROR}")
     if wheels and not any(wheels.glob("*.whl")):
         raise UserError(f"--wheels: {wheels} holds no .whl file; fill it with `pip wheel -w FOLDER ...`")
     wheels = wheels and wheels.resolve()
-    return render("image.def.j2", base=base, mirror=mirror, wheels=wheels, packages=packages)
+    return render("image.def.j2", base=base, mirror=mirror, wheels=wheels, packages=packages, cuda=cuda)
 
 
 def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> Inside:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from tuner.cluster import workstation
 from tuner.cluster.backend import out_of_reach
-from tuner.cluster.checks import check_data_given, quick_checks
+from tuner.cluster.checks import check_data_given, check_script, quick_checks
 from tuner.cluster.evidence import Evidence
 from tuner.cluster.pool import Crew, Need, Pool
 from tuner.cluster.render import render_script
 from tuner.cluster.request import Request
 from tuner.cluster.site import Profile
-from tuner.cluster.slurm import NEVER_FITS, QUOTA_FULL, SlurmError
+from tuner.cluster.slurm import NEVER_FITS, QUOTA_FULL
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.errors import UserError
 from tuner.space.names import escape
@@ -72,6 +72,8 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
     """Refuse what would make every job fail; return warnings."""
     sweep = version.sweep
     check_data_given(sweep, version.data)
+    if not folder.code(version.code).folder.exists():
+        check_script(sweep, Path(version.project))
     return quick_checks(
         Profile.from_json(version.profile),
         Request.from_json(version.request),
@@ -174,8 +176,8 @@ def _in_slurm(pool: Pool, need: Need, result: Submitted) -> Submitted:
     if crew.workers and all(job.waits_because(NEVER_FITS) for job in crew.workers):
         problem = f"Slurm: {crew.stuck()}"  # some sites accept such a job, and keep it waiting for ever
         pool.dismiss(range(version.number + 1))
-    elif not pool.submitted and not crew.versions and (need.demand or pool.evidence.was_refused):
-        problem = pool.refusal or SlurmError("squeue", "Unable to contact slurm controller")
+    elif not pool.submitted and not crew.versions and (need.demand or pool.evidence.refusal):
+        problem = pool.refusal or pool.evidence.refusal
     if problem:
         raise UserError(f"{problem}\nThe sweep is saved in {folder.out}; submit or resume it again.")
     arrays = [each for each in pool.submitted if not each.after]

@@ -1,6 +1,5 @@
 """From what the user typed as OUT to folders that can be read."""
 
-import json
 import os
 import shlex
 from collections.abc import Sequence
@@ -82,8 +81,5 @@ def _labels(paths: list[Path]) -> list[str]:
 
 def _open(path: Path, label: str) -> Folder:
     if is_run_folder(path):
-        try:
-            return Folder(observe(path), label)
-        except json.JSONDecodeError:
-            raise UserError(f"{path}: one of tune's own files in it is damaged; copy it again") from None
+        return Folder(observe(path), label)
     return loose.read_classic(path, label) if loose.is_classic(path) else loose.read_by_hand(path, label)

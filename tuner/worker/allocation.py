@@ -94,7 +94,7 @@ class SlurmAllocation(Allocation):
     def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
         self._read_deadline()
         if not self.profile.can_submit or self.was_given_up():
-            return not self.evidence.was_refused
+            return not self.evidence.refusal
         answered = self.pool.tend(version, need, leaving=leaving)
         if self.pool.refusal:
             print(f"Slurm refused a further job: {self.pool.refusal}", flush=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tuner.cluster.pool import Need
 from tuner.errors import UserError
-from tuner.search.history import Step
+from tuner.search.history import Run, Step
 from tuner.space.names import identity
 from tuner.store.causes import stalled
 from tuner.store.ledger import Ledger
@@ -18,7 +18,7 @@ from tuner.worker.diagnosis import NO_CONTROLLER, Diagnosis, diagnose
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.launch import Launch
 from tuner.worker.signals import Signals
-from tuner.worker.supervision import CANCEL_PATIENCE, Supervision
+from tuner.worker.supervision import CANCEL_PATIENCE, SHARED_FAILURE, Supervision
 from tuner.worker.watch import Watch
 
 TEND_EVERY_POLLS = 5
@@ -106,7 +106,13 @@ class Worker:
 
     def _can_share(self, claim: Claim, step: Step) -> bool:
         params = identity(claim.version.sweep, self.claimer.params_of(step))
-        return stream_key(claim.spec.params) == stream_key(params)
+        is_alike = stream_key(claim.spec.params) == stream_key(params)
+        return is_alike and not (isinstance(step, Run) and self._goes_alone(step.id))
+
+    def _goes_alone(self, trial_id: str) -> bool:
+        """As the trial stood before it was claimed. Alone, a failure shows whose it was."""
+        record = self.ledger.records.get(trial_id)
+        return record is not None and record.detail.startswith(SHARED_FAILURE)
 
     def _fill_slots(self) -> None:
         """Own programs share a GPU as separate processes; built-in trials share one process."""
@@ -115,7 +121,8 @@ class Worker:
         processes, group = (sharers, 1) if sweep.command else (1, sharers)
         while len(self.running) < processes and (first := self._claim()):
             claims = [first]
-            while len(claims) < group and (claim := self._claim(beside=first)):
+            size = 1 if self._goes_alone(first.spec.id) else group
+            while len(claims) < size and (claim := self._claim(beside=first)):
                 claims.append(claim)
             self._start(claims)
 

@@ -7,11 +7,13 @@ from typing import Any
 
 from tuner.search.policy import is_plain_grid
 from tuner.worker.claims import Claimer
+from tuner.worker.diagnosis import Diagnosis
 from tuner.worker.launch import Launch
 from tuner.worker.watch import Watch
 
 HANG_FACTOR = 3  # times the longest silence that the program has come out of
 CANCEL_PATIENCE = 30.0
+SHARED_FAILURE = "the process that it shared failed, so it goes on alone"
 
 
 class Supervision:
@@ -80,6 +82,8 @@ class Supervision:
         if was_terminated and not self.launch.terminated:
             self.stop_all("preempted", patience=0)
         shared = len(self.watches) > 1
+        if shared and failure and failure.cause in ("program", "gpu_memory", "host_memory"):
+            failure = Diagnosis(None, f"{SHARED_FAILURE}\n{failure.detail}")
         return [
             watch.finish(None if shared and watch.reached_last_epoch else failure) for watch in self.watches
         ]

@@ -158,7 +158,7 @@ class Watch:
             if why := stalled([*self.earlier, this]):
                 outcome, cause, detail = "failed", "no_progress", why
         ending = {"outcome": outcome, "cause": cause, "detail": detail, "retry": retry, "position": position}
-        ending["node"] = failure and failure.node
+        ending["node"] = failure.node if failure else None
         summary = summarise(self.claim.trial.rows(), self._metric, self.claim.trial.total_damage())
         self.attempt.end(ending | self._usage() | {"summary": summary})
         return ending

@@ -22,7 +22,7 @@ def slurm_answers(setup: Setup) -> Answer:
     if setup.profile.backend != "slurm":
         return "skipped", f"the profile {setup.profile.name} needs no Slurm"
     check_scheduler(setup.profile, resolve(setup.profile, Resources(), None))
-    config = survey.configuration()
+    config = slurm.configuration()
     return "ok", f"Slurm {config.get('SLURM_VERSION')} answers, for the cluster {config.get('ClusterName')}"
 
 
@@ -51,7 +51,7 @@ def _check_time_limit(request: Request, partition: str | None) -> None:
     """Unless a site enforces its limits at submission, too long a job is accepted and waits for ever."""
     if request.qos:
         return  # it may lift both limits
-    member = survey.membership(survey.configuration().get("ClusterName"), request.account)
+    member = survey.membership(slurm.configuration().get("ClusterName"), request.account)
     limits = [
         (kind.max_time, f"the partition {partition}")
         for kind in survey.node_kinds()
