@@ -154,3 +154,37 @@ def test_an_interrupted_trial_goes_first(how):
     step = policy.next_step([])
     assert isinstance(step, New)
     assert policy.next_step([Seen("a", step.params, "pending", [(1, 5.0)], 0.1)]) == Run("a")
+
+
+@every_sampler
+@pytest.mark.parametrize("epoch", [1, 2])
+def test_trainings_too_short_to_pause_and_a_metric_that_never_moves(how, epoch):
+    done = Simulation(make_sweep(*how, epoch=epoch, trials=13), lambda params, epoch: 0.0).run()
+    assert len(done.searched) == 13
+    assert ranking(done)[0].state == "completed"
+
+
+@every_sampler
+def test_ranges_choices_cases_and_a_searched_length_mix(how):
+    cases = [{"batch": 32, "lr": 0.03}, {"batch": 64, "lr": 0.3, "warm": True}, {"batch": 8, "lr": 1}]
+    ranges = {"epoch": Range(4, 12, step=4, integer=True), "decay": Range(0.1, 0.9, step=0.2)}
+    choices = {"steps": [[1, 2], [3]], "flag": [True, 1, "1", None]}
+    sweep = make_sweep(*how, epoch=None, trials=20, ranges=ranges, choices=choices, cases=cases)
+    done = Simulation(sweep, lambda params, epoch: quality(params) + epoch)
+    for trial in done.run().history:
+        assert trial.params["epoch"] in (4, 8, 12)
+        assert trial.params["decay"] in (0.1, 0.3, 0.5, 0.7, 0.9)
+        assert {key: trial.params[key] for key in ("batch", "lr", "warm") if key in trial.params} in cases
+    assert len({repr(trial.params) for trial in done.history}) == 20
+    assert ranking(done)[0].params["lr"] == 0.03
+
+
+@pytest.mark.parametrize("method", ["random", "tpe", "auto"])
+@pytest.mark.parametrize("ending", ["diverged", "gpu_memory"])
+def test_a_region_that_breaks_is_avoided(method, ending):
+    def program(params, epoch):
+        return ending if params["lr"] > 0.01 else toy_program(params, epoch)
+
+    late = Simulation(make_sweep(method, epoch=3, trials=50), program).run().history[20:]
+    # Half of the space breaks, and the best values lie right on the brink.
+    assert sum(trial.params["lr"] > 0.03 for trial in late) <= 3

@@ -86,7 +86,7 @@ class Simulation:
 
     def _add(self, params, confirms, state):
         name = f"trial{len(self.trials)}"
-        assert params not in [trial.params for trial in self.trials.values()], "proposed twice"
+        assert _spelt(params) not in [_spelt(t.params) for t in self.trials.values()], "proposed twice"
         self.trials[name] = Seen(name, params, state, confirms=confirms, pausable=self.pausable)
         self.epochs[name] = 0
         return name
@@ -137,3 +137,7 @@ class Simulation:
         if verdict != "go":
             self._change(name, state="paused" if verdict == "pause" else "stopped")
         return verdict == "go"
+
+
+def _spelt(params):
+    return repr(sorted(params.items()))

@@ -155,7 +155,7 @@ class Domain:
         return self._look_up(trial)[0]
 
     def point_of(self, trial: Seen) -> list[float] | None:
-        """None when it has a value for which this domain has no place."""
+        """None when it has a value that is not among the choices, or is far outside a range."""
         return self._look_up(trial)[1]
 
     def locate(self, params: Params) -> list[float] | None:
@@ -164,7 +164,9 @@ class Domain:
 
     def _look_up(self, trial: Seen) -> tuple[Hashable, list[float] | None]:
         if trial.id not in self._known:
-            self._known[trial.id] = self.key(trial.params), self.locate(trial.params)
+            point = self.locate(trial.params)
+            is_near = point is not None and all(-1 <= position <= 2 for position in point)
+            self._known[trial.id] = self.key(trial.params), point if is_near else None
         return self._known[trial.id]
 
     def _merge(self, parts: Sequence[Params]) -> Params:

@@ -30,7 +30,7 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
     entry |= {key: list(map(written, values)) for key, values in sweep.choices.items()}
     entry |= {key: _range(bounds) for key, bounds in sweep.ranges.items()}
 
-    search = {"method": sweep.search.method} | _changed(sweep.search, SearchSpec())
+    search: dict[str, Any] = {"method": sweep.search.method} | _changed(sweep.search, SearchSpec())
     if "metric" in search:
         search["goal"] = sweep.search.goal
     if "start" in search:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tuner.search.budget import Purse, most_trials
+from tuner.search.budget import Purse
 from tuner.search.confirm import confirmations
 from tuner.search.curves import broke, can_go_on, epochs_done
 from tuner.search.domain import Domain, hashable
@@ -14,6 +14,7 @@ from tuner.search.lengths import Lengths
 from tuner.search.sampling import Sampler
 from tuner.search.situation import Situation, is_waiting
 from tuner.search.stopping import RULES, NoStopping
+from tuner.search.threads import load_with_one_thread
 from tuner.space.sweep import Params, Sweep
 
 if TYPE_CHECKING:
@@ -37,10 +38,11 @@ class Policy:
         self._domain = Domain(sweep)
         self._sampler = Sampler(self._domain, sweep.search.seed)
         self._starts = [self._domain.complete(given) for given in sweep.search.start]
-        self._most_trials = most_trials(sweep) or math.inf
         self._lengths = Lengths(sweep, ())
         self._auto: Auto | None = None
         self._rule: NoStopping = RULES[sweep.search.stopping](sweep.search)
+        if sweep.search.method != "grid":
+            load_with_one_thread()
         if sweep.search.method == "auto":
             from tuner.search.auto import method
 
@@ -96,14 +98,11 @@ class Policy:
         now, purse = self._assess(history)
         if purse.left <= 0:
             return 0
-        may_start = self._may_start(now, purse)
         ready = {trial.id for trial in self._unfinished(now, purse)}
-        if may_start:
-            return (
-                len(ready)
-                + self._starts_left(now, purse)
-                + (0 if self._auto else len(self._promotions(now, purse)))
-            )
+        if self._may_start(now, purse):
+            # Asking auto for its promotions would take a fit of its model.
+            ready |= set() if self._auto else {trial.id for trial in self._promotions(now, purse)}
+            return len(ready) + self._starts_left(now, purse)
         ready |= {trial.id for trial in [*self._promotions(now, purse), *self._leaders_to_finish(now, purse)]}
         return len(ready) or sum(1 for _ in self._repeats(now, purse))
 
@@ -122,7 +121,8 @@ class Policy:
     def _unfinished(self, now: Situation, purse: Purse) -> Iterator[Seen]:
         """Trials that were interrupted, and repeats that wait for a worker."""
         for trial in now.begun:
-            if trial.state == "pending" and self._is_affordable(now, purse, trial):
+            is_unjudged = trial.state == "pending" or (trial.state == "paused" and not trial.curve)
+            if is_unjudged and self._is_affordable(now, purse, trial):
                 yield trial
         for trial in now.repeats:
             if trial.state in ("pending", "paused") and purse.can_repeat(now.hours_to_finish(trial)):
@@ -150,7 +150,7 @@ class Policy:
         if self._search.method == "tpe":
             from tuner.search import tpe
 
-            return self._new(now, tpe.proposals(self._domain, now))
+            return self._new(now, self._sampler.avoiding_breakage(now, tpe.proposals(self._domain, now)))
         return self._new(now, self._sampler.avoiding_breakage(now))
 
     def _given(self, now: Situation) -> Step | None:
@@ -178,10 +178,12 @@ class Policy:
         return self._sampler.propose(now.history, self._starts) is not None
 
     def _starts_left(self, now: Situation, purse: Purse) -> int:
-        limit = (
-            min(len(now.trials), self._most_trials) if self._search.method == "grid" else self._most_trials
-        )
-        left = limit - len(now.begun)
+        left = (self._search.trials or math.inf) - len(now.begun)
+        if self._search.method == "grid":
+            left = min(left, len(now.trials) - len(now.begun))
+        elif self._domain.size:
+            # Trials of an earlier version of the entry may lie outside today's space.
+            left = min(left, max(1, self._domain.size - len(now.begun)))
         if self._search.gpu_hours is not None:
             newcomer = next(filter(is_waiting, now.trials), Seen("", self._domain.complete({}), "pending"))
             cost = purse.stretch(newcomer)

@@ -32,16 +32,17 @@ class Sampler:
         rest = self._domain.every_point() if self._domain.size else ()
         return self.first_untried(itertools.chain(preferred, self.sequence(number), rest), history)
 
-    def avoiding_breakage(self, now: Situation) -> Iterator[Params]:
-        """The sequence, less the points where trials have mostly diverged or run out of memory."""
+    def avoiding_breakage(self, now: Situation, preferred: Iterable[Params] = ()) -> Iterator[Params]:
+        """`preferred` and then the sequence, less where trials have mostly diverged or run out of memory."""
         if sum(map(broke, now.evidence)) < _BREAKS_TO_LEARN_FROM or not self._domain.axes:
+            yield from preferred
             return
         from tuner.search.survival import Survival
 
         survival = Survival(self._domain, now)
         # Each trial has its own stretch of the sequence, so that one skip does not shift all later ones.
-        for turn in range(_SKIPS):
-            params = next(self.sequence(len(now.trials) + turn * _STRIDE))
+        drawn = (next(self.sequence(len(now.trials) + turn * _STRIDE)) for turn in range(_SKIPS))
+        for params in itertools.chain(preferred, drawn):
             point = self._domain.locate(params)
             if point is None or survival.chance([point])[0] >= _LEAST_CHANCE:
                 yield params

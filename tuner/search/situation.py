@@ -59,8 +59,8 @@ class Situation:
 
     @cached_property
     def usual_rate(self) -> float | None:
-        """GPU-hours an epoch, start-up and lost attempts included. None until an epoch has been seen."""
-        rates = [t.gpu_hours / epochs_done(t) for t in self.own if t.gpu_hours and epochs_done(t)]
+        """GPU-hours an epoch, lost attempts included. None until an epoch has been timed."""
+        rates = [rate for trial in self.own if (rate := self._rate(trial))]
         return statistics.median(rates) if rates else None
 
     @cached_property
@@ -82,8 +82,9 @@ class Situation:
         return min(most, max(0.0, their_hours * (most - few) / (its_hours - their_hours) - few))
 
     def hours_for(self, trial: Seen, epochs: int) -> float:
-        done = epochs_done(trial)
-        return epochs * (trial.gpu_hours / done if done and trial.gpu_hours else self.usual_rate or 0.0)
+        """To train a trial for so many epochs more, starting it first unless it is running."""
+        start_up = 0 if trial.state == "running" else self.start_up_epochs
+        return (epochs + start_up) * (self._rate(trial) or self.usual_rate or 0.0)
 
     def hours_to_finish(self, trial: Seen) -> float:
         return self.hours_for(trial, self.lengths.of(trial) - epochs_done(trial))
@@ -115,3 +116,6 @@ class Situation:
         if self.search.gpu_hours and self.usual_training:
             size = min(size, self.search.gpu_hours / self.usual_training)
         return max(1, min(_MOST_LEADERS, int(size / _TRIALS_PER_LEADER)))
+
+    def _rate(self, trial: Seen) -> float:
+        return trial.gpu_hours / (epochs_done(trial) + self.start_up_epochs) if epochs_done(trial) else 0.0

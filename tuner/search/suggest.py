@@ -162,6 +162,8 @@ def _validity(sweep: Sweep, key: str) -> IsValid:
     """The trainer's settings know their limits. An own program's are guessed from the values it was given."""
     bounds = sweep.ranges.get(key)
     given = [bounds.low, bounds.high] if bounds else list(filter(is_number, sweep.choices[key]))
+    # Such as a momentum or a dropout rate. Values that span powers of ten are more likely a learning rate.
+    is_share = bool(given) and min(given) >= 0 and max(given) <= 1 and max(given) < 10 * (min(given) or 1)
 
     def is_valid(value: float) -> bool:
         if sweep.command is None:
@@ -170,13 +172,6 @@ def _validity(sweep: Sweep, key: str) -> IsValid:
             except UserError:
                 return False
             return True
-        keeps_sign = min(given) < 0 or value > 0
-        is_share = (
-            min(given) >= 0
-            and max(given) <= 1
-            and not (bounds and bounds.log)
-            and max(given) < 10 * (min(given) or 1)
-        )
-        return keeps_sign and not (is_share and value >= 1)
+        return (min(given) < 0 or value > 0) and not (is_share and value >= 1)
 
     return is_valid

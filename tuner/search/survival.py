@@ -28,7 +28,7 @@ class Survival:
         trials = [t for t in now.evidence if (t.curve or broke(t)) and domain.point_of(t) is not None]
         if not trials:
             return
-        terms = self._terms([domain.point_of(trial) for trial in trials])  # type: ignore[misc]
+        terms = self._terms(np.array([domain.point_of(trial) for trial in trials]))
         survived = np.array([not broke(trial) for trial in trials])
         # A trial that has barely begun may yet diverge, at the peak of its warm-up for instance.
         trust = np.array([1 if broke(t) else (epochs_done(t) / now.lengths.of(t)) ** 0.25 for t in trials])

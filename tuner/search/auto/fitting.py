@@ -84,7 +84,7 @@ class Fit:
         ]
         return value, self._spreads * np.array(slopes) + offsets
 
-    def _stage_slopes(self, kernel: Kernel, on_time: Array, on_own: Array) -> list[float]:
+    def _stage_slopes(self, kernel: Kernel, on_time: Array, on_own: Array) -> list[np.floating]:
         """By the logarithms of own, noise, haste, the drifts and the growths."""
         apart, after = kernel.apart, self._after_gap
         on_own_apart = (
