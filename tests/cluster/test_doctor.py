@@ -298,7 +298,6 @@ def test_the_definition_pins_versions_and_quotes_what_it_is_given(tmp_path):
             subprocess.run(["sh", "-n"], input=section.partition("\n")[2], text=True, check=True)
 
 
-@pytest.mark.container
 @pytest.mark.parametrize(
     ("cluster", "is_old"), [("cedar", True), ("beluga", True), ("piz-daint", True), ("fir", False)]
 )
@@ -306,6 +305,7 @@ def test_sites_with_old_cards_get_a_torch_that_has_kernels_for_them(cluster, is_
     assert ("torch==2.14.1+cu126" in tune("image", "--dry-run", "--cluster", cluster).stdout) == is_old
 
 
+@pytest.mark.container
 def test_a_built_image_that_fails_its_check_does_not_get_its_name(project):
     require("apptainer")
     (project / "templates").mkdir()

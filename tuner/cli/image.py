@@ -38,7 +38,7 @@ def image(
     cuda: Annotated[
         int | None,
         typer.Option(
-            metavar="BUILD", min=100, help="torch's CUDA build, as 126. Default: what the site's GPUs need."
+            metavar="BUILD", min=100, help="torch's CUDA build, as 126. Default: by the site's GPUs."
         ),
     ] = None,
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Build a folder, not one file.")] = False,

@@ -85,7 +85,7 @@ def explain_refusal(stderr: str) -> str:
     if "configuration source" in stderr:  # after lines about DNS, where it looks last
         return (
             "Slurm's commands are installed here, but no cluster is configured.\n"
-            "What to do: log in to the cluster, or run without Slurm: --cluster workstation."
+            "What to do: log in to the cluster, or run without Slurm: tune init --cluster workstation"
         )
     said = [re.sub(r"^\w+: (error: )?", "", line).strip() for line in stderr.splitlines()]
     advice = next((advice for pattern, advice in ADVICE.items() if re.search(pattern, stderr)), None)

@@ -106,7 +106,8 @@ def _stays_behind(path: Path, left_out: Collection[Path]) -> bool:
 
 
 def next_code_number(folder: SweepFolder) -> int:
-    return max(numbered(folder.path, "code-"), default=0) + 1
+    in_use = folder.version().code if folder.latest_number() else 0  # its copy may have been deleted
+    return max([in_use, *numbered(folder.path, "code-")]) + 1
 
 
 def freeze(destination: FrozenCode, project: ProjectPlan | None) -> None:
