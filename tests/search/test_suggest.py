@@ -27,7 +27,7 @@ def test_a_range_is_narrowed_around_the_best_and_an_idle_one_is_kept(goal, sign)
     ranges = {"lr": Range(1e-5, 10, log=True), "idle": Range(0, 8)}
     sweep = make_sweep("random", epoch=1, trials=40, goal=goal, ranges=ranges)
     following = after(sweep, lambda params: sign * quality(params))
-    assert 1e-3 < following.ranges["lr"].low < 0.02 and 0.05 < following.ranges["lr"].high < 1
+    assert 5e-4 < following.ranges["lr"].low < 0.02 and 0.05 < following.ranges["lr"].high < 1
     assert following.ranges["idle"].low < 1 and following.ranges["idle"].high > 7
     assert quality(following.search.start[0]) > 89.5
 
@@ -102,4 +102,4 @@ def test_the_command_prints_a_file_that_loads_and_keeps_the_trainers_limits(tmp_
 def test_the_command_says_when_there_is_nothing_to_go_by(tmp_path):
     write_run(tmp_path / "out", [MadeUp({"lr": 1}, [], "failed", "program")], choices={"lr": [1, 2]})
     assert "no trial has a val_top1" in tune("suggest", tmp_path / "out", code=2).stderr
-    assert "did you mean mine?" in tune("suggest", tmp_path / "out", "--sweep", "mien", code=2).stderr
+    assert "did you mean mine?" in tune("suggest", tmp_path / "out", "--entry", "mien", code=2).stderr

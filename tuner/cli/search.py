@@ -1,10 +1,8 @@
 """`tune suggest`."""
 
-from typing import Annotated
-
 import typer
 
-from tuner.cli import completion
+from tuner.cli.control import Entry, Out
 from tuner.cli.output import JsonFlag, note, print_json
 from tuner.errors import UserError, did_you_mean
 
@@ -13,14 +11,11 @@ def register(app: typer.Typer) -> None:
     app.command()(suggest)
 
 
-def suggest(
-    out: Annotated[str, typer.Argument(help="A run folder.", autocompletion=completion.run_folders)],
-    only: Annotated[
-        str | None, typer.Option("--sweep", metavar="ENTRY", help="Only this one of the folder's sweeps.")
-    ] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Print an entry for the next round: narrower where values clearly lost, wider where an edge won."""
+def suggest(out: Out, entry: Entry = None, as_json: JsonFlag = False) -> None:
+    """Print an entry for the next round.
+
+    It is narrower where values clearly lost, and wider where the best lies on an edge.
+    """
     from tuner.report.opening import as_typed, open_folders
     from tuner.search import suggest as suggesting
     from tuner.search.next_entry import as_entry, entries_as_text
@@ -28,12 +23,12 @@ def suggest(
     from tuner.store.reading import history
 
     snapshot = open_folders([out])[0].snapshot
-    if only is not None and only not in snapshot.sweeps:
-        hint = did_you_mean(only, snapshot.sweeps) or f"; it has {', '.join(snapshot.sweeps)}"
-        raise UserError(f"{snapshot.folder}: no sweep named {only}{hint}")
+    if entry is not None and entry not in snapshot.sweeps:
+        hint = did_you_mean(entry, snapshot.sweeps) or f"; it has {', '.join(snapshot.sweeps)}"
+        raise UserError(f"{snapshot.folder}: no sweep named {entry}{hint}")
 
     suggestions, refusals = [], []
-    for name in snapshot.sweeps if only is None else [only]:
+    for name in snapshot.sweeps if entry is None else [entry]:
         try:
             suggestions.append(suggesting.suggest(snapshot.sweeps[name].sweep, history(snapshot, name)))
         except UserError as refusal:

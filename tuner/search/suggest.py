@@ -17,6 +17,7 @@ from tuner.train.settings import SETTINGS
 _RISK = 0.03  # that luck alone keeps a part of the space out of the top places
 _EDGE = 0.1  # of a range
 _PADDING = 0.05  # of a range, kept beyond its good trials
+_LEAST_ROOM = 0.15  # of a range, on each side of the best: a search that homed in has tried little else
 _LEAST_GOOD = 3
 
 IsValid = Callable[[float], bool]
@@ -92,8 +93,9 @@ def _next_range(axis: Span, places: _Places, is_valid: IsValid) -> tuple[Range, 
             changes.append(
                 f"{'widened, as' if moved else 'at its limit, though'} the best is at the {word} end"
             )
-        elif (lost := places.last_lost(side)) is not None and 0 < lost + side * _PADDING < 1:
-            ends[index] = axis.at(lost + side * _PADDING)[axis.key]
+        elif (lost := places.last_lost(side)) is not None:
+            cut = best + side * max(side * (lost - best) + _PADDING, _LEAST_ROOM)
+            ends[index] = axis.at(cut)[axis.key] if 0 < cut < 1 else ends[index]
             if ends[index] != (bounds.low, bounds.high)[index]:
                 changes.append(f"narrowed, as the {word} end did badly")
     if not changes or ends[0] >= ends[1]:
