@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint chaos
 
@@ -22,5 +23,6 @@ chaos: $(READY)  ## Needs root and Slurm's daemons
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tune needs Python 3.11 or later; name one, as in: make PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv; torch makes the first time take a few minutes."
 	$(BIN)/python -m pip install --quiet --editable '.[train,dev]'
 	touch $@

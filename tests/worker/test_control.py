@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import chdir
 from unittest import mock
@@ -81,6 +82,21 @@ def test_clean_asks_first_and_keeps_the_best(project):
     project.tune("clean", "mine", stdin="y\n")
     assert kept() == [0.5]
     assert project.json("best", "mine") == before
+
+
+def test_logs_follow_a_trial_into_its_next_job_and_end_with_it(project):
+    project.entry(x=0.1)
+    project.hold()
+    project.submit()
+    [trial] = project.until_held()
+    argv = [sys.executable, "-m", "tuner", "logs", project.out, "--follow"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as follower:
+        assert follower.stdout.readline().startswith("==>")
+        starting.workstation.kill(trial.owner)
+        project.until_held(attempt=2)
+        project.let_go()
+        printed, _ = follower.communicate(timeout=120)
+    assert "starts after epoch 1" in printed
 
 
 def test_a_copied_folder_goes_on_by_itself(project):

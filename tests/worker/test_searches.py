@@ -1,5 +1,9 @@
 """Searches that decide as they go, run by real workers."""
 
+import os
+import signal
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -48,6 +52,21 @@ def test_a_search_proposes_nothing_twice_and_goes_on_when_its_budget_is_raised(p
     fresh = [start["params"]["x"] for start in project.starts() if not start["from"]]
     assert len(fresh) == len(set(fresh)) == 9
     assert project.json("best", "mine")[0]["params"]["x"] == min(fresh, key=lambda x: abs(x - 0.5))
+
+
+def test_a_search_outlives_the_shell_that_submitted_it(project):
+    project.entry(x=RANGE, search={"method": "random", "trials": 3}, resources={"parallel": 1})
+    project.hold()
+    log_out = ["bash", "-c", '"$@" && kill -HUP 0', "bash", sys.executable, "-m", "tuner", "submit", "mine"]
+    shell = subprocess.run(
+        [*log_out, "--cluster", "bench"],
+        cwd=project.root,
+        env=os.environ | project.env,
+        start_new_session=True,
+    )
+    assert shell.returncode == -signal.SIGHUP
+    project.let_go()
+    assert [trial.state for trial in project.wait().trials] == ["completed"] * 3
 
 
 def test_a_budget_of_gpu_hours_ends_the_search(project):
