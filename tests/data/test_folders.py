@@ -114,6 +114,18 @@ def test_a_link_that_leads_nowhere_is_named(tmp_path, name):
         open_dataset(tmp_path)
 
 
+def test_a_job_lists_a_folder_once_until_a_class_changes(photos, tmp_path, monkeypatch):
+    root, cache = shutil.copytree(photos, tmp_path / "data"), tmp_path / "cache"
+    first = open_dataset(root, cache=cache)
+    with monkeypatch.context() as patch:
+        patch.setattr("tuner.train.data.folders._scan_classes", None)
+        again = open_dataset(root, cache=cache)
+    assert again.fingerprint == first.fingerprint == open_dataset(root).fingerprint
+    assert again.train.read(7) == (root / "train/bee/bee1.jpg").read_bytes()
+    (root / "train/bee/bee1.jpg").unlink()
+    assert len(open_dataset(root, cache=cache).train) == 17
+
+
 def test_small_images_have_a_native_size(tmp_path):
     assert open_dataset(class_folders(tmp_path, side=32)).native_size == 32
 

@@ -138,6 +138,18 @@ def test_a_view_of_a_batch_outlives_later_batches(photos):
     assert len(set(addresses)) < len(addresses)
 
 
+def test_slow_files_are_read_many_at_a_time_with_one_core(photos, monkeypatch):
+    dataset, together = open_dataset(photos), threading.Barrier(3, timeout=120)
+    read = dataset.train.read
+
+    def read_in_company(index):
+        together.wait()
+        return read(index)
+
+    monkeypatch.setattr(dataset.train, "read", read_in_company)
+    assert len(train_epoch(dataset, threads=1)[1]) == 18
+
+
 def test_an_abandoned_epoch_leaves_nothing_running(photos):
     before = set(threading.enumerate())
     with loader_for(open_dataset(photos), batch_size=2) as loader:

@@ -63,7 +63,7 @@ def test_resizing_shrinks_only_what_is_larger(photos, tmp_path):
             np.array(decode(dataset.train.read(index)).shape[:2]) for dataset in (source, resized)
         )
         assert after == pytest.approx(before * min(1, 150 / before.max()), abs=0.5)
-    assert resized.fingerprint != source.fingerprint
+    assert resized.fingerprint == source.fingerprint
     assert np.abs(levels(validation(resized)[0]) - levels(validation(source)[0])).mean() < 1.5
 
 

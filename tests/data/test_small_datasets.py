@@ -119,6 +119,13 @@ def test_idx_files(tmp_path, suffix, compress):
     assert dataset.train.labels.tolist() == LABELS
 
 
+def test_other_pixels_under_the_same_names_and_labels_are_another_dataset(tmp_path):
+    idx(tmp_path, "", bytes)
+    before, images = open_dataset(tmp_path).fingerprint, tmp_path / "train-images-idx3-ubyte"
+    write(images, images.read_bytes()[:-9] + bytes(9))
+    assert open_dataset(tmp_path).fingerprint != before
+
+
 def test_damaged_and_missing_idx_files_are_named(tmp_path):
     idx(tmp_path, ".gz", gzip.compress)
     os.truncate(tmp_path / "t10k-images-idx3-ubyte.gz", 999)

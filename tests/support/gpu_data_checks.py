@@ -30,9 +30,9 @@ def mixed_dataset(folder):
 
 @contextmanager
 def nvjpeg_feed(dataset, device):
-    with Threads(2) as readers, Threads(1) as launcher:
+    with Threads(2) as threads, Threads(2) as readers, Threads(1) as launcher:
         place = torch.empty(0, device=device).device  # with its index
-        yield NvjpegFeed(ThreadedFeed(dataset.train, place, readers), launcher)
+        yield NvjpegFeed(ThreadedFeed(dataset.train, place, threads, readers), launcher)
 
 
 def assert_like_cpu(feed, requests):

@@ -1,9 +1,7 @@
 """`tune data`: look at, pack, check and time a dataset."""
 
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,15 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tuner.cli import transfer
+from tuner.cli.meter import meter
 from tuner.cli.output import JsonFlag, note, print_json
 from tuner.errors import UserError
+from tuner.report.wording import count
 
 if TYPE_CHECKING:
     from tuner.train.data.dataset import Dataset
 
 # Images a second that one H100 can train on at 224 pixels: compiled, in a CUDA graph, on fake data.
 H100_RATES = {"resnet50 on an H100": 5800.0, "mobilenetv2 on an H100": 7800.0}
-SECONDS_BETWEEN_LINES = 10
 MOST_NAMED = 20
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A dataset's folder or archive, or `digits`.")]
@@ -75,7 +74,7 @@ def pack(
     dataset = _open(source)
     from tuner.train.data import packing
 
-    with _progress("Packing", sum(map(len, dataset.splits.values()))) as advance:
+    with meter("Packing", sum(map(len, dataset.splits.values())), "images") as advance:
         packed = packing.pack(
             dataset, folder, max_side=max_side, quality=quality, threads=jobs, advance=advance
         )
@@ -83,7 +82,7 @@ def pack(
     if as_json:
         print_json([vars(packed) | {"broken": sorted(packed.broken)}])
         return
-    images, shards = _counted(packed.images - len(packed.broken), "image"), _counted(packed.shards, "shard")
+    images, shards = count(packed.images - len(packed.broken), "image"), count(packed.shards, "shard")
     print(printable(f"Packed {images} into {shards}, {spell_bytes(packed.bytes)}: {destination}"))
     if packed.reused == packed.images:
         print("All were there already. If images have changed under the same names, pack into a new folder.")
@@ -97,13 +96,13 @@ def verify(data: Data, as_json: JsonFlag = False) -> None:
     from tuner.train.data.verifying import broken_images
 
     total = sum(map(len, dataset.splits.values()))
-    with _progress("Reading", total) as advance:
+    with meter("Reading", total, "images") as advance:
         broken = broken_images(dataset, advance)
     if as_json:
         print_json({"file": name, "problem": problem} for name, problem in broken.items())
     else:
         _name_broken(broken)
-        print(f"{total - len(broken):,} of {_counted(total, 'image')} can be read.")
+        print(f"{total - len(broken):,} of {count(total, 'image')} can be read.")
     if broken:
         raise typer.Exit(1)
 
@@ -175,7 +174,7 @@ def _advice(rows: list[dict], model: str) -> str:
     # The last row of a pipeline has the most threads, and so shows best how they get in each other's way.
     needs = {row["pipeline"]: row["cores_needed"][model] for row in rows}
     ways = {"cpu": "decoding on the CPU", "nvjpeg": "with nvJPEG", "resident": "with the data on the device"}
-    answers = [f"about {_counted(cores, 'core')}, {ways[way]}" for way, cores in needs.items() if cores]
+    answers = [f"about {count(cores, 'core')}, {ways[way]}" for way, cores in needs.items() if cores]
     return "; or ".join(answers) or "more than the loader gives, with any number of cores; try a larger batch"
 
 
@@ -199,40 +198,12 @@ def _open(data: str) -> "Dataset":
     return dataset
 
 
-@contextmanager
-def _progress(verb: str, total: int) -> Iterator[Callable[[int], object]]:
-    """A bar on a terminal; in a job's log, a line now and then."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(verb, total=total)
-            yield lambda count: bar.advance(task, count)
-        return
-    done, last_line = 0, time.monotonic()
-
-    def advance(count: int) -> None:
-        nonlocal done, last_line
-        done += count
-        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            note(f"{verb}: {done:,} of {total:,} images")
-            last_line = time.monotonic()
-
-    yield advance
-
-
 def _name_broken(broken: Mapping[str, str]) -> None:
     from tuner.cli.tables import printable
 
     if broken:
-        note(f"{_counted(len(broken), 'broken image')}, which training will skip:")
+        note(f"{count(len(broken), 'broken image')}, which training will skip:")
     for name in sorted(broken)[:MOST_NAMED]:
         note(printable(f"  {name}: {broken[name]}"))
     if len(broken) > MOST_NAMED:
         note(f"  and {len(broken) - MOST_NAMED:,} more; --json lists them all")
-
-
-def _counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

@@ -47,3 +47,12 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for it: a copy from unpinned memory may wait for the stream."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def hand_over(images: torch.Tensor, ready: torch.cuda.Event | None) -> torch.Tensor:
+    """Make a batch from a side stream safe to use on the caller's stream."""
+    if ready is not None:
+        consumer = torch.cuda.current_stream(images.device)
+        consumer.wait_event(ready)
+        images.record_stream(consumer)  # or the side stream would reuse the memory while the step reads it
+    return images

@@ -14,13 +14,13 @@ from tuner.train.data.jpeg import plain_jpeg
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
-def crop_samples(split: FileSplit, request: Request, images: np.ndarray) -> np.ndarray:
+def crop_samples(split: FileSplit, request: Request, files: list[bytes], images: np.ndarray) -> np.ndarray:
     """Fill uint8 `images`, (count, size, size, 3), with cropped, flipped samples. Returns their labels."""
     labels = split.labels[request.samples]
     crop = _random_crop if request.crops_at_random else _central_crop
-    for row, (sample, flip) in enumerate(zip(request.samples.tolist(), request.flips.tolist(), strict=True)):
+    for row, (data, flip) in enumerate(zip(files, request.flips.tolist(), strict=True)):
         try:
-            pixels = crop(split.read(sample), request, row)
+            pixels = crop(data, request, row)
             # torch flips in a thirtieth of NumPy's time.
             images[row] = torch.from_numpy(pixels).flip(1).numpy() if flip else pixels
         except BrokenImage:

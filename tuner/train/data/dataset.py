@@ -6,6 +6,7 @@ import os
 import weakref
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -74,6 +75,14 @@ class FileSplit:
             )
         return data
 
+    def read_many(self, indices: np.ndarray) -> list[bytes]:
+        """A file that cannot be read comes back empty, and so proves broken when it is decoded."""
+        files = [b""] * len(indices)
+        for row, index in enumerate(indices.tolist()):
+            with suppress(BrokenImage):
+                files[row] = self.read(index)
+        return files
+
     def _read(self, index: int) -> bytes:
         path, offset, size = self.places[index]
         try:
@@ -116,7 +125,7 @@ class Dataset:
     train: Split | None
     val: Split | None
     native_size: int | None  # the side of small images; None for photographs
-    fingerprint: str  # the same for every copy of the dataset
+    fingerprint: str  # the same for every copy, archive and pack of the dataset
     flips: bool = True  # whether a mirror image keeps its class
     shifts: bool = True  # whether small images are padded and cropped unless told otherwise
     is_undivided: bool = False  # class folders with no train/ or val/ above them

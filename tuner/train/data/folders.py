@@ -1,18 +1,19 @@
 """Datasets of image files in class folders, on disk or in archives."""
 
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 
-from tuner.train.data.cache import Tick
+from tuner.train.data.cache import Cache, Tick
 from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
 from tuner.train.data.decode import image_size
 from tuner.train.data.errors import BrokenImage, DataError, some_of
 from tuner.train.data.kinds import Layout
 from tuner.train.data.label_files import read_labels
-from tuner.train.data.tree import WHOLE_FILE, Folder, Place
+from tuner.train.data.tree import WHOLE_FILE, DiskFolder, Folder, Place
 
 LARGEST_SMALL_IMAGE = 96
 # A file's name, and its place unless that follows from the name: ImageNet's places would take 400 MB a rank.
@@ -28,11 +29,11 @@ class _Places:
         return self.places[index] or Place(f"{self.where}/{self.names[index]}")
 
 
-def open_folders(layout: Layout, tick: Tick) -> Dataset:
-    train = _list_classes(layout.train, tick) if layout.train else None
+def open_folders(layout: Layout, cache: Cache) -> Dataset:
+    train = _list_classes(layout.train, cache) if layout.train else None
     val = None
     if layout.val:
-        val = _list_flat(layout.val, train) if layout.flat_val else _list_classes(layout.val, tick)
+        val = _list_flat(layout.val, train) if layout.flat_val else _list_classes(layout.val, cache)
     classes = _agreed_classes(layout, train, val)
     splits = [_split(layout.train, train, classes), _split(layout.val, val, classes)]
     first = splits[0] or splits[1]
@@ -67,7 +68,22 @@ def native_size(split: FileSplit) -> int | None:
     return height if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total() else None
 
 
-def _list_classes(split: Folder, tick: Tick) -> ByClass:
+def _list_classes(split: Folder, cache: Cache) -> ByClass:
+    """With a cache folder, the disk is listed once for all ranks and trials, and again if a class changes."""
+    on_disk = [folder.path for folder in split.folders.values() if isinstance(folder, DiskFolder)]
+    if cache.folder is None or not on_disk:
+        return _scan_classes(split, cache.tick)
+    key = sorted((str(path), path.stat().st_mtime_ns) for path in on_disk)
+    entry = cache.entry(
+        key, ".json", lambda file: file.write(json.dumps(_scan_classes(split, cache.tick)).encode())
+    )
+    return {
+        class_name: [(name, place and Place(*place)) for name, place in images]
+        for class_name, images in json.loads(entry.read_bytes()).items()
+    }
+
+
+def _scan_classes(split: Folder, tick: Tick) -> ByClass:
     def list_class(class_name: str) -> list[Image]:
         images = split.folders[class_name].images(f"{class_name}/")
         return [(name, None if place.path == f"{split.where}/{name}" else place) for name, place in images]

@@ -18,7 +18,7 @@ from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.decoder_choice import agrees_with_cpu, beats_cpu
 from tuner.train.data.errors import DataError
 from tuner.train.data.nvjpeg import NvjpegFeed
-from tuner.train.data.threaded import ThreadedFeed, Threads
+from tuner.train.data.threaded import READERS, ThreadedFeed, Threads
 
 DECODERS = ("auto", "cpu", "nvjpeg")
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
@@ -55,7 +55,7 @@ class Loader:
         self._share = -(-batch_size // world)
         self._decoder = decoder if self.device.type == "cuda" else "cpu"
         self._cache = Cache(cache, tick)
-        self._pool, self._launcher = Threads(self.threads), Threads(1)
+        self._pool, self._readers, self._launcher = Threads(self.threads), Threads(READERS), Threads(1)
         self._feeds: dict[str, Feed] = {}
 
     def train_batches(self, epoch: int, first_step: int = 0, size: int | None = None) -> Batches:
@@ -85,8 +85,8 @@ class Loader:
         self._launcher.submit(int).result()
 
     def close(self) -> None:
-        self._launcher.shutdown(cancel_futures=True)
-        self._pool.shutdown(cancel_futures=True)
+        for threads in (self._launcher, self._pool, self._readers):
+            threads.shutdown(cancel_futures=True)
         self._feeds.clear()
 
     def _plain_request(self, samples: np.ndarray) -> Request:
@@ -128,7 +128,7 @@ class Loader:
             )
         if not isinstance(split, FileSplit):
             return resident.ResidentFeed(split, self.device)
-        on_cpu = ThreadedFeed(split, self.device, self._pool)
+        on_cpu = ThreadedFeed(split, self.device, self._pool, self._readers)
         if self._decoder == "cpu":
             return on_cpu
         on_gpu = NvjpegFeed(on_cpu, self._launcher)

@@ -8,23 +8,21 @@ import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tuner.train.data.batch import Fed, Request, upload
+from tuner.train.data.batch import Fed, Request, hand_over, upload
 from tuner.train.data.cropping import crop_samples
-from tuner.train.data.errors import BrokenImage
 from tuner.train.data.jpeg import plain_jpeg
 from tuner.train.data.resample import resample_each
 from tuner.train.data.threaded import ThreadedFeed
 from tuner.train.data.transforms import finish
 
 _AHEAD = 2
-_READ_CHUNK = 32
+_READ_CHUNK = 4
 _PIXELS_AT_ONCE = 96_000_000  # 288 MB; a batch of 256 from ImageNet has about 55 million
 _LARGEST_SIDE = 8192
 
@@ -62,7 +60,7 @@ class NvjpegFeed:
     name = "nvjpeg"
 
     def __init__(self, fallback: ThreadedFeed, launcher: Executor) -> None:
-        """`launcher` has one thread, which issues the GPU's work; the fallback's threads read the files."""
+        """`launcher` has one thread, which issues the GPU's work; the fallback's readers fetch the files."""
         self.fallback, self.launcher = fallback, launcher
         self.split, self.device = fallback.split, fallback.device
         # High priority keeps this work ahead of a busy step, and can never be the stream that nvJPEG takes.
@@ -89,7 +87,7 @@ class NvjpegFeed:
                     self.give_up(error)  # out of memory, or a torchvision without this decoder
                     break
                 ahead.popleft()
-                yield self._hand_over(made)
+                yield hand_over(made.images, made.ready), made.labels
         finally:
             for _, job in ahead:
                 job.cancel()
@@ -97,29 +95,25 @@ class NvjpegFeed:
 
     def _start(self, request: Request) -> Future[_Made]:
         parts = (slice(first, first + _READ_CHUNK) for first in range(0, len(request.samples), _READ_CHUNK))
-        reads = [self.fallback.threads.submit(self._read, request.part(rows)) for rows in parts]
+        reads = [self.fallback.readers.submit(self._read, request.part(rows)) for rows in parts]
         return self.launcher.submit(self._make, request, reads)
 
     def _read(self, request: Request) -> list[_Encoded | _Cropped]:
         return [
-            self._encoded(sample) or self._on_cpu(request, row)
-            for row, sample in enumerate(request.samples.tolist())
+            self._encoded(int(request.samples[row]), data) or self._on_cpu(request, row, data)
+            for row, data in enumerate(self.split.read_many(request.samples))
         ]
 
-    def _encoded(self, sample: int) -> _Encoded | None:
+    def _encoded(self, sample: int, data: bytes) -> _Encoded | None:
         """The file, if it is of the kind that nvJPEG decodes as Pillow does."""
-        with suppress(BrokenImage):
-            data = self.split.read(sample)
-            header = plain_jpeg(data)
-            if header and max(header.height, header.width) <= _LARGEST_SIDE and sample not in self.refused:
-                return _Encoded(
-                    torch.frombuffer(bytearray(data), dtype=torch.uint8), header.height * header.width
-                )
-        return None
+        header = plain_jpeg(data)
+        if not header or max(header.height, header.width) > _LARGEST_SIDE or sample in self.refused:
+            return None
+        return _Encoded(torch.frombuffer(bytearray(data), dtype=torch.uint8), header.height * header.width)
 
-    def _on_cpu(self, request: Request, row: int) -> _Cropped:
+    def _on_cpu(self, request: Request, row: int, data: bytes) -> _Cropped:
         image = np.empty((1, request.size, request.size, 3), np.uint8)
-        return _Cropped(image[0], crop_samples(self.split, request.part([row]), image)[0])
+        return _Cropped(image[0], crop_samples(self.split, request.part([row]), [data], image)[0])
 
     def _make(self, request: Request, reads: list[Future[list[_Encoded | _Cropped]]]) -> _Made:
         items = [item for read in reads for item in read.result()]
@@ -141,7 +135,7 @@ class NvjpegFeed:
                 raise RuntimeError("it refuses every file")
             for row in files.keys() - decoded.keys():
                 self.refused.add(int(request.samples[row]))
-                cropped[row] = self._on_cpu(request, row)
+                cropped[row] = self._on_cpu(request, row, files[row].numpy().tobytes())
             if decoded:
                 self._place(
                     images, list(decoded), resample_each(list(decoded.values()), request.part(list(decoded)))
@@ -168,15 +162,6 @@ class NvjpegFeed:
 
     def _place(self, batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
         batch.index_copy_(0, upload(np.array(rows, np.int64), self.device), images)
-
-    def _hand_over(self, made: _Made) -> Fed:
-        if made.ready is not None:
-            consumer = torch.cuda.current_stream(self.device)
-            consumer.wait_event(made.ready)
-            made.images.record_stream(
-                consumer
-            )  # or our stream would reuse the memory while the step reads it
-        return made.images, made.labels
 
 
 def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]:

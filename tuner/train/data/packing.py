@@ -75,7 +75,7 @@ def _plan(dataset: Dataset, max_side: int | None, quality: int, shard_images: in
     max_side = None if dataset.native_size else max_side
     return {
         "format": FORMAT,
-        "fingerprint": dataset.fingerprint + (f"-{max_side}px-q{quality}" if max_side else ""),
+        "fingerprint": dataset.fingerprint,
         "max_side": max_side,
         "quality": quality,
         "native_size": dataset.native_size,

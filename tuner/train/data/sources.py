@@ -30,7 +30,7 @@ def open_dataset(
     store = Cache(cache, tick)
     layout = find_layout(path, lambda archive: index_archive(archive, store))
     if layout.kind == "folder":
-        dataset = open_folders(layout, tick)
+        dataset = open_folders(layout, store)
     elif layout.kind == "pack":
         dataset = open_pack(Path(layout.root.where), tick)
     elif layout.kind == "idx":

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tuner.train.data.batch import Fed, Request
+from tuner.train.data.batch import Fed, Request, hand_over
 from tuner.train.data.cropping import crop_samples
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.transforms import finish
 
 CHUNK = 8  # images that a thread takes at a time
+READERS = 16  # threads that only read: on a parallel file system, each file is a wait of milliseconds
 
 
 class Threads(ThreadPoolExecutor):
@@ -62,8 +63,9 @@ class _Started(NamedTuple):
 class ThreadedFeed:
     name = "cpu"
 
-    def __init__(self, split: FileSplit, device: torch.device, threads: Threads) -> None:
-        self.split, self.device, self.threads = split, device, threads
+    def __init__(self, split: FileSplit, device: torch.device, threads: Threads, readers: Threads) -> None:
+        self.split, self.device, self.threads, self.readers = split, device, threads, readers
+        self.stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
         self.memory = _Recycled()
 
     def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
@@ -90,21 +92,26 @@ class ThreadedFeed:
         parts = (slice(first, first + CHUNK) for first in range(0, len(images), CHUNK))
         # As an array, because a tensor made under inference_mode cannot be written to by other threads.
         array = images.numpy()
-        chunks = [self.threads.submit(self._fill, request.part(rows), array[rows]) for rows in parts]
+        chunks = []
+        for rows in parts:
+            files = self.readers.submit(self.split.read_many, request.samples[rows])
+            chunks.append(self.threads.submit(self._fill, request.part(rows), files, array[rows]))
         return _Started(request, images, chunks)
 
-    def _fill(self, request: Request, images: np.ndarray) -> np.ndarray:
+    def _fill(self, request: Request, files: Future[list[bytes]], images: np.ndarray) -> np.ndarray:
         if images.dtype == np.uint8:
-            return crop_samples(self.split, request, images)
+            return crop_samples(self.split, request, files.result(), images)
         # With no device to hand them to, images are finished here, while they are still in the core's cache.
         pixels = np.empty(images.shape, np.uint8)
-        labels = crop_samples(self.split, request, pixels)
+        labels = crop_samples(self.split, request, files.result(), pixels)
         finish(torch.from_numpy(pixels), request, out=torch.from_numpy(images))
         return labels
 
     def _collect(self, started: _Started) -> Fed:
         request, images, chunks = started
         labels = np.concatenate([np.empty(0, np.int64), *(chunk.result() for chunk in chunks)])
-        if images.dtype == torch.uint8:
-            return finish(images.to(self.device, non_blocking=True), request), labels
-        return images.permute(0, 3, 1, 2), labels
+        if self.stream is None:
+            return images.permute(0, 3, 1, 2), labels
+        with torch.cuda.stream(self.stream):  # so that the copy overlaps the step that is still running
+            images = finish(images.to(self.device, non_blocking=True), request)
+        return hand_over(images, self.stream.record_event()), labels
