@@ -17,11 +17,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+
+from benchmarks.measuring import ROWS_SO_FAR, Row, add_common_options, announced, chosen_device, print_rows
+from tuner.train.failures import exit_status
 
 ROOT = Path(__file__).parents[1]
 # The most seconds for each stage. What one leaves over goes to the next.
-BUDGETS = {"checks": 100, "train": 230, "sweep": 150, "scaling": 50}
+STAGES = {
+    "checks": (120, "gpu DIR --checks-only"),
+    "train": (210, "train DIR"),
+    "sweep": (120, "sweep DIR --images 2560"),
+    "scaling": (80, "scaling --ends-only --steps 40"),
+}
 CHECKS_AT_ONCE = 4
 
 Check = Callable[[str, Path], None]
@@ -37,8 +44,8 @@ def find_checks() -> dict[str, Check]:
     }
 
 
-def run_checks(device: str) -> list[dict[str, Any]]:
-    def run(name: str, check: Check) -> dict[str, Any]:
+def run_checks(device: str) -> list[Row]:
+    def run(name: str, check: Check) -> Row:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 check(device, Path(folder))
@@ -48,8 +55,7 @@ def run_checks(device: str) -> list[dict[str, Any]]:
         except Exception:
             traceback.print_exc()
             outcome = "failed"
-        print(f"{name}: {outcome}", file=sys.stderr, flush=True)
-        return {"check": name, "outcome": outcome}
+        return announced({"check": name, "outcome": outcome})
 
     checks = find_checks()
     # The trainer's checks start processes of their own, and can overlap. Any others work in this process.
@@ -60,38 +66,28 @@ def run_checks(device: str) -> list[dict[str, Any]]:
         return [*started, *here]
 
 
-def run_stage(stage: str, folder: str, device: str, seconds: float) -> dict[str, Any]:
-    arguments = {"checks": ["gpu", folder, "--checks-only"], "scaling": ["scaling"]}.get(
-        stage, [stage, folder]
-    )
-    command = [
-        sys.executable,
-        "-m",
-        f"benchmarks.{arguments[0]}",
-        *arguments[1:],
-        "--device",
-        device,
-        "--json",
-    ]
+def run_stage(stage: str, folder: str, device: str, seconds: float) -> Row:
+    module, *arguments = (folder if word == "DIR" else word for word in STAGES[stage][1].split())
+    command = [sys.executable, "-m", f"benchmarks.{module}", *arguments, "--device", device, "--json"]
     print(f"== {stage}", file=sys.stderr, flush=True)
     started = time.monotonic()
-    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, start_new_session=True)
-    try:
-        output, _ = process.communicate(timeout=seconds)
-        outcome = "passed" if process.returncode == 0 else "failed"
-    except subprocess.TimeoutExpired:
-        output, outcome = "", "timed out"  # what it had measured is on standard error
-    finally:
-        if process.returncode is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-    rows = json.loads(output) if output.startswith("[") else []
+    with tempfile.NamedTemporaryFile("r") as so_far:
+        env = os.environ | {ROWS_SO_FAR: so_far.name}
+        process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, start_new_session=True)
+        try:
+            output, _ = process.communicate(timeout=seconds)
+            outcome = "passed" if process.returncode == 0 else "failed"
+        except subprocess.TimeoutExpired:
+            output, outcome = b"", "timed out"
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        rows = json.loads(output) if output.startswith(b"[") else [json.loads(line) for line in so_far]
     return {"stage": stage, "outcome": outcome, "seconds": round(time.monotonic() - started), "rows": rows}
 
 
 def main() -> int:
-    from benchmarks.measuring import add_common_options, chosen_device, print_rows
-
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("folder", metavar="DIR", help="class folders of JPEGs")
     parser.add_argument("--checks-only", action="store_true", help="run the tests and no benchmark")
@@ -104,7 +100,7 @@ def main() -> int:
         print_rows(rows, options.json)
         return any(row["outcome"] == "failed" for row in rows)
     stages = []
-    for stage, budget in BUDGETS.items():
+    for stage, (budget, _) in STAGES.items():
         deadline += budget
         stages.append(
             run_stage(stage, str(Path(options.folder).resolve()), device, deadline - time.monotonic())
@@ -118,6 +114,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    from tuner.train.failures import exit_status
-
     sys.exit(exit_status(lambda: int(main())))

@@ -17,6 +17,7 @@ from tuner.train.ranks import Place
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 MOST_PHOTOGRAPHS = 2000
+ROWS_SO_FAR = "BENCHMARK_ROWS"  # a variable naming a file that gets each row as it is measured
 
 Row = dict[str, Any]
 
@@ -56,6 +57,9 @@ def link_dataset(source: str, destination: Path, counts: dict[str, int]) -> Path
 def announced(row: Row) -> Row:
     """Show a result at once, in case a later one never comes."""
     print(", ".join(f"{key} {value}" for key, value in row.items()), file=sys.stderr, flush=True)
+    if path := os.environ.get(ROWS_SO_FAR):
+        with Path(path).open("a") as file:
+            print(json.dumps(row), file=file)
     return row
 
 

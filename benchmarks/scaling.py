@@ -65,6 +65,8 @@ def measure(options: argparse.Namespace) -> list[Row]:
     per_node = options.ranks or (torch.cuda.device_count() if options.device == "cuda" else len(ALL_CORES))
     shapes = [(1, ranks) for ranks in doublings(per_node)]
     shapes += [(nodes, per_node) for nodes in doublings(int(os.environ.get("SLURM_JOB_NUM_NODES", "1")))[1:]]
+    if options.ends_only:
+        shapes = sorted({shapes[0], shapes[-1]})
     alone, rows = None, []
     for nodes, ranks in shapes:
         for rule in RULES if nodes * ranks > 1 else RULES[:1]:  # a lone rank has nobody to synchronise with
@@ -83,6 +85,7 @@ def main() -> int:
     parser.add_argument("--batch", type=int, help="images per rank")
     parser.add_argument("--steps", type=int, help="timed steps")
     parser.add_argument("--ranks", type=int, help="the most on one node (default: its GPUs, or its cores)")
+    parser.add_argument("--ends-only", action="store_true", help="only one rank and the most ranks")
     add_common_options(parser)
     options = parser.parse_args()
     options.device = chosen_device(options)

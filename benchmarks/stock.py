@@ -1,6 +1,7 @@
-"""The loops that people write today, as baselines. As a program, one trial of the stock loop."""
+"""The usual loops, as baselines. As a program, one trial, which prints its epoch's seconds."""
 
 import argparse
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -82,12 +83,14 @@ def main() -> None:
     val = datasets.ImageFolder(options.folder / "val", transforms.Compose(centre))
     loading = {"batch_size": options.batch, "num_workers": options.cores, "pin_memory": device.type == "cuda"}
     model = build_model(Settings(model=options.model), len(train.classes), size)
+    started = time.perf_counter()
     losses = list(
         stock_steps(model, DataLoader(train, shuffle=True, drop_last=True, **loading), device, options.rate)
     )
     model.eval()
     with torch.no_grad():
         right = sum((model(x.to(device)).argmax(1).cpu() == y).sum() for x, y in DataLoader(val, **loading))
+    print(time.perf_counter() - started)
     torch.save(
         {"model": model.state_dict(), "losses": losses, "val_top1": 100 * right / len(val)}, options.out
     )

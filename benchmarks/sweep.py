@@ -2,6 +2,7 @@
 
 The baseline runs them one by one in the stock loop. Ours run in one process, fed by one stream of batches,
 as a worker runs them with `resources.trials_per_gpu`. Each trial trains an epoch, validates and saves.
+Trials this short pay much for start-up, so `ratio_in_epochs` leaves it out: long trials get that ratio.
 """
 
 import argparse
@@ -31,15 +32,17 @@ BATCH = 64
 TARGET = 5.0
 
 
-def run_stock(options: argparse.Namespace, data: Path, rates: list[float]) -> None:
+def run_stock(options: argparse.Namespace, data: Path, rates: list[float]) -> float:
+    seconds = 0.0
     for number, rate in enumerate(rates):
         values = {name: getattr(options, name) for name in ("model", "device", "size", "cores")}
         values |= {"batch": BATCH, "rate": rate, "out": data.with_name(f"stock-{number}.pt")}
         flags = [f"--{name}={value}" for name, value in values.items()]
-        subprocess.run([sys.executable, "-m", "benchmarks.stock", data, *flags], check=True)
+        seconds += float(subprocess.check_output([sys.executable, "-m", "benchmarks.stock", data, *flags]))
+    return seconds
 
 
-def run_together(options: argparse.Namespace, data: Path, rates: list[float]) -> None:
+def run_together(options: argparse.Namespace, data: Path, rates: list[float]) -> float:
     shared = {"model": options.model, "device": options.device, "image_size": options.size, "data": str(data)}
     members = []
     for number, rate in enumerate(rates):
@@ -54,9 +57,10 @@ def run_together(options: argparse.Namespace, data: Path, rates: list[float]) ->
     group.write_text(json.dumps(members))
     env = os.environ | {"TUNE_GROUP": str(group), "TUNE_CACHE_DIR": str(data.with_name("cache"))}
     subprocess.run([sys.executable, "-m", "tuner.train"], env=env, stdout=subprocess.DEVNULL, check=True)
-    for member in members:
-        if "val_top1" not in rows_by_epoch(Path(member["TUNE_METRICS"]))[1]:
-            raise RuntimeError("a trial diverged and left early, so the time would flatter us")
+    rows = [rows_by_epoch(Path(member["TUNE_METRICS"]))[1] for member in members]
+    if not all("val_top1" in row for row in rows):
+        raise RuntimeError("a trial diverged and left early, so the time would flatter us")
+    return max(row["seconds"] for row in rows)
 
 
 def measure(options: argparse.Namespace) -> list[Row]:
@@ -66,17 +70,22 @@ def measure(options: argparse.Namespace) -> list[Row]:
         counts = {"train": options.images, "val": max(1, options.images // 25)}  # ImageNet's proportion
         data = link_dataset(options.folder, Path(scratch, "data"), counts)
         use_cores(options.cores)
-        times = {}
+        times, in_epochs = {}, {}
         for name, run in (("together", run_together), ("stock", run_stock)):  # cold caches count against us
             started = time.perf_counter()
-            run(options, data, rates)
+            in_epochs[name] = run(options, data, rates)
             times[name] = time.perf_counter() - started
             case = {
                 key: getattr(options, key) for key in ("device", "model", "size", "cores", "trials", "images")
             }
-            rows.append(announced(case | {"way": name, "seconds": round(times[name], 1)}))
+            timed = {"seconds": round(times[name], 1), "seconds_in_epochs": round(in_epochs[name], 1)}
+            rows.append(announced(case | {"way": name} | timed))
     target = TARGET if options.device == "cuda" else None
-    return [rows[1], rows[0] | {"ratio": round(times["stock"] / times["together"], 2), "target": target}]
+    ratios = {
+        "ratio": round(times["stock"] / times["together"], 2),
+        "ratio_in_epochs": round(in_epochs["stock"] / in_epochs["together"], 2),
+    }
+    return [rows[1], rows[0] | ratios | {"target": target}]
 
 
 def main() -> int:
@@ -85,7 +94,7 @@ def main() -> int:
     parser.add_argument("--model", help=f"default, with its size: {MODELS}")
     parser.add_argument("--size", type=int, help="pixels a side")
     parser.add_argument("--trials", type=int, default=8)
-    parser.add_argument("--images", type=int, default=3200, help="in each trial's epoch (default: 3200)")
+    parser.add_argument("--images", type=int, default=9600, help="in each trial's epoch (default: 9600)")
     parser.add_argument("--cores", type=int, default=4, help="default: 4")
     add_common_options(parser)
     options = parser.parse_args()

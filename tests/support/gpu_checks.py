@@ -3,6 +3,8 @@
 They take the device, and the test suite runs them on the CPU as well.
 """
 
+import re
+import shutil
 import unittest
 
 import torch
@@ -32,9 +34,43 @@ CHANGING = {
 }
 
 
+def _assert_nothing_fell_back(result):
+    assert not re.search("^Warning:", result.stderr, re.MULTILINE), result.stderr
+
+
+def _need_two_devices(device):
+    if device == "cuda" and torch.cuda.device_count() < 2:
+        raise unittest.SkipTest("needs two GPUs")
+
+
+def _train_as_on_imagenet(device, folder, ranks):
+    """Compiled, in a graph, from nvJPEG, at two sizes. A CPU compiles slowly, so it does less of that."""
+    options = {"model": "resnet18", "compile": "always"}
+    if device == "cpu":
+        options = {
+            "model": "smallnet",
+            "compile": "always" if ranks == 1 and shutil.which("g++") else "never",
+        }
+    options |= {"data": write_photos(folder / "photos", train=240), "decoder": "nvjpeg", "max_steps": None}
+    options |= {"image_size": 64, "start_size": 48, "batch_size": 16, "lr_value": 0.01, "color_jitter": 0.1}
+    result = train(folder, device=device, ranks=ranks, env={"TUNE_CACHE_DIR": folder / "cache"}, **options)
+    _assert_nothing_fell_back(result)
+    assert ("nvjpeg loader" in result.stdout) == (device == "cuda")
+    assert rows(folder)[-1]["train_top1"] > 75 and rows(folder)[-1]["val_top1"] > 70
+
+
+def check_the_path_of_a_long_trial(device, folder):
+    _train_as_on_imagenet(device, folder, ranks=1)
+
+
+def check_the_path_of_a_long_trial_on_two_ranks(device, folder):
+    _need_two_devices(device)
+    _train_as_on_imagenet(device, folder, ranks=2)
+
+
 def check_the_default_fast_path_learns(device, folder):
     result = train(folder, device=device, epoch=4, max_steps=None, batch_size=64)
-    assert "Warning" not in result.stderr, result.stderr
+    _assert_nothing_fell_back(result)
     assert rows(folder)[-1]["val_top1"] > 95
     (again,) = evaluate("--load", folder / "checkpoints/last.pt", device=device)
     assert abs(again["val_top1"] - rows(folder)[-1]["val_top1"]) < 0.6
@@ -51,7 +87,7 @@ def check_a_graph_gives_the_plain_steps(device, folder):
         for graph in ("always", "never"):
             options = CHANGING | {"optimizer": optimizer, "lr_value": rate, "eps": 0.01, "accumulate": 2}
             result = train(folder / optimizer / graph, device=device, cuda_graph=graph, **options)
-            assert "Warning" not in result.stderr, result.stderr
+            _assert_nothing_fell_back(result)
         assert_same_weights(folder / optimizer / "always", folder / optimizer / "never", CLOSE)
 
 
@@ -82,13 +118,12 @@ def check_photographs_with_growing_sizes(device, folder):
     data = write_photos(folder / "photos", train=48)
     options = {"epoch": 4, "batch_size": 8, "image_size": 48, "start_size": 24, "color_jitter": 0.1}
     result = train(folder / "out", device=device, data=data, lr_value=0.02, lighting=0.1, **options)
-    assert "Warning" not in result.stderr, result.stderr
+    _assert_nothing_fell_back(result)
     assert (rows(folder / "out")[-1]["val_top1"], rows(folder / "out")[-1]["val_count"]) == (100, 7)
 
 
 def check_two_ranks_under_each_rule(device, folder):
-    if device == "cuda" and torch.cuda.device_count() < 2:
-        raise unittest.SkipTest("needs two GPUs")
+    _need_two_devices(device)
     options = {"device": device, "model": PLAIN, "precision": "fp32", "clip_grad": 1}
     train(folder / "one", **options)
     for sync, graph in (("bsp", "always"), ("bsp", "never"), ("ps", "always")):

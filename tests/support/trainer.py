@@ -146,7 +146,9 @@ def pretend_to_use_graphs():
     """For `prepare`: take the path of one node's GPUs, but for the capture itself."""
     from tuner.train import learner
     from tuner.train.step import graphs
+    from tuner.train.sync import rule
 
+    rule.votes_lag = lambda team: True
     learner.wants_graph = lambda *_: True
     graphs.capture = lambda work: work
 
@@ -174,3 +176,8 @@ def lose_the_compiler():
     import torch._inductor.config
 
     torch._inductor.config.cpp.cxx = ("/no/such/compiler",)
+
+
+def get_sigterm_while_compiling():
+    """For `prepare`: the compiler would go on for ten minutes."""
+    torch.compile = lambda *_, **__: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(600))

@@ -17,6 +17,9 @@ from tests.support.trainer import (
 from tuner.train.data.loader import Loader
 from tuner.train.data.sources import open_dataset
 from tuner.train.models.small import SmallNet
+from tuner.train.ranks import Place
+from tuner.train.team import Team
+from tuner.train.validation import validate
 
 SCORES = ("val_loss", "val_top1", "val_top5", "val_count")
 
@@ -139,3 +142,18 @@ def test_a_follower_ends_with_a_diverged_run_or_its_patience(tmp_path):
     train(tmp_path, model=PLAIN, validation="none", epoch=5, env={"SCRIPT": "0:8:nan"})
     assert [row["epoch"] for row in evaluate("--follow", tmp_path)] == [1]
     assert evaluate("--follow", tmp_path / "elsewhere", "--patience", 0) == []
+
+
+def test_validation_survives_an_fp16_overflow_and_a_full_gpu(tmp_path):
+    model, room = torch.nn.Linear(2, 2, bias=False), []
+    model.weight.data = 1000 * torch.eye(2)
+
+    def need_room(*_):
+        if not room:
+            raise torch.OutOfMemoryError
+
+    model.register_forward_pre_hook(need_room)
+    batches = ((1000 * torch.eye(2), torch.arange(2)) for _ in range(2))
+    team = Team(Place(), torch.device("cpu"), tmp_path)
+    row = validate(model, batches, team, "fp16", make_room=lambda: room.append(True))
+    assert (row["val_loss"], row["val_top1"], row["val_count"], len(room)) == (0, 100, 4, 1)

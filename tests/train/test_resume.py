@@ -9,6 +9,8 @@ import torch
 
 from tests.support import trainer
 from tests.support.trainer import NOISY, Running, assert_same_weights, contract, evaluate, load, rows, train
+from tuner.train.data.packing import pack
+from tuner.train.data.sources import open_dataset
 from tuner.train.models.small import SmallNet
 from tuner.train.weights import export_weights
 
@@ -115,9 +117,31 @@ def test_a_longer_run_from_a_shorter_ones_checkpoint_equals_a_straight_one(tmp_p
 
 
 def test_a_finished_run_exits_without_even_opening_its_data(tmp_path):
-    train(tmp_path)
-    assert "Nothing to do" in train(tmp_path, data="/no/such/folder").stdout
+    options = {"data": trainer.write_photos(tmp_path / "photos"), "batch_size": 4}
+    train(tmp_path, **options)
+    shutil.rmtree(tmp_path / "photos/train")
+    assert "Nothing to do" in train(tmp_path, **options).stdout
     assert len(rows(tmp_path)) == 2
+
+
+def test_any_copy_of_the_data_continues_a_run_and_other_data_of_its_size_does_not(tmp_path):
+    photos, other = (trainer.write_photos(tmp_path / name) for name in ("photos", "other"))
+    (other / "train/red/2.jpg").rename(other / "train/blue/2.jpg")
+    train(tmp_path / "out", data=photos, epoch=1, batch_size=4)
+    for epochs in (1, 2):
+        result = train(tmp_path / "out", data=other, epoch=epochs, batch_size=4, code=2)
+        assert f"was trained on {photos}, and {other} has other images or labels" in result.stderr
+    archive = shutil.make_archive(tmp_path / "archive", "tar", photos)
+    pack(open_dataset(photos), tmp_path / "packed", max_side=48)
+    copies = [archive, tmp_path / "packed", photos.rename(tmp_path / "moved")]
+    for epochs, copy in enumerate(copies, 2):
+        train(tmp_path / "out", data=copy, epoch=epochs, batch_size=4)
+    assert "Nothing to do" in train(tmp_path / "out", data=archive, epoch=4, batch_size=4).stdout
+
+
+def test_sigterm_does_not_wait_for_the_compiler(tmp_path):
+    env = {"TUNE_CACHE_DIR": tmp_path}
+    train(tmp_path, compile="always", code=143, env=env, prepare=trainer.get_sigterm_while_compiling)
 
 
 def test_last_best_and_the_newest_few_are_kept_and_load_with_weights_only(tmp_path):

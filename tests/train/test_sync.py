@@ -38,7 +38,10 @@ def test_every_way_to_share_a_batch_gives_the_weights_of_one_rank(way, one_rank,
 
 
 def test_the_all_reduce_around_graphs_does_too(one_rank, tmp_path):
-    train(tmp_path, ranks=2, prepare=pretend_to_use_graphs, **RECIPE)
+    options = RECIPE | {"ranks": 2, "prepare": pretend_to_use_graphs}
+    train(tmp_path, code=143, env={"SCRIPT": "1:2:SIGTERM"}, **options)
+    assert load(tmp_path)["step"] == 3  # GPUs read a vote one step later
+    train(tmp_path, checkpoint_seconds=1e-6, **options)
     assert_same_weights(one_rank, tmp_path, ROUNDING)
 
 
@@ -113,3 +116,8 @@ def test_one_ranks_nan_ends_the_trial_on_all(sync, tmp_path):
     assert [str(row["train_loss"]) == "nan" for row in rows(tmp_path)] == [False, True]
     assert "diverged" in result.stdout
     assert load(tmp_path)["epoch"] == 1
+
+
+def test_an_elastic_workers_rate_is_scaled_by_its_own_batch(tmp_path):
+    train(tmp_path, ranks=2, sync="easgd", epoch=1, lr_base_batch=32)
+    assert rows(tmp_path)[0]["lr"] == 0.025

@@ -5,6 +5,7 @@ Format 1 is a dict of tensors and plain values:
     epoch, step          whole epochs done, and updates done of the next
     model                the state dict that stands for the run
     classes, image_size, train_count, total_batch
+    fingerprint          of the data; may be absent
 and, in last.pt and the kept epochs, what continuing needs:
     workers              step, state dict and optimiser state: one entry, or one per easgd worker
     totals, seconds      of the epoch so far

@@ -29,6 +29,11 @@ def choose_device(wanted: str, place: Place) -> torch.device:
         torch.cuda.set_device(device)
         torch.ones(1, device=device).add(1).item()  # fails where torch has no kernels for the card
     except RuntimeError as error:
+        if "no kernel image" in str(error):
+            raise UserError(
+                f"Image error: no usable GPU, because torch {torch.__version__} has no kernels for the "
+                f"{device_name(device)}; for a V100 or P100, build the image with `tune image --cuda 126`"
+            ) from None
         raise _no_gpu(f"{device} failed its first sum: {str(error).splitlines()[0]}") from None
     torch.backends.cudnn.benchmark = True
     return device

@@ -47,6 +47,7 @@ class Supply:
         self.dataset, self._rank = dataset, team.rank
         self.size = settings.image_size or catalogue.input_size(settings.model, dataset.native_size)
         self.train_count = 0 if dataset.train is None else len(dataset.train)
+        self.fingerprint = dataset.fingerprint.partition("-")[0]  # the rest says how a copy was resized
         self.batch = min(total_batch, self.train_count)
         self._loader = Loader(
             dataset,

@@ -60,7 +60,8 @@ def _feed(trials: list[Trial]) -> Iterator[bool]:
         with closing(first.supply.train_batches(first.epoch, first.step, first.size)) as batches:
             asked = time.monotonic()
             for images, labels in batches:
-                waited = time.monotonic() - asked
+                # The host is ahead of a GPU, so its wait costs nothing while the GPU still has work.
+                waited = (time.monotonic() - asked) * all(trial.stepper.lane.is_idle() for trial in trials)
                 for trial in trials:  # all are queued before any is waited for, so that they overlap
                     trial.take_step(images, labels)
                 for trial in trials:
@@ -84,12 +85,14 @@ def _plan(settings: Settings, outputs: Outputs, team: Team, prefix: str) -> Job 
         steps = min(max(1, checkpoint["train_count"] // total_batch), settings.max_steps or 2**63)
         progress.position = progress.saved = checkpoint["epoch"] + checkpoint["step"] / steps
     progress.beat(now=True)
-    if checkpoint is not None and checkpoint["epoch"] >= settings.epoch:
-        progress.say(
-            f"Nothing to do: {outputs.checkpoints / checkpoints.LAST} has all {settings.epoch} epochs."
-        )
-        return None
-    return Job(settings, outputs, progress, total_batch, checkpoint)
+    job = Job(settings, outputs, progress, total_batch, checkpoint)
+    if checkpoint is None or checkpoint["epoch"] < settings.epoch:
+        return job
+    if checkpoint["settings"]["data"] != settings.data:  # moved, or another dataset?
+        with closing(_supply(job, [job], {}, team)) as supply:
+            team.together(lambda: _check_data(job, supply, team))
+    progress.say(f"Nothing to do: {outputs.checkpoints / checkpoints.LAST} has all {settings.epoch} epochs.")
+    return None
 
 
 def _supply(job: Job, jobs: list[Job], supplies: dict[Hashable, Supply], team: Team) -> Supply:
@@ -141,6 +144,12 @@ def _check_data(job: Job, supply: Supply, team: Team) -> None:
         return
     then = (job.checkpoint["train_count"], len(job.checkpoint["classes"]), job.checkpoint["image_size"])
     now = (supply.train_count, len(supply.dataset.classes), supply.size)
+    if then == now and job.checkpoint.get("fingerprint", supply.fingerprint) != supply.fingerprint:
+        raise DataError(
+            f"{job.outputs.checkpoints / checkpoints.LAST} was trained on "
+            f"{job.checkpoint['settings']['data']}, and {job.settings.data} has other images or labels; "
+            "give the same data, or another output folder"
+        )
     if then != now:
         described = "{:,} images in {} classes at {} pixels".format
         raise DataError(

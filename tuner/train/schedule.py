@@ -26,7 +26,7 @@ class Plateau:
 
 
 class Schedule:
-    def __init__(self, settings: Settings, total_batch: int, steps_per_epoch: int) -> None:
+    def __init__(self, settings: Settings, total_batch: float, steps_per_epoch: int) -> None:
         self.settings, self.steps_per_epoch = settings, steps_per_epoch
         self.scale = total_batch / settings.lr_base_batch if settings.lr_base_batch else 1.0
         first = settings.rates[0] if settings.step_type == "specified" else settings.lr_value

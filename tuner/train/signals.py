@@ -2,6 +2,8 @@
 
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Signals:
@@ -24,6 +26,15 @@ class Signals:
     def defer(self) -> None:
         """From now on there is work to lose."""
         self._deferring = True
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For a long call with nothing to lose, such as compiling."""
+        deferring, self._deferring = self._deferring, False
+        try:
+            yield
+        finally:
+            self._deferring = deferring
 
     def _handle(self, number: int, frame: object) -> None:
         insisting = number == signal.SIGINT and self._received

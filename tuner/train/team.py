@@ -57,11 +57,20 @@ class Team:
         return tensor.tolist()
 
     def any_bits(self, bits: int) -> int:
+        return self.start_any_bits(bits)()
+
+    def start_any_bits(self, bits: int) -> Callable[[], int]:
+        """Returns the function that waits for the answer."""
         if self.world == 1:
-            return bits
+            return lambda: bits
         tensor = torch.tensor([bits])
-        dist.all_reduce(tensor, dist.ReduceOp.BOR, group=self.control)
-        return int(tensor)
+        transfer = dist.all_reduce(tensor, dist.ReduceOp.BOR, group=self.control, async_op=True)
+
+        def answer() -> int:
+            transfer.wait()
+            return int(tensor)
+
+        return answer
 
     def all_gather(self, value: T) -> list[T]:
         values = [value] * self.world

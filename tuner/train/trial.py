@@ -42,7 +42,9 @@ class Trial:
             signals, job.outputs.stop_file, job.settings.checkpoint_seconds, self.team.is_leader
         )
         self.total_batch, self.steps = job.total_batch, supply.steps_per_epoch
-        self.schedule = Schedule(job.settings, job.total_batch, self.steps)
+        per_update = job.total_batch / (self.team.world if job.settings.sync == "easgd" else 1)
+        self.schedule = Schedule(job.settings, per_update, self.steps)
+        self._signals = signals
         self.epoch = self.step = 0  # both count what is done
         self.plateau = Plateau()
         self.best: Row | None = None
@@ -66,7 +68,7 @@ class Trial:
             sizes = [
                 size_at(self.settings, self.supply.size, e) for e in range(self.epoch, self.settings.epoch)
             ]
-            with working([self.progress]):
+            with working([self.progress]), self._signals.at_once():  # the last step was saved
                 self.stepper.prepare(images, labels, sizes.count(self.size) * self.steps - self.step)
             self.progress.start_epoch()  # compiling says nothing about the pace
         rate = self.schedule.rate(self.epoch, self.step, self.plateau.cuts)
@@ -176,6 +178,7 @@ class Trial:
                 self.stepper.precision,
                 passes=self.settings.accumulate,
                 gives_up=gives_up,
+                make_room=self.stepper.release_memory,
             )
         self._validation_seconds = time.monotonic() - started
         return row
@@ -210,6 +213,7 @@ class Trial:
             "classes": list(self.supply.dataset.classes),
             "image_size": self.supply.size,
             "train_count": self.supply.train_count,
+            "fingerprint": self.supply.fingerprint,
             "total_batch": self.total_batch,
             "totals": self._totals(),
             "seconds": self._seconds(),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from tuner.train import devices
@@ -24,6 +24,7 @@ def validate(
     *,
     passes: int = 1,
     gives_up: Callable[[], bool] = lambda: False,
+    make_room: Callable[[], None] = lambda: None,
     guesses: list[int] | None = None,
 ) -> Row | None:
     """All ranks call it, each with its own images. `gives_up` is asked after each batch; None if it did.
@@ -34,9 +35,13 @@ def validate(
     gave_up = False
     with closing(batches):
         for images, labels in batches:
-            with devices.autocast(team.device, precision):
-                parts = images.tensor_split(min(passes, len(images)))
-                logits = torch.cat([split_output(model(part))[0] for part in parts]).float()
+            try:
+                logits = _logits(model, images, precision, passes)
+            except torch.OutOfMemoryError:
+                logits = None
+            if logits is None:  # out here, the exception no longer holds the first try's memory
+                make_room()
+                logits = _logits(model, images, precision, passes)
             hits = logits.topk(min(5, logits.shape[1])).indices == labels[:, None]
             loss = functional.cross_entropy(logits, labels, reduction="none")  # 0 for a broken image
             totals += torch.stack([x.double().sum() for x in (loss, hits[:, 0], hits, labels >= 0)])
@@ -57,3 +62,12 @@ def validate(
         "val_top5": 100 * top5 / count,
         "val_count": int(count),
     }
+
+
+def _logits(model: nn.Module, images: Tensor, precision: str, passes: int) -> Tensor:
+    with devices.autocast(images.device, precision):
+        parts = images.tensor_split(min(passes, len(images)))
+        logits = torch.cat([split_output(model(part))[0] for part in parts]).float()
+    if precision == "fp16" and not logits.isfinite().all():  # young running statistics can overflow it
+        return _logits(model, images, "fp32", passes)
+    return logits

@@ -19,8 +19,7 @@ class Lane:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        # torch hands out streams in rotation, by priority. The loader and NCCL draw from the normal ones.
-        self.stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._random = torch.Generator(device)
         self._queued: deque[Any] = deque()
 
@@ -49,6 +48,9 @@ class Lane:
             yield
         self._queued.append(self.stream.record_event(torch.cuda.Event(blocking=True)))
 
+    def is_idle(self) -> bool:
+        return not self._queued or self._queued[-1].query()
+
     def rejoin(self) -> None:
         """Put what the main stream does next, such as reusing a batch's memory, after this lane's work."""
         if self.stream is not None:
@@ -70,10 +72,14 @@ class Replayer:
     def is_replaying(self) -> bool:
         return self._replay is not None
 
+    def forget(self) -> None:
+        """Drop the graph and its memory. It is captured anew after a few steps."""
+        self._replay, self._plain_steps = None, 0
+
     def __call__(self, *tensors: Tensor) -> None:
         if [tensor.shape for tensor in tensors] != [tensor.shape for tensor in self._inputs]:
             self._inputs = [torch.empty_like(tensor) for tensor in tensors]
-            self._replay, self._plain_steps = None, 0
+            self.forget()
         for fixed, tensor in zip(self._inputs, tensors, strict=True):
             fixed.copy_(tensor)
         if self._replay is None and not self.failed and self._plain_steps >= WARM_UP_STEPS:
@@ -101,8 +107,13 @@ def capture(work: Callable[[], None]) -> Callable[[], None]:
         with torch.cuda.stream(stream), torch.cuda.graph(graph, pool, stream, "thread_local"):
             work()
     except RuntimeError:
-        with suppress(RuntimeError):  # else the allocator stays in capture mode, and stops freeing batches
+        with suppress(RuntimeError):
+            graph.reset()
+        # In torch 2.14 that was all, and the next call refuses. In 2.11 the allocator is still in
+        # capture mode, where it stops freeing batches, and the graph's pool is never given back.
+        with suppress(RuntimeError):
             torch._C._cuda_endAllocateToPool(stream.device.index, pool)
+            torch._C._cuda_releasePool(stream.device.index, pool)
         with suppress(RuntimeError):  # CUDA reports the failure once more, at the next kernel
             torch.ones(1, device=stream.device)
         raise

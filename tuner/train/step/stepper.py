@@ -168,6 +168,12 @@ class Stepper:
             self.loss_scale.adjust(skip)
         self.rule.share_values()
 
+    def release_memory(self) -> None:
+        """Only the graph can use what it has reserved, and validation may need it."""
+        if self.replayer is not None:
+            self.replayer.forget()
+        torch.cuda.empty_cache()
+
     def _recover(self) -> None:
         self.flat.drop_gradients()
         self.lane.renew_random(self._seed)

@@ -10,6 +10,11 @@ from tuner.train.step.flat import FlatParameters
 from tuner.train.team import Team
 
 
+def votes_lag(team: Team) -> bool:
+    """A GPU's step can be shorter than a vote among many ranks, so there the answer is read a step later."""
+    return team.device.type == "cuda" and team.world > 1
+
+
 class Rule:
     communicates = False  # between backward and the update
     centre: Tensor | None = None  # weights that stand for the run in place of any worker's
@@ -17,6 +22,7 @@ class Rule:
     def __init__(self, flat: FlatParameters, team: Team) -> None:
         self.flat, self.team = flat, team
         self.owned = slice(0, len(flat.values))  # what this rank's optimiser updates
+        self._open_vote: Callable[[], int] = int
 
     def wrap(self, network: nn.Module) -> nn.Module:
         return network
@@ -47,11 +53,15 @@ class Rule:
 
     def vote(self, calls: int) -> int:
         """Between steps: the bits that any rank has raised. If there are any, this rank must `meet`."""
-        return self.team.any_bits(calls)
+        if not votes_lag(self.team):
+            return self.team.any_bits(calls)
+        earlier, self._open_vote = self._open_vote, self.team.start_any_bits(calls)
+        return earlier()
 
     def meet(self, calls: int) -> int:
         """Wait until no rank is training, and return the bits that any has raised."""
-        return self.team.any_bits(calls)
+        earlier, self._open_vote = self._open_vote, int
+        return self.team.any_bits(calls | earlier())
 
     def part(self, leaders_calls: Callable[[], int]) -> None:
         """Ranks go back to training, until they next meet."""
