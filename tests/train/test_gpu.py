@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from benchmarks.gpu import find_checks
 
 CHECKS = find_checks()
