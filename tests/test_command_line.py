@@ -28,8 +28,9 @@ def test_the_version_is_the_packages(pytestconfig):
 
 def test_the_demo_learns_and_ends_with_best_and_worst(tmp_path):
     printed = tune("demo", cwd=tmp_path, timeout=600).stdout
-    assert 0 < printed.lower().rindex("best") < printed.lower().rindex("worst")
-    assert max(map(len, printed.splitlines())) <= 80
+    assert 0 < printed.index("best 3 of 6") < printed.index("worst 3 of 6")
+    tables = printed[printed.index("smallnet_digits in demo") :]  # after the log of its progress
+    assert max(map(len, tables.splitlines())) <= 80
     best = tune_json("best", "demo", cwd=tmp_path)
     assert len(best) == 6
     assert best[0]["value"] >= 95

@@ -159,6 +159,13 @@ def test_means_come_from_the_fresh_seeds_alone(run, runs):
     assert run("best", "sure", "--where", "seed=0", "--json") == rows
 
 
+def test_of_equal_values_the_confirmed_one_comes_first(run, runs):
+    trials = [MadeUp({"lr": lr, "seed": 0}, [95]) for lr in (1, 2, 3)]
+    trials += [MadeUp({"lr": 2, "seed": seed}, [94], confirms=1) for seed in (1001, 1002)]
+    write_run(runs / "level", trials)
+    assert column(run("best", "level", "--json"), "lr") == [2, 1, 3]
+
+
 def test_a_seed_that_diverges_counts_against_it(run, runs):
     confirmed(runs, [[95, 95.2, math.nan], [90.0, 90.6, 90.3]])
     rows = run("best", "sure", "--json")

@@ -9,8 +9,9 @@ from torch import nn
 
 class Paced(nn.Sequential):
     def forward(self, images):
-        if self.training and Path(os.environ["STAGE"], "hold").exists():
-            time.sleep(1)
+        if self.training:
+            is_held = Path(os.environ["STAGE"], "hold").exists()
+            time.sleep(1 if is_held else float(os.environ.get("STEP_SECONDS", 0)))
         return super().forward(images)
 
 

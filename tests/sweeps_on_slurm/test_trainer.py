@@ -125,11 +125,11 @@ def test_final_weights_survive_a_preemption_a_time_limit_a_requeue_and_a_lost_no
 
 def test_an_auto_search_pauses_promotes_is_preempted_keeps_its_budget_and_confirms(site, image):
     project = site(nodes=[Node(), Node()])
-    search = {"method": "auto", "trials": 6, "gpu_hours": 1, "confirm": {"top": 1, "seeds": 2}}
+    search = {"method": "auto", "trials": 9, "gpu_hours": 1, "confirm": {"top": 1, "seeds": 2}}
+    search["start"] = [{"lr_value": 0.1}, {"lr_value": 0.25}]  # good, but paused until a third has reported
     space = {"lr_value": {"low": 0.00001, "high": 0.3, "log": True}, "epoch": 9}
-    project.entries(
-        mine=DIGITS | space | {"model": "paced_model:build", "search": search, "env": {"STAGE": "."}}
-    )
+    paced = {"model": "paced_model:build", "env": {"STAGE": ".", "STEP_SECONDS": "0.01"}}
+    project.entries(mine=DIGITS | space | paced | {"search": search})
     shutil.copy(Path(__file__).with_name("paced_model.py"), project.root)
     project.submit("--image", image, "--gpus", 1, "--parallel", 2)
     running = project.until(lambda: [t for t in project.trials() if t.state == "running"])
@@ -142,7 +142,7 @@ def test_an_auto_search_pauses_promotes_is_preempted_keeps_its_budget_and_confir
     assert any(history[0] in ("interrupted", "lost") for history in histories)
     assert any("paused" in history for history in histories)
     assert any("paused" in history[:-1] for history in histories)
-    assert sum(not trial.confirms for trial in trials) == 6
+    assert sum(not trial.confirms for trial in trials) == 9
     assert 0 < sum(trial.gpu_hours for trial in trials) <= 1
     winner = project.json("best", "mine")[0]
     assert (winner["epochs"], winner["seeds"]) == (9, 2)

@@ -25,6 +25,8 @@ class Cancelled:
 def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], None]) -> Cancelled:
     """The mark alone stops every worker, so an interrupted cancel is still a cancel."""
     folders = [folder for folder in folders if folder.ending(folder.latest_number())[0] != "finished"]
+    ledgers = [Ledger(folder) for folder in folders]
+    at_first = _claimed(ledgers)  # some stop within a moment of the mark
     for folder in folders:
         folder.mark(folder.latest_number(), "cancelled")
     evidence = Evidence(poll_seconds=math.inf)
@@ -32,8 +34,7 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
     for pool in pools:
         pool.dismiss(range(pool.folder.latest_number() + 1))
 
-    ledgers = [Ledger(folder) for folder in folders]
-    at_first = left = _running(ledgers, evidence)
+    left = _running(ledgers, evidence)
     deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)
     if left and not now:
         on_wait()
@@ -41,19 +42,21 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
         time.sleep(0.3)
         left = _running(ledgers, evidence)
 
+    saved = len(at_first.keys() - _claimed(ledgers).keys())
     answered = slurm.cancel([array for pool in pools for array in pool.crew(fresh=True).versions])
     for owner in left:
         workstation.kill(owner)
-    return Cancelled(
-        len(folders), max(0, len(at_first) - len(left)), len(left), answered and not evidence.refusal
-    )
+    return Cancelled(len(folders), saved, len(left), answered and not evidence.refusal)
+
+
+def _claimed(ledgers: Sequence[Ledger]) -> dict[str, Owner]:
+    for ledger in ledgers:
+        ledger.refresh()
+    trials = (trial for ledger in ledgers for trial in ledger.running())
+    return {trial.id: trial.owner for trial in trials if trial.owner and trial.version}
 
 
 def _running(ledgers: Sequence[Ledger], evidence: Evidence) -> list[Owner]:
-    for ledger in ledgers:
-        ledger.refresh()
-    owners = [
-        trial.owner for ledger in ledgers for trial in ledger.running() if trial.owner and trial.version
-    ]
+    owners = list(_claimed(ledgers).values())
     dead = evidence.dead_among(owners)
     return [owner for owner in owners if owner not in dead]

@@ -184,7 +184,7 @@ def _values(results: Sequence[Result]) -> list[float]:
 
 def _in_order(standings: list[Standing], goal: str) -> list[Standing]:
     sign = -1 if goal == "max" else 1
-    standings.sort(key=lambda each: (sign * each.value, each.result.record.id))
+    standings.sort(key=lambda each: (sign * each.value, not each.is_confirmed, each.result.record.id))
     # Those that were repeated share out the places that they hold. A mean is not compared with the
     # lucky single runs below it, and a mean over only the seeds that survived counts for less.
     places = [n for n, each in enumerate(standings) if each.estimate or each.diverged_seeds]

@@ -208,6 +208,9 @@ class Worker:
         if ending["cause"] == "node" and self.allocation.me.backend == "slurm":
             self._bad_nodes.add(ending["node"] or self.allocation.me.host)
         self._awaits_controller = ending["detail"] == NO_CONTROLLER
+        if ending["outcome"] == "interrupted" and not (watch.reason or self._awaits_controller):
+            # Slurm may have taken our node for lost. In a job that is gone, the next attempt could only fail.
+            self._is_stale |= self.allocation.was_given_up(fresh=True)
         if ending["cause"] == "disk" and not self.folder.has_room():  # it may have been the node's own
             self.folder.mark(self.ledger.version.number, "halted", DISK_FULL)
 

@@ -131,6 +131,9 @@ class Watch:
     def charge(self, seconds: float, gpus: float) -> None:
         self.seconds += seconds
         self.gpu_hours += seconds * gpus / 3600
+        self._note_advance()
+
+    def _note_advance(self) -> None:
         if self.seconds_to_advance is None:
             reported = self.attempt.progress().get("position")
             position = max(self.epochs, reported if isinstance(reported, int | float) else 0)
@@ -148,6 +151,7 @@ class Watch:
         """Record the end. `failure` is None when the program exited 0, or when we terminated it."""
         self.read_metrics()
         self.rows, _ = self.attempt.rows()
+        self._note_advance()  # its first report may have come with its end
         outcome, cause, detail = self._outcome(failure)
         position = self.attempt.position(self.rows)
         retry = cause is not None and may_retry(cause, self.earlier)
