@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.simulated_workers import Simulation, make_sweep, quality, toy_program
-from tuner.search.auto.evidence import Evidence, Reader
+from tuner.search.auto.evidence import Evidence, Reader, steadied
 from tuner.search.auto.fitting import Fit
 from tuner.search.auto.posterior import Outlook
 from tuner.search.auto.worth import worth
@@ -72,6 +72,20 @@ def test_it_finds_the_best_category_and_its_own_best_rate():
     sweep = make_sweep(epoch=9, trials=30, ranges={"lr": LR}, choices={"kind": ["sgd", "adam", "lion"]})
     best = winner(Simulation(sweep, program).run())
     assert best["kind"] == "adam" and 0.0005 < best["lr"] < 0.002
+
+
+def test_a_jittering_curve_is_averaged_and_a_climbing_one_is_not():
+    assert steadied(60, np.array([10, 20, 30, 40, 50, 60.0])) == 60
+    assert steadied(66, np.array([70, 78, 78, 78, 78, 66.0])) == 74
+    assert 70 < steadied(78, np.array([70, 70, 70, 74, 66, 78.0])) < 75
+
+
+def test_proposals_do_not_pile_up_where_the_best_lies_on_an_edge():
+    for seed in range(3):
+        sweep = make_sweep(epoch=9, trials=10, ranges={"lr": Range(1e-5, 0.01, log=True)}, seed=seed)
+        rates = sorted(trial.params["lr"] for trial in Simulation(sweep, workers=2).run().history)
+        assert rates[-1] > 0.007
+        assert rates[-1] / rates[-3] > 1.25
 
 
 def test_an_earlier_sweep_guides_the_very_first_proposal():

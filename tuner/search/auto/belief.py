@@ -15,11 +15,13 @@ from tuner.search.features import Array
 from tuner.search.history import Seen
 from tuner.search.situation import Situation
 from tuner.search.survival import Survival
+from tuner.space.sweep import Params
 
 _SCATTERED, _NEARBY = 96, 64  # configurations considered for each start: anywhere, and near the leaders
 _REFINED = 48  # the best of those, and as many again around the very best
 _SHORTLIST = 12  # paused trials whose worth is worked out in full
 _DARING = 0.6  # how far a proposal follows one draw from the model: 0 is its mean, 1 Thompson sampling
+_ELBOW_ROOM = 0.2  # of the distance between trials, were they spread evenly
 _LEAST_RESTART = 0.01  # of a training
 _SCARCE_START = 0.5  # of a training: what using up one of `trials` is taken to cost
 # A short training is cheaper, but its gains tend to be overtaken later, so length counts by this power.
@@ -108,6 +110,12 @@ class Belief:
         worths = survives[best] * worth(self._posterior.outlook(x[best]), self._target, costs)
         is_blind = rng.random() < self.luck
         return Newcomers([] if is_blind else points[preferred].tolist(), float(worths.max()))
+
+    def is_crowded(self, params: Params) -> bool:
+        """Whether a trial has nearly these values, so that another would only draw its luck again."""
+        tried = self.evidence.x
+        gaps = np.linalg.norm(tried - self._features.of([self._domain.locate(params)]), axis=1)
+        return bool(gaps.min() < _ELBOW_ROOM * len(tried) ** (-1 / len(self._domain.axes)))
 
     def _candidates(self, rng: np.random.Generator) -> Array:
         leaders = self.evidence.points[self._rows[np.argsort(-self._finals.mean, kind="stable")[:5]]]

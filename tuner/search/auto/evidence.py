@@ -27,6 +27,15 @@ def stage_epochs(length: int, grace: int | None) -> tuple[int, ...]:
     return tuple(min(length, max(grace or 1, round(share * length))) for share in SHARES)
 
 
+def steadied(latest: float, so_far: Array) -> float:
+    """A climbing curve stands at its latest score, and one that only jitters at its recent mean."""
+    if len(so_far) < 4:
+        return latest
+    recent = so_far[len(so_far) // 2 - 1 :]
+    climb = max(0.0, recent[-1] - recent[0]) / (np.abs(np.diff(recent)).sum() or 1)
+    return float(climb * latest + (1 - climb) * recent[1:].mean())
+
+
 @dataclass(frozen=True)
 class _Reading:
     """What is kept of a trial between decisions."""
@@ -50,9 +59,13 @@ class Reader:
         if reading is None or reading.of != (trial.curve, length):
             ends = stage_epochs(length, now.search.grace)
             done = epochs_done(trial)
-            scores = [score_at(trial, epoch, now.sign) if epoch <= done else math.nan for epoch in ends]
             epochs, values = np.array(trial.curve, dtype=float).reshape(-1, 2).T
-            reading = _Reading((trial.curve[:], length), ends, scores, epochs, now.sign * values)
+            values = now.sign * values
+            scores = [score_at(trial, epoch, now.sign) if epoch <= done else math.nan for epoch in ends]
+            for stage, end in enumerate(ends):
+                if end <= done and end < length:
+                    scores[stage] = steadied(scores[stage], values[epochs <= end])
+            reading = _Reading((trial.curve[:], length), ends, scores, epochs, values)
             self._readings[trial.id] = reading
         return reading
 

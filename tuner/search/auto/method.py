@@ -7,6 +7,7 @@ The less of the results the values explain, the closer all this comes to random 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 
 from tuner.search.auto.belief import Belief
 from tuner.search.auto.evidence import Evidence, Reader, stage_epochs
@@ -52,7 +53,7 @@ class Auto(NoStopping):
         best = next((prospect for prospect in belief.prospects if is_allowed(prospect.trial)), None)
         if best and _beats_a_new_start(belief, best.worth):
             return best.trial
-        return map(self._reader.domain.params_at, belief.newcomers.points)
+        return filterfalse(belief.is_crowded, map(self._reader.domain.params_at, belief.newcomers.points))
 
     def weigh(self, now: Situation, trial: Seen, may_start: bool) -> Verdict:
         """What `choose`, or else `promotions`, would say of a trial that needs no restart."""
