@@ -100,9 +100,8 @@ class Belief:
         is_risky = survives < survives.max() * rng.uniform(0.2, 0.8)
         preferred = np.lexsort([-imagined, is_risky])
 
-        best = np.argsort(-survives * improvement(finals.mean - self._target, finals.doubt), kind="stable")[
-            :4
-        ]
+        promise = survives * improvement(finals.mean - self._target, finals.doubt)
+        best = np.argsort(-promise, kind="stable")[:4]
         lengths = [now.lengths.planned(self._domain.params_at(point)) for point in points[best].tolist()]
         ends = np.array([stage_epochs(length, now.search.grace) for length in lengths])
         costs = self._costs(ends[:, self.evidence.stages], np.zeros(1)) + self._restart
@@ -113,8 +112,10 @@ class Belief:
 
     def is_crowded(self, params: Params) -> bool:
         """Whether a trial has nearly these values, so that another would only draw its luck again."""
-        tried = self.evidence.x
-        gaps = np.linalg.norm(tried - self._features.of([self._domain.locate(params)]), axis=1)
+        tried, point = self.evidence.x, self._domain.locate(params)
+        if point is None:
+            return False
+        gaps = np.linalg.norm(tried - self._features.of([point]), axis=1)
         return bool(gaps.min() < _ELBOW_ROOM * len(tried) ** (-1 / len(self._domain.axes)))
 
     def _candidates(self, rng: np.random.Generator) -> Array:
