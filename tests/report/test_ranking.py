@@ -166,6 +166,21 @@ def test_of_equal_values_the_confirmed_one_comes_first(run, runs):
     assert column(run("best", "level", "--json"), "lr") == [2, 1, 3]
 
 
+def test_confirmed_means_stand_over_the_lucky_runs_of_a_seed_sweep(run, runs):
+    values = {1: [90, 94], 2: [89, 93], 3: [60, 99]}
+    trials = [MadeUp({"lr": lr, "seed": n}, [v]) for lr in values for n, v in enumerate(values[lr])]
+    for position, lr in [(0, 1), (2, 2)]:
+        trials += [MadeUp({"lr": lr, "seed": 1001 + n}, [90 + lr + n], confirms=position) for n in (0, 1)]
+    write_run(runs / "swept", trials)
+    rows = run("best", "swept", "--json")
+    assert [(row["params"]["lr"], row["tied"]) for row in rows[:3]] == [(2, True), (1, True), (3, None)]
+
+
+def test_seeds_that_change_nothing_are_pointed_out(run, runs):
+    confirmed(runs, [[95, 95], [91, 91]])
+    assert "does the program use its seed?" in " ".join(run("best", "sure").split())
+
+
 def test_a_seed_that_diverges_counts_against_it(run, runs):
     confirmed(runs, [[95, 95.2, math.nan], [90.0, 90.6, 90.3]])
     rows = run("best", "sure", "--json")

@@ -10,7 +10,7 @@ from tests.support.simulated_workers import Simulation, make_sweep, quality
 from tuner.search.next_entry import as_entry, entries_as_text
 from tuner.search.suggest import suggest
 from tuner.space.load import load_sweep
-from tuner.space.sweep import Range
+from tuner.space.sweep import Range, SearchSpec
 
 
 def after(sweep, score):
@@ -103,3 +103,22 @@ def test_the_command_says_when_there_is_nothing_to_go_by(tmp_path):
     write_run(tmp_path / "out", [MadeUp({"lr": 1}, [], "failed", "program")], choices={"lr": [1, 2]})
     assert "no trial has a val_top1" in tune("suggest", tmp_path / "out", code=2).stderr
     assert "did you mean mine?" in tune("suggest", tmp_path / "out", "--entry", "mien", code=2).stderr
+
+
+def test_swept_seeds_count_by_their_mean():
+    scores = {2: [80, 81, 82], 4: [70, 71, 90], 8: [60, 61, 62]}
+    sweep = make_sweep("grid", epoch=1, choices={"lr": list(scores), "seed": [0, 1, 2]})
+    history = Simulation(sweep, lambda params, epoch: scores[params["lr"]][params["seed"]]).run().history
+    assert suggest(sweep, history).sweep.choices["lr"] == [1, 2, 4]
+
+
+def test_only_the_latest_round_is_followed_and_an_own_grid_keeps_its_name(tmp_path):
+    trials = [MadeUp({"lr": lr}, [lr]) for lr in (1, 2, 3)]
+    write_run(tmp_path / "out", trials, name="grid", choices={"lr": [1, 2, 3]})
+    for name in ("drawn", "drawn_next"):
+        write_run(
+            tmp_path / "out", trials, name=name, ranges={"lr": Range(1, 3)}, search=SearchSpec("random")
+        )
+    result = tune("suggest", tmp_path / "out")
+    assert set(json.loads(result.stdout)) == {"grid", "drawn_next_next"}
+    assert "grid: lr: " in result.stderr

@@ -88,3 +88,40 @@ def test_confirm_repeats_the_best_on_fresh_seeds(project):
     assert sorted(trial.params["x"] for trial in repeats) == [0.4, 0.4, 0.5, 0.5]
     assert len({(trial.params["x"], trial.params["seed"]) for trial in repeats}) == 4
     assert "Nothing is left" in project.tune("confirm", "mine", "--top", 2, "--seeds", 2).stdout
+
+
+@pytest.mark.parametrize(
+    ("x", "search"), [([0.1, 0.2, 0.3, 0.4], {}), (RANGE, {"method": "random", "trials": 4})]
+)
+def test_confirm_does_not_open_a_cancelled_search_again(project, x, search):
+    project.entry(x=x, search=search, resources={"parallel": 1})
+    project.hold()
+    project.submit()
+    project.until_held()
+    project.tune("cancel", "mine")
+    project.let_go()
+    said = project.tune("confirm", "mine", "--top", 1, "--seeds", 2, "--wait").stdout
+    assert "confirming the best 1" in said
+    assert len({start["params"]["x"] for start in project.starts()}) == 1
+    assert project.states().count("completed") == 3
+    project.tune("resume", "mine", "--wait")
+    assert len({start["params"]["x"] for start in project.starts()}) == 4
+
+
+def test_a_budget_that_blocks_confirmation_says_so(project):
+    project.entry(x=[0.4, 0.5])
+    project.run()
+    assert (
+        "left 4 of the confirmations"
+        in project.tune("confirm", "mine", "--top", 2, "--seeds", 2, "--gpu-hours", 1e-6).stderr
+    )
+    assert "--gpu-hours" in project.tune("status", "mine").stdout
+
+
+def test_a_search_whose_trials_all_crash_halts_after_five(project):
+    project.entry(
+        x=RANGE, fault="exception", search={"method": "random", "trials": 20}, resources={"parallel": 1}
+    )
+    project.run()
+    assert project.states() == ["failed"] * 5
+    assert project.snapshot().sweeps["mine"].state == "halted"

@@ -28,7 +28,8 @@ def suggest(out: Out, entry: Entry = None, as_json: JsonFlag = False) -> None:
         raise UserError(f"{snapshot.folder}: no sweep named {entry}{hint}")
 
     suggestions, refusals = [], []
-    for name in snapshot.sweeps if entry is None else [entry]:
+    latest_rounds = [name for name in snapshot.sweeps if name + suggesting.NEXT not in snapshot.sweeps]
+    for name in latest_rounds if entry is None else [entry]:
         try:
             suggestions.append(suggesting.suggest(snapshot.sweeps[name].sweep, history(snapshot, name)))
         except UserError as refusal:
@@ -45,5 +46,5 @@ def suggest(out: Out, entry: Entry = None, as_json: JsonFlag = False) -> None:
     print(entries_as_text({suggestion.sweep.name: as_entry(suggestion.sweep) for suggestion in suggestions}))
     for suggestion in suggestions:
         for reason in suggestion.reasons:
-            note(printable(reason))
+            note(printable(f"{suggestion.sweep.name}: {reason}" if suggestions[1:] else reason))
     note(f"Submit it with --out {as_typed(snapshot.folder)} to build on the trials that are there.")

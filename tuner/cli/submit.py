@@ -125,6 +125,8 @@ def _what(submitted: "Submitted") -> str:
     from tuner.search.budget import most_trials
 
     search = submitted.sweep.search
+    if search.confirm and submitted.version.only_confirms:
+        return f"confirming the best {search.confirm.top} on {search.confirm.seeds} fresh seeds"
     if search.method != "grid":
         trials = most_trials(submitted.sweep)
         return f"{search.method} search" + (f" of up to {count(trials, 'trial')}" if trials else "")
@@ -158,7 +160,7 @@ def _who(submitted: "Submitted") -> str:
 def _cost(submitted: "Submitted") -> list[str]:
     from tuner.search.budget import most_cost, most_trainings
 
-    if not (submitted.waiting or submitted.running):
+    if not (submitted.waiting or submitted.running) or submitted.version.only_confirms:
         return []
     if (hours := most_cost(submitted.sweep)) is not None:
         return [f"It costs at most {hours:g} GPU-hours."]

@@ -71,6 +71,7 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         search=replace(sweep.search, **changes.search),
     )
     profile = choose_profile(changes.cluster) if changes.cluster else Profile.from_json(previous.profile)
+    is_closed = previous.only_confirms or folder.ending(previous.number)[0] is not None
     return replace(
         previous,
         number=previous.number + 1,
@@ -83,5 +84,6 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         image=absolute(changes.image) or previous.image,
         place=str(folder.path),
         replaced=replaced,
+        only_confirms="confirm" in changes.search and is_closed,
         note=changes.describe(),
     )

@@ -136,8 +136,9 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
     notes = [*notes, *out_of_reach(folder.out, running, evidence)]
     result = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
     if not demand and not running:
-        folder.mark(version.number, "finished")
-        return result
+        why = claimer.shortfall()
+        folder.mark(version.number, "finished", why)
+        return replace(result, notes=[*notes, f"{why[0].upper()}{why[1:]}."]) if why else result
     if version.profile["backend"] == "workstation":
         return _on_workstation(folder, result)
     busy = {trial.owner.job for trial in running if trial.owner}

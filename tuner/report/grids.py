@@ -144,6 +144,8 @@ def certainty(group: Group) -> str:
         seeds = count(known.seeds, "fresh seed" if winner.is_confirmed else "seed")
         interval = f"{LEVEL:.0%} interval {written(known.low)} to {written(known.high)}"
         sentences = [f"#1 averages {written(known.mean)} on {seeds} ({interval})."]
+        if known.low == known.high:
+            sentences.append("Every seed gave the same value: does the program use its seed?")
         if tied := [each for each in rest if each.tied]:
             sentences.append(f"Tied with it, within seed noise: {_places(tied)}.")
         if behind := [each for each in rest if each.tied is False]:

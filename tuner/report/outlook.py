@@ -25,8 +25,9 @@ def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
     used = sum(each.record.gpu_hours if record.gpus else each.record.seconds / 3600 for each in trials)
     if record.state == "finished":
         return Outlook(used, share_done=1.0)
-    most = None if record.sweep.search.method == "grid" else budget.most_trials(record.sweep)
-    to_use = budget.forecast(record.sweep, history(snapshot, name))
+    is_growing = record.sweep.search.method != "grid" and not record.only_confirms
+    most = budget.most_trials(record.sweep) if is_growing else None
+    to_use = budget.forecast(record.sweep, history(snapshot, name), only_confirms=record.only_confirms)
     if to_use is None or record.state == "cancelled" or not used:
         done = sum(map(_share_trained, trials)) / max(len(trials), most or 0, 1)
         return Outlook(used, share_done=min(done, 0.99), most_trials=most)

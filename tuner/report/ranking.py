@@ -182,9 +182,26 @@ def _values(results: Sequence[Result]) -> list[float]:
     return [each.value for each in results if each.is_complete and each.value is not None]
 
 
+def _confirmed_ahead_on_average(standings: Sequence[Standing], sign: int) -> set[Standing]:
+    """With swept seeds, finalists were chosen by their means, and no lucky single run may stand over them."""
+    if not any(each.is_confirmed for each in standings):
+        return set()
+    finalists: dict[Standing, float] = {}
+    best_other = math.inf
+    by_result = {each.result: each for each in standings}
+    for runs in _by_configuration(list(by_result)):
+        badness = sign * statistics.fmean(by_result[run].value for run in runs)
+        confirmed = {by_result[run]: badness for run in runs if by_result[run].is_confirmed}
+        finalists |= confirmed
+        best_other = best_other if confirmed else min(best_other, badness)
+    return {each for each, badness in finalists.items() if badness <= best_other}
+
+
 def _in_order(standings: list[Standing], goal: str) -> list[Standing]:
     sign = -1 if goal == "max" else 1
     standings.sort(key=lambda each: (sign * each.value, not each.is_confirmed, each.result.record.id))
+    finalists = _confirmed_ahead_on_average(standings, sign)
+    standings.sort(key=lambda each: each not in finalists)
     # Those that were repeated share out the places that they hold. A mean is not compared with the
     # lucky single runs below it, and a mean over only the seeds that survived counts for less.
     places = [n for n, each in enumerate(standings) if each.estimate or each.diverged_seeds]

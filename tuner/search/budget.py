@@ -89,13 +89,17 @@ def most_cost(sweep: Sweep, hours_per_training: float | None = None) -> float | 
     return min(limits, default=None)
 
 
-def forecast(sweep: Sweep, history: Sequence[Seen]) -> float | None:
+def forecast(sweep: Sweep, history: Sequence[Seen], *, only_confirms: bool = False) -> float | None:
     """The GPU-hours that an active sweep will probably still take. None until an epoch has been timed."""
     now = Situation(sweep, history)
     if now.usual_rate is None:
         return None
     budget = sweep.search.gpu_hours
     left = math.inf if budget is None else max(0.0, budget - now.spent)
+    certain = [t for t in now.leaders + now.repeats if t.state in ("running", "pending", "paused")]
+    concluding = sum(map(now.hours_to_finish, certain)) + now.hours_to_confirm
+    if only_confirms:
+        return min(left, concluding)
     limit = len(now.trials) if sweep.search.method == "grid" else most_trials(sweep)
     if limit is None:
         return None if budget is None else left
@@ -104,9 +108,8 @@ def forecast(sweep: Sweep, history: Sequence[Seen]) -> float | None:
     waiting = [now.hours_to_finish(trial) for trial in now.trials if is_waiting(trial)]
     each = sum(waiting) / len(waiting) if waiting else now.usual_training
     under_way = [t for t in now.begun if t.state in ("running", "pending") and not now.is_leader(t)]
-    certain = [t for t in now.leaders + now.repeats if t.state in ("running", "pending", "paused")]
     searching = _share_trained(now) * (to_begin * each + sum(map(now.hours_to_finish, under_way)))
-    return min(left, searching + sum(map(now.hours_to_finish, certain)) + now.hours_to_confirm)
+    return min(left, searching + concluding)
 
 
 def _share_trained(now: Situation) -> float:

@@ -34,8 +34,9 @@ def confirmations(sweep: Sweep, history: Sequence[Seen], top: int, seeds: int) -
     searched = {hashable(trial.params.get("seed")) for trial in history if not trial.confirms}
     fresh = list(itertools.islice((n for n in itertools.count(FIRST_FRESH_SEED) if n not in searched), seeds))
     repeated = defaultdict(set)
+    own = {trial.id for trial in history if trial.own}
     for trial in history:
-        if trial.confirms:
+        if trial.confirms and (trial.own or trial.confirms in own):
             repeated[apart_from_seed(trial.params)].add(trial.params.get("seed"))
 
     missing = []

@@ -31,8 +31,10 @@ def is_plain_grid(sweep: Sweep) -> bool:
 
 
 class Policy:
-    def __init__(self, sweep: Sweep, workers: int) -> None:
+    def __init__(self, sweep: Sweep, workers: int, *, only_confirms: bool = False) -> None:
+        """With `only_confirms` the search is closed: it finishes its leaders and repeats them."""
         self._sweep = sweep
+        self._only_confirms = only_confirms
         self._search = sweep.search
         self._workers = workers
         self._domain = Domain(sweep)
@@ -75,7 +77,7 @@ class Policy:
             return "go"
         trial = replace(trial, state="paused")
         now, purse = self._assess([trial if other.id == id else other for other in history])
-        if now.lengths.is_known(trial.params) and epochs_done(trial) == now.lengths.planned(trial.params):
+        if _is_at_its_end(now, trial):
             return "go"  # it is about to exit by itself
 
         may_start = self._may_start(now, purse)
@@ -110,18 +112,39 @@ class Policy:
         budget = self._search.gpu_hours
         return budget is not None and sum(trial.gpu_hours for trial in history if trial.own) >= budget
 
+    def shortfall(self, history: Sequence[Seen]) -> str:
+        """For a sweep that has ended, why it did less than its user will expect; otherwise empty."""
+        now = Situation(self._sweep, history)
+        if not now.trials and not self._only_confirms and self._sampler.propose(history, ()) is None:
+            return "other sweeps in this folder have tried every configuration"
+        if self._search.gpu_hours is None:
+            return ""
+        advice = "`tune resume --gpu-hours N` raises it"
+        if any(map(can_go_on, now.trials)) and all(trial.state != "completed" for trial in now.trials):
+            return f"the gpu_hours budget did not cover one whole training; {advice}"
+        undone = sum(trial.state in ("pending", "paused") for trial in now.repeats)
+        if confirm := self._search.confirm:
+            undone += len(confirmations(self._sweep, history, confirm.top, confirm.seeds))
+        advice = "`tune confirm --gpu-hours N` raises it"
+        return f"the gpu_hours budget left {undone} of the confirmations undone; {advice}" if undone else ""
+
     def _assess(self, history: Sequence[Seen]) -> tuple[Situation, Purse]:
         now = Situation(self._sweep, history)
         self._lengths = now.lengths
         return now, Purse(now, lambda trial: self._rule.next_stop(trial, now.lengths))
 
     def _is_affordable(self, now: Situation, purse: Purse, trial: Seen) -> bool:
-        return purse.can_explore(trial) or (now.is_leader(trial) and purse.can_finish(trial))
+        return self._may_explore(purse, trial) or (now.is_leader(trial) and purse.can_finish(trial))
+
+    def _may_explore(self, purse: Purse, trial: Seen) -> bool:
+        return not self._only_confirms and purse.can_explore(trial)
 
     def _unfinished(self, now: Situation, purse: Purse) -> Iterator[Seen]:
         """Trials that were interrupted, and repeats that wait for a worker."""
         for trial in now.begun:
-            is_unjudged = trial.state == "pending" or (trial.state == "paused" and not trial.curve)
+            # A pause that came in its last epoch: only the program's own exit can tell that it is complete.
+            is_open = not trial.curve or _is_at_its_end(now, trial)
+            is_unjudged = trial.state == "pending" or (trial.state == "paused" and is_open)
             if is_unjudged and self._is_affordable(now, purse, trial):
                 yield trial
         for trial in now.repeats:
@@ -129,7 +152,7 @@ class Policy:
                 yield trial
 
     def _promotions(self, now: Situation, purse: Purse) -> list[Seen]:
-        return [trial for trial in self._rule.promotions(now) if purse.can_explore(trial)]
+        return [trial for trial in self._rule.promotions(now) if self._may_explore(purse, trial)]
 
     def _leaders_to_finish(self, now: Situation, purse: Purse) -> list[Seen]:
         return [leader for leader in now.leaders if can_go_on(leader) and purse.can_finish(leader)]
@@ -169,7 +192,7 @@ class Policy:
         return None if params is None else New(params)
 
     def _may_start(self, now: Situation, purse: Purse) -> bool:
-        if self._starts_left(now, purse) <= 0:
+        if self._only_confirms or self._starts_left(now, purse) <= 0:
             return False
         if any(map(is_waiting, now.trials)):
             return True
@@ -203,6 +226,10 @@ class Policy:
             if not purse.can_repeat(cost):
                 return
             yield repeat
+
+
+def _is_at_its_end(now: Situation, trial: Seen) -> bool:
+    return now.lengths.is_known(trial.params) and epochs_done(trial) == now.lengths.planned(trial.params)
 
 
 def _has_values(params: Params, wanted: Params) -> bool:

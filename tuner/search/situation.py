@@ -5,8 +5,9 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
-from tuner.search.curves import best_score, broke, epochs_done, sign_of
+from tuner.search.curves import best_score, broke, epochs_done, score_at, sign_of
 from tuner.search.history import Seen
 from tuner.search.lengths import Lengths
 from tuner.space.sweep import Sweep
@@ -73,7 +74,7 @@ class Situation:
     def start_up_epochs(self) -> float:
         """What starting the program costs, from how much dearer an epoch is in the shortest trials."""
         timed = sorted((epochs_done(t), t.gpu_hours) for t in self.own if t.curve and t.state != "running")
-        if len(timed) < 4:
+        if len(timed) < 2:
             return 0.0
         few, their_hours = map(statistics.median, zip(*timed[: len(timed) // 2], strict=True))
         most, its_hours = timed[-1]
@@ -91,10 +92,26 @@ class Situation:
 
     @cached_property
     def leaders(self) -> list[Seen]:
-        """The head of the ranking, best first, of those that are or can still be fully trained."""
+        """Those to train fully: the head of the ranking, best first, and then at most one challenger."""
         alive = ("completed", "running", "paused", "pending")
         contenders = [trial for trial in self.trials if trial.curve and trial.state in alive]
-        return sorted(contenders, key=lambda trial: -best_score(trial, self.sign))[: self._leader_count()]
+        contenders.sort(key=lambda trial: -best_score(trial, self.sign))
+        count = self._leader_count()
+        # The ranking favours whoever has trained longest, so a latecomer needs another way in.
+        best_at_epoch = {epochs_done(t): t for t in reversed(contenders[count:]) if t.state != "completed"}
+        hopefuls = [best_at_epoch[epoch] for epoch in sorted(best_at_epoch, reverse=True)]
+        return [*contenders[:count], *islice(filter(self._holds_the_record, hopefuls), 1)]
+
+    def _holds_the_record(self, trial: Seen) -> bool:
+        """Whether it is ahead of where every other sound trial stood at the same share of its length."""
+        done, length = epochs_done(trial), self.lengths.of(trial)
+        score = score_at(trial, done, self.sign)
+        for rival in self.evidence:
+            epoch = max(1, round(done / length * self.lengths.of(rival)))
+            has_been_there = rival.id != trial.id and epochs_done(rival) >= epoch and not broke(rival)
+            if has_been_there and score_at(rival, epoch, self.sign) >= score:
+                return False
+        return True
 
     def is_leader(self, trial: Seen) -> bool:
         return any(leader.id == trial.id for leader in self.leaders)
@@ -106,8 +123,9 @@ class Situation:
             return 0.0
         top, seeds = self.search.confirm.top, self.search.confirm.seeds
         added = Counter(repeat.confirms for repeat in self.repeats)
-        known = sum(max(0, seeds - added[t.id]) * self.hours_for(t, self.lengths.of(t)) for t in self.leaders)
-        return known + (top - len(self.leaders)) * seeds * self.usual_training
+        leaders = self.leaders[:top]
+        known = sum(max(0, seeds - added[t.id]) * self.hours_for(t, self.lengths.of(t)) for t in leaders)
+        return known + (top - len(leaders)) * seeds * self.usual_training
 
     def _leader_count(self) -> int:
         if self.search.confirm:

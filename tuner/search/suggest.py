@@ -1,11 +1,14 @@
 """The next round's space: without the parts that clearly lost, and reaching past an edge that won."""
 
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.errors import UserError
+from tuner.search.confirm import apart_from_seed
 from tuner.search.curves import broke
 from tuner.search.domain import Domain, Options, Span, is_number
 from tuner.search.history import Seen
@@ -14,6 +17,7 @@ from tuner.space.names import round_sampled, spell
 from tuner.space.sweep import Params, Range, Sweep
 from tuner.train.settings import SETTINGS
 
+NEXT = "_next"
 _RISK = 0.03  # that luck alone keeps a part of the space out of the top places
 _EDGE = 0.1  # of a range
 _PADDING = 0.05  # of a range, kept beyond its good trials
@@ -32,7 +36,7 @@ class Suggestion:
 def suggest(sweep: Sweep, history: Sequence[Seen]) -> Suggestion:
     domain, now = Domain(sweep), Situation(sweep, history)
     judged = [t for t in now.evidence if (t.curve or broke(t)) and t.state not in ("running", "pending")]
-    ranked = sorted((t for t in judged if domain.point_of(t) is not None), key=now.merit, reverse=True)
+    ranked = _best_first(now, [trial for trial in judged if domain.point_of(trial) is not None])
     if not ranked or broke(ranked[0]):
         raise UserError(f"{sweep.name}: no trial has a {sweep.search.metric} to go by yet; see `tune status`")
 
@@ -56,10 +60,26 @@ def suggest(sweep: Sweep, history: Sequence[Seen]) -> Suggestion:
     is_inside = all(bounds.low <= best[key] <= bounds.high for key, bounds in ranges.items())
     start = [{key: best[key] for key in searched if key in best}] if is_inside and searched else []
     search = replace(sweep.search, start=[] if sweep.search.method == "grid" else start)
-    following = replace(
-        sweep, name=f"{sweep.name}_next", ranges=ranges, choices=choices, cases=cases, search=search
-    )
+    # An own program's trials carry their entry's name, so under a new one a grid would train them all again.
+    name = sweep.name if sweep.command and search.method == "grid" else sweep.name + NEXT
+    following = replace(sweep, name=name, ranges=ranges, choices=choices, cases=cases, search=search)
     return Suggestion(following, reasons)
+
+
+def _best_first(now: Situation, trials: Sequence[Seen]) -> list[Seen]:
+    """By merit, but led by the configuration with the best mean over its seeds, none of which broke."""
+    ranked, alike = sorted(trials, key=now.merit, reverse=True), defaultdict(list)
+    for trial in ranked:
+        alike[apart_from_seed(trial.params)].append(trial)
+
+    def merit(runs: list[Seen]) -> tuple[bool, float, float]:
+        merits = [now.merit(run) for run in runs]
+        furthest = merits[0][0]
+        mean = statistics.fmean(score for stage, score in merits if stage == furthest)
+        return not any(map(broke, runs)), furthest, mean
+
+    winner = max(alike.values(), key=merit, default=[])[:1]
+    return winner + [trial for trial in ranked if trial not in winner]
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ def read_sweep(folder: SweepFolder) -> SweepRecord:
         cluster=version.profile["name"],
         data=version.data,
         image=version.image,
+        only_confirms=version.only_confirms,
     )
 
 

@@ -80,6 +80,7 @@ class SweepRecord:
     cluster: str = ""
     data: str | None = None
     image: str | None = None
+    only_confirms: bool = False
 
 
 @dataclass(frozen=True)

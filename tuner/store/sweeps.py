@@ -38,6 +38,7 @@ class Version:
     place: str = ""  # the sweep's folder as the job script names it; a moved folder needs a new script
     # By section and key: the entry's own values that `tune resume` or `tune confirm` replaced.
     replaced: dict[str, dict[str, Any]] = field(default_factory=dict)
+    only_confirms: bool = False  # `tune confirm` on a search that had ended must not open it again
     note: str = ""  # what this version changed
 
     @property

@@ -41,7 +41,7 @@ class Claimer:
         version = self.ledger.version
         if self._policy is None or self._policy[0] != version.number:
             slots = version.parallel * version.sweep.resources.trials_per_gpu
-            self._policy = version.number, Policy(version.sweep, slots)
+            self._policy = version.number, Policy(version.sweep, slots, only_confirms=version.only_confirms)
         return self._policy[1]
 
     def look(self) -> None:
@@ -66,7 +66,7 @@ class Claimer:
 
     def next_step(self) -> Step | None:
         sweep = self.ledger.version.sweep
-        if not is_plain_grid(sweep):
+        if not self._goes_in_order():
             return self.policy.next_step(self.history())
         if waiting := next(iter(self._interrupted()), None) or next(self.ledger.unstarted(), None):
             return Run(waiting.id)
@@ -75,10 +75,14 @@ class Claimer:
     def demand(self) -> int:
         """How many trials could start now."""
         sweep = self.ledger.version.sweep
-        if not is_plain_grid(sweep):
+        if not self._goes_in_order():
             return self.policy.demand(self.history())
         waiting = len(self._interrupted()) + self.ledger.unstarted_count()
         return waiting or (self.policy.demand(self.history()) if sweep.search.confirm else 0)
+
+    def shortfall(self) -> str:
+        """Why the sweep ends with less than was asked for, if it does."""
+        return "" if is_plain_grid(self.ledger.version.sweep) else self.policy.shortfall(self.history())
 
     def params_of(self, step: Step) -> Params:
         return step.params if isinstance(step, New) else self.ledger.specs[step.id].params
@@ -99,6 +103,9 @@ class Claimer:
         trial, version = Trial(ledger.folder.out / spec.id), ledger.version
         attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number)
         return Claim(spec, trial, attempt, version) if attempt else None
+
+    def _goes_in_order(self) -> bool:
+        return is_plain_grid(self.ledger.version.sweep) and not self.ledger.version.only_confirms
 
     def _interrupted(self) -> list[TrialRecord]:
         return [

@@ -8,7 +8,7 @@ from tuner.store.ledger import Ledger
 from tuner.store.records import TrialRecord
 
 FIRST_ALIKE = 3
-FIRST_OUT_OF_MEMORY = 5  # some of a sweep's values may well need less
+FIRST_BY_VALUES = 5  # other values may well need less memory, and a search's first draws are often wild
 IN_A_ROW = 5
 NOT_THE_VALUES_FAULT = ("data", "container", "node", "disk")
 
@@ -27,7 +27,8 @@ def reason_to_halt(ledger: Ledger) -> str | None:
     sweep = ledger.version.sweep
     under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
     if _failed_alike(settled):
-        enough = FIRST_OUT_OF_MEMORY if settled[0].cause in ("gpu_memory", "host_memory") else FIRST_ALIKE
+        by_values = ("gpu_memory", "host_memory", *["program"] * (sweep.search.method != "grid"))
+        enough = FIRST_BY_VALUES if settled[0].cause in by_values else FIRST_ALIKE
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
             return f"the first {len(settled)} trials failed alike ({settled[0].cause})"

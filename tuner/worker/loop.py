@@ -240,9 +240,8 @@ class Worker:
         halt = reason_to_halt(self.ledger)
         is_done = self._found_nothing or (not self._ending() and self.claimer.next_step() is None)
         if not self._ending() and not self.claimer.running() and (is_done or halt):
-            self.folder.mark(
-                version.number, "finished" if is_done else "halted", "" if is_done else halt or ""
-            )
+            ending = ("finished", self.claimer.shortfall()) if is_done else ("halted", halt or "")
+            self.folder.mark(version.number, *ending)
         elif not self._ending():
             return self._hand_on(version)
         say(f"the sweep is {self.folder.ending(version.number)[0]}")

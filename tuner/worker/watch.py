@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.files import write_text
 from tuner.search.history import Seen
+from tuner.search.lengths import declared_length
 from tuner.space.names import job_name
 from tuner.store.causes import may_retry, stalled
 from tuner.store.metrics import Row, curve_of, divergence, summarise
@@ -176,6 +177,6 @@ class Watch:
             return OUTCOMES[self.reason], None, DETAILS.get(self.reason, "")
         if failure:
             return "failed" if failure.cause else "interrupted", failure.cause, failure.detail
-        if self._was_asked and self.claim.spec.params.get("epoch"):
+        if self._was_asked and self.epochs < (declared_length(self.claim.spec.params) or 0):
             return "paused", None, ""  # it saw the stop file after all, just before that was taken back
         return "completed", None, ""
