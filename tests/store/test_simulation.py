@@ -37,7 +37,7 @@ OPERATIONS = ("stat", "listdir", "scandir", "mkdir", "rename", "replace", "unlin
 class CountingSearch:
     """Proposes the same next point to everyone who has seen the same history."""
 
-    def __init__(self, sweep, workers):
+    def __init__(self, sweep, workers, only_confirms):
         pass
 
     def next_step(self, history):
