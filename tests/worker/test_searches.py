@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from tests.support.project import assert_whole
+from tuner.cluster.backend import observe
 
 RANGE = {"low": 0.0, "high": 1.0}
 
@@ -63,6 +64,7 @@ def test_a_search_outlives_the_shell_that_submitted_it(project):
         cwd=project.root,
         env=os.environ | project.env,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     )
     assert shell.returncode == -signal.SIGHUP
     project.let_go()
@@ -104,6 +106,10 @@ def test_confirm_does_not_open_a_cancelled_search_again(project, x, search):
     assert "confirming the best 1" in said
     assert len({start["params"]["x"] for start in project.starts()}) == 1
     assert project.states().count("completed") == 3
+    # As if the last worker had been killed before it could record the end.
+    max(project.out.rglob("finished.json")).unlink()
+    project.until(lambda: observe(project.out).sweeps["mine"].state != "active")
+    assert observe(project.out).sweeps["mine"].state == "finished"
     project.tune("resume", "mine", "--wait")
     assert len({start["params"]["x"] for start in project.starts()}) == 4
 

@@ -88,5 +88,6 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, evidence: Evidence) -
         return record  # it ended while we were reading; the next look has it whole
     from tuner.search.policy import Policy
 
-    has_work = Policy(record.sweep, record.parallel).demand(history(snapshot, name))
+    policy = Policy(record.sweep, record.parallel, only_confirms=record.only_confirms)
+    has_work = policy.demand(history(snapshot, name))
     return replace(record, state="idle" if has_work else "finished")
