@@ -133,6 +133,17 @@ def test_the_message_for_a_missing_metric_names_what_was_reported():
     assert "$TUNE_METRICS" in missing_metric("val_top1", ["epoch"])
 
 
+def test_counting_what_could_start_does_not_load_the_sobol_sequence():
+    script = """
+import sys
+from tests.support.simulated_workers import make_sweep
+from tuner.search.policy import Policy
+assert Policy(make_sweep("random", trials=9), 4).demand([]) == 9
+assert "scipy.stats" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_policy_imports_lightly_and_auto_needs_neither_optuna_nor_threads():
     script = """
 import os, sys

@@ -115,7 +115,7 @@ class Policy:
     def shortfall(self, history: Sequence[Seen]) -> str:
         """For a sweep that has ended, why it did less than its user will expect; otherwise empty."""
         now = Situation(self._sweep, history)
-        if not now.trials and not self._only_confirms and self._sampler.propose(history, ()) is None:
+        if not now.trials and not self._only_confirms and not self._sampler.has_untried(history):
             return "other sweeps in this folder have tried every configuration"
         if self._search.gpu_hours is None:
             return ""
@@ -198,7 +198,7 @@ class Policy:
             return True
         if self._search.method == "grid" or _is_hopeless(now):
             return False
-        return self._sampler.propose(now.history, self._starts) is not None
+        return self._sampler.has_untried(now.history, self._starts)
 
     def _starts_left(self, now: Situation, purse: Purse) -> int:
         left = (self._search.trials or math.inf) - len(now.begun)

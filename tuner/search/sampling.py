@@ -1,6 +1,7 @@
 """Quasi-random points, and the guarantee that nothing is proposed twice."""
 
 import itertools
+import random
 from collections.abc import Iterable, Iterator, Sequence
 
 from tuner.search.curves import broke
@@ -14,6 +15,7 @@ _BREAKS_TO_LEARN_FROM = 3
 _LEAST_CHANCE = 0.4
 _SKIPS = 8
 _STRIDE = 1009
+_PROBES = 8
 
 
 class Sampler:
@@ -31,6 +33,15 @@ class Sampler:
         number = sum(trial.own and not trial.confirms for trial in history)
         rest = self._domain.every_point() if self._domain.size else ()
         return self.first_untried(itertools.chain(preferred, self.sequence(number), rest), history)
+
+    def has_untried(self, history: Sequence[Seen], preferred: Iterable[Params] = ()) -> bool:
+        """Whether `propose` would find a point. Mostly told without the sequence, which is slow to import."""
+        tried = {self._domain.key_of(trial) for trial in history}
+        draw = random.Random(len(history)).random
+        probes = (self._domain.params_at([draw() for _ in self._domain.axes]) for _ in range(_PROBES))
+        if self._domain.axes and tried.isdisjoint(map(self._domain.key, probes)):
+            return True
+        return self.propose(history, preferred) is not None
 
     def avoiding_breakage(self, now: Situation, preferred: Iterable[Params] = ()) -> Iterator[Params]:
         """`preferred` and then the sequence, less where trials have mostly diverged or run out of memory."""
