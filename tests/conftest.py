@@ -7,6 +7,12 @@ import pytest
 import tuner
 
 
+def pytest_configure():
+    # Idle threads that spin would take the cores from the tests that run beside them.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _away_from_the_users_own_setup(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -2,11 +2,9 @@ import json
 
 import pytest
 
-from tests.support.cli import tune_json
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.errors import UserError
 from tuner.report.classic_log import read_log
-from tuner.report.results import model_sizes
 from tuner.train.settings import Settings
 
 HEADER = "Learning Rate\tTrain Loss\tValid Loss\tTrain Acc.\tValid Acc.\t\n"
@@ -76,11 +74,6 @@ def test_its_models_are_compared_by_size(run, old):
         ("ImageNet_shufflenet_v2_x0_5", "1.4"),
         ("ImageNet_resnet18", "11.7"),
     ]
-
-
-def test_the_recorded_sizes_are_those_of_the_models():
-    counted = {row["name"]: row["parameters"] for row in tune_json("models")}
-    assert counted.items() <= model_sizes().items()
 
 
 def test_a_report_is_not_put_in_it_even_from_inside(run, old, monkeypatch):

@@ -10,6 +10,7 @@ from torch import nn
 from tests.support.cli import tune_json
 from tests.support.trainer import load, rows, train
 from tuner.errors import UserError
+from tuner.report.results import model_sizes
 from tuner.train import catalogue
 from tuner.train.learner import Learner
 from tuner.train.models.build import build_model, count_parameters
@@ -41,6 +42,10 @@ def listed():
 def test_the_listing_has_the_published_counts(listed):
     assert {name: listed[name]["parameters"] for name in PUBLISHED} == PUBLISHED
     assert (listed["resnet20"]["dataset"], listed["resnet18"]["dataset"]) == ("CIFAR10", "ImageNet")
+
+
+def test_the_sizes_recorded_for_reports_are_those_of_the_models(listed):
+    assert {name: row["parameters"] for name, row in listed.items()}.items() <= model_sizes().items()
 
 
 def test_every_torchvision_classifier_is_listed_with_its_own_count(listed):
