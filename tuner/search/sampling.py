@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from tuner.search.curves import broke
 from tuner.search.domain import Domain
@@ -15,7 +15,7 @@ _BREAKS_TO_LEARN_FROM = 3
 _LEAST_CHANCE = 0.4
 _SKIPS = 8
 _STRIDE = 1009
-_PROBES = 8
+_PROBES = 8  # if so many random points are all untried, the sequence is sure to hold one too
 
 
 class Sampler:
@@ -25,7 +25,7 @@ class Sampler:
         self._points: list[list[float]] = []
 
     def first_untried(self, proposals: Iterable[Params], history: Sequence[Seen]) -> Params | None:
-        tried = {self._domain.key_of(trial) for trial in history}
+        tried = self._tried(history)
         return next((params for params in proposals if self._domain.key(params) not in tried), None)
 
     def propose(self, history: Sequence[Seen], preferred: Iterable[Params] = ()) -> Params | None:
@@ -36,7 +36,7 @@ class Sampler:
 
     def has_untried(self, history: Sequence[Seen], preferred: Iterable[Params] = ()) -> bool:
         """Whether `propose` would find a point. Mostly told without the sequence, which is slow to import."""
-        tried = {self._domain.key_of(trial) for trial in history}
+        tried = self._tried(history)
         draw = random.Random(len(history)).random
         probes = (self._domain.params_at([draw() for _ in self._domain.axes]) for _ in range(_PROBES))
         if self._domain.axes and tried.isdisjoint(map(self._domain.key, probes)):
@@ -63,6 +63,9 @@ class Sampler:
             if index >= len(self._points):
                 self._draw(index)
             yield self._domain.params_at(self._points[index])
+
+    def _tried(self, history: Sequence[Seen]) -> set[Hashable]:
+        return {self._domain.key_of(trial) for trial in history}
 
     def _draw(self, index: int) -> None:
         from scipy.stats import qmc
