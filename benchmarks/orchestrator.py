@@ -15,8 +15,8 @@ from typing import Any
 from unittest import mock
 
 from tests.support.project import project_on_slurm
+from tuner.metrics import summarise
 from tuner.store.ledger import Ledger
-from tuner.store.metrics import summarise
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder
 from tuner.worker.claims import Claim, Claimer

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import tuner
+from tests.support.parameter_file import ParameterFile
+from tests.support.project import Project
 
 
 def pytest_configure():
@@ -27,3 +29,15 @@ def _away_from_the_users_own_setup(tmp_path_factory):
 def _compiled():
     """As after an installation. The tests start thousands of processes, and each would compile tune anew."""
     compileall.compile_dir(Path(tuner.__file__).parent, quiet=1)
+
+
+@pytest.fixture
+def file(tmp_path):
+    return ParameterFile(tmp_path / "parameters.json")
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()

@@ -13,11 +13,11 @@ import pandas as pd
 
 from tuner.control import submit as submitting
 from tuner.control import waiting
-from tuner.report import frames
-from tuner.report.filters import select
-from tuner.report.opening import Out, open_folders
-from tuner.report.ranking import Group, rank
-from tuner.report.results import collect
+from tuner.report.analysis.ranking import Group, rank
+from tuner.report.load.filters import select
+from tuner.report.load.opening import Out, open_folders
+from tuner.report.load.results import collect
+from tuner.report.render import frames
 from tuner.space.entry import SECTIONS
 
 Submitted = submitting.Submitted

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.slurm import host_binds
-from tuner.cluster.binds import data_binds
 from tuner.cluster.checks import check_image, check_mounts
-from tuner.cluster.container import check_binds, describe_image, python_in, srun_options, wrap
-from tuner.cluster.profiles import choose_profile
-from tuner.cluster.site import Profile
+from tuner.cluster.containers.binds import data_binds
+from tuner.cluster.containers.images import check_binds, describe_image, python_in, srun_options, wrap
+from tuner.cluster.profiles.detection import choose_profile
 from tuner.errors import UserError
+from tuner.store.profile import Profile
 
 PROFILE = Profile("test", binds=[*host_binds(), "/no/such/folder"], python=sys.executable)
 # Not the virtual environment's: that never looks in ~/.local.

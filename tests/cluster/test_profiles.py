@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support.cli import tune, tune_json
-from tuner.cluster.profiles import Profile, all_profiles, choose_profile, detect
-from tuner.cluster.settings import load_settings
+from tuner.cluster.profiles.detection import Profile, all_profiles, choose_profile, detect
+from tuner.cluster.profiles.user_settings import load_settings
 from tuner.errors import UserError
 
 HOSTS = {

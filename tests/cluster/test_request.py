@@ -5,7 +5,7 @@ import pytest
 
 from tuner.cluster.checks import check_scheduler
 from tuner.cluster.devices import visible_gpus
-from tuner.cluster.profiles import all_profiles, choose_profile
+from tuner.cluster.profiles.detection import all_profiles, choose_profile
 from tuner.cluster.request import Request, check_account, check_out_folder, resolve
 from tuner.errors import UserError
 from tuner.space.sweep import Resources

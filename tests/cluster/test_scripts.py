@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.slurm import Node, require, wait_until
-from tuner.cluster.profiles import choose_profile
-from tuner.cluster.render import render_script
+from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.request import resolve
+from tuner.cluster.scripts import render_script
 from tuner.control.submit import SubmitOptions, plan
 from tuner.errors import UserError
 from tuner.shipped_files import shipped

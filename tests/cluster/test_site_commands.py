@@ -8,12 +8,12 @@ import pytest
 
 from tests.support.cli import tune, tune_json
 from tests.support.slurm import Node, require, wait_until
-from tuner.cluster.profiles import choose_profile
-from tuner.cluster.queue import explain_reason, my_jobs, spell_start
-from tuner.cluster.render import render_script
+from tuner.cluster.profiles.detection import choose_profile
+from tuner.cluster.profiles.user_settings import load_settings
 from tuner.cluster.request import resolve
-from tuner.cluster.settings import load_settings
-from tuner.cluster.survey import Membership, draft_profile, parse_sinfo
+from tuner.cluster.scripts import render_script
+from tuner.cluster.slurm.queue import explain_reason, my_jobs, spell_start
+from tuner.cluster.slurm.survey import Membership, draft_profile, parse_sinfo
 from tuner.space.sweep import Resources
 
 LONG_NAME = "ImageNet_resnet50@" + "0.1_" * 40 + "[bold]|x@demo"

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.cli import tune, tune_json
 from tests.support.slurm import require, wait_until
-from tuner.cluster import disks
-from tuner.cluster.copying import Copy, plan_copy
+from tuner.cluster.storage import disks
+from tuner.cluster.storage.copying import Copy, plan_copy
 from tuner.errors import UserError
 
 NAMES = [

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.report.costs import spending, unit_of
-from tuner.report.opening import open_folders
-from tuner.report.ranking import rank
-from tuner.report.results import collect
-from tuner.report.studies import studies, thinned
+from tuner.report.analysis.costs import spending, unit_of
+from tuner.report.analysis.ranking import rank
+from tuner.report.analysis.studies import studies, thinned
+from tuner.report.load.opening import open_folders
+from tuner.report.load.results import collect
 from tuner.space.sweep import SearchSpec
 
 

@@ -9,7 +9,7 @@ import typer
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.cli import exports, init, meter, progress, results, site, space, transfer
 from tuner.errors import UserError
-from tuner.report.opening import open_folders
+from tuner.report.load.opening import open_folders
 from tuner.space.load import entry_names
 from tuner.space.sweep import SearchSpec
 

@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 from greenlet import getcurrent, greenlet
 
+from tuner.metrics import summarise
 from tuner.search.history import New, Run
 from tuner.space.sweep import Range, SearchSpec, Sweep
 from tuner.store import trial as trial_module
 from tuner.store.ledger import Ledger
-from tuner.store.metrics import summarise
 from tuner.store.paths import create_run_folder
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner

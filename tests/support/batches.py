@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 import torch
 
-from tuner.train.data.augment import Augment, draw
-from tuner.train.data.batch import Request
 from tuner.train.data.loader import Loader
+from tuner.train.data.pipelines.augment import Augment, draw
+from tuner.train.data.pipelines.batch import Request
 from tuner.train.data.transforms import MEAN, STD
 
 

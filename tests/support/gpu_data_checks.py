@@ -7,11 +7,11 @@ import torch
 
 from tests.support.batches import joined, levels, loader_for, request_for, train_epoch, validation
 from tests.support.images import class_folders, encoded, picture, write
-from tuner.train.data.augment import Augment
 from tuner.train.data.dataset import IGNORED
-from tuner.train.data.nvjpeg import NvjpegFeed
+from tuner.train.data.pipelines.augment import Augment
+from tuner.train.data.pipelines.nvjpeg import NvjpegFeed
+from tuner.train.data.pipelines.threaded import ThreadedFeed, Threads
 from tuner.train.data.sources import open_dataset
-from tuner.train.data.threaded import ThreadedFeed, Threads
 
 COUNT = 23  # in mixed_dataset's training set
 FULL = {"size": 96, "crop": "resized", "flip": True, "color_jitter": 0.4, "lighting": 0.1}

@@ -5,9 +5,9 @@ import math
 import random
 from dataclasses import dataclass, field
 
+from tuner.metrics import summarise
 from tuner.space.names import trial_name
 from tuner.space.sweep import Range, SearchSpec, Sweep
-from tuner.store.metrics import summarise
 from tuner.store.paths import create_run_folder
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder, Version

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.project import assert_whole, jobs, shadow, until_queue_is_empty
-from tuner.cluster.slurm import phase_of
+from tuner.cluster.slurm.commands import phase_of
 
 pytestmark = pytest.mark.slurm
 TIMEOUT = (

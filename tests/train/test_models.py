@@ -10,9 +10,9 @@ from torch import nn
 from tests.support.cli import tune_json
 from tests.support.trainer import load, rows, train
 from tuner.errors import UserError
-from tuner.report.results import model_sizes
-from tuner.train import catalogue
+from tuner.report.load.results import model_sizes
 from tuner.train.learner import Learner
+from tuner.train.models import catalogue
 from tuner.train.models.build import build_model, count_parameters
 from tuner.train.ranks import Place
 from tuner.train.settings import Settings

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from tuner.classic.fields import FIELDS
+from tuner.classic.log import format_log
 from tuner.errors import UserError
-from tuner.train import catalogue
-from tuner.train.classic_log import format_log
 from tuner.train.command import parser
-from tuner.train.settings import CLASSIC_KEYS, DEFAULTS, SETTINGS, Settings, can_extend, stream_key
+from tuner.train.models import catalogue
+from tuner.train.settings import DEFAULTS, SETTINGS, Settings, can_extend, stream_key
 from tuner.train.settings_page import render
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -17,7 +18,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def test_the_classic_defaults():
     expected = [0.1, 0.9, 1, 0.9, 0, 100, 64, 4e-05, 0.9, False, "fixedStep2"]
-    assert [DEFAULTS[key] for key in CLASSIC_KEYS] == expected
+    assert [DEFAULTS[key] for key in FIELDS] == expected
 
 
 def test_the_settings_page_is_current():

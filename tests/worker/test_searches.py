@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from tests.support.project import assert_whole
-from tuner.cluster.backend import observe
+from tuner.cluster.observing import observe
 
 RANGE = {"low": 0.0, "high": 1.0}
 

@@ -16,7 +16,7 @@ def entries(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def clusters(incomplete: str) -> list[str]:
-    from tuner.cluster.profile_files import profile_files
+    from tuner.cluster.profiles.files import profile_files
 
     return _starting_with(incomplete, lambda: sorted(name for name in profile_files() if name[0] != "_"))
 

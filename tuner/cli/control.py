@@ -67,7 +67,7 @@ def logs(
 ) -> None:
     """Show what a trial printed."""
     from tuner.control import logs as reading
-    from tuner.report.opening import nothing_yet, short_path
+    from tuner.report.load.opening import nothing_yet, short_path
     from tuner.store.paths import check_run_folder, resolve_out, run_folders
 
     folder = resolve_out(out) if out else next(iter(run_folders()), None)
@@ -94,9 +94,9 @@ def cancel(
     """Stop a sweep. Running trials save first, and `tune resume` continues."""
     from tuner.control.cancel import cancel as cancel_sweeps
     from tuner.control.selection import sweeps_in
-    from tuner.report.opening import as_typed
-    from tuner.report.wording import count
+    from tuner.report.load.opening import as_typed
     from tuner.store.paths import resolve_out
+    from tuner.wording import count
 
     folder = resolve_out(out)
     result = cancel_sweeps(
@@ -196,10 +196,10 @@ def clean(
 ) -> None:
     """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
     from tuner.cli.tables import print_table
-    from tuner.cluster.storage import spell_bytes
+    from tuner.cluster.storage.quotas import spell_bytes
     from tuner.control import clean as cleaning
-    from tuner.report.wording import count
     from tuner.store.paths import resolve_out
+    from tuner.wording import count
 
     plan = cleaning.plan_cleaning(resolve_out(out), keep=keep, resumable_too=everything)
     if not plan.doomed:

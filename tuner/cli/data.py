@@ -12,7 +12,7 @@ from tuner.cli import transfer
 from tuner.cli.meter import meter
 from tuner.cli.output import JsonFlag, note, print_json
 from tuner.errors import UserError
-from tuner.report.wording import count
+from tuner.wording import count
 
 if TYPE_CHECKING:
     from tuner.train.data.dataset import Dataset
@@ -64,7 +64,7 @@ def pack(
 ) -> None:
     """Turn a dataset into a few large files that load fast. Repeat it to continue or to mend."""
     from tuner.cli.tables import printable
-    from tuner.cluster.storage import spell_bytes
+    from tuner.cluster.storage.quotas import spell_bytes
 
     folder = destination.expanduser()
     if Path(source).expanduser().resolve() in (folder.resolve(), *folder.resolve().parents):
@@ -122,8 +122,8 @@ def bench(
 ) -> None:
     """Time loading alone, and say how many cores a model needs."""
     from tuner.cli.tables import paragraph, print_lines, print_table
-    from tuner.train.catalogue import check_model, input_size
     from tuner.train.libraries import import_torch
+    from tuner.train.models.catalogue import check_model, input_size
 
     if device not in ("auto", "cuda", "cpu"):
         raise UserError(f"--device: cannot be {device!r}; choose from auto, cuda (a GPU) and cpu")

@@ -7,10 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from tuner.cli.tables import Styled, has_blocks, page_width, paint, paragraph, printable, table
-from tuner.report.grids import Grid
-from tuner.report.results import Result
-from tuner.report.trouble import Notice
-from tuner.report.wording import value_format
+from tuner.report.analysis.problems import Notice
+from tuner.report.load.results import Result
+from tuner.report.render.tables import Grid
+from tuner.wording import value_format
 
 STATE_STYLES = {
     "completed": "green",

@@ -13,8 +13,8 @@ from tuner.cli.selection import By, Goal, Last, MergeSeeds, Metric, Outs, Top, W
 from tuner.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
-    from tuner.report.folders import Folder
-    from tuner.report.ranking import Group
+    from tuner.report.analysis.ranking import Group
+    from tuner.report.load.folders import Folder
 
 FORMATS = {
     "csv": (".csv",),
@@ -46,8 +46,8 @@ def report(
     goal: Goal = None,
 ) -> None:
     """Write one HTML file, with plots, that opens offline."""
-    from tuner.report.html import render
-    from tuner.report.opening import short_path
+    from tuner.report.load.opening import short_path
+    from tuner.report.render.html import render
 
     kinds = list(dict.fromkeys(kind.strip().lower() for each in figures or [] for kind in each.split(",")))
     if unknown := set(kinds) - {"png", "pdf"}:
@@ -60,7 +60,7 @@ def report(
     _write(output, render(folders, groups, last=last))
     print(short_path(output))
     if kinds:
-        from tuner.report.figures import write_figures
+        from tuner.report.render.figures import write_figures
 
         folder = output.with_name(f"{output.stem}-figures")
         with _writing(folder / "figure"):
@@ -134,14 +134,14 @@ def _format(kind: str | None, output: Path | None) -> str:
 
 def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, last: bool) -> str:
     if kind == "optuna":
-        from tuner.report.optuna_journal import journal
+        from tuner.report.render.optuna_journal import journal
 
         return journal(groups)
     if kind == "csv":
-        from tuner.report.frames import curves_frame, to_csv, trials_frame
+        from tuner.report.render.frames import curves_frame, to_csv, trials_frame
 
         return to_csv(curves_frame(groups, top) if curves else trials_frame(groups, top))
-    from tuner.report.markup import tables
+    from tuner.report.render.markup import tables
 
     return tables(kind, groups, top, last)
 
@@ -149,8 +149,8 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
 def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None:
     from importlib.util import find_spec
 
-    from tuner.report.commands import checkpoint
-    from tuner.report.lookup import winner
+    from tuner.report.analysis.lookup import winner
+    from tuner.report.render.commands import checkpoint
 
     best = winner(groups)
     source = checkpoint(best, last=last) if best.is_built_in else None
@@ -174,7 +174,7 @@ def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None
 
 def _usual_place(folders: "list[Folder]") -> Path:
     """In the run folder if there is just one, and never in a folder that the classic tuner owns."""
-    from tuner.report.folders import LooseFolder
+    from tuner.report.load.folders import LooseFolder
 
     if len(folders) == 1 and not isinstance(folders[0], LooseFolder):
         return folders[0].path / "report.html"

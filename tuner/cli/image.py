@@ -51,7 +51,7 @@ def image(
 ) -> None:
     """Build the training image with pinned versions, and check it."""
     from tuner.cluster.checks import check_image
-    from tuner.cluster.profiles import choose_profile
+    from tuner.cluster.profiles.detection import choose_profile
     from tuner.control import image as images
 
     profile, file = choose_profile(cluster), file.expanduser()

@@ -43,8 +43,8 @@ def init(
     On a Slurm that no profile knows, it drafts one.
     Repeat it to change a setting; an empty value, such as --image "", removes one.
     """
-    from tuner.cluster.profiles import choose_profile
-    from tuner.cluster.settings import PROJECT_FILE, load_settings, read_settings, user_file
+    from tuner.cluster.profiles.detection import choose_profile
+    from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings, read_settings, user_file
     from tuner.shipped_files import shipped
 
     given = {"cluster": cluster, "account": account, "image": _place(image), "data": _place(data)}
@@ -121,15 +121,16 @@ def _save(file: Path, saved: dict[str, str | None], values: dict[str, str]) -> N
 
 
 def _is_customised(name: str) -> bool:
-    from tuner.cluster.profile_files import profile_files
+    from tuner.cluster.profiles.files import profile_files
 
     return len(profile_files()[name]) > 1
 
 
 def _draft(folder: Path, account: str | None) -> dict[str, str]:
     """Write a profile for this Slurm, and return the settings that go with it."""
-    from tuner.cluster import slurm, survey
-    from tuner.cluster.profile_files import profile_files
+    from tuner.cluster.profiles.files import profile_files
+    from tuner.cluster.slurm import commands as slurm
+    from tuner.cluster.slurm import survey
 
     try:
         config = slurm.configuration()
@@ -150,7 +151,7 @@ def _draft(folder: Path, account: str | None) -> dict[str, str]:
 
 
 def _only_account() -> dict[str, str]:
-    from tuner.cluster.survey import membership
+    from tuner.cluster.slurm.survey import membership
 
     # The Alliance lists def-x as def-x_cpu and def-x_gpu, and wants it without the ending.
     accounts = sorted({re.sub(r"_[cg]pu$", "", name) for name in membership(None).accounts})

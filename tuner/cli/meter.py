@@ -38,7 +38,7 @@ def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]
 
 
 def _so_far(done: int, total: int, unit: str) -> str:
-    from tuner.cluster.storage import spell_bytes
+    from tuner.cluster.storage.quotas import spell_bytes
 
     return (
         f"{spell_bytes(done)} of {spell_bytes(total)}" if unit == "bytes" else f"{done:,} of {total:,} {unit}"

@@ -13,7 +13,7 @@ from tuner.cli.selection import Outs, Where
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
-    from tuner.report.folders import Folder
+    from tuner.report.load.folders import Folder
     from tuner.store.records import Snapshot
 
 LONGEST_PAUSE = 60  # seconds between looks at a long sweep on Slurm
@@ -32,11 +32,11 @@ def status(
 ) -> None:
     """Show progress, the best so far, time left, and what failed."""
     from tuner.cli.tables import print_lines
-    from tuner.report.filters import select
-    from tuner.report.opening import nothing_yet, open_folders
-    from tuner.report.ranking import trial_json
-    from tuner.report.results import collect
-    from tuner.report.trouble import notices
+    from tuner.report.analysis.problems import notices
+    from tuner.report.analysis.ranking import trial_json
+    from tuner.report.load.filters import select
+    from tuner.report.load.opening import nothing_yet, open_folders
+    from tuner.report.load.results import collect
 
     if keep_watching and as_json:
         raise UserError("--json prints one array, so it cannot --watch; leave one of them out")
@@ -63,7 +63,7 @@ def watch(folder: Path, sweep: str | None = None) -> "Snapshot":
     """Show live progress until the folder's sweeps, or the one named, are no longer active."""
     from tuner.cli.status_view import status_lines
     from tuner.cli.tables import print_lines
-    from tuner.report.opening import open_folders
+    from tuner.report.load.opening import open_folders
 
     (final,) = _follow(open_folders([folder]), sweep, lambda folders: status_lines(folders[0], sweep=sweep))
     # A ranking usually follows, so the trials are not listed twice.
@@ -113,7 +113,7 @@ def _follow(
 
 def _while_active(folders: "list[Folder]", sweep: str | None) -> Iterator[None]:
     """Yields for each look, having brought the folders up to date."""
-    from tuner.cluster.backend import observe
+    from tuner.cluster.observing import observe
 
     def active(folder: "Folder") -> list[str]:
         records = folder.snapshot.sweeps.items()

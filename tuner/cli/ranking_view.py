@@ -5,9 +5,9 @@ from typing import Any
 
 from tuner.cli.drawing import Scale, stacked, trial_table
 from tuner.cli.tables import paragraph, table
-from tuner.report import grids
-from tuner.report.ranking import Group, Standing, trial_json
-from tuner.report.results import Result
+from tuner.report.analysis.ranking import Group, Standing, trial_json
+from tuner.report.load.results import Result
+from tuner.report.render import tables as grids
 
 MOST_APART = 5
 

@@ -12,8 +12,8 @@ from tuner.cli.output import JsonFlag, note, print_json
 from tuner.cli.selection import By, Goal, Last, MergeSeeds, Metric, Outs, Top, Where, load
 
 if TYPE_CHECKING:
-    from tuner.report.folders import Folder
-    from tuner.report.ranking import Group
+    from tuner.report.analysis.ranking import Group
+    from tuner.report.load.folders import Folder
 
 
 def register(app: typer.Typer) -> None:
@@ -45,7 +45,7 @@ def _ranking_command(*, worst: bool) -> Callable[..., None]:
         from tuner.cli.drawing import notice_lines, stacked
         from tuner.cli.ranking_view import ranking_json, ranking_lines
         from tuner.cli.tables import print_lines
-        from tuner.report.trouble import notices
+        from tuner.report.analysis.problems import notices
 
         folders, groups = load(
             outs, where=where, by=by, last=last, merge_seeds=merge_seeds, metric=metric, goal=goal
@@ -67,8 +67,8 @@ def _ranking_command(*, worst: bool) -> Callable[..., None]:
 
 def _next_steps(folders: "list[Folder]", groups: "list[Group]") -> list[str]:
     from tuner.cli.tables import paragraph
-    from tuner.report.commands import confirm_command
-    from tuner.report.opening import as_typed
+    from tuner.report.load.opening import as_typed
+    from tuner.report.render.commands import confirm_command
 
     if len(folders) != 1 or not groups or not groups[0].ranked[1:]:
         return []
@@ -102,11 +102,11 @@ def show(
     from tuner.cli.tables import print_lines
     from tuner.cli.trial_view import full_json, trial_lines
     from tuner.errors import UserError
-    from tuner.report.filters import select, why_none
-    from tuner.report.lookup import find_trial
-    from tuner.report.opening import open_folders
-    from tuner.report.ranking import rank
-    from tuner.report.results import collect
+    from tuner.report.analysis.lookup import find_trial
+    from tuner.report.analysis.ranking import rank
+    from tuner.report.load.filters import select, why_none
+    from tuner.report.load.opening import open_folders
+    from tuner.report.load.results import collect
 
     results = collect(open_folders([out]), last=last, metric=metric, goal=goal)
     chosen = select(results, where or [])

@@ -10,8 +10,8 @@ from tuner.cli import completion
 from tuner.cli.output import note
 
 if TYPE_CHECKING:
-    from tuner.report.folders import Folder
-    from tuner.report.ranking import Group
+    from tuner.report.analysis.ranking import Group
+    from tuner.report.load.folders import Folder
 
 Outs = Annotated[
     list[str] | None,
@@ -48,10 +48,10 @@ def load(
     goal: str | None = None,
 ) -> "tuple[list[Folder], list[Group]]":
     """Says so, on standard error, when nothing is left."""
-    from tuner.report.filters import select, why_none
-    from tuner.report.opening import nothing_yet, open_folders
-    from tuner.report.ranking import rank
-    from tuner.report.results import collect
+    from tuner.report.analysis.ranking import rank
+    from tuner.report.load.filters import select, why_none
+    from tuner.report.load.opening import nothing_yet, open_folders
+    from tuner.report.load.results import collect
 
     folders = open_folders(outs or [])
     results = collect(folders, last=last, metric=metric, goal=goal)

@@ -35,7 +35,7 @@ def clusters(
     as_json: JsonFlag = False,
 ) -> None:
     """List the cluster profiles, and which is chosen here and why."""
-    from tuner.cluster.profiles import all_profiles, detect
+    from tuner.cluster.profiles.detection import all_profiles, detect
 
     chosen, why = detect(hostname)
     profiles = sorted(all_profiles(), key=lambda profile: profile.name)
@@ -76,7 +76,7 @@ def queue(as_json: JsonFlag = False) -> None:
     """Show your Slurm jobs with their whole names, and why they wait."""
     import shutil
 
-    from tuner.cluster.queue import my_jobs
+    from tuner.cluster.slurm.queue import my_jobs
 
     has_slurm = shutil.which("squeue") is not None
     jobs = my_jobs() if has_slurm else []
@@ -104,7 +104,7 @@ def _print_gpus() -> None:
 def _print_job(job: dict[str, Any]) -> None:
     """The name has a line of its own, so that it is never cut and can be copied."""
     from tuner.cli.tables import paint, paragraph, print_lines, printable
-    from tuner.cluster.queue import spell_start
+    from tuner.cluster.slurm.queue import spell_start
 
     state = paint(job["state"], {"pending": "yellow", "running": "green"}.get(job["state"], ""))
     if job["why"]:

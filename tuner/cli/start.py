@@ -23,7 +23,7 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folde
     from tuner.control.cancel import cancel
     from tuner.control.selection import sweeps_in
     from tuner.control.submit import SubmitOptions, submit
-    from tuner.report.opening import as_typed
+    from tuner.report.load.opening import as_typed
     from tuner.shipped_files import shipped
 
     options = SubmitOptions(

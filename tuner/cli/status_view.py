@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from tuner.cli.drawing import Scale, bar, notice_lines, stacked, trial_table
 from tuner.cli.tables import Styled, labelled, page_width, paint, paragraph, printable, table
-from tuner.report import grids, trouble
-from tuner.report.filters import select, why_none
-from tuner.report.folders import Folder, LooseFolder
-from tuner.report.outlook import Outlook, outlook
-from tuner.report.ranking import Group
-from tuner.report.results import Result, collect, describe
-from tuner.report.wording import count, duration, hours, value_format
+from tuner.report.analysis import problems as trouble
+from tuner.report.analysis.forecast import Outlook, outlook
+from tuner.report.analysis.ranking import Group
+from tuner.report.load.filters import select, why_none
+from tuner.report.load.folders import Folder, LooseFolder
+from tuner.report.load.results import Result, collect, describe
+from tuner.report.render import tables as grids
 from tuner.store.records import SweepRecord
+from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 12
 _STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}

@@ -100,7 +100,7 @@ def submit(
 
 def announce(submitted: "Submitted", *, hints: bool) -> None:
     from tuner.cli.tables import paragraph, print_lines
-    from tuner.report.opening import as_typed, short_path
+    from tuner.report.load.opening import as_typed, short_path
 
     for text in submitted.notes:
         note(text)
@@ -121,8 +121,8 @@ def announce(submitted: "Submitted", *, hints: bool) -> None:
 
 
 def _what(submitted: "Submitted") -> str:
-    from tuner.report.wording import count
     from tuner.search.budget import most_trials
+    from tuner.wording import count
 
     search = submitted.sweep.search
     if search.confirm and submitted.version.only_confirms:
@@ -137,8 +137,8 @@ def _what(submitted: "Submitted") -> str:
 
 
 def _who(submitted: "Submitted") -> str:
-    from tuner.report.wording import count
     from tuner.space.quantities import format_time
+    from tuner.wording import count
 
     version = submitted.version
     if not submitted.job_id:

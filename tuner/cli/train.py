@@ -43,8 +43,8 @@ def models(
     """List the models, with their parameter counts."""
     from importlib.util import find_spec
 
-    from tuner.train import catalogue
     from tuner.train.libraries import import_torch, uncollected
+    from tuner.train.models import catalogue
 
     for name in names or []:
         catalogue.check_model(name)

@@ -37,10 +37,10 @@ def copy(
 ) -> None:
     """Copy in parallel and compare every byte. Repeat it to continue. No file is ever replaced."""
     from tuner.cli.tables import printable
-    from tuner.cluster.copying import Copy, plan_copy
-    from tuner.cluster.profiles import choose_profile
-    from tuner.cluster.storage import project_group, room_problem, spell_bytes
-    from tuner.report.wording import count
+    from tuner.cluster.profiles.detection import choose_profile
+    from tuner.cluster.storage.copying import Copy, plan_copy
+    from tuner.cluster.storage.quotas import project_group, room_problem, spell_bytes
+    from tuner.wording import count
 
     origin, target = _local_path(source), _local_path(destination)
     if destination.endswith("/") and origin.is_file():
@@ -111,7 +111,7 @@ def disks(
 ) -> None:
     """Time each place's disk, and copying between them."""
     from tuner.cli.tables import print_table
-    from tuner.cluster.disks import measure
+    from tuner.cluster.storage.disks import measure
 
     try:
         rows = measure([path.expanduser() for path in paths], size)

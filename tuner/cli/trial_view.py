@@ -5,17 +5,17 @@ from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
 
+from tuner.classic.fields import FIELDS
 from tuner.cli.drawing import STATE_STYLES, chart, stacked
 from tuner.cli.tables import Styled, labelled, paint, paragraph, printable, table
-from tuner.report import grids
-from tuner.report.commands import commands
-from tuner.report.opening import short_path
-from tuner.report.ranking import Group, trial_json
-from tuner.report.results import Result, describe
-from tuner.report.wording import count, duration, hours, value_format
+from tuner.report.analysis.ranking import Group, trial_json
+from tuner.report.load.opening import short_path
+from tuner.report.load.results import Result, describe
+from tuner.report.render import tables as grids
+from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
-from tuner.space.classic import FIELDS
 from tuner.train.settings import SETTINGS
+from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 6
 _UNTELLING = ("epoch", "parameters", "val_count")

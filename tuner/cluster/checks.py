@@ -6,15 +6,15 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from tuner.cluster.binds import check_binds, plan_binds
-from tuner.cluster.container import describe_image, runtime
+from tuner.cluster.containers.binds import check_binds, plan_binds
+from tuner.cluster.containers.images import describe_image, runtime
 from tuner.cluster.devices import visible_gpus
 from tuner.cluster.request import Request, check_account, check_out_folder
-from tuner.cluster.site import Profile
-from tuner.cluster.storage import group_problem, nearest_existing, spell_bytes
+from tuner.cluster.storage.quotas import group_problem, nearest_existing, spell_bytes
 from tuner.errors import UserError
 from tuner.space import grid
 from tuner.space.sweep import Sweep
+from tuner.store.profile import Profile
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6
@@ -144,7 +144,7 @@ def check_data_given(sweep: Sweep, data: str | None) -> None:
 def check_data(data: str, *, builtin: bool) -> str:
     """The kind of data."""
     if builtin:
-        from tuner.train.data.kinds import recognise
+        from tuner.train.data.formats.layout import recognise
 
         return recognise(data)
     if not os.access(data, os.R_OK):

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tuner.cluster import slurm, workstation
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.workstation import processes as workstation
 from tuner.store.records import Owner
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tuner.cluster.devices import visible_gpus
-from tuner.cluster.directives import check_log_path, clean_options
-from tuner.cluster.site import Profile
+from tuner.cluster.quoting import check_log_path, clean_options
 from tuner.errors import UserError, did_you_mean
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
+from tuner.store.profile import Profile
 from tuner.train.data.cores import usable_cores
 
 MIG_SLICE = re.compile(r"([1-7])g\.\d+gb", re.IGNORECASE)

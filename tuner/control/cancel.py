@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tuner.cluster import slurm, workstation
 from tuner.cluster.evidence import Evidence
-from tuner.cluster.pool import Pool
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm.pool import Pool
+from tuner.cluster.workstation import processes as workstation
 from tuner.store.ledger import Ledger
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder

@@ -4,9 +4,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.report.opening import open_folders
-from tuner.report.ranking import rank
-from tuner.report.results import collect
+from tuner.report.analysis.ranking import rank
+from tuner.report.load.opening import open_folders
+from tuner.report.load.results import collect
 from tuner.store.attempt import CLEANED
 from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, TrialRecord

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import tuner
-from tuner.cluster.storage import spell_bytes
+from tuner.cluster.storage.quotas import spell_bytes
 from tuner.errors import UserError
 from tuner.files import temporary_beside
 from tuner.store.code import ENTRIES, FrozenCode

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tuner
-from tuner.cluster import probe
-from tuner.cluster.binds import check_binds
-from tuner.cluster.container import python_in, runtime, wrap
-from tuner.cluster.directives import PLAIN, shell_word
-from tuner.cluster.render import render
-from tuner.cluster.site import Profile
+from tuner.cluster.containers import probe
+from tuner.cluster.containers.binds import check_binds
+from tuner.cluster.containers.images import python_in, runtime, wrap
+from tuner.cluster.quoting import PLAIN, shell_word
+from tuner.cluster.scripts import render
 from tuner.errors import UserError
 from tuner.files import temporary_beside
+from tuner.store.profile import Profile
 from tuner.train.libraries import LEAST
 
 TRAINER_MODULES = tuple(LEAST)

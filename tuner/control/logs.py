@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import UserError
-from tuner.report.filters import select, why_none
-from tuner.report.lookup import find_trial
-from tuner.report.opening import open_folders
-from tuner.report.ranking import rank
-from tuner.report.results import collect
+from tuner.report.analysis.lookup import find_trial
+from tuner.report.analysis.ranking import rank
+from tuner.report.load.filters import select, why_none
+from tuner.report.load.opening import open_folders
+from tuner.report.load.results import collect
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial

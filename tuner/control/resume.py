@@ -4,12 +4,12 @@ import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tuner.cluster.profiles import choose_profile
+from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.request import resolve
-from tuner.cluster.site import Profile
 from tuner.control.freezing import next_code_number
 from tuner.control.starting import Submitted, absolute, call_up_workers, check, check_same_batch, record
 from tuner.store.attempt import Attempt
+from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.sweeps import SweepFolder, Version
 

@@ -8,26 +8,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tuner.cluster import workstation
-from tuner.cluster.backend import out_of_reach
 from tuner.cluster.checks import check_data_given, check_script, quick_checks
 from tuner.cluster.evidence import Evidence
-from tuner.cluster.pool import Crew, Need, Pool
-from tuner.cluster.render import render_script
+from tuner.cluster.observing import out_of_reach
 from tuner.cluster.request import Request
-from tuner.cluster.site import Profile
-from tuner.cluster.slurm import NEVER_FITS, QUOTA_FULL
+from tuner.cluster.scripts import render_script
+from tuner.cluster.slurm.commands import NEVER_FITS, QUOTA_FULL
+from tuner.cluster.slurm.pool import Crew, Need, Pool
+from tuner.cluster.workstation import processes as workstation
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.errors import UserError
 from tuner.space.names import escape
 from tuner.space.sweep import Sweep
 from tuner.store.ledger import Ledger
 from tuner.store.paths import create_run_folder, output_root
+from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.submissions import Submission, Submissions
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import TrialSpec
-from tuner.train.catalogue import is_users_own
+from tuner.train.models.catalogue import is_users_own
 from tuner.worker.claims import Claimer
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tuner.cluster.profiles import choose_profile
+from tuner.cluster.profiles.detection import choose_profile
+from tuner.cluster.profiles.user_settings import load_settings
 from tuner.cluster.request import check_out_folder, resolve
-from tuner.cluster.settings import load_settings
 from tuner.control.freezing import next_code_number
 from tuner.control.planning import TrialPlan, plan_trials
 from tuner.control.starting import (

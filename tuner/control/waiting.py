@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from tuner.cluster.backend import observe
+from tuner.cluster.observing import observe
 from tuner.store.records import Snapshot
 from tuner.store.sweeps import SweepFolder
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space import classic, grid
+from tuner.space import grid
 from tuner.space.document import Place
 from tuner.space.entry import Entry
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Params, Sweep
-from tuner.train.catalogue import check_model
+from tuner.train.models.catalogue import check_model
 from tuner.train.settings import SETTINGS, check_together
 
 _MOST_CHECKED = 3000  # combinations, so that loading stays quick

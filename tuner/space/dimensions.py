@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space import classic
 from tuner.space.document import Place
 from tuner.space.entry import Entry, Given, shown
 from tuner.space.grid import MOST_POINTS

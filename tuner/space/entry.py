@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tuner.classic import fields as classic
 from tuner.errors import UserError, did_you_mean
-from tuner.space import classic
 from tuner.space.document import Place
-from tuner.train.catalogue import check_model
+from tuner.train.models.catalogue import check_model
 from tuner.train.settings import SETTINGS
 
 MASTER = "MASTER"

@@ -16,7 +16,7 @@ from tuner.space.searching import read_search
 from tuner.space.sections import read_binds, read_env, read_section
 from tuner.space.sweep import Resources, Sweep
 from tuner.space.values import Reader
-from tuner.train.catalogue import LISTED
+from tuner.train.models.catalogue import LISTED
 
 
 def entry_names(path: Path) -> list[str]:

@@ -5,8 +5,9 @@ import re
 from collections import defaultdict
 from functools import cache
 
+from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space import classic, grid
+from tuner.space import grid
 from tuner.space.spelling import (
     decode_value,
     encode_key,
@@ -18,7 +19,7 @@ from tuner.space.spelling import (
     without_capitals,
 )
 from tuner.space.sweep import Params, Sweep
-from tuner.train.catalogue import dataset_of
+from tuner.train.models.catalogue import dataset_of
 from tuner.train.settings import SETTINGS
 
 __all__ = [

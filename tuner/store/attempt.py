@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.files import copy_durably, read_json, temporary_beside, write_json, write_text
-from tuner.store.metrics import Row, continue_rows, read_rows
+from tuner.metrics import Row, continue_rows, read_rows
 from tuner.store.records import AttemptRecord, Owner
 
 PREFIX = "attempt-"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tuner.files import publish_folder, read_json, temporary_beside
+from tuner.metrics import Row, add_evaluations, read_rows, summarise
 from tuner.space.sweep import Params
 from tuner.store.attempt import BEAT, CLAIM, END, PREFIX, RELEASED, Attempt
-from tuner.store.metrics import Row, add_evaluations, read_rows, summarise
 from tuner.store.paths import numbered
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
 

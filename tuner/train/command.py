@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import UserError
-from tuner.train import catalogue
 from tuner.train.failures import exit_status
 from tuner.train.flags import Parser
 from tuner.train.libraries import import_torch
+from tuner.train.models import catalogue
 from tuner.train.outputs import Outputs
 from tuner.train.ranks import find_place
 from tuner.train.settings import SETTINGS, Settings

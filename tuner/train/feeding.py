@@ -8,12 +8,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from tuner.train import catalogue
-from tuner.train.data.augment import Augment
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.errors import DataError, some_of
 from tuner.train.data.loader import Loader
+from tuner.train.data.pipelines.augment import Augment
 from tuner.train.data.sources import fake_dataset, open_dataset
+from tuner.train.models import catalogue
 from tuner.train.outputs import Row
 from tuner.train.settings import Settings
 from tuner.train.team import Team

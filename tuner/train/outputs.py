@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tuner.classic.log import format_log
 from tuner.files import write_text
-from tuner.train.classic_log import format_log
 
 Row = dict[str, Any]
 METRICS, EVALUATIONS, UNVALIDATED, ENDED = "metrics.jsonl", "eval.jsonl", "unvalidated", "ended"

@@ -8,13 +8,9 @@ from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import Any, get_args, get_origin
 
 from tuner.errors import UserError, did_you_mean
-from tuner.train import catalogue
+from tuner.train.models import catalogue
 from tuner.train.setting import Setting
 
-CLASSIC_KEYS = (
-    *("lr_value", "lr_gamma", "lr_gamma_freq", "init_decay", "track_size", "epoch"),
-    *("batch_size", "weight_decay", "momentum", "drop_back", "step_type"),
-)
 SCHEDULES = (
     *("fixedStep", "fixedStep2", "step", "cos", "linear", "schedule"),
     *("plateau", "plateau2", "constant", "specified"),
@@ -178,28 +174,49 @@ SETTINGS: dict[str, Setting] = {declaration.name: _declared(declaration) for dec
 DEFAULTS: dict[str, Any] = {name: setting.default for name, setting in SETTINGS.items()}
 
 
+class Conflict(UserError):
+    """Values that contradict each other. `keys` names them, the likeliest culprit first."""
+
+    def __init__(self, keys: list[str], message: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
 def check_together(values: Mapping[str, Any]) -> None:
     """Refuse parsed values that contradict each other. What is missing counts as its default."""
     given = DEFAULTS | dict(values)
     model, batch = given["model"], given["batch_size"]
     catalogue.check_model(model)
     if given["batch_per_gpu"] and batch != DEFAULTS["batch_size"]:
-        raise UserError("batch_size is a total and batch_per_gpu replaces it; give only one of them")
+        raise Conflict(
+            ["batch_size", "batch_per_gpu"],
+            "batch_size is a total and batch_per_gpu replaces it; give only one of them",
+        )
     if not given["batch_per_gpu"] and given["accumulate"] > batch:
-        raise UserError(f"accumulate is {given['accumulate']} but a batch has {batch} images; lower it")
+        raise Conflict(
+            ["accumulate"], f"accumulate is {given['accumulate']} but a batch has {batch} images; lower it"
+        )
     if given["step_type"] == "specified" and len(given["rates"]) < given["epoch"]:
-        raise UserError(
+        raise Conflict(
+            ["step_type", "rates", "epoch"],
             f"step_type specified needs a rate for each of {given['epoch']} epochs, "
-            f"but rates has {len(given['rates'])}; add rates or lower epoch"
+            f"but rates has {len(given['rates'])}; add rates or lower epoch",
         )
     if given["step_type"] == "plateau2" and given["validation"] == "none":
-        raise UserError("step_type plateau2 follows the validation loss; set validation to distributed")
+        raise Conflict(
+            ["step_type", "validation"],
+            "step_type plateau2 follows the validation loss; set validation to distributed",
+        )
     if given["norm"] == "group" and not catalogue.takes_group_norm(model):
-        raise UserError(f"norm group is for ResNets, and {model} is none; set norm to batch")
+        raise Conflict(["norm"], f"norm group is for ResNets, and {model} is none; set norm to batch")
     if given["start_size"] and given["image_size"] and given["start_size"] > given["image_size"]:
-        raise UserError(f"start_size is above image_size, {given['image_size']}; lower it")
+        raise Conflict(
+            ["start_size", "image_size"], f"start_size is above image_size, {given['image_size']}; lower it"
+        )
     if given["sync"] == "easgd" and given["ema"]:
-        raise UserError("sync easgd validates its centre, which is an average already; set ema to 0")
+        raise Conflict(
+            ["sync", "ema"], "sync easgd validates its centre, which is an average already; set ema to 0"
+        )
 
 
 def can_extend(values: Mapping[str, Any]) -> bool:

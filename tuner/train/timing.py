@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from tuner.train import catalogue
 from tuner.train.learner import Learner
+from tuner.train.models import catalogue
 from tuner.train.models.build import build_model
 from tuner.train.ranks import Place
 from tuner.train.settings import Settings

@@ -6,11 +6,12 @@ import shutil
 import socket
 import time
 
-from tuner.cluster import slurm, workstation
-from tuner.cluster.container import node_local_folder
+from tuner.cluster.containers.images import node_local_folder
 from tuner.cluster.evidence import Evidence
-from tuner.cluster.pool import Need, Pool
-from tuner.cluster.site import Profile
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm.pool import Need, Pool
+from tuner.cluster.workstation import processes as workstation
+from tuner.store.profile import Profile
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder, Version
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tuner.cluster.container import describe_image, python_in
+from tuner.cluster.containers.images import describe_image, python_in
 from tuner.cluster.request import Request
-from tuner.cluster.site import Profile
 from tuner.files import write_json
 from tuner.space.command import fill
 from tuner.space.sweep import Params
 from tuner.store.code import FrozenCode
+from tuner.store.profile import Profile
 from tuner.store.sweeps import Version
 from tuner.train.settings import SETTINGS
 from tuner.worker.claims import Claim

@@ -5,7 +5,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.cluster.slurm import NO_ANSWER
+from tuner.cluster.slurm.commands import NO_ANSWER
 
 TAIL_BYTES = 64_000
 TELLING_LINES = 4

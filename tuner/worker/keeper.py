@@ -14,9 +14,9 @@ from typing import IO, Any
 
 import submitit
 
-from tuner.cluster import workstation
 from tuner.cluster.devices import visible_gpus
 from tuner.cluster.evidence import Evidence
+from tuner.cluster.workstation import processes as workstation
 from tuner.store.ledger import Ledger
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.worker.claims import Claimer

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.cluster.container import srun_options
+from tuner.cluster.containers.images import srun_options
 from tuner.cluster.request import Request
-from tuner.cluster.site import Profile
 from tuner.files import read_json, write_json
 from tuner.store.code import FrozenCode
+from tuner.store.profile import Profile
 from tuner.store.records import Owner
 from tuner.worker.claims import Claim
 from tuner.worker.contract import plan_ranks

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tuner.cluster.pool import Need
+from tuner.cluster.slurm.pool import Need
 from tuner.errors import UserError
 from tuner.search.history import Run, Step
 from tuner.space.names import identity

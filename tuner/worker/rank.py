@@ -16,11 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tuner.cluster.binds import data_binds
-from tuner.cluster.container import node_local_folder, wrap
-from tuner.cluster.site import Profile
+from tuner.cluster.containers.binds import data_binds
+from tuner.cluster.containers.images import node_local_folder, wrap
 from tuner.errors import UserError
 from tuner.files import publish_folder, read_json
+from tuner.store.profile import Profile
 from tuner.worker.staging import staged
 
 FIRST_FAILURE = "first-failure"

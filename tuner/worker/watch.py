@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from tuner.classic.log import format_log
 from tuner.files import write_text
+from tuner.metrics import Row, curve_of, divergence, summarise
 from tuner.search.history import Seen
 from tuner.search.lengths import declared_length
 from tuner.space.names import job_name
 from tuner.store.causes import may_retry, stalled
-from tuner.store.metrics import Row, curve_of, divergence, summarise
-from tuner.train.classic_log import format_log
 from tuner.worker.claims import Claim
 from tuner.worker.diagnosis import Diagnosis
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from tuner.cluster.profiles import choose_profile
-from tuner.cluster.settings import load_settings
+from tuner.cluster.profiles.detection import choose_profile
+from tuner.cluster.profiles.user_settings import load_settings
 from tuner.control.doctor import files, scheduler
 from tuner.control.doctor.findings import Answer, Finding, Setup, finding
 from tuner.control.starting import absolute

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.cluster.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.checks import (
     check_data,
     check_data_given,
@@ -13,9 +12,10 @@ from tuner.cluster.checks import (
     check_script,
     check_writable,
 )
-from tuner.cluster.container import describe_image
-from tuner.cluster.disks import file_system
-from tuner.cluster.storage import (
+from tuner.cluster.containers.binds import check_binds, data_binds, parse_bind, plan_binds
+from tuner.cluster.containers.images import describe_image
+from tuner.cluster.storage.disks import file_system
+from tuner.cluster.storage.quotas import (
     group_name,
     group_problem,
     nearest_existing,
@@ -27,7 +27,7 @@ from tuner.control import image as images
 from tuner.control.doctor.findings import Answer, Setup
 from tuner.errors import UserError
 from tuner.search.budget import most_trainings
-from tuner.train.catalogue import is_users_own
+from tuner.train.models.catalogue import is_users_own
 
 FILES_PER_TRIAL = 40  # its folders, logs and records, over two attempts
 BYTES_PER_PARAMETER = 16  # last.pt with the optimizer's state and an average, and best.pt

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tuner.cluster.site import Profile
 from tuner.errors import UserError
 from tuner.search.history import New
 from tuner.search.policy import Policy
 from tuner.space import grid
 from tuner.space.sweep import Params, Sweep
+from tuner.store.profile import Profile
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 Answer = tuple[Status, str]

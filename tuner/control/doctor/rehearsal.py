@@ -11,18 +11,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tuner.cluster import slurm
-from tuner.cluster.backend import count_workers
 from tuner.cluster.evidence import Evidence
-from tuner.cluster.queue import my_jobs, spell_start
+from tuner.cluster.observing import count_workers
 from tuner.cluster.request import resolve
-from tuner.cluster.storage import spell_bytes
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm.queue import my_jobs, spell_start
+from tuner.cluster.storage.quotas import spell_bytes
 from tuner.control.cancel import cancel
 from tuner.control.doctor.findings import Finding, Setup
 from tuner.control.planning import plan_trials
 from tuner.control.starting import call_up_workers, record
 from tuner.errors import UserError
-from tuner.report.wording import duration, hours
 from tuner.search.budget import most_cost, most_trainings
 from tuner.search.lengths import declared_length
 from tuner.space.quantities import parse_memory
@@ -30,6 +29,7 @@ from tuner.space.sweep import SearchSpec
 from tuner.store.causes import REMEDIES
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import Trial
+from tuner.wording import duration, hours
 
 JOB_SECONDS = 30 * 60  # room for staging and indexing ImageNet
 TICK = 0.25

@@ -3,17 +3,18 @@
 import re
 from pathlib import Path
 
-from tuner.cluster import slurm, survey
 from tuner.cluster.checks import check_scheduler
-from tuner.cluster.queue import spell_start
-from tuner.cluster.render import render_script
 from tuner.cluster.request import Request, check_account, resolve
-from tuner.cluster.storage import nearest_existing
+from tuner.cluster.scripts import render_script
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm import survey
+from tuner.cluster.slurm.queue import spell_start
+from tuner.cluster.storage.quotas import nearest_existing
 from tuner.control.doctor.findings import Answer, Setup
 from tuner.errors import UserError
-from tuner.report.wording import count
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
+from tuner.wording import count
 
 LOW_SHARE = 0.2
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from tuner.train.data.errors import BrokenImage
-from tuner.train.data.jpeg import PlainJpeg, plain_jpeg
+from tuner.train.data.pipelines.jpeg import PlainJpeg, plain_jpeg
 
 try:
     import simplejpeg

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tuner.train.data import resident
-from tuner.train.data.augment import Augment, draw, epoch_order
-from tuner.train.data.batch import Feed, Request, upload
 from tuner.train.data.cache import Cache, Tick, no_tick
 from tuner.train.data.cores import usable_cores
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
-from tuner.train.data.decoder_choice import agrees_with_cpu, beats_cpu
 from tuner.train.data.errors import DataError
-from tuner.train.data.nvjpeg import NvjpegFeed
-from tuner.train.data.threaded import READERS, ThreadedFeed, Threads
+from tuner.train.data.pipelines import resident
+from tuner.train.data.pipelines.augment import Augment, draw, epoch_order
+from tuner.train.data.pipelines.batch import Feed, Request, upload
+from tuner.train.data.pipelines.decoder_choice import agrees_with_cpu, beats_cpu
+from tuner.train.data.pipelines.nvjpeg import NvjpegFeed
+from tuner.train.data.pipelines.threaded import READERS, ThreadedFeed, Threads
 
 DECODERS = ("auto", "cpu", "nvjpeg")
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]

@@ -17,9 +17,9 @@ from tuner.train.data.cores import polite_cores
 from tuner.train.data.dataset import Dataset, FileSplit, Split
 from tuner.train.data.decode import decode
 from tuner.train.data.errors import BrokenImage, DataError
-from tuner.train.data.jpeg import plain_jpeg
-from tuner.train.data.manifest import FORMAT, MANIFEST, UNFINISHED, check_format, files_of
-from tuner.train.data.shards import Entry, open_shards, read_through, write_shard
+from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, check_format, files_of
+from tuner.train.data.formats.shards import Entry, open_shards, read_through, write_shard
+from tuner.train.data.pipelines.jpeg import plain_jpeg
 
 _SHARD_BYTES = 1 << 30
 _SHARD_IMAGES = 16384

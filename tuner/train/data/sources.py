@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.train.data.archives import index_archive
 from tuner.train.data.cache import Cache, Tick, no_tick
-from tuner.train.data.cifar import open_cifar
 from tuner.train.data.dataset import Dataset, FileSplit, PixelSplit, Split, fingerprint
-from tuner.train.data.folders import open_folders
-from tuner.train.data.idx import open_idx
-from tuner.train.data.kinds import DIGITS, find_layout, is_digits
-from tuner.train.data.shards import open_pack
+from tuner.train.data.formats.archives import index_archive
+from tuner.train.data.formats.cifar import open_cifar
+from tuner.train.data.formats.folders import open_folders
+from tuner.train.data.formats.idx import open_idx
+from tuner.train.data.formats.layout import DIGITS, find_layout, is_digits
+from tuner.train.data.formats.shards import open_pack
 
 _FAKE_IMAGES = 256
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from tuner.train.data.augment import JITTER, JITTER_ORDER, LIGHTING, SHIFT
-from tuner.train.data.batch import Request, upload
+from tuner.train.data.pipelines.augment import JITTER, JITTER_ORDER, LIGHTING, SHIFT
+from tuner.train.data.pipelines.batch import Request, upload
 
 MEAN = np.array([0.485, 0.456, 0.406])
 STD = np.array([0.229, 0.224, 0.225])

@@ -14,8 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from tuner.errors import UserError, did_you_mean
-from tuner.train import catalogue
-from tuner.train.models import adapt
+from tuner.train.models import adapt, catalogue
 from tuner.train.models.cifar import CifarNet
 from tuner.train.models.small import SmallNet
 from tuner.train.settings import Settings

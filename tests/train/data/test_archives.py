@@ -1,0 +1,123 @@
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.support.images import archive, class_folders, encoded, picture, write
+from tuner.train.data.errors import DataError
+from tuner.train.data.formats.layout import recognise
+from tuner.train.data.sources import open_dataset
+
+
+def contents(dataset):
+    files = [split.read(index) for split in dataset.splits.values() for index in range(len(split))]
+    return dataset.fingerprint, files
+
+
+@pytest.mark.parametrize(
+    ("name", "inside"), [("a.tar", "."), ("a.tar.gz", "wrapper"), ("a.tar.xz", "./a/b"), ("a.tar.bz2", ".")]
+)
+def test_an_archive_is_the_same_dataset_as_its_folder(photos, tmp_path, name, inside):
+    path = archive(photos, tmp_path / name, inside)
+    dataset = open_dataset(path)
+    assert recognise(path) == dataset.kind == "tar"
+    assert contents(dataset) == contents(open_dataset(photos))
+
+
+def test_an_uncompressed_archive_is_read_in_place(photos, tmp_path):
+    path = archive(photos, tmp_path / "a.tar")
+    dataset = open_dataset(path, cache=tmp_path / "cache")
+    assert dataset.train.places[0].path == str(path)
+    assert sum(file.stat().st_size for file in (tmp_path / "cache").iterdir()) < 4096
+
+
+def test_imagenets_tar_of_tars_beside_its_validation_tar(photos, tmp_path):
+    for folder in (photos / "train").iterdir():
+        archive(folder, tmp_path / "classes" / f"{folder.name}.tar")
+    archive(tmp_path / "classes", tmp_path / "data/ILSVRC2012_img_train.tar")
+    archive(photos / "val", tmp_path / "data/val.tar.gz", "val")
+    assert recognise(tmp_path / "data") == "tar"
+    assert contents(open_dataset(tmp_path / "data")) == contents(open_dataset(photos))
+    assert contents(open_dataset(tmp_path / "classes")) == contents(open_dataset(photos / "train"))
+
+
+def test_hard_links_in_an_archive_are_followed(photos, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "data")
+    os.link(root / "train/ant/ant0.jpg", root / "train/bee/twin.jpg")
+    assert contents(open_dataset(archive(root, tmp_path / "a.tar"))) == contents(open_dataset(root))
+
+
+def test_names_in_an_archive_reach_nothing_outside_it(photos, tmp_path):
+    outside = write(tmp_path / "outside.jpg", encoded(picture(1)))
+    path, image = tmp_path / "deep/a.tar.gz", encoded(picture(2))
+    path.parent.mkdir()
+    with tarfile.open(path, "w:gz") as tar:
+        tar.add(photos, ".")
+        for name in ("../escaped.jpg", str(tmp_path / "absolute.jpg")):
+            member = tarfile.TarInfo(name)
+            member.size = len(image)
+            tar.addfile(member, io.BytesIO(image))
+        link = tarfile.TarInfo("train/ant/link.jpg")
+        link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+        tar.addfile(link)
+    train = open_dataset(path, cache=tmp_path / "deep/cache").train
+    assert train.read(train.names.index("ant/link.jpg")) == b""
+    assert list(tmp_path.rglob("*.jpg")) == [outside]
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.tar.xz"])
+def test_an_archive_cut_short_is_refused(photos, tmp_path, name):
+    path = archive(photos, tmp_path / name)
+    write(path, path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(DataError, match="damaged or cut short"):
+        open_dataset(path)
+    assert not list((tmp_path / ".cache").glob(".tmp-*"))
+
+
+def test_an_archive_cut_between_two_files_is_refused(photos, tmp_path):
+    path = archive(photos, tmp_path / "a.tar")
+    with tarfile.open(path) as tar:
+        last = tar.getmembers()[-1].offset
+    os.truncate(path, last)
+    with pytest.raises(DataError, match="damaged or cut short"):
+        open_dataset(path)
+
+
+def test_a_zip_is_refused_by_name(photos, tmp_path):
+    with pytest.raises(DataError, match="zip archives cannot be read; unpack it"):
+        recognise(shutil.make_archive(tmp_path / "a", "zip", photos))
+
+
+def test_a_replaced_archive_is_read_anew(photos, tmp_path):
+    path = archive(photos, tmp_path / "a.tgz")
+    open_dataset(path)
+    archive(class_folders(tmp_path / "other", classes=("x", "y")), path)
+    assert open_dataset(path).classes == ["x", "y"]
+
+
+def test_ranks_that_start_together_unpack_once(photos, tmp_path):
+    path, cache = archive(photos, tmp_path / "a.tar.xz"), tmp_path / "cache"
+    code = (
+        "import os, sys, pathlib; from tuner.train.data.sources import open_dataset;"
+        "print(flush=True); input();"
+        "dataset = open_dataset(sys.argv[1], cache=pathlib.Path(sys.argv[2]));"
+        "print(dataset.fingerprint, os.stat(dataset.train.places[0].path).st_ino)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    ranks = [subprocess.Popen([sys.executable, "-c", code, path, cache], **pipes) for _ in range(3)]
+    for rank in ranks:
+        rank.stdout.readline()
+    for rank in ranks:
+        rank.stdin.write("\n")
+    answers = {rank.communicate()[0] for rank in ranks}
+    (unpacked,) = cache.glob("*.tar")
+    assert answers == {f"{open_dataset(photos).fingerprint} {unpacked.stat().st_ino}\n"}
+
+
+def test_a_cache_that_cannot_be_written_is_named(photos, tmp_path):
+    with pytest.raises(DataError, match="cannot write to the data cache .* TUNE_CACHE_DIR"):
+        open_dataset(archive(photos, tmp_path / "a.tgz"), cache=write(tmp_path / "file", b"") / "cache")

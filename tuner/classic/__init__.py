@@ -1,0 +1,1 @@
+"""The classic tuner's log, config fields and sample counts."""

@@ -1,0 +1,1 @@
+"""Entering an image or a virtual environment."""

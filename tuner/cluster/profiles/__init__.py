@@ -1,0 +1,1 @@
+"""Finding, reading and choosing site profiles. Their keys are declared in store/profile.py."""

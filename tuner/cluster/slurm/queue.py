@@ -1,0 +1,90 @@
+"""The user's jobs, and in plain words why each one waits."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from tuner.cluster.slurm import commands as slurm
+
+COLUMNS = {
+    "id": "%i",
+    "state": "%T",
+    "reason": "%r",
+    "start": "%S",
+    "time_used": "%M",
+    "time_left": "%L",
+    "nodes": "%D",
+    "node_list": "%N",
+    "partition": "%P",
+    "name": "%j",  # last, since it may hold the separator
+}
+
+# The first pattern that matches Slurm's reason explains it.
+REASONS = {
+    r"^None$": "the scheduler has not looked at it yet",
+    r"^Priority$": "jobs with a higher priority are ahead of it; a shorter --time fits more gaps",
+    r"^Resources$": "it is next in line, and waits for enough GPUs, cores and memory to come free",
+    r"^DependencyNeverSatisfied": "a job that it depends on failed, so it will never start; cancel it",
+    r"^Dependency": "it stands behind another job, and starts after that one",
+    r"^BeginTime": "its earliest start has not come; Slurm holds a requeued job for about two minutes",
+    r"^JobArrayTaskLimit": "its array already runs as many tasks at once as it may",
+    r"^JobHeldUser": "you put it on hold; `scontrol release {id}` lets it go",
+    r"^JobHeldAdmin": "an administrator put it on hold; ask the site's support",
+    r"(?i)requeued.held|JobHoldMaxRequeue": "it failed to start and is on hold; try `scontrol release {id}`",
+    r"PartitionTimeLimit|MaxWall": "its time is over the limit, so it will never start; use a shorter --time",
+    r"PartitionNodeLimit|PartitionConfig|BadConstraints|Max\w+Per(Job|Node)": (
+        "it asks for more than one job can get here, so it will never start; ask for less"
+    ),
+    r"^Partition(Down|Inactive)": "its partition is closed for now",
+    r"(?i)maintenance": "it could not end before planned maintenance; a shorter --time may start sooner",
+    r"ReqNodeNotAvail|NodeDown|DOWN, DRAINED": "the nodes it needs are down, reserved or kept for others",
+    r"^Reservation": "it waits for its reservation to begin",
+    r"Invalid(Account|QOS)|NotAllowed": "its account or QOS may not run here; cancel it and use another",
+    r"Grp\w*(?<!Run)Min|GrpWall": "your group's allocation is used up; ask its owner",
+    r"Grp|PerAccount": "your group already uses all that it may at once; it starts as those jobs end",
+    r"MaxJobs|PerUser|JobLimit": "you already run all that you may at once; it starts as your jobs end",
+    r"^Licenses": "it waits for a licence, or for a file system that is down",
+    r"^(Cleaning|Prolog)": "its node is being prepared",
+}
+
+
+def my_jobs() -> list[dict[str, Any]]:
+    """In one call. The pending tasks of an array share a row."""
+    layout = "|".join(COLUMNS.values())
+    text = slurm.run(["squeue", "--noheader", "--all", "-u", slurm.user_name(), "-S", "i", "-o", layout])
+    lines = (line.split("|", len(COLUMNS) - 1) for line in text.splitlines())
+    return [_job(dict(zip(COLUMNS, cells, strict=True))) for cells in lines if len(cells) == len(COLUMNS)]
+
+
+def _job(job: dict[str, Any]) -> dict[str, Any]:
+    pending = job["state"] == "PENDING"
+    return job | {
+        "state": job["state"].lower(),
+        "reason": job["reason"] if pending else None,
+        "why": explain_reason(job["reason"], job["id"]) if pending else None,
+        "start": job["start"] if job["start"][:1].isdigit() else None,
+        "nodes": int(job["nodes"]) if job["nodes"].isdecimal() else None,
+    }
+
+
+def explain_reason(reason: str, job_id: str) -> str:
+    for pattern, meaning in REASONS.items():
+        if re.search(pattern, reason):
+            return meaning.format(id=job_id.partition("_[")[0])
+    return f"Slurm gives the reason {reason}, which `man squeue` explains"
+
+
+def spell_start(start: str | None, now: datetime | None = None) -> str:
+    """Slurm's estimate, which assumes that every job ahead uses all its time."""
+    try:
+        moment = datetime.fromisoformat(start or "")
+    except ValueError:
+        return "Slurm has no estimate of its start"
+    minutes = round((moment - (now or datetime.now())).total_seconds() / 60)
+    if minutes < 1:
+        return "it should start at once"
+    if minutes < 90:
+        wait = f"{minutes} min"
+    else:
+        wait = f"{minutes / 60:.0f} h" if minutes < 48 * 60 else f"{minutes / 1440:.0f} days"
+    return f"it should start in about {wait} ({moment:%a %d %b %H:%M})"

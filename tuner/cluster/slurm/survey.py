@@ -1,0 +1,168 @@
+"""Asks an unknown Slurm about itself, and drafts a profile from the answers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.cluster.slurm import commands as slurm
+from tuner.errors import UserError
+from tuner.space.quantities import format_time, parse_time
+
+MEMORY_SHARE = 0.95  # sites keep some of a node's memory for the system
+MOST_CPUS_PER_GPU = 16  # beyond this a loader gains little, and the job waits longer
+DEFAULT_TIME = 12 * 3600
+
+
+@dataclass(frozen=True)
+class NodeKind:
+    """Nodes of one partition that are alike; a node with two types of GPU is of two kinds."""
+
+    partition: str
+    in_default: bool
+    count: int
+    gpu_type: str | None
+    gpus: int
+    cpus: int
+    memory: int
+    max_time: int | None
+
+
+@dataclass(frozen=True)
+class Membership:
+    """The user's standing in the accounting database."""
+
+    accounts: list[str]
+    default_account: str | None = None
+    max_jobs: int | None = None
+    max_time: int | None = None
+
+
+def node_kinds() -> list[NodeKind]:
+    return parse_sinfo(slurm.run(["sinfo", "--noheader", "--exact", "-o", "%P|%a|%D|%c|%m|%l|%G"]))
+
+
+def parse_sinfo(text: str) -> list[NodeKind]:
+    kinds = []
+    for cells in (line.strip().split("|") for line in text.splitlines()):
+        if len(cells) != 7 or cells[1] != "up":
+            continue
+        partition, _, count, cpus, memory, limit, gres = cells
+        gpus = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(\d+)(?=[(,]|$)", gres) or [("", "0")]
+        kinds += [
+            NodeKind(
+                partition.rstrip("*"),
+                partition.endswith("*"),
+                int(count),
+                gpu_type or None,
+                int(number),
+                int(cpus.rstrip("+")),
+                int(memory.rstrip("+")),
+                _time_limit(limit),
+            )
+            for gpu_type, number in gpus
+        ]
+    return kinds
+
+
+def membership(cluster: str | None, account: str | None = None) -> Membership:
+    """The limits are those of `account`, or of the default one. Empty where there is no accounting."""
+    user = slurm.user_name()
+    here = [f"cluster={cluster}"] if cluster else []
+    try:
+        rows = _accounting("assoc", f"user={user}", *here, columns="Account,MaxSubmit,MaxWall,DefaultQOS,QOS")
+        defaults = [row[0] for row in _accounting("user", user, columns="DefaultAccount")]
+        qos_limits = {row[0]: row[1:] for row in _accounting("qos", columns="Name,MaxSubmitPU,MaxWall")}
+    except slurm.SlurmError:
+        return Membership([])
+    accounts = list(dict.fromkeys(row[0] for row in rows))
+    default = next((name for name in defaults if name in accounts), None)
+    limits = []
+    for name, jobs, wall, default_qos, qos in rows:
+        if name == (account or default):
+            limits += [
+                [jobs, wall],
+                qos_limits.get(default_qos or ("normal" if "," in qos else qos), ["", ""]),
+            ]
+    return Membership(
+        accounts,
+        default,
+        max_jobs=_least(*(int(jobs) for jobs, _ in limits if jobs.isdecimal())),
+        max_time=_least(*(_time_limit(wall) for _, wall in limits)),
+    )
+
+
+def draft_profile(config: dict[str, str], kinds: list[NodeKind], member: Membership) -> dict[str, Any]:
+    """A profile whose default request fits every GPU node of its partition."""
+    if not kinds:
+        raise UserError("sinfo lists no partition that is up")
+    usable = [kind for kind in kinds if kind.gpus] or kinds
+    main = _main_partition(usable)
+    profile: dict[str, Any] = {"extends": "local", "description": "Drafted by tune init"}
+    profile |= _limits(main, member)
+    profile["default_time"] = format_time(min(DEFAULT_TIME, _max_time(main, member) or DEFAULT_TIME))
+    profile["cpus_without_gpu"] = cpus = min(4, *(kind.cpus for kind in main))
+    share = min(kind.memory * MEMORY_SHARE * cpus / kind.cpus for kind in main)
+    profile["memory_without_gpu"] = _spell_memory(min(share, 16384))
+    by_type = {
+        name: _limits(_main_partition([kind for kind in usable if kind.gpu_type == name]), member)
+        for name in sorted({kind.gpu_type for kind in usable if kind.gpu_type})
+    }
+    if by_type:
+        profile["gpu_types"] = {
+            name: {key: value for key, value in limits.items() if value != profile[key]}
+            for name, limits in by_type.items()
+        }
+    array_size = int(config.get("MaxArraySize", "1001"))
+    if not array_size:
+        raise UserError("this Slurm has job arrays turned off (MaxArraySize=0), and tune needs them")
+    return profile | {"max_array": min(array_size, 1000), "max_jobs": member.max_jobs}
+
+
+def _main_partition(kinds: list[NodeKind]) -> list[NodeKind]:
+    """The default one if it is among them; else the one with the most GPUs, then the longest jobs."""
+
+    def merit(first: NodeKind) -> tuple[bool, int, float]:
+        gpus = sum(kind.count * kind.gpus for kind in kinds if kind.partition == first.partition)
+        return first.in_default, gpus, first.max_time or float("inf")
+
+    best = max(kinds, key=merit).partition
+    return [kind for kind in kinds if kind.partition == best]
+
+
+def _limits(kinds: list[NodeKind], member: Membership) -> dict[str, Any]:
+    max_time = _max_time(kinds, member)
+    per_gpu = min(kind.memory * MEMORY_SHARE / (kind.gpus or 1) for kind in kinds)
+    counted = all(kind.memory > 1 for kind in kinds)  # 1 MB is what Slurm assumes when it was not told
+    return {
+        "partition": kinds[0].partition,
+        "gpus": list(range(max(kind.gpus for kind in kinds) + 1)),
+        "cpus_per_gpu": min(MOST_CPUS_PER_GPU, *(max(1, kind.cpus // (kind.gpus or 1)) for kind in kinds)),
+        "memory_per_gpu": _spell_memory(per_gpu) if counted else None,
+        "node_cpus": max(kind.cpus for kind in kinds),
+        "node_memory": f"{max(kind.memory for kind in kinds)}M",
+        "max_time": max_time and format_time(max_time),
+    }
+
+
+def _max_time(kinds: list[NodeKind], member: Membership) -> int | None:
+    return _least(kinds[0].max_time, member.max_time)
+
+
+def _spell_memory(megabytes: float) -> str:
+    return f"{int(megabytes // 1024)}G" if megabytes >= 4096 else f"{max(1, int(megabytes))}M"
+
+
+def _accounting(*what: str, columns: str) -> list[list[str]]:
+    text = slurm.run(
+        ["sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={columns}"], timeout=30
+    )
+    rows = (line.split("|") for line in text.splitlines())
+    return [row for row in rows if len(row) == columns.count(",") + 1]
+
+
+def _time_limit(text: str) -> int | None:
+    return parse_time(text) if re.match(r"[\d:-]*[1-9]", text) else None
+
+
+def _least(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)

@@ -1,0 +1,1 @@
+"""A site's file systems: room, speed and copying."""

@@ -1,0 +1,106 @@
+"""How fast places are. Writes count once they are on the disk, and reads start from an empty cache."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tuner.cluster.storage.quotas import forget_cached, spell_bytes
+from tuner.errors import UserError
+
+MEGABYTE = 10**6
+SMALL_FILES = 100
+SMALL_SIZE = 110_000  # an ImageNet photograph
+
+
+def measure(places: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
+    """A row for each place. All files are made in new folders, which are removed."""
+    places = list(dict.fromkeys(places))
+    for place in places:
+        _check(place, megabytes)
+    with ExitStack() as cleanup:
+        folders = {
+            place: Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=place)))
+            for place in places
+        }
+        rows = [{"path": str(place), **_alone(folder, megabytes)} for place, folder in folders.items()]
+        for row, source in zip(rows, folders.values(), strict=True):
+            row["copy_mb_per_second"] = {
+                str(place): _rate(megabytes, _copy, source / "large", target / "copy")
+                for place, target in folders.items()
+            }
+    return rows
+
+
+def _check(place: Path, megabytes: int) -> None:
+    if not place.is_dir() or not os.access(place, os.W_OK | os.X_OK):
+        raise UserError(f"{place}: not a folder that you can write in; name one that is")
+    needed, free = 2 * megabytes * MEGABYTE + SMALL_FILES * SMALL_SIZE, shutil.disk_usage(place).free
+    if needed > free:
+        raise UserError(
+            f"{place}: the test needs {spell_bytes(needed)}, and {spell_bytes(free)} are free; lower --size"
+        )
+
+
+def _alone(folder: Path, megabytes: int) -> dict[str, Any]:
+    noise = os.urandom(8 * MEGABYTE)  # longer than any window that a file system compresses
+    writing = _rate(megabytes, _write, folder / "large", noise, megabytes * MEGABYTE)
+    small = [folder / f"small-{number}" for number in range(SMALL_FILES)]
+    for path in small:
+        _write(path, noise, SMALL_SIZE)
+    return {
+        "file_system": file_system(folder),
+        "write_mb_per_second": writing,
+        "read_mb_per_second": _rate(megabytes, read_cold, [folder / "large"]),
+        "small_files_per_second": _rate(SMALL_FILES, read_cold, small),
+    }
+
+
+def _rate(amount: int, action: Callable[..., None], *arguments: Any) -> float:
+    start = time.perf_counter()
+    action(*arguments)
+    return round(amount / (time.perf_counter() - start), 1)
+
+
+def _write(path: Path, noise: bytes, size: int) -> None:
+    with path.open("wb") as file:
+        for start in range(0, size, len(noise)):
+            file.write(memoryview(noise)[: size - start])
+        file.flush()
+        forget_cached(file.fileno())
+
+
+def read_cold(paths: Sequence[Path]) -> None:
+    """Read files that are not cached, and leave them so."""
+    buffer = bytearray(4 * 2**20)
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+            forget_cached(file.fileno())
+
+
+def _copy(source: Path, target: Path) -> None:
+    # Through our own buffer, since a file system may answer the kernel's copy call with a mere reference.
+    with source.open("rb") as reading, target.open("wb") as writing:
+        shutil.copyfileobj(reading, writing, 4 * 2**20)
+        writing.flush()
+        forget_cached(writing.fileno())
+        forget_cached(reading.fileno())
+    target.unlink()
+
+
+def file_system(path: Path) -> str | None:
+    """Its type, such as lustre or tmpfs, where the system tells."""
+    try:
+        mounts = [line.split()[1:3] for line in Path("/proc/mounts").read_text(errors="replace").splitlines()]
+    except OSError:
+        return None
+    holding = {
+        point: kind for point, kind in mounts if path.resolve().is_relative_to(point.replace(r"\040", " "))
+    }
+    return holding[max(holding, key=len)] if holding else None

@@ -1,0 +1,114 @@
+"""Reading what a program reported, however it was cut off."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.files import read_bytes
+
+Row = dict[str, Any]
+Curve = Sequence[tuple[int, float]]  # (epoch, finite value), by epoch
+
+_decoder = json.JSONDecoder()
+
+
+def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], int]:
+    """One row per epoch, in order, and the number of damaged lines.
+
+    While the file is `still_written`, half a last line is not damage.
+    """
+    lines = (read_bytes(path) or b"").decode("utf-8-sig", errors="replace").split("\n")
+    records: list[Row] = []
+    damaged = 0
+    for number, line in enumerate(lines, 1):
+        found, whole = _records_in(line)
+        records += found
+        damaged += not whole and not (still_written and number == len(lines))
+    return _by_epoch(records), damaged
+
+
+def _records_in(line: str) -> tuple[list[Row], bool]:
+    if not line.strip():
+        return [], True
+    try:
+        record = json.loads(line)
+        return ([record], True) if isinstance(record, dict) else ([], False)
+    except ValueError:
+        pass
+    salvaged = []
+    start = line.find("{")
+    while start >= 0:
+        try:
+            record, end = _decoder.raw_decode(line, start)
+            if "epoch" in record:  # otherwise it may be an object nested in a torn record
+                salvaged.append(record)
+        except ValueError:
+            end = start + 1
+        start = line.find("{", end)
+    return salvaged, False
+
+
+def _by_epoch(records: Iterable[Row]) -> list[Row]:
+    """Records of one epoch are joined. A program that gives no epochs gets one per record."""
+    rows: dict[int, Row] = {}
+    epoch, counted_by_program = 0, False
+    for record in records:
+        given = number_in(record, "epoch")
+        if given is not None and math.isfinite(given):
+            epoch, counted_by_program = math.ceil(given), True
+        elif not counted_by_program:
+            epoch += 1
+        rows[epoch] = rows.get(epoch, {}) | record | {"epoch": epoch}
+    return [rows[epoch] for epoch in sorted(rows)]
+
+
+def continue_rows(earlier: list[Row], later: list[Row]) -> list[Row]:
+    """An attempt that goes back to an epoch replaces that epoch and all after it."""
+    if not later:
+        return earlier
+    return [row for row in earlier if row["epoch"] < later[0]["epoch"]] + later
+
+
+def add_evaluations(rows: list[Row], evaluations: list[Row]) -> list[Row]:
+    return _by_epoch(rows + evaluations) if evaluations else rows
+
+
+def number_in(row: Row, key: str) -> float | None:
+    value = row.get(key)
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return None
+
+
+def curve_of(rows: Iterable[Row], metric: str) -> Curve:
+    values = ((row["epoch"], number_in(row, metric)) for row in rows)
+    return [(epoch, value) for epoch, value in values if value is not None and math.isfinite(value)]
+
+
+def divergence(rows: Iterable[Row], metric: str) -> str | None:
+    """Where the metric or a loss stopped being finite. Others, such as a gradient norm, may overflow."""
+    for row in rows:
+        for key in row:
+            if key == metric or (key.endswith("loss") and not key.startswith("best")):
+                value = number_in(row, key)
+                if value is not None and not math.isfinite(value):
+                    return f"{key} is {value} at epoch {row['epoch']}"
+    return None
+
+
+def summarise(rows: list[Row], metric: str, damaged: int) -> dict[str, Any]:
+    """What listings need, so that they read one small file per trial."""
+    curve = curve_of(rows, metric)
+    return {
+        "metric": metric,
+        "epochs": rows[-1]["epoch"] if rows else 0,
+        "curve_epochs": [epoch for epoch, _ in curve],
+        "curve_values": [value for _, value in curve],
+        "keys": sorted({key for row in rows for key in row} - {"epoch"}),
+        "damaged": damaged,
+    }

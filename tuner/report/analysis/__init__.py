@@ -1,0 +1,1 @@
+"""Rankings, effects, costs and problems."""

@@ -1,0 +1,156 @@
+"""What went wrong in a folder, and what to do about it."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.report.load.folders import Folder, LooseFolder
+from tuner.report.load.opening import as_typed, short_path
+from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
+from tuner.search.curves import missing_metric
+from tuner.search.domain import is_number
+from tuner.store.causes import REMEDIES
+from tuner.wording import count
+
+_MOST_EXAMPLES, _MOST_LINES, _LONGEST_LINE = 2, 6, 300
+_DIVERGED = "A loss or the metric stopped being finite. A lower rate, warm-up or gradient clipping helps."
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    command: str = ""  # what to type
+
+
+@dataclass(frozen=True)
+class Example:
+    lines: list[str]  # the telling lines, which several trials may share but for their numbers
+    source: str  # how many, and one of them
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    heading: str
+    remedy: Notice
+    examples: list[Example]
+
+
+def failures(results: Sequence[Result]) -> list[Failure]:
+    """A group for each cause in each folder, the commonest first."""
+    by_cause: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        if result.record.state in ("failed", "diverged"):
+            cause = "diverged" if result.record.state == "diverged" else result.record.cause or "program"
+            by_cause.setdefault((result.folder.label, cause), []).append(result)
+    keys = varying(results) if by_cause else []
+    several = len({result.folder.label for result in results}) > 1
+    found = []
+    for (label, cause), hit in sorted(by_cause.items(), key=lambda item: -len(item[1])):
+        what = "diverged" if cause == "diverged" else f"failed ({cause})"
+        heading = (
+            f"{count(len(hit), 'trial')}{f' of {label}' * several} {what}{_in_common(hit, results, keys)}"
+        )
+        if cause == "diverged":
+            found.append(Failure(heading, Notice(_DIVERGED), []))
+        else:
+            found.append(Failure(heading, _remedy(cause, hit[0].folder), _examples(hit, keys)))
+    return found
+
+
+def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
+    """What the reader must know before trusting a table: halts, missing metrics and damaged files."""
+    found = [Notice(note) for note in folder.snapshot.notes]
+    mine = [result for result in results if result.folder is folder]
+    resume = f"tune resume {as_typed(folder.path)}"
+    for name, record in folder.snapshot.sweeps.items():
+        trials = [result for result in mine if result.record.sweep == name]
+        missing = _missing_metric(name, trials) if trials else None
+        why = record.detail.partition("\n")[0].rstrip(".")
+        if record.state == "halted" and missing and why in missing.text:
+            again = f"tune submit {shlex.quote(name)} --out {as_typed(folder.path)}"
+            found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", again)]
+            continue
+        if record.state == "halted":
+            found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", resume))
+        elif record.state == "idle":
+            found.append(Notice(f"{name} has work left, but no job is running or queued. Continue:", resume))
+        elif record.state == "cancelled":
+            found.append(Notice(f"{name} was cancelled. To continue it:", resume))
+        if missing:
+            found.append(missing)
+    if damaged := [result for result in mine if result.record.damaged_lines]:
+        lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
+        which = describe(damaged[0], varying(mine)) or damaged[0].record.run
+        whose = f"{len(damaged):,} trials, such as {which}" if damaged[1:] else which
+        found.append(Notice(f"Skipped {lines} in the metrics of {whose}. The rest was read."))
+    return found
+
+
+def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
+    if any(trial.metric in trial.record.keys for trial in trials):
+        return None
+    first, keys = trials[0], reported_keys(trials)
+    if first.is_built_in and first.get("validation") == "none" and keys:
+        follow = f"tune eval --follow {short_path(first.folder.trial_path(first.record))}"
+        return Notice(
+            f"{name} trains without validation and has no {first.metric} yet. For each trial:", follow
+        )
+    # A program that is still running may validate only every few epochs.
+    has_ended = any(trial.record.state == "completed" for trial in trials)
+    if not has_ended and not any(trial.record.epochs > 1 for trial in trials):
+        return None
+    text = f"{name}: {'' if has_ended else 'so far '}{missing_metric(first.metric, keys)}"
+    if not keys or isinstance(first.folder, LooseFolder):
+        return Notice(text)
+    text += f"{'' if text.endswith('?') else '.'} To rank what is there:"
+    return Notice(text, f"tune best {as_typed(first.folder.path)} --metric KEY")
+
+
+def _remedy(cause: str, folder: Folder) -> Notice:
+    remedy = re.sub(r"\bOUT\b", lambda _: as_typed(folder.path), REMEDIES.get(cause, ""))
+    advice, found, command = remedy.partition(": tune ")
+    return Notice(f"{advice}:", f"tune {command}") if found else Notice(remedy)
+
+
+def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
+    alike: dict[str, list[Result]] = {}
+    for result in hit:
+        last_line = result.record.detail.strip().rpartition("\n")[2]
+        alike.setdefault(re.sub(r"[\d.]+", "0", last_line), []).append(result)
+    examples = []
+    kinds = sorted(alike.values(), key=len, reverse=True)
+    for same in kinds[:_MOST_EXAMPLES]:
+        first = same[0]
+        lines = [line[:_LONGEST_LINE] for line in first.record.detail.splitlines() if line.strip()]
+        which = describe(first, keys) or first.record.run
+        logs = [log for log in first.folder.logs(first.record)[-2:] if log.stat().st_size]
+        source = f"{len(same):,} like this, such as {which}" if same[1:] else f"From {which}"
+        source = source if hit[1:] else ""  # the heading names a lone trial
+        examples.append(Example(lines[-_MOST_LINES:], source, short_path(logs[-1]) if logs else ""))
+    if rest := sum(map(len, kinds[_MOST_EXAMPLES:])):
+        examples.append(Example([], f"{rest:,} more ended with other messages."))
+    return examples
+
+
+def _in_common(hit: Sequence[Result], results: Sequence[Result], keys: Sequence[str]) -> str:
+    """The values that set these trials apart from the others, which often is the whole explanation."""
+    if len(hit) == 1:
+        return f", with {describe(hit[0], keys)}" if keys else ""
+    if len(hit) == len(results):
+        return ""
+    shared = []
+    for key in keys:
+        values = [result.get(key) for result in hit]
+        others = [value for result in results if is_number(value := result.get(key))]
+        if len(set(map(text_of, values))) == 1:
+            shared.append(f"{key}={text_of(values[0])}")
+        elif len(hit) > 3 and all(map(is_number, values)):
+            # Only a bound that rules out most trials is unlikely to be chance.
+            low, high = min(values), max(values)
+            if 2 * sum(other >= low for other in others) <= len(others):
+                shared.append(f"{key}>={text_of(low)}")
+            elif 2 * sum(other <= high for other in others) <= len(others):
+                shared.append(f"{key}<={text_of(high)}")
+    return f", all with {' '.join(shared)}" if shared else ""

@@ -1,0 +1,226 @@
+"""Completed trials in order of merit, group by group, and how sure that order is."""
+
+import math
+import re
+import statistics
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from tuner.report.load.filters import known_key
+from tuner.report.load.results import Result, text_of, varying
+from tuner.search.confirm import apart_from_seed
+from tuner.search.stats import Estimate, estimate, tied_with_best
+
+# Of the trials that are not ranked, the order in which they are listed.
+_APART = ("running", "paused", "stopped", "completed", "cancelled", "diverged", "failed", "pending")
+_PERCENTAGE = re.compile(r"(^|[\W_])(top_?\d+|acc\d*|accuracy)$", re.IGNORECASE)
+
+
+@dataclass(slots=True, eq=False)
+class Standing:
+    """A ranked trial, or with merged seeds all the completed runs of one configuration."""
+
+    result: Result
+    value: float
+    seeds: Sequence[float] = ()  # the values that the mean is of
+    is_confirmed: bool = False  # whether those are fresh seeds, which played no part in choosing it
+    diverged_seeds: int = 0
+    estimate: Estimate | None = None
+    reach: float | None = None  # half the width of the interval, before it was kept within 0 to 100
+    tied: bool | None = None  # with the winner; None where the seeds are too few to tell
+    rank: int = 0
+
+    @property
+    def score(self) -> float:
+        """The best guess of what training it again would give."""
+        return self.estimate.mean if self.estimate else self.value
+
+    def to_json(self) -> dict[str, Any]:
+        known = self.estimate
+        return {
+            "rank": self.rank,
+            **trial_json(self.result),
+            "value": self.value,
+            "mean": known and known.mean,
+            "low": known and known.low,
+            "high": known and known.high,
+            "seeds": known and known.seeds,
+            "diverged_seeds": self.diverged_seeds,
+            "tied": self.tied,
+        }
+
+
+@dataclass
+class Group:
+    name: str
+    results: list[Result]  # every trial of it, confirmations included; they share a metric and a goal
+    merge_seeds: bool = False
+    ranked: list[Standing] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.metric, self.goal = self.results[0].metric, self.results[0].goal
+        trials = [result for result in self.results if not result.record.confirms]
+        alike = _by_configuration(trials) if self.merge_seeds else [[trial] for trial in trials]
+        self.ranked = _in_order(
+            [each for runs in alike if (each := _standing(runs, self.merge_seeds))], self.goal
+        )
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """What tells its trials apart: the hyperparameters that vary, and the folder if they are several."""
+        keys = [key for key in varying(self.results) if not (self.merge_seeds and key == "seed")]
+        if len({id(result.folder) for result in self.results}) > 1:
+            keys = ["out", *(key for key in keys if key != "out")]
+        if "model" not in keys and len({result.record.run for result in self.results}) > 1:
+            keys = ["run", *(key for key in keys if key != "run")]
+        return keys
+
+    @cached_property
+    def apart(self) -> list[Result]:
+        """The trials that cannot be ranked, by state and then by what they reached."""
+        others = [each for each in self.results if not each.is_complete and not each.record.confirms]
+        return sorted(others, key=lambda each: (_APART.index(each.record.state), each.badness))
+
+    def in_order(self, top: int | None = None) -> list[Result]:
+        """Every trial: the ranked, those shown apart, and then the confirmations. Or only the `top`."""
+        if top:
+            return [each.result for each in self.ranked[:top]]
+        return list(dict.fromkeys([*(each.result for each in self.ranked), *self.apart, *self.results]))
+
+
+def trial_json(result: Result) -> dict[str, Any]:
+    record = result.record
+    return {
+        "out": result.folder.label,
+        "run": record.run,
+        "config": record.config,
+        "params": record.params,
+        "sweep": record.sweep,
+        "state": record.state,
+        "metric": result.metric,
+        "value": result.value,
+        "epochs": record.epochs,
+        "attempts": record.attempts,
+        "cause": record.cause,
+        "gpu_hours": record.gpu_hours,
+        "confirms": record.confirms,
+    }
+
+
+def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool = False) -> list[Group]:
+    """A group for each run name in each folder, or for each value of the keys `by`. The best comes first."""
+    by = [known_key(key.strip(), results, "--by") for keys in by for key in keys.split(",")]
+    several = len({id(result.folder) for result in results}) > 1
+    original = {repeat: result for result in results for repeat in result.repeats}
+    members: dict[tuple[str, str, str], list[Result]] = {}
+    for result in results:
+        if by:
+            name = " ".join(f"{key}={text_of(original.get(result, result).get(key))}" for key in by)
+        else:
+            name = f"{result.record.run}@{result.folder.label}" if several else result.record.run
+        members.setdefault((name, result.metric, result.goal), []).append(result)
+    names = [name for name, _, _ in members]
+    is_shared = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
+    groups = [
+        Group(f"{name} ({goal} {metric})" if name in is_shared else name, found, merge_seeds)
+        for (name, metric, goal), found in members.items()
+    ]
+    return sorted(groups, key=_place)
+
+
+def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
+    """Groups with one metric on one dataset compete. For each such set: all of it as one, and its parts."""
+    rivals: dict[tuple[str, str, str], list[Group]] = {}
+    for group in groups:
+        first = group.results[0]
+        dataset = first.record.run.split("_")[0] if first.is_built_in else ""
+        rivals.setdefault((dataset, group.metric, group.goal), []).append(group)
+    found = []
+    for (dataset, metric, _), parts in rivals.items():
+        name = f"all groups ({dataset or metric})" if len(rivals) > 1 else "all groups"
+        results = [result for part in parts for result in part.results]
+        found.append((Group(name, results, parts[0].merge_seeds) if parts[1:] else parts[0], parts))
+    return found
+
+
+def _place(group: Group) -> tuple[str, str, float, str]:
+    sign = -1 if group.goal == "max" else 1
+    return group.metric, group.goal, sign * group.ranked[0].score if group.ranked else math.inf, group.name
+
+
+def _by_configuration(trials: Sequence[Result]) -> list[list[Result]]:
+    alike: dict[Hashable, list[Result]] = {}
+    for trial in trials:
+        key = (id(trial.folder), trial.record.run, apart_from_seed(trial.record.params))
+        alike.setdefault(key, []).append(trial)
+    return list(alike.values())
+
+
+def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
+    values = _values(runs)
+    if not values:
+        return None
+    best = min((run for run in runs if run.is_complete), key=lambda run: run.badness)
+    standing = Standing(best, statistics.fmean(values) if values[1:] else values[0])
+    repeats = [repeat for run in runs for repeat in run.repeats]
+    if repeats or is_merged:
+        standing.is_confirmed = bool(_values(repeats))
+        standing.seeds = _values(repeats) or (values if is_merged else ())
+        standing.diverged_seeds = sum(each.record.state == "diverged" for each in runs + repeats)
+    if standing.seeds:
+        standing.estimate = known = estimate(standing.seeds)
+        if known.low is not None and known.high is not None:
+            standing.reach = known.high - known.mean
+            if _PERCENTAGE.search(best.metric) and all(0 <= value <= 100 for value in standing.seeds):
+                standing.estimate = replace(known, low=max(known.low, 0.0), high=min(known.high, 100.0))
+    return standing
+
+
+def _values(results: Sequence[Result]) -> list[float]:
+    return [each.value for each in results if each.is_complete and each.value is not None]
+
+
+def _confirmed_ahead_on_average(standings: Sequence[Standing], sign: int) -> set[Standing]:
+    """With swept seeds, finalists were chosen by their means, and no lucky single run may stand over them."""
+    if not any(each.is_confirmed for each in standings):
+        return set()
+    finalists: dict[Standing, float] = {}
+    best_other = math.inf
+    by_result = {each.result: each for each in standings}
+    for runs in _by_configuration(list(by_result)):
+        badness = sign * statistics.fmean(by_result[run].value for run in runs)
+        confirmed = {by_result[run]: badness for run in runs if by_result[run].is_confirmed}
+        finalists |= confirmed
+        best_other = best_other if confirmed else min(best_other, badness)
+    return {each for each, badness in finalists.items() if badness <= best_other}
+
+
+def _in_order(standings: list[Standing], goal: str) -> list[Standing]:
+    sign = -1 if goal == "max" else 1
+    standings.sort(key=lambda each: (sign * each.value, not each.is_confirmed, each.result.record.id))
+    finalists = _confirmed_ahead_on_average(standings, sign)
+    standings.sort(key=lambda each: each not in finalists)
+    # Those that were repeated share out the places that they hold. A mean is not compared with the
+    # lucky single runs below it, and a mean over only the seeds that survived counts for less.
+    places = [n for n, each in enumerate(standings) if each.estimate or each.diverged_seeds]
+    repeated = sorted(
+        (standings[n] for n in places),
+        key=lambda each: (each.diverged_seeds > 0, not each.is_confirmed, sign * each.score),
+    )
+    for place, standing in zip(places, repeated, strict=True):
+        standings[place] = standing
+    for number, standing in enumerate(standings, 1):
+        standing.rank = number
+    if standings and (winner := standings[0]).seeds:
+        rivals = [
+            each
+            for each in repeated
+            if each.seeds
+            and each.is_confirmed == winner.is_confirmed
+            and (not each.diverged_seeds or winner.diverged_seeds)
+        ]
+        for standing, tied in zip(rivals, tied_with_best([each.seeds for each in rivals], goal), strict=True):
+            standing.tied = tied
+    return standings

@@ -1,0 +1,1 @@
+"""From folders on disk to trials with their values."""

@@ -1,0 +1,85 @@
+"""From what the user typed as OUT to folders that can be read."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuner.cluster.observing import observe
+from tuner.errors import UserError, did_you_mean
+from tuner.report.load import loose
+from tuner.report.load.folders import Folder
+from tuner.store.paths import is_run_folder, output_root, resolve_out, run_folders
+
+Out = str | os.PathLike[str]
+
+
+def open_folders(outs: Sequence[Out]) -> list[Folder]:
+    """With no OUT, every run folder under the output root, newest first."""
+    try:
+        found = [_find(out) for out in outs] if outs else run_folders()
+        paths = list({path.resolve(): Path(os.path.abspath(path)) for path in found}.values())  # noqa: PTH100
+        return [_open(path, label) for path, label in zip(paths, _labels(paths), strict=True)]
+    except PermissionError as error:
+        raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
+
+
+def nothing_yet() -> str:
+    return f"No sweeps under {output_root()} yet. Start one with `tune submit`, or try `tune demo`."
+
+
+def as_typed(path: Path) -> str:
+    """The shortest OUT that names this folder, quoted for a shell."""
+    if resolve_out(path.name).resolve() == path.resolve() and not path.name.startswith("-"):
+        return shlex.quote(path.name)
+    short = short_path(path)
+    return shlex.quote(short if "/" in short else f"./{short}")
+
+
+def short_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _holds_results(path: Path) -> bool:
+    return is_run_folder(path) or loose.is_classic(path) or loose.is_by_hand(path)
+
+
+def _find(out: Out) -> Path:
+    candidates = [resolve_out(out), Path(out)] if isinstance(out, str) else [Path(out)]
+    for path in candidates:
+        if _holds_results(path):
+            return path
+    for path in candidates:
+        if path.exists():
+            raise UserError(f"{path}: holds no results{_nearby(path)}")
+    known = [path.name for path in run_folders()]
+    hint = did_you_mean(Path(out).name, known) or "; `tune status` lists the sweeps"
+    raise UserError(f"{candidates[0]}: no such folder{hint}")
+
+
+def _nearby(path: Path) -> str:
+    above = next((parent for parent in path.resolve().parents[:4] if _holds_results(parent)), None)
+    if above:
+        return f" by itself; name the folder that it is part of, {above}"
+    if path.is_dir() and (below := next(filter(_holds_results, sorted(path.iterdir())), None)):
+        return f" itself; name the folders in it, such as {below}"
+    return "; name a folder made by `tune submit`, `tune train --out` or the classic tuner"
+
+
+def _labels(paths: list[Path]) -> list[str]:
+    """Each folder's name, with as many of its parents as it takes to tell them apart."""
+    names = [path.name for path in paths]
+    depth = 1
+    while len(set(names)) < len(names):
+        depth += 1
+        names = [
+            str(Path(*path.parts[-depth:])) if names.count(name) > 1 else name
+            for path, name in zip(paths, names, strict=True)
+        ]
+    return names
+
+
+def _open(path: Path, label: str) -> Folder:
+    if is_run_folder(path):
+        return Folder(observe(path), label)
+    return loose.read_classic(path, label) if loose.is_classic(path) else loose.read_by_hand(path, label)

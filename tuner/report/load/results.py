@@ -1,0 +1,153 @@
+"""Trials of one or more folders, each with the value that it is judged by."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from tuner.classic.fields import EXTRA_FIELDS
+from tuner.errors import UserError, did_you_mean
+from tuner.files import read_json
+from tuner.metrics import curve_of
+from tuner.report.load.folders import Folder, LooseFolder
+from tuner.search.lengths import declared_length
+from tuner.space.names import spell
+from tuner.store.records import Curve, SweepRecord, TrialRecord
+from tuner.train.settings import DEFAULTS
+
+# What --where and --by accept beside the hyperparameters.
+FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    folder: Folder
+    record: TrialRecord
+    metric: str
+    goal: str
+    curve: Curve
+    value: float | None = None  # of the best epoch, or of the last if that was asked for
+    value_epoch: int | None = None
+    repeats: list["Result"] = field(default_factory=list)  # its confirmations, on fresh seeds
+
+    @property
+    def sweep(self) -> SweepRecord:
+        return self.folder.snapshot.sweeps[self.record.sweep]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.sweep.sweep.command is None
+
+    @property
+    def is_complete(self) -> bool:
+        """Trained to its end and measured: only such trials can be compared."""
+        return self.record.state == "completed" and self.value is not None
+
+    @property
+    def may_be_stopped(self) -> bool:
+        search = self.sweep.sweep.search
+        return search.method == "auto" or search.stopping != "none"
+
+    @property
+    def planned_epochs(self) -> int | None:
+        return declared_length(self.record.params)
+
+    @property
+    def badness(self) -> float:
+        """A sort key that puts the best first, and trials without a value last."""
+        if self.value is None:
+            return math.inf
+        return -self.value if self.goal == "max" else self.value
+
+    def get(self, key: str) -> Any:
+        """A hyperparameter, or one of FACTS."""
+        if key in self.record.params or key not in FACTS:
+            return self.record.params.get(key)
+        if key == "out":
+            return self.folder.label
+        return self.value if key == "value" else getattr(self.record, key)
+
+
+def collect(
+    folders: Sequence[Folder], *, last: bool = False, metric: str | None = None, goal: str | None = None
+) -> list[Result]:
+    """`metric` and `goal` replace those that the sweeps were submitted with."""
+    if goal not in (None, "max", "min"):
+        raise UserError(f"--goal: `{goal}` is neither max nor min")
+    results: list[Result] = []
+    for folder in folders:
+        measured = [_measure(folder, record, last, metric, goal) for record in folder.snapshot.trials]
+        by_id = {result.record.id: result for result in measured}
+        for result in measured:
+            if result.record.confirms in by_id:
+                by_id[result.record.confirms].repeats.append(result)
+        results += measured
+    if metric and (keys := reported_keys(results)) and metric not in keys:
+        hint = did_you_mean(metric, keys)
+        raise UserError(f"--metric: no trial reported `{metric}`, only {', '.join(keys)}{hint}")
+    return results
+
+
+def reported_keys(results: Iterable[Result]) -> list[str]:
+    keys = dict.fromkeys(key for result in results for key in result.record.keys)
+    return [key for key in keys if key != "epoch"]
+
+
+def varying(results: Sequence[Result]) -> list[str]:
+    """The hyperparameters that differ among these trials. A confirmation's fresh seed does not count."""
+    trials = [result for result in results if not result.record.confirms]
+    if not trials:
+        return []
+    every = [trial.record.params for trial in trials]
+    if any(params.keys() != every[0].keys() for params in every):
+        # A classic folder names few settings, and some of its names carry fields that are ignored.
+        seen = {key: value for params in every for key, value in params.items()}
+        unnamed = {key: seen[key] if key in EXTRA_FIELDS else DEFAULTS.get(key) for key in seen}
+        absent = dict.fromkeys(seen)
+        every = [(unnamed if trial.is_built_in else absent) | trial.record.params for trial in trials]
+    first = every[0]
+    differing = {key for params in every for key, value in params.items() if first[key] != value}
+    return [key for key in first if key in differing]
+
+
+def text_of(value: Any) -> str:
+    return "-" if value is None else spell(value)
+
+
+def describe(result: Result, keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={text_of(result.get(key))}" for key in keys if result.get(key) is not None)
+
+
+def parameter_count(result: Result) -> int | None:
+    """The size of the trial's model: what it reported as `parameters`, or for a classic log the usual one."""
+    record = result.record
+    if "parameters" in record.keys:
+        reported = curve_of(result.folder.rows(record), "parameters")
+        return int(reported[-1][1]) if reported else None
+    # Another dataset has other classes, and so another last layer.
+    is_usual = isinstance(result.folder, LooseFolder) and not record.params.get("dataset")
+    return model_sizes().get(record.params["model"]) if is_usual else None
+
+
+@cache
+def model_sizes() -> dict[str, int]:
+    """The counts of `tune models`, recorded because importing torch takes seconds and login nodes lack it."""
+    return read_json(Path(__file__).with_name("model_sizes.json"))
+
+
+def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:
+    search = folder.snapshot.sweeps[record.sweep].sweep.search
+    if metric in (None, search.metric):
+        result = Result(folder, record, search.metric, goal or search.goal, record.curve)
+    else:
+        usual = "min" if re.search("loss|err|perplexity|seconds", metric, re.IGNORECASE) else "max"
+        curve = curve_of(folder.rows(record), metric) if metric in record.keys else ()
+        result = Result(folder, record, metric, goal or usual, curve)
+    if curve := result.curve:
+        best = max if result.goal == "max" else min
+        result.value_epoch, result.value = curve[-1] if last else best(curve, key=itemgetter(1))
+    return result

@@ -1,0 +1,57 @@
+"""Ranked trials as Markdown and LaTeX tables."""
+
+import re
+from collections.abc import Sequence
+
+from tuner.report.analysis.ranking import Group
+from tuner.report.render.tables import Grid, comparison_grid, measure, ranking_grid
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "[": "{[}",  # after \\ it would start an option
+    "]": "{]}",
+    "*": "{*}",
+} | {mark: f"\\{mark}" for mark in "&%$#_{}"}
+
+
+def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> str:
+    """One for each group that has a ranking, and one that compares the groups if there are several."""
+    write = _markdown if kind == "markdown" else _latex
+    titled = [
+        (f"{group.name}: ranked by {measure(group, last)}", ranking_grid(group, group.ranked[:top]))
+        for group in groups
+        if group.ranked
+    ]
+    titled += [("The best of each group", comparison_grid(groups))] if groups[1:] else []
+    return "\n".join(write(title, grid) for title, grid in titled)
+
+
+def _markdown(title: str, grid: Grid) -> str:
+    rule = [":--" if n in grid.words else "--:" for n in range(len(grid.headers))]
+    headers, *rows = (list(map(_in_markdown, row)) for row in [grid.headers, *grid.rows])
+    return f"**{_in_markdown(title)}**\n\n" + "".join(
+        f"| {' | '.join(row)} |\n" for row in [headers, rule, *rows]
+    )
+
+
+def _latex(title: str, grid: Grid) -> str:
+    """A tabular for the booktabs package."""
+    alignment = "".join("l" if n in grid.words else "r" for n in range(len(grid.headers)))
+    headers, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [grid.headers, *grid.rows])
+    lines = [f"% {' '.join(title.split())}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", headers]
+    return "\n".join([*lines, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _in_markdown(text: str) -> str:
+    """An underscore inside a word means nothing in Markdown, and is left readable."""
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _in_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))

@@ -1,0 +1,167 @@
+"""What a ranking says, as text: the same tables and sentences serve the terminal, the page and exports."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tuner.report.analysis.costs import unit_of
+from tuner.report.analysis.ranking import Group, Standing
+from tuner.report.load.results import Result, parameter_count, text_of
+from tuner.search.stats import LEVEL
+from tuner.store.records import STATES
+from tuner.wording import count, listing, size, value_format
+
+_MOST_NAMED = 8
+
+
+@dataclass
+class Grid:
+    headers: list[str]
+    rows: list[list[str]]
+    words: set[int] = field(default_factory=set)  # the columns that are not numbers
+
+    def add(self, header: str, cells: Sequence[str], *, is_words: bool = False) -> None:
+        if is_words:
+            self.words.add(len(self.headers))
+        self.headers.append(header)
+        for row, cell in zip(self.rows, cells, strict=True):
+            row.append(cell)
+
+    def remove(self, header: str) -> None:
+        column = self.headers.index(header)
+        self.words = {n - (n > column) for n in self.words - {column}}
+        for row in [self.headers, *self.rows]:
+            del row[column]
+
+    def add_keys(self, keys: Sequence[str], results: Sequence[Result]) -> None:
+        for key in keys:
+            values = [result.get(key) for result in results]
+            self.add(key, list(map(text_of, values)), is_words=any(isinstance(each, str) for each in values))
+
+
+def ranking_grid(group: Group, shown: Sequence[Standing], *, worst: bool = False) -> Grid:
+    """With `worst`, ranks count from the bottom."""
+    written = value_format(each.value for each in group.ranked)
+    grid = Grid(["#"], [[str(place(group, each, worst))] for each in shown])
+    if not group.merge_seeds or any(each.is_confirmed for each in shown):
+        grid.add(group.metric, [written(each.value) for each in shown])
+    if any(each.estimate or each.diverged_seeds for each in shown):
+        grid.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
+        reaches = [each.reach for each in shown]
+        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
+        grid.add("seeds", [_seeds(each) for each in shown])
+    if any(each.tied for each in group.ranked[1:]):
+        grid.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
+    grid.add_keys(group.keys, [each.result for each in shown])
+    if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
+        grid.add("epochs", [str(each.result.record.epochs) for each in shown])
+    return grid
+
+
+def place(group: Group, standing: Standing, worst: bool) -> int:
+    return len(group.ranked) + 1 - standing.rank if worst else standing.rank
+
+
+def trials_grid(results: Sequence[Result], keys: Sequence[str]) -> Grid:
+    """For trials in any state, with the value that they have reached."""
+    grid = Grid([], [[] for _ in results])
+    grid.add("state", [each.record.state for each in results], is_words=True)
+    grid.add("epochs", list(map(epochs_text, results)))
+    written = value_format(each.value for each in results)
+    grid.add(results[0].metric, [written(each.value) for each in results])
+    grid.add_keys(keys, results)
+    if any(remarks := list(map(remark, results))):
+        grid.add("", remarks, is_words=True)
+    return grid
+
+
+def epochs_text(result: Result) -> str:
+    planned = result.planned_epochs
+    return f"{result.record.epochs}/{planned}" if planned else str(result.record.epochs)
+
+
+def remark(result: Result) -> str:
+    record = result.record
+    if record.state == "failed":
+        return record.cause or ""
+    if record.confirms:
+        return f"seed {text_of(record.params.get('seed'))}"
+    return "no value" if record.state == "completed" and result.value is None else ""
+
+
+def comparison_grid(groups: Sequence[Group]) -> Grid:
+    """The winner of each group, and what the group cost."""
+    winners = [group.ranked[0] if group.ranked else None for group in groups]
+    metrics = list(dict.fromkeys(group.metric for group in groups))
+    written = value_format(each.score for each in winners if each)
+    grid = Grid(["group"], [[group.name] for group in groups], {0})
+    if metrics[1:]:
+        grid.add("metric", [group.metric for group in groups], is_words=True)
+    grid.add(
+        "best" if metrics[1:] else metrics[0], [written(each.score if each else None) for each in winners]
+    )
+    if any(reaches := [each.reach if each else None for each in winners]):
+        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
+    if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
+        grid.add("parameters", list(map(size, sizes)))
+    searched = [[each for each in group.results if not each.record.confirms] for group in groups]
+    grid.add(
+        "completed", [f"{sum(each.is_complete for each in trials)}/{len(trials)}" for trials in searched]
+    )
+    if unit := unit_of([result for group in groups for result in group.results]):
+        grid.add(unit.name, [unit.total(group.results) for group in groups])
+    return grid
+
+
+def measure(group: Group, last: bool) -> str:
+    metric = f"{'mean ' * group.merge_seeds}{group.metric} at the {'last' if last else 'best'} epoch"
+    return metric if group.goal == "max" else f"{metric} (lower is better)"
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.record.state for result in results)
+    in_order = sorted(counts, key=lambda state: (state != "completed", STATES.index(state)))
+    return ", ".join(f"{counts[state]:,} {state}" for state in in_order)
+
+
+def certainty(group: Group) -> str:
+    """How far the winner can be trusted. The group has one."""
+    winner, *rest = group.ranked
+    written = value_format(each.value for each in group.ranked)
+    known = winner.estimate
+    if known is None or known.low is None:
+        lead = abs(winner.score - rest[0].score) if rest else None
+        sentences = [
+            "It is the only completed trial." if lead is None else f"#1 leads #2 by {written(lead)}."
+        ]
+        if lead == 0:
+            sentences = ["#1 and #2 are level."]
+        if any(repeat.record.state in ("pending", "running") for repeat in winner.result.repeats):
+            sentences.append("Its confirmation has not finished.")
+        elif rest:
+            sentences.append("One run each cannot tell a lead from seed noise.")
+    else:
+        seeds = count(known.seeds, "fresh seed" if winner.is_confirmed else "seed")
+        interval = f"{LEVEL:.0%} interval {written(known.low)} to {written(known.high)}"
+        sentences = [f"#1 averages {written(known.mean)} on {seeds} ({interval})."]
+        if known.low == known.high:
+            sentences.append("Every seed gave the same value: does the program use its seed?")
+        if tied := [each for each in rest if each.tied]:
+            sentences.append(f"Tied with it, within seed noise: {_places(tied)}.")
+        if behind := [each for each in rest if each.tied is False]:
+            sentences.append(f"Clearly behind: {_places(behind)}.")
+        if rest and not tied and not behind:
+            sentences.append("No other was repeated enough to compare.")
+    if shaky := [each for each in group.ranked if each.diverged_seeds]:
+        sentences.append(f"Diverged on some seeds, which the means leave out: {_places(shaky)}.")
+    return " ".join(sentences)
+
+
+def _places(standings: Sequence[Standing]) -> str:
+    named = [f"#{each.rank}" for each in standings[:_MOST_NAMED]]
+    return listing(named + ([f"{len(standings) - _MOST_NAMED} more"] if standings[_MOST_NAMED:] else []))
+
+
+def _seeds(standing: Standing) -> str:
+    good = len(standing.seeds)
+    return f"{good}/{good + standing.diverged_seeds}" if standing.diverged_seeds else str(good or "")

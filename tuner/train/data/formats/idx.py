@@ -1,0 +1,58 @@
+"""IDX files, as MNIST and Fashion-MNIST are published."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+
+import numpy as np
+
+from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
+from tuner.train.data.errors import DataError
+from tuner.train.data.formats.layout import IDX_IMAGES
+from tuner.train.data.formats.tree import Folder
+
+
+def open_idx(folder: Folder) -> Dataset:
+    found: dict[bool, re.Match[str]] = {}
+    for match in filter(None, map(IDX_IMAGES.fullmatch, sorted(folder.files))):
+        first = found.setdefault(match["split"] == "train", match)
+        if first["stem"] != match["stem"]:
+            raise DataError(f"{folder.where}: holds {first[0]} and {match[0]}; keep only one")
+    train, val = (
+        _split(folder, found[is_train]) if is_train in found else None for is_train in (True, False)
+    )
+    splits = [split for split in (train, val) if split is not None]
+    classes = [str(label) for label in range(1 + max(int(split.labels.max()) for split in splits))]
+    side = max(splits[0].pixels.shape[1:3])
+    # Nothing in the files tells clothes from digits, so they are not mirrored unless asked.
+    return Dataset("idx", classes, train, val, side, fingerprint(classes, train, val), flips=False)
+
+
+def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:
+    wanted = re.compile(re.escape(images["stem"]) + r"-labels[-.]idx1-ubyte(\.gz)?")
+    labels_name = next(filter(wanted.fullmatch, sorted(folder.files)), None)
+    if labels_name is None:
+        raise DataError(f"{folder.where}: {images['stem']}-labels-idx1-ubyte.gz is missing; download it too")
+    pixels, labels = _array(folder, images[0], 3), _array(folder, labels_name, 1)
+    if len(pixels) != len(labels):
+        raise DataError(
+            f"{folder.where}: {images[0]} has {len(pixels):,} images but {labels_name} has "
+            f"{len(labels):,} labels; download both again"
+        )
+    return PixelSplit(pixels[..., None], labels.astype(np.int64))
+
+
+def _array(folder: Folder, name: str, dimensions: int) -> np.ndarray:
+    data = folder.files[name].read()
+    try:
+        if data.startswith(b"\x1f\x8b"):  # browsers unzip a download and keep its name
+            data = gzip.decompress(data)
+        magic, *shape = struct.unpack_from(f">{1 + dimensions}I", data)
+        values = np.frombuffer(data, np.uint8, offset=4 + 4 * dimensions)
+        if magic == 0x800 + dimensions and 0 < values.size == math.prod(shape):
+            return values.reshape(shape).copy()
+    except (OSError, EOFError, zlib.error, struct.error):
+        pass
+    raise DataError(f"{folder.where}/{name}: is cut short, or is not an IDX file of bytes; download it again")

@@ -1,0 +1,108 @@
+"""The packed format: plain tar files of images, each ending in an index of where they lie.
+
+pack.json gives the place and the SHA-256 of each index, and an index the place and the CRC-32 of each image.
+"""
+
+import hashlib
+import io
+import json
+import tarfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.files import replacing
+from tuner.train.data.cache import Tick, no_tick
+from tuner.train.data.dataset import Dataset, FileSplit
+from tuner.train.data.errors import DataError
+from tuner.train.data.formats.manifest import read_manifest
+from tuner.train.data.formats.tree import Place
+
+_NUMBERS = ("labels", "offsets", "sizes", "crc32")
+
+
+class Entry(NamedTuple):
+    name: str  # in the source
+    member: str  # in the tar
+    label: int
+    data: bytes  # empty for a broken image, which keeps its place so that batches stay the source's
+
+
+def write_shard(path: Path, entries: Iterable[Entry]) -> dict[str, Any]:
+    """Write a shard, and return its record for the manifest."""
+    index: dict[str, list[Any]] = {key: [] for key in ("names", *_NUMBERS)}
+    with replacing(path) as file, tarfile.TarFile(fileobj=file, mode="w", encoding="utf-8") as tar:
+        for name, member, label, data in entries:
+            offset = _append(tar, member, data) if data else 0
+            for key, value in zip(index, (name, label, offset, len(data), zlib.crc32(data)), strict=True):
+                index[key].append(value)
+        text = json.dumps(index, separators=(",", ":")).encode()
+        offset = _append(tar, f".index/{path.stem}.json", text)
+    return {
+        "name": path.name,
+        "bytes": path.stat().st_size,
+        "images": len(index["names"]),
+        "index": {"offset": offset, "bytes": len(text), "sha256": hashlib.sha256(text).hexdigest()},
+    }
+
+
+def _append(tar: tarfile.TarFile, name: str, data: bytes) -> int:
+    member = tarfile.TarInfo(name)
+    member.size = len(data)
+    tar.addfile(member, io.BytesIO(data))
+    return tar.offset - len(data) - -len(data) % tarfile.BLOCKSIZE
+
+
+def open_pack(folder: Path, tick: Tick = no_tick) -> Dataset:
+    manifest = read_manifest(folder)
+    splits = {
+        name: open_shards(folder, name, split["shards"], tick) for name, split in manifest["splits"].items()
+    }
+    return Dataset(
+        "pack",
+        manifest["classes"],
+        splits.get("train"),
+        splits.get("val"),
+        manifest["native_size"],
+        manifest["fingerprint"],
+        flips=manifest["flips"],
+        shifts=manifest["shifts"],
+        is_undivided=manifest["undivided"],
+    )
+
+
+def open_shards(folder: Path, split: str, shards: list[dict[str, Any]], tick: Tick = no_tick) -> FileSplit:
+    paths = [str(folder / Path(shard["name"]).name) for shard in shards]
+    names: list[str] = []
+    tables = []
+    for number, (path, shard) in enumerate(zip(paths, shards, strict=True)):
+        text = Place(path, shard["index"]["offset"], shard["index"]["bytes"]).read()
+        if hashlib.sha256(text).hexdigest() != shard["index"]["sha256"]:
+            raise DataError(f"{path}: its index does not match its checksum; copy or pack the dataset again")
+        index = json.loads(text)
+        names += index["names"]
+        tables.append(np.array([*(index[key] for key in _NUMBERS), [number] * shard["images"]], np.int64))
+        tick()
+    labels, offsets, sizes, checksums, numbers = np.hstack(tables)
+    places = _ShardPlaces(paths, np.stack([numbers, offsets, sizes], axis=1))
+    return FileSplit(f"{folder}/{split}", names, places, labels, checksums)
+
+
+def read_through(split: FileSplit) -> Iterator[str | None]:
+    """Check each image against its checksum. Yields once per image: its name if it was broken when packed."""
+    for index in range(len(split)):
+        yield None if split.read(index) else split.names[index]
+
+
+class _ShardPlaces:
+    """A million places in 24 MB."""
+
+    def __init__(self, paths: list[str], table: np.ndarray) -> None:
+        self.paths, self.table = paths, table
+
+    def __getitem__(self, index: int) -> Place:
+        number, offset, size = self.table[index].tolist()
+        return Place(self.paths[number], offset, size)

@@ -1,0 +1,162 @@
+"""Folders on disk and folders in archives, behind one interface. Standard library only."""
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from tuner.train.data.errors import DataError
+from tuner.train.data.formats.archives import Member, archive_stem
+
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
+_STRAY_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"}
+WHOLE_FILE = -1
+
+Indexer = Callable[[Path], tuple[Path, list[Member]]]
+
+
+class Place(NamedTuple):
+    """Where a file's bytes are."""
+
+    path: str
+    offset: int = 0
+    size: int = WHOLE_FILE
+
+    def read(self) -> bytes:
+        try:
+            with Path(self.path).open("rb") as file:
+                file.seek(self.offset)
+                return file.read(self.size)
+        except OSError as error:
+            raise DataError(f"{self.path}: cannot be read ({error.strerror})") from None
+
+
+class Contents(NamedTuple):
+    folders: dict[str, "Folder"]
+    files: dict[str, Place]
+    archives: dict[str, "Folder"]  # by name without the suffix
+
+
+class Folder:
+    """A folder that is listed when first asked, without its stray files."""
+
+    def __init__(self, where: str, parent: "Folder | None") -> None:
+        self.where = where
+        self.parent = parent
+        self.dead_links: list[Path] = []  # found by scan()
+
+    @cached_property
+    def contents(self) -> Contents:
+        return self.scan()
+
+    def scan(self) -> Contents:
+        return Contents({}, {}, {})
+
+    @property
+    def files(self) -> dict[str, Place]:
+        return self.contents.files
+
+    @property
+    def folders(self) -> dict[str, "Folder"]:
+        """Archives stand in for folders only where there are none, so that a stray backup is no class."""
+        return self.contents.folders or self.contents.archives
+
+    def has_images(self) -> bool:
+        return any(map(is_image, self.files))
+
+    def images(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Place]]:
+        """The images here and below, in torchvision's order."""
+        if depth > 16:
+            raise DataError(f"{self.where}: folders nest without end; remove the link that points upwards")
+        folders, files, _ = vars(self).get("contents") or self.scan()  # not kept: there may be a million
+        for name in sorted(filter(is_image, files)):
+            yield prefix + name, files[name]
+        for name, folder in sorted(folders.items()):
+            yield from folder.images(f"{prefix}{name}/", depth + 1)
+
+
+class DiskFolder(Folder):
+    def __init__(self, path: Path, parent: Folder | None, indexer: Indexer) -> None:
+        super().__init__(str(path), parent)
+        self.path, self.indexer = path, indexer
+
+    def scan(self) -> Contents:
+        found = Contents({}, {}, {})
+        try:
+            with os.scandir(self.path) as entries:
+                for entry in entries:
+                    if _is_stray(entry.name):
+                        continue
+                    # The name comes first: is_dir() costs a stat for each link.
+                    if is_image(entry.name) and not entry.is_dir(follow_symlinks=False):
+                        found.files[entry.name] = Place(entry.path)
+                    elif entry.is_dir():
+                        found.folders[_composed(entry.name)] = DiskFolder(
+                            Path(entry.path), self, self.indexer
+                        )
+                    elif entry.is_symlink() and not entry.is_file():
+                        self.dead_links.append(Path(entry.path))
+                    elif stem := archive_stem(entry.name):
+                        found.archives[_composed(stem)] = ArchiveFolder(Path(entry.path), self, self.indexer)
+                    else:
+                        found.files[entry.name] = Place(entry.path)
+        except OSError as error:
+            raise DataError(
+                f"{self.path}: cannot be listed ({error.strerror}); check its permissions"
+            ) from None
+        return found
+
+
+class ArchiveFolder(Folder):
+    def __init__(self, path: Path, parent: Folder | None, indexer: Indexer) -> None:
+        super().__init__(str(path), parent)
+        self.path, self.indexer = path, indexer
+
+    def scan(self) -> Contents:
+        plain, members = self.indexer(self.path)
+        top, path = Folder(self.where, self.parent), str(plain)
+        folders: dict[str, Folder | None] = {}
+        for name, offset, size in members:
+            within, _, last = name.rpartition("/")
+            if within not in folders:
+                folders[within] = _subfolder(top, within)
+            if (folder := folders[within]) and last and not _is_stray(last):
+                folder.files[last] = Place(path, offset, size)
+        return top.contents
+
+
+def _subfolder(folder: Folder, path: str) -> Folder | None:
+    """The folder at `path` below this one, made if need be; None for a stray."""
+    for name in map(_composed, filter(None, path.split("/"))):
+        if _is_stray(name):
+            return None
+        folder = folder.contents.folders.setdefault(name, Folder(f"{folder.where}/{name}", folder))
+    return folder
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _is_stray(name: str) -> bool:
+    return name.startswith(".") or name in _STRAY_FOLDERS
+
+
+def _composed(name: str) -> str:
+    """macOS spells accents apart from their letters; a class keeps its name and its place either way."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,178 @@
+"""The feed that decodes, crops and colours whole batches on the GPU, on a stream and a thread of its own.
+
+Everything but the streams also runs with the CPU as its device, which is how it is tested without a GPU.
+"""
+
+import logging
+import warnings
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tuner.train.data.pipelines.batch import Fed, Request, hand_over, upload
+from tuner.train.data.pipelines.cropping import crop_samples
+from tuner.train.data.pipelines.jpeg import plain_jpeg
+from tuner.train.data.pipelines.resample import resample_each
+from tuner.train.data.pipelines.threaded import ThreadedFeed
+from tuner.train.data.transforms import finish
+
+_AHEAD = 2
+_READ_CHUNK = 4
+_PIXELS_AT_ONCE = 96_000_000  # 288 MB; a batch of 256 from ImageNet has about 55 million
+_LARGEST_SIDE = 8192
+
+log = logging.getLogger(__name__)
+
+
+def decode_batch(files: list[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    """The one call into nvJPEG: uint8 (3, height, width) for each file, or a RuntimeError for all."""
+    from torchvision.io import ImageReadMode, decode_jpeg
+
+    if device.type == "cuda":
+        # nvJPEG writes to new tensors at once, and their memory may be that of tensors which kernels
+        # still waiting on this stream are yet to read (pytorch/vision pull request 9606).
+        torch.cuda.current_stream(device).synchronize()
+    return list(decode_jpeg(files, ImageReadMode.RGB, device))
+
+
+class _Encoded(NamedTuple):
+    data: torch.Tensor
+    pixels: int
+
+
+class _Cropped(NamedTuple):
+    image: np.ndarray
+    label: int
+
+
+class _Made(NamedTuple):
+    images: torch.Tensor
+    labels: np.ndarray
+    ready: torch.cuda.Event | None
+
+
+class NvjpegFeed:
+    name = "nvjpeg"
+
+    def __init__(self, fallback: ThreadedFeed, launcher: Executor) -> None:
+        """`launcher` has one thread, which issues the GPU's work; the fallback's readers fetch the files."""
+        self.fallback, self.launcher = fallback, launcher
+        self.split, self.device = fallback.split, fallback.device
+        # High priority keeps this work ahead of a busy step, and can never be the stream that nvJPEG takes.
+        self.stream = torch.cuda.Stream(self.device, priority=-1) if self.device.type == "cuda" else None
+        self.refused: set[int] = set()
+        warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
+
+    def give_up(self, reason: object) -> None:
+        log.warning("nvJPEG cannot be used (%s); decoding on the CPU instead", str(reason).partition("\n")[0])
+        self.name = self.fallback.name
+
+    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
+        waiting = iter(requests)
+        ahead: deque[tuple[Request, Future[_Made]]] = deque()
+        try:
+            while self.name != self.fallback.name:
+                while len(ahead) <= _AHEAD and (request := next(waiting, None)):
+                    ahead.append((request, self._start(request)))
+                if not ahead:
+                    return
+                try:
+                    made = ahead[0][1].result()
+                except (RuntimeError, ImportError, AttributeError, TypeError) as error:
+                    self.give_up(error)  # out of memory, or a torchvision without this decoder
+                    break
+                ahead.popleft()
+                yield hand_over(made.images, made.ready), made.labels
+        finally:
+            for _, job in ahead:
+                job.cancel()
+        yield from self.fallback.batches(chain((request for request, _ in ahead), waiting))
+
+    def _start(self, request: Request) -> Future[_Made]:
+        parts = (slice(first, first + _READ_CHUNK) for first in range(0, len(request.samples), _READ_CHUNK))
+        reads = [self.fallback.readers.submit(self._read, request.part(rows)) for rows in parts]
+        return self.launcher.submit(self._make, request, reads)
+
+    def _read(self, request: Request) -> list[_Encoded | _Cropped]:
+        return [
+            self._encoded(int(request.samples[row]), data) or self._on_cpu(request, row, data)
+            for row, data in enumerate(self.split.read_many(request.samples))
+        ]
+
+    def _encoded(self, sample: int, data: bytes) -> _Encoded | None:
+        """The file, if it is of the kind that nvJPEG decodes as Pillow does."""
+        header = plain_jpeg(data)
+        if not header or max(header.height, header.width) > _LARGEST_SIDE or sample in self.refused:
+            return None
+        return _Encoded(torch.frombuffer(bytearray(data), dtype=torch.uint8), header.height * header.width)
+
+    def _on_cpu(self, request: Request, row: int, data: bytes) -> _Cropped:
+        image = np.empty((1, request.size, request.size, 3), np.uint8)
+        return _Cropped(image[0], crop_samples(self.split, request.part([row]), [data], image)[0])
+
+    def _make(self, request: Request, reads: list[Future[list[_Encoded | _Cropped]]]) -> _Made:
+        items = [item for read in reads for item in read.result()]
+        if self.stream is None:
+            return _Made(*self._assemble(request, items), None)
+        torch.cuda.set_device(self.device)  # a new thread starts on GPU 0
+        with torch.cuda.stream(self.stream):
+            return _Made(*self._assemble(request, items), self.stream.record_event())
+
+    def _assemble(self, request: Request, items: list[_Encoded | _Cropped]) -> Fed:
+        labels = self.split.labels[request.samples]
+        images = torch.empty(
+            (len(items), request.size, request.size, 3), dtype=torch.uint8, device=self.device
+        )
+        cropped = {row: item for row, item in enumerate(items) if isinstance(item, _Cropped)}
+        for files in _runs(items):
+            decoded = self._decode(files)
+            if not decoded and len(files) >= 8:
+                raise RuntimeError("it refuses every file")
+            for row in files.keys() - decoded.keys():
+                self.refused.add(int(request.samples[row]))
+                cropped[row] = self._on_cpu(request, row, files[row].numpy().tobytes())
+            if decoded:
+                self._place(
+                    images, list(decoded), resample_each(list(decoded.values()), request.part(list(decoded)))
+                )
+        if cropped:
+            rows = list(cropped)
+            labels[rows] = [item.label for item in cropped.values()]
+            self._place(
+                images, rows, upload(np.stack([item.image for item in cropped.values()]), self.device)
+            )
+        return finish(images, request), labels
+
+    def _decode(self, files: dict[int, torch.Tensor]) -> dict[int, torch.Tensor]:
+        """The images that nvJPEG accepts. One bad file fails a whole call, so it is found by halving."""
+        try:
+            return dict(zip(files, decode_batch(list(files.values()), self.device), strict=True))
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError:
+            if len(files) == 1:
+                return {}
+        pairs, half = list(files.items()), len(files) // 2
+        return self._decode(dict(pairs[:half])) | self._decode(dict(pairs[half:]))
+
+    def _place(self, batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
+        batch.index_copy_(0, upload(np.array(rows, np.int64), self.device), images)
+
+
+def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]:
+    """The encoded files by row, in runs whose decoded pixels fit in a bounded amount of memory."""
+    run: dict[int, torch.Tensor] = {}
+    pixels = 0
+    for row, item in enumerate(items):
+        if isinstance(item, _Encoded):
+            if run and pixels + item.pixels > _PIXELS_AT_ONCE:
+                yield run
+                run, pixels = {}, 0
+            run[row], pixels = item.data, pixels + item.pixels
+    if run:
+        yield run
