@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tuner.cli.tables import print_table
+from tuner.cli.views.tables import print_table
 from tuner.errors import UserError
 
 METHODS = ("random", "optuna", "asha", "tpe", "auto")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import tune, tune_json
-from tests.support.slurm import require, wait_until
-from tuner.cluster.storage import disks
+from tests.support.slurm import wait_until
+from tuner.cluster.storage import copying, disks
 from tuner.cluster.storage.copying import Copy, plan_copy
 from tuner.errors import UserError
 
@@ -24,6 +24,13 @@ NAMES = [
     "deep/er/still/x",
     ".hidden",
 ]
+STALLS_IN_A_LARGE_FILE = """
+import time
+from tuner.cli.main import main
+from tuner.cluster.storage.copying import BLOCK, Copy
+Copy._count_bytes = lambda self, more: time.sleep(600 if more == BLOCK else 0)
+main()
+"""
 
 
 @pytest.fixture
@@ -38,14 +45,6 @@ def source(tmp_path):
     return folder
 
 
-@pytest.fixture(params=["rsync", "python"])
-def engine(request, only_commands):
-    if request.param == "rsync":
-        require("rsync")
-    else:
-        only_commands()
-
-
 def contents(folder):
     return {
         path.relative_to(folder): path.is_file()
@@ -55,12 +54,14 @@ def contents(folder):
 
 
 def copy(plan):
-    work = Copy(plan, jobs=3, group=None)
-    assert list(work.run())[-1] == sum(plan.files.values())
+    steps = []
+    work = Copy(plan, group=None, advance=steps.append)
+    work.run(jobs=3)
+    assert sum(steps) == sum(plan.files.values())
     return work
 
 
-def test_a_copy_is_exact_and_repeating_it_changes_nothing(source, project, engine):
+def test_a_copy_is_exact_and_repeating_it_changes_nothing(source, project):
     assert "Copied and verified 12 files" in tune("data", "copy", source, "copy").stdout
     assert contents(project / "copy") == contents(source)
     again = copy(plan_copy(source, project / "copy"))
@@ -68,7 +69,7 @@ def test_a_copy_is_exact_and_repeating_it_changes_nothing(source, project, engin
 
 
 @pytest.mark.parametrize("part", ["right", "wrong", "too long"])
-def test_an_interrupted_file_is_continued_and_checked(part, source, project, engine):
+def test_an_interrupted_file_is_continued_and_checked(part, source, project):
     plan = plan_copy(source, project)
     plan.staging.mkdir()
     whole = (source / "large").read_bytes()
@@ -81,15 +82,9 @@ def test_an_interrupted_file_is_continued_and_checked(part, source, project, eng
     assert (project / "large").samefile(project.parent / "part") == (part == "right")
 
 
-def test_a_killed_copy_leaves_no_partial_file_and_can_be_finished(source, project, tmp_path, monkeypatch):
-    slow = tmp_path / "bin/rsync"
-    slow.parent.mkdir()
-    require("rsync")
-    slow.write_text(f'#!/bin/sh\nexec {shutil.which("rsync")} --bwlimit=200 "$@"\n')
-    slow.chmod(0o755)
-    env = os.environ | {"PATH": f"{slow.parent}:{os.environ['PATH']}"}
-    argv = [sys.executable, "-m", "tuner", "data", "copy", source, project]
-    with subprocess.Popen(argv, env=env, start_new_session=True) as first:
+def test_a_killed_copy_leaves_no_partial_file_and_can_be_finished(source, project):
+    argv = [sys.executable, "-c", STALLS_IN_A_LARGE_FILE, "data", "copy", source, project]
+    with subprocess.Popen(argv, start_new_session=True) as first:
         try:
             wait_until(lambda: any(path.stat().st_size for path in project.glob(".tune*/large")), "a part")
             with pytest.raises(UserError, match="already running"):
@@ -101,8 +96,8 @@ def test_a_killed_copy_leaves_no_partial_file_and_can_be_finished(source, projec
     assert contents(project) == contents(source)
 
 
-def test_a_copy_that_arrives_damaged_never_gets_its_name(source, project, only_commands):
-    only_commands(rsync='for last; do :; done; echo damaged > "$last/large"')
+def test_a_copy_that_arrives_damaged_never_gets_its_name(source, project, monkeypatch):
+    monkeypatch.setattr(copying, "forget_cached", lambda descriptor: os.ftruncate(descriptor, 7))
     with pytest.raises(UserError, match="large: its copy differs"):
         copy(plan_copy(source / "large", project))
     assert not (project / "large").exists()

@@ -2,9 +2,8 @@ import json
 import os
 
 import pytest
-import typer
 
-from tuner.cli import exports, progress, results
+from tuner.cli.main import build
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +24,7 @@ def runs(project):
 @pytest.fixture
 def run(capsys):
     """The reporting commands in this process, which spares a start for each. Mistakes raise UserError."""
-    app = typer.Typer()
-    for group in (progress, results, exports):
-        group.register(app)
+    app = build()
 
     def invoke(*arguments):
         app(list(map(str, arguments)), standalone_mode=False)

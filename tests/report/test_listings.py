@@ -7,19 +7,19 @@ import pytest
 import typer
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.cli import exports, init, meter, progress, results, site, space, transfer
+from tuner.cli.main import build
+from tuner.cli.views import meter
 from tuner.errors import UserError
 from tuner.report.load.opening import open_folders
 from tuner.space.load import entry_names
 from tuner.space.sweep import SearchSpec
 
 
-@pytest.mark.parametrize("module", [exports, init, progress, results, site, space, transfer])
-def test_no_summary_in_the_help_is_cut(module):
-    app = typer.Typer()
-    module.register(app)
-    group = typer.main.get_group(app)
-    assert not [name for name, each in group.commands.items() if each.get_short_help_str(64).endswith("...")]
+def test_no_summary_in_the_help_is_cut():
+    commands = typer.main.get_group(build()).commands
+    summaries = {name: each.get_short_help_str(64) for name, each in commands.items()}
+    summaries |= {name: commands["data"].commands[name].get_short_help_str(64) for name in ("copy", "disks")}
+    assert not [name for name, summary in summaries.items() if summary.endswith("...")]
 
 
 def test_a_curve_looks_the_same_in_every_table(run, runs):

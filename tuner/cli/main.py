@@ -1,16 +1,24 @@
-"""The `tune` command. Command modules import what is slow inside their functions."""
+"""The `tune` command."""
 
 import errno
 import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from tuner.cli import control, data, exports, progress, results, search, site, space, start, submit, train
+from tuner.cli.commands import data, data_storage
+from tuner.cli.options import spread_groups
 from tuner.errors import UserError
 
-GROUPS = (start, space, submit, progress, control, results, exports, search, train, data, site)
+# In the order of --help. Each is the function of that name in the module of that name.
+COMMANDS = (
+    *("demo", "init", "expand", "decode", "submit", "status", "logs", "cancel", "resume", "confirm", "clean"),
+    *("best", "worst", "show", "report", "export", "suggest", "train", "eval", "models"),
+    *("queue", "clusters", "doctor", "image", "aliases"),
+)
+SHARED_MODULES = {"worst": "best", "eval": "train"}
 REMEDIES = {
     **dict.fromkeys(
         [errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "free some space (`tune clean` helps), and repeat"
@@ -45,8 +53,16 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for group in GROUPS:
-        group.register(app)
+    for name in COMMANDS:
+        module = import_module(f"tuner.cli.commands.{SHARED_MODULES.get(name, name)}")
+        settings = getattr(module, "CONTEXT_SETTINGS", None)
+        app.command(name, context_settings=settings)(spread_groups(getattr(module, name)))
+    data_app = typer.Typer(
+        help="Look at, pack, copy and time data.", no_args_is_help=True, rich_markup_mode=None
+    )
+    for command in (data.show, data.pack, data.verify, data.bench, data_storage.copy, data_storage.disks):
+        data_app.command()(command)
+    app.add_typer(data_app, name="data")
     return app
 
 

@@ -9,10 +9,9 @@ import hashlib
 import os
 import shutil
 import stat
-import subprocess
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,12 +21,10 @@ from tuner.errors import UserError
 
 STAGING = ".tune-copy-"
 BLOCK = 2**20
-BATCH_FILES = 1000
-BATCH_BYTES = 2**28
 
 
 @dataclass
-class Plan:
+class CopyPlan:
     """Names are relative to `source` and `target`, which are folders even when one file is copied."""
 
     source: Path
@@ -50,7 +47,7 @@ class Plan:
         return len(missing), max(0, sum(self.files.get(name, 0) for name in missing) - staged)
 
 
-def plan_copy(source: Path, destination: Path) -> Plan:
+def plan_copy(source: Path, destination: Path) -> CopyPlan:
     """A folder's contents go into `destination`; a file goes to that name, or into that folder."""
     if not source.exists():
         raise UserError(f"{source}: no such file or folder; check the path")
@@ -62,15 +59,15 @@ def plan_copy(source: Path, destination: Path) -> Plan:
     staging = STAGING + hashlib.sha256(os.fsencode(f"{source}\0{destination.name}")).hexdigest()[:12]
     if source.is_file():
         folder, files = destination.parent, {source.name: source.stat().st_size}
-        return Plan(source.parent, folder, folder / staging, destination.name, files=files)
+        return CopyPlan(source.parent, folder, folder / staging, destination.name, files=files)
     if destination.exists() and not destination.is_dir():
         raise UserError(f"{destination} is a file, and {source} is a folder; choose another destination")
-    plan = Plan(source, destination, destination / staging)
+    plan = CopyPlan(source, destination, destination / staging)
     _walk(plan, "")
     return plan
 
 
-def _walk(plan: Plan, prefix: str) -> None:
+def _walk(plan: CopyPlan, prefix: str) -> None:
     with os.scandir(plan.source / prefix) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
@@ -87,21 +84,18 @@ def _walk(plan: Plan, prefix: str) -> None:
 
 
 class Copy:
-    """Carries out a plan. `group` is given to everything that it creates."""
+    """Carries out a plan. All that it creates gets `group`, and `advance` is told of further bytes done."""
 
-    def __init__(self, plan: Plan, *, jobs: int, group: int | None) -> None:
-        self.plan, self._jobs, self._group = plan, jobs, group
-        self.rsync = shutil.which("rsync")
+    def __init__(self, plan: CopyPlan, *, group: int | None, advance: Callable[[int], object]) -> None:
+        self.plan, self._group, self._advance = plan, group, advance
         self.copied: list[str] = []
         self.already_there: list[str] = []
         self.in_the_way: list[str] = []
-        self._done_bytes = 0
-        self._moving: set[str] = set()  # large files, whose growth counts as progress
+        self._waiting = iter(plan.files)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
 
-    def run(self) -> Iterator[int]:
-        """Yields the number of bytes done, several times a second."""
+    def run(self, jobs: int) -> None:
         plan = self.plan
         if self._group is not None and os.geteuid() and self._group not in (os.getegid(), *os.getgroups()):
             raise UserError(
@@ -115,17 +109,12 @@ class Copy:
                 self._make_folder(plan.target / name, like=plan.source / name)
             for name in plan.links:
                 self._link(name)
-            with ThreadPoolExecutor(self._jobs) as pool:
-                waiting = {pool.submit(self._carry, batch) for batch in self._batches()}
+            with ThreadPoolExecutor(jobs) as pool:
                 try:
-                    while waiting:
-                        done, waiting = wait(waiting, timeout=0.25)
-                        for future in done:
-                            future.result()
-                        yield self._progress()
+                    for stream in as_completed([pool.submit(self._stream) for _ in range(jobs)]):
+                        stream.result()
                 finally:
                     self._stopping.set()
-                    pool.shutdown(cancel_futures=True)
         shutil.rmtree(plan.staging)
 
     def _claim(self, descriptor: int) -> None:
@@ -136,88 +125,63 @@ class Copy:
         except OSError:
             pass  # not every file system has locks, and the comparison still guards each file
 
-    def _batches(self) -> Iterator[list[str]]:
-        most = max(1, min(BATCH_FILES, len(self.plan.files) // self._jobs))
-        batch, size = [], 0
-        for name, length in self.plan.files.items():
-            batch.append(name)
-            size += length
-            if len(batch) >= most or size >= BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-        if batch:
-            yield batch
-
-    def _carry(self, batch: list[str]) -> None:
-        plan, missing = self.plan, []
-        for name in batch:
-            if not os.path.lexists(there := plan.destination(name)):
-                missing.append(name)
+    def _stream(self) -> None:
+        while not self._stopping.is_set() and (name := next(self._waiting, None)):
+            source, there = self.plan.source / name, self.plan.destination(name)
+            if os.path.lexists(there):
+                same = there.is_file() and self._same(source, there)
+                self._count_bytes(self.plan.files[name])
+                (self.already_there if same else self.in_the_way).append(name)
+                continue
+            staged = self.plan.staging / name
+            self._stage(source, staged)
+            if os.path.lexists(there):  # it appeared meanwhile
+                self.in_the_way.append(name)
             else:
-                same = there.is_file() and self._same(plan.source / name, there)
-                self._count(name, self.already_there if same else self.in_the_way)
-        # The second round starts afresh those whose earlier part turned out to be wrong.
+                staged.rename(there)
+                self.copied.append(name)
+
+    def _stage(self, source: Path, staged: Path) -> None:
+        self._make_folder(staged.parent)
+        # The second round starts afresh, where an earlier part turned out to be wrong.
         for _ in range(2):
-            self._transfer(missing)
-            missing = [name for name in missing if not self._publish(name)]
-        if missing:
+            staged.touch(source.stat().st_mode & 0o777 | 0o600)  # private stays private
+            with suppress(PermissionError):  # an earlier run may have got as far as making it read-only
+                staged.chmod(staged.stat().st_mode | 0o600)
+            with staged.open("ab") as file:
+                self._count_bytes(file.tell())
+                for block in self._blocks(source, file.tell()):
+                    self._count_bytes(file.write(block))
+                file.flush()
+                forget_cached(file.fileno())
+            if self._same(source, staged):
+                break
+            self._count_bytes(-staged.stat().st_size)
+            staged.unlink()
+        else:
             raise UserError(
-                f"{plan.source / missing[0]}: its copy differs from it, twice; "
+                f"{source}: its copy differs from it, twice; "
                 "if it is still being written, run this again afterwards"
             )
-
-    def _transfer(self, names: list[str]) -> None:
-        plan = self.plan
-        names = [name for name in names if self._staged_size(name) < plan.files[name]]
-        for folder in {(plan.staging / name).parent for name in names}:
-            self._make_folder(folder)
-        with self._lock:
-            self._moving.update(name for name in names if plan.files[name] > 16 * BLOCK)
-        if self.rsync and names:
-            options = ["--append", "--chmod=u+w", "--no-implied-dirs", "--from0", "--files-from=-"]
-            # `./` keeps a name that starts with # or ; from being read as a comment.
-            listing = b"\0".join(os.fsencode(f"./{name}") for name in names)
-            argv = [self.rsync, *options, f"{plan.source}/", f"{plan.staging}/"]
-            result = subprocess.run(argv, input=listing, capture_output=True)
-            if result.returncode:
-                said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
-                raise UserError(f"{said or 'rsync was stopped'}\nRun the same command again to continue.")
-            return
-        for name in names:
-            with (plan.source / name).open("rb") as source, (plan.staging / name).open("ab") as staged:
-                staged.writelines(self._blocks(source.fileno(), staged.tell()))
-
-    def _publish(self, name: str) -> bool:
-        source, staged, there = self.plan.source / name, self.plan.staging / name, self.plan.destination(name)
-        with staged.open("rb") as file:
-            forget_cached(file.fileno())
-        if not self._same(source, staged):
-            staged.unlink()
-            return False
         self._give_group(staged)
         status = source.stat()
         with suppress(PermissionError):  # some file systems keep neither
             os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
             staged.chmod(status.st_mode & 0o777)
-        if os.path.lexists(there):
-            self._count(name, self.in_the_way)
-        else:
-            staged.rename(there)
-            self._count(name, self.copied)
-        return True
 
     def _same(self, first: Path, second: Path) -> bool:
         if first.stat().st_size != second.stat().st_size:
             return False
-        with first.open("rb") as one, second.open("rb") as other:
-            return all(block == other.read(len(block)) for block in self._blocks(one.fileno(), 0))
+        with second.open("rb") as other:
+            return all(block == other.read(len(block)) for block in self._blocks(first, 0))
 
-    def _blocks(self, descriptor: int, offset: int) -> Iterator[bytes]:
-        while block := os.pread(descriptor, BLOCK, offset):
-            if self._stopping.is_set():
-                raise InterruptedError
-            offset += len(block)
-            yield block
+    def _blocks(self, path: Path, offset: int) -> Iterator[bytes]:
+        with path.open("rb") as file:
+            file.seek(offset)
+            while block := file.read(BLOCK):
+                if self._stopping.is_set():
+                    raise InterruptedError
+                yield block
 
     def _link(self, name: str) -> None:
         source, there = self.plan.source / name, self.plan.target / name
@@ -249,19 +213,6 @@ class Copy:
         if self._group is not None:
             os.lchown(path, -1, self._group)
 
-    def _count(self, name: str, outcome: list[str]) -> None:
+    def _count_bytes(self, more: int) -> None:
         with self._lock:
-            outcome.append(name)
-            self._moving.discard(name)
-            self._done_bytes += self.plan.files[name]
-
-    def _progress(self) -> int:
-        with self._lock:
-            done, moving = self._done_bytes, list(self._moving)
-        return done + sum(max(0, self._staged_size(name)) for name in moving)
-
-    def _staged_size(self, name: str) -> int:
-        try:
-            return (self.plan.staging / name).stat().st_size
-        except FileNotFoundError:
-            return -1
+            self._advance(more)

@@ -1,4 +1,4 @@
-"""How fast places are. Writes count once they are on the disk, and reads start from an empty cache."""
+"""How fast disks are. Writes count once they are on the disk, and reads start from an empty cache."""
 
 import os
 import shutil
@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from tuner.cluster.storage.quotas import forget_cached, spell_bytes
 from tuner.errors import UserError
 
@@ -17,32 +19,32 @@ SMALL_FILES = 100
 SMALL_SIZE = 110_000  # an ImageNet photograph
 
 
-def measure(places: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
-    """A row for each place. All files are made in new folders, which are removed."""
-    places = list(dict.fromkeys(places))
-    for place in places:
-        _check(place, megabytes)
+def measure(paths: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
+    """A row for each path. All files are made in new folders, which are removed."""
+    paths = list(dict.fromkeys(paths))
+    for path in paths:
+        _check(path, megabytes)
     with ExitStack() as cleanup:
         folders = {
-            place: Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=place)))
-            for place in places
+            path: Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=path)))
+            for path in paths
         }
-        rows = [{"path": str(place), **_alone(folder, megabytes)} for place, folder in folders.items()]
+        rows = [{"path": str(path), **_alone(folder, megabytes)} for path, folder in folders.items()]
         for row, source in zip(rows, folders.values(), strict=True):
             row["copy_mb_per_second"] = {
-                str(place): _rate(megabytes, _copy, source / "large", target / "copy")
-                for place, target in folders.items()
+                str(path): _rate(megabytes, _copy, source / "large", target / "copy")
+                for path, target in folders.items()
             }
     return rows
 
 
-def _check(place: Path, megabytes: int) -> None:
-    if not place.is_dir() or not os.access(place, os.W_OK | os.X_OK):
-        raise UserError(f"{place}: not a folder that you can write in; name one that is")
-    needed, free = 2 * megabytes * MEGABYTE + SMALL_FILES * SMALL_SIZE, shutil.disk_usage(place).free
+def _check(path: Path, megabytes: int) -> None:
+    if not path.is_dir() or not os.access(path, os.W_OK | os.X_OK):
+        raise UserError(f"{path}: not a folder that you can write in; name one that is")
+    needed, free = 2 * megabytes * MEGABYTE + SMALL_FILES * SMALL_SIZE, shutil.disk_usage(path).free
     if needed > free:
         raise UserError(
-            f"{place}: the test needs {spell_bytes(needed)}, and {spell_bytes(free)} are free; lower --size"
+            f"{path}: the test needs {spell_bytes(needed)}, and {spell_bytes(free)} are free; lower --size"
         )
 
 
@@ -97,10 +99,10 @@ def _copy(source: Path, target: Path) -> None:
 def file_system(path: Path) -> str | None:
     """Its type, such as lustre or tmpfs, where the system tells."""
     try:
-        mounts = [line.split()[1:3] for line in Path("/proc/mounts").read_text(errors="replace").splitlines()]
+        mounts = psutil.disk_partitions(all=True)
     except OSError:
         return None
     holding = {
-        point: kind for point, kind in mounts if path.resolve().is_relative_to(point.replace(r"\040", " "))
+        each.mountpoint: each.fstype for each in mounts if path.resolve().is_relative_to(each.mountpoint)
     }
     return holding[max(holding, key=len)] if holding else None

@@ -1,0 +1,34 @@
+"""`tune cancel`."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.views.text import note
+from tuner.wording import count
+
+
+def cancel(
+    out: options.Out,
+    entry: options.Entry = None,
+    now: Annotated[bool, typer.Option("--now", help="Do not wait for running trials to save.")] = False,
+) -> None:
+    """Stop a sweep. Running trials save first, and `tune resume` continues."""
+    from tuner.control.cancel import cancel as cancel_sweeps
+    from tuner.control.selection import sweeps_in
+    from tuner.report.load.opening import as_typed
+    from tuner.store.paths import resolve_out
+
+    folder = resolve_out(out)
+    result = cancel_sweeps(
+        sweeps_in(folder, entry), now=now, on_wait=lambda: note("Letting running trials save...")
+    )
+    if not result.sweeps:
+        print("It has finished already; there is nothing to cancel.")
+        return
+    if not result.slurm_answered:
+        note("Slurm did not answer. Jobs that are still queued will exit as soon as they start.")
+    stopped = f" {count(result.saved, 'running trial')} stopped." if result.saved else ""
+    killed = f" {count(result.killed, 'trial')} had no time to save." if result.killed else ""
+    print(f"Cancelled.{stopped}{killed}\n\n  tune resume {as_typed(folder)}   # continue")

@@ -1,0 +1,50 @@
+"""`tune clean`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.views.tables import print_table
+from tuner.wording import count
+
+
+def clean(
+    out: options.Out,
+    keep: Annotated[
+        int, typer.Option(metavar="N", min=0, help="How many of each group's best to spare.")
+    ] = 1,
+    everything: Annotated[
+        bool,
+        typer.Option("--all", help="Also those of failed and cancelled trials, which then start afresh."),
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
+    from tuner.cluster.storage.quotas import spell_bytes
+    from tuner.control import clean as cleaning
+    from tuner.store.paths import resolve_out
+
+    plan = cleaning.plan_cleaning(resolve_out(out), keep=keep, resumable_too=everything)
+    if not plan.doomed:
+        print("There are no checkpoints to delete.")
+        return
+    rows = [(trial.id, trial.state, spell_bytes(size)) for trial, size in plan.doomed]
+    print_table(["trial", "state", "size"], rows, title="Checkpoints to delete")
+    for trial in plan.kept:
+        print(f"Kept: {trial.id}")
+    total = f"{spell_bytes(sum(size for _, size in plan.doomed))} of {count(len(plan.doomed), 'trial')}"
+    if not yes and not _agrees(f"Delete {total}?"):
+        print("Nothing was deleted; --yes deletes without asking.")
+        return
+    cleaning.clean(plan)
+    print(f"Deleted {total}.")
+
+
+def _agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        print()
+    return answer.strip().lower() in ("y", "yes")

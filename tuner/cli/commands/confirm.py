@@ -1,0 +1,26 @@
+"""`tune confirm`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.commands.resume import resume_sweeps
+
+
+def confirm(
+    out: options.Out,
+    entry: options.Entry = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the best to repeat.")] = 3,
+    seeds: Annotated[int, typer.Option(metavar="N", min=2, help="Fresh seeds for each.")] = 3,
+    gpu_hours: options.GpuHours = None,
+    wait: options.Wait = False,
+) -> None:
+    """Rerun the best on fresh seeds. `tune best` then says how sure it is."""
+    from tuner.control.resume import Changes
+    from tuner.space.sweep import Confirm
+
+    search: dict[str, Any] = {"confirm": Confirm(top, seeds)}
+    if gpu_hours is not None:
+        search["gpu_hours"] = gpu_hours
+    resume_sweeps(out, entry, Changes(search=search), wait)

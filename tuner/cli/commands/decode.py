@@ -1,0 +1,20 @@
+"""`tune decode`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+
+def decode(
+    string: Annotated[
+        str, typer.Argument(metavar="STRING", help="A config string, a job name, or a path that holds one.")
+    ],
+) -> None:
+    """Print the values in a config string or job name as JSON."""
+    from tuner.space import names
+
+    name = names.name_in_path(string)
+    values = names.decode(name)
+    run, _, out = names.split_job_name(name)
+    print(json.dumps(values if run is None else {"run": run, "out": out} | values))

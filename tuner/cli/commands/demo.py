@@ -1,0 +1,46 @@
+"""`tune demo`."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli.views.text import note, paragraph, print_lines
+
+DEMO_ENTRY = "smallnet_digits"
+
+
+def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folder.")] = "demo") -> None:
+    """Run a small real sweep here, with no Slurm, GPU or download."""
+    from tuner.cli.commands.best import print_ranking
+    from tuner.cli.views.watch import watch
+    from tuner.control.cancel import cancel
+    from tuner.control.selection import sweeps_in
+    from tuner.control.submit import SubmitOptions, submit
+    from tuner.report.load.opening import as_typed
+    from tuner.shipped_files import shipped
+
+    options = SubmitOptions(
+        DEMO_ENTRY,
+        out=out,
+        params=shipped("models") / "parameters.json",
+        overrides=["resources.gpus=0"],
+        cluster="workstation",
+        data="digits",
+        image="none",
+    )
+    folder = submit(options).folder
+    about = "Tuning a small network on 1,797 handwritten digits (UCI; Alpaydin and Kaynak)."
+    print_lines([*paragraph(about), ""])
+    try:
+        snapshot = watch(folder, DEMO_ENTRY)
+    except KeyboardInterrupt:
+        cancel(sweeps_in(folder, DEMO_ENTRY), now=False, on_wait=lambda: note("\nStopping..."))
+        note("Stopped; `tune demo` continues.")
+        raise typer.Exit(130) from None
+    for worst in (False, True):
+        print()
+        print_ranking([folder], worst=worst, top=3)
+    report = f"tune report {as_typed(folder)}"
+    print(f"\n  {report}   # the pictures\n  {'tune init'.ljust(len(report))}   # a search of your own")
+    if snapshot.sweeps[DEMO_ENTRY].state != "finished":
+        raise typer.Exit(1)

@@ -1,0 +1,74 @@
+"""`tune image`."""
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.views.text import note
+from tuner.errors import UserError
+
+DEFAULT = Path("train.sif")
+
+
+class Base(StrEnum):
+    debootstrap = "debootstrap"
+    docker = "docker"
+
+
+def image(
+    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The image to build or check.")] = DEFAULT,
+    check: Annotated[bool, typer.Option("--check", help="Only check an image or environment.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the definition file.")] = False,
+    base: Annotated[
+        Base | None, typer.Option(help="Where Debian comes from. Default: debootstrap for root, else docker.")
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="The Debian mirror for debootstrap.")
+    ] = None,
+    wheels: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Take Python packages only from this folder.")
+    ] = None,
+    package: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A further pip requirement; repeatable.")
+    ] = None,
+    cuda: Annotated[
+        int | None,
+        typer.Option(
+            metavar="BUILD", min=100, help="torch's CUDA build, as 126. Default: by the site's GPUs."
+        ),
+    ] = None,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Build a folder, not one file.")] = False,
+    cluster: Annotated[str | None, options.cluster_option("The profile whose modules to load.")] = None,
+) -> None:
+    """Build the training image with pinned versions, and check it."""
+    from tuner.cluster.checks import check_image
+    from tuner.cluster.profiles.detection import choose_profile
+    from tuner.control import image as images
+
+    profile, file = choose_profile(cluster), file.expanduser()
+    text = images.definition(
+        base or images.default_base(),
+        mirror=mirror or images.MIRROR,
+        wheels=wheels,
+        packages=package or (),
+        cuda=cuda or images.default_cuda(profile),
+    )
+    if dry_run:
+        print(text, end="")
+        return
+    try:
+        images.load_modules(profile)
+    except UserError as error:
+        note(str(error))  # Apptainer may be on PATH without them
+    if check:
+        if check_image(profile, str(file), builtin=True) == "srun":
+            raise UserError(f"{file}: only a job can start this; run `tune doctor ENTRY --job`")
+        inside = images.check_trainer(images.look_inside(str(file), profile), str(file))
+    else:
+        inside = images.build(file, text, profile, sandbox=sandbox)
+    print(f"{file} works: {inside.summary()}")
+    print(f"Make it your default with: tune init --image {shlex.quote(str(file))}")

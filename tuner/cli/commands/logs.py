@@ -1,0 +1,48 @@
+"""`tune logs`."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli import completion, options
+from tuner.cli.views.text import note
+from tuner.errors import UserError
+
+
+def logs(
+    out: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[OUT]", help="A run folder. Default: the newest.", autocompletion=completion.run_folders
+        ),
+    ] = None,
+    trial: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TRIAL]", help="A rank, part of a config string, or a job id. Default: a running one."
+        ),
+    ] = None,
+    where: options.Where = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the trial ends.")] = False,
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="From the end of each file.")] = 40,
+    workers: Annotated[bool, typer.Option("--workers", help="The workers' own logs instead.")] = False,
+) -> None:
+    """Show what a trial printed."""
+    from tuner.control import logs as reading
+    from tuner.report.load.opening import nothing_yet, short_path
+    from tuner.store.paths import check_run_folder, resolve_out, run_folders
+
+    folder = resolve_out(out) if out else next(iter(run_folders()), None)
+    if folder is None:
+        raise UserError(nothing_yet())
+    check_run_folder(folder)
+    chosen = None if workers else reading.choose_trial(folder, trial, where or [])
+    if not workers and not (chosen and chosen.attempts):
+        note("It has not started yet." if trial else "No trial has started yet; these are the workers' logs.")
+    source = reading.Source(folder, chosen)
+    shown = None
+    for path, text in reading.pieces(source.files, lines, lambda: follow and source.goes_on()):
+        if path != shown:
+            print(f"==> {short_path(path)} <==")
+            shown = path
+        print(text, end="" if follow or text.endswith("\n") else "\n", flush=True)

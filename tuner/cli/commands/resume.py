@@ -1,0 +1,54 @@
+"""`tune resume`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.commands.submit import wait_for_result
+from tuner.errors import UserError
+
+if TYPE_CHECKING:
+    from tuner.control.resume import Changes
+
+
+def resume(
+    out: options.Out,
+    entry: options.Entry = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Try failed trials again.")] = False,
+    new_code: options.NewCode = False,
+    job_options: options.JobOptions = options.NO_JOB_OPTIONS,
+    gpu_hours: options.GpuHours = None,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Restart trials left running on another machine or cluster.")
+    ] = False,
+    wait: options.Wait = False,
+) -> None:
+    """Continue after a cancel or a halt, with the frozen entry. What you change is recorded."""
+    from tuner.control.resume import Changes
+    from tuner.space.quantities import parse_memory, parse_time
+
+    resources = job_options.resources()
+    for key, parse in (("time", parse_time), ("memory", parse_memory)):
+        try:
+            if key in resources:
+                resources[key] = parse(resources[key])
+        except UserError as error:
+            raise UserError(f"--{key}: {error}") from None
+    search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
+    site = (job_options.cluster, job_options.data, job_options.image, job_options.account)
+    resume_sweeps(out, entry, Changes(resources, search, *site, new_code, failed, take_over), wait)
+
+
+def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:
+    from tuner.cli.views.submission import announce
+    from tuner.control.resume import resume as resume_sweep
+    from tuner.control.selection import sweeps_in
+    from tuner.store.paths import resolve_out
+
+    folder = resolve_out(out)
+    sweeps = sweeps_in(folder, entry)
+    for sweep in sweeps:
+        announce(resume_sweep(sweep, changes), hints=not wait and sweep is sweeps[-1])
+    if wait:
+        wait_for_result(folder, entry)

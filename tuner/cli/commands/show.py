@@ -1,0 +1,46 @@
+"""`tune show`."""
+
+from typing import Annotated
+
+import typer
+
+from tuner.cli import completion, options
+from tuner.cli.views.text import print_json, print_lines
+from tuner.errors import UserError
+
+
+def show(
+    out: Annotated[
+        str, typer.Argument(metavar="OUT", help="A folder of results.", autocompletion=completion.run_folders)
+    ],
+    trial: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TRIAL]",
+            help="A rank, a config string or job name, or a part of one. Default: the best.",
+        ),
+    ] = None,
+    where: options.Where = None,
+    last: options.Last = False,
+    metric: options.Metric = None,
+    goal: options.Goal = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show one trial: its values, curve, attempts and paths."""
+    from tuner.cli.views.trial import full_json, trial_lines
+    from tuner.report.analysis.lookup import find_trial
+    from tuner.report.analysis.ranking import rank
+    from tuner.report.load.filters import select, why_none
+    from tuner.report.load.opening import open_folders
+    from tuner.report.load.results import collect
+
+    results = collect(open_folders([out]), last=last, metric=metric, goal=goal)
+    chosen = select(results, where or [])
+    if where and results and not chosen:
+        raise UserError(why_none(results, where))
+    result = find_trial(rank(chosen), trial)
+    group = next(group for group in rank(results) if result in group.results)
+    if as_json:
+        print_json([full_json(result, group, last=last)])
+    else:
+        print_lines(trial_lines(result, group, last=last))

@@ -1,0 +1,53 @@
+"""`tune status`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.views.text import note, print_json, print_lines, stacked
+from tuner.errors import UserError
+
+if TYPE_CHECKING:
+    from tuner.report.load.folders import Folder
+
+
+def status(
+    outs: options.Outs = None,
+    keep_watching: Annotated[bool, typer.Option("--watch", help="Follow until the work is done.")] = False,
+    where: options.Where = None,
+    every: Annotated[bool, typer.Option("--all", help="List every trial.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show progress, the best so far, time left, and what failed."""
+    from tuner.cli.views.status import note_notices, overview_lines, status_lines
+    from tuner.report.analysis.problems import notices
+    from tuner.report.analysis.ranking import trial_json
+    from tuner.report.load.filters import select
+    from tuner.report.load.opening import nothing_yet, open_folders
+    from tuner.report.load.results import collect
+
+    if keep_watching and as_json:
+        raise UserError("--json prints one array, so it cannot --watch; leave one of them out")
+    folders = open_folders(outs or [])
+    if not folders:
+        note(nothing_yet())
+    if as_json:
+        results = collect(folders)
+        print_json(
+            trial_json(each) | {"detail": each.record.detail, "damaged_lines": each.record.damaged_lines}
+            for each in select(results, where or [])
+        )
+        note_notices(notice for folder in folders for notice in notices(folder, results))
+        return
+
+    def view(folders: "list[Folder]") -> list[str]:
+        if len(folders) > 1 and not (outs or where or every):
+            return overview_lines(folders)
+        return stacked([status_lines(folder, where=where or [], every=every) for folder in folders])
+
+    if keep_watching:
+        from tuner.cli.views.watch import follow
+
+        follow(folders, None, view)
+    print_lines(view(folders))

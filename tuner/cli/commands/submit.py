@@ -1,0 +1,74 @@
+"""`tune submit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.cli import options
+from tuner.cli.views.text import note
+from tuner.errors import UserError
+
+
+def submit(
+    model: options.Model,
+    sub_conf: options.SubConf = None,
+    out_word: Annotated[
+        str | None, typer.Argument(metavar="[OUT]", help="The run folder. Default: the entry's name.")
+    ] = None,
+    params: options.Params = options.DEFAULT_PARAMS,
+    overrides: options.Overrides = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="OUT", help="The run folder: a path, or a name under runs/."),
+    ] = None,
+    job_options: options.JobOptions = options.NO_JOB_OPTIONS,
+    new_code: options.NewCode = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job script and do nothing.")] = False,
+    wait: options.Wait = False,
+) -> None:
+    """Check an entry, freeze it and queue its workers. Repeating it adds only what is missing."""
+    from tuner.cli.views.submission import announce
+    from tuner.control import submit as submitting
+
+    if out and out_word and out != out_word:
+        raise UserError(f"The run folder is given twice, as {out_word} and as --out {out}; keep one")
+    wanted = submitting.SubmitOptions(
+        model=model,
+        sub_conf=sub_conf,
+        out=out_word if out is None else out,
+        params=params,
+        overrides=job_options.overrides(overrides),
+        cluster=job_options.cluster,
+        data=job_options.data,
+        image=job_options.image,
+        account=job_options.account,
+        new_code=new_code,
+    )
+    if dry_run:
+        plan = submitting.plan(wanted)
+        for text in plan.notes:
+            note(text)
+        print(plan.script, end="")
+        return
+    submitted = submitting.submit(wanted)
+    announce(submitted, hints=not wait)
+    if wait:
+        wait_for_result(submitted.folder, submitted.sweep.name)
+
+
+def wait_for_result(folder: Path, sweep: str | None = None) -> None:
+    """Exits 1 unless the sweeps finished with a result, for scripts that go on from here."""
+    from tuner.cli.commands.best import print_ranking
+    from tuner.cli.views.watch import watch
+
+    try:
+        snapshot = watch(folder, sweep)
+    except KeyboardInterrupt:
+        note("\nStopped watching. The sweep goes on; `tune cancel` stops it.")
+        raise typer.Exit(130) from None
+    print()
+    print_ranking([folder])
+    states = {record.state for name, record in snapshot.sweeps.items() if sweep in (None, name)}
+    if states != {"finished"} or not any(trial.state == "completed" for trial in snapshot.trials):
+        raise typer.Exit(1)

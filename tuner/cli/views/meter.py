@@ -1,0 +1,45 @@
+"""How far a long piece of work is: a bar on a terminal, and in a job's log a line now and then."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tuner.cli.views.text import note
+
+SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yields a function that takes how many more `unit`, such as `images` or `bytes`, are done."""
+    if sys.stderr.isatty():
+        from rich import console, progress
+
+        columns = [*progress.Progress.get_default_columns()]
+        if unit == "bytes":
+            columns += [progress.DownloadColumn(), progress.TransferSpeedColumn()]
+        else:
+            columns += [progress.MofNCompleteColumn()]
+        with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(verb, total=total)
+            yield lambda more: bar.advance(task, more)
+        return
+    done, last_line = 0, time.monotonic()
+
+    def advance(more: int) -> None:
+        nonlocal done, last_line
+        done += more
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            note(f"{verb}: {_so_far(done, total, unit)}")
+            last_line = time.monotonic()
+
+    yield advance
+
+
+def _so_far(done: int, total: int, unit: str) -> str:
+    from tuner.cluster.storage.quotas import spell_bytes
+
+    if unit == "bytes":
+        return f"{spell_bytes(done)} of {spell_bytes(total)}"
+    return f"{done:,} of {total:,} {unit}"

@@ -1,0 +1,107 @@
+"""What `tune best` and `tune worst` show."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tuner.cli.views.charts import Scale, trial_table
+from tuner.cli.views.tables import table
+from tuner.cli.views.text import paragraph, stacked
+from tuner.report.analysis.ranking import Group, Standing, trial_json
+from tuner.report.load.folders import Folder
+from tuner.report.load.opening import as_typed
+from tuner.report.load.results import Result
+from tuner.report.render import tables as grids
+from tuner.report.render.commands import confirm_command
+
+MOST_APART = 5
+DEFAULT_TOP = {1: 10, 2: 5, 3: 5, 4: 5}  # by the number of groups
+
+
+def ranking_lines(
+    groups: Sequence[Group], *, worst: bool, top: int | None, last: bool = False, every: bool = False
+) -> list[str]:
+    if top is None and not every:
+        top = DEFAULT_TOP.get(len(groups), 3)
+    blocks = []
+    for group, scale in zip(groups, _scales(groups), strict=True):
+        blocks += [_ranked(group, scale, worst, top, last), _apart(group, scale, every)]
+    if len(groups) > 1:
+        comparison = grids.comparison_grid(groups)
+        heading = paragraph("The best of each group, side by side", style="bold")
+        blocks.append(heading + table(comparison.headers, comparison.rows, indent=2))
+    return stacked(blocks)
+
+
+def ranking_json(
+    groups: Sequence[Group], *, worst: bool, top: int | None, every: bool
+) -> Iterator[dict[str, Any]]:
+    """With `every`, the trials that are not ranked follow, with no rank."""
+    for group in groups:
+        for standing in _shown(group, worst, top):
+            row = {"group": group.name} | standing.to_json() | {"rank": grids.place(group, standing, worst)}
+            if group.merge_seeds:
+                params = standing.result.record.params
+                row["params"] = {key: value for key, value in params.items() if key != "seed"}
+            yield row
+        for result in group.apart if every else ():
+            yield {"group": group.name, "rank": None} | trial_json(result)
+
+
+def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
+    return (group.ranked[::-1] if worst else group.ranked)[:top]
+
+
+def _scales(groups: Sequence[Group]) -> list[Scale]:
+    """Each group's is that of the whole sweeps that it draws on, as in `tune status`."""
+
+    def sweep(result: Result) -> tuple[str, str]:
+        return result.folder.label, result.record.sweep
+
+    results = [result for group in groups for result in group.results]
+    drawn_on = [frozenset(map(sweep, group.results)) for group in groups]
+    scales = {names: Scale.of([each for each in results if sweep(each) in names]) for names in set(drawn_on)}
+    return [scales[names] for names in drawn_on]
+
+
+def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool) -> list[str]:
+    shown = _shown(group, worst, top)
+    if not shown:
+        return paragraph(f"{group.name}: no completed trial to rank", style="bold")
+    which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
+    lines = paragraph(f"{group.name}: {which} by {grids.measure(group, last)}", style="bold")
+    grid = grids.ranking_grid(group, shown, worst=worst)
+    counts = {
+        (len(each.seeds), each.diverged_seeds) for each in shown if each.estimate or each.diverged_seeds
+    }
+    if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:
+        grid.remove("seeds")  # the sentence below gives their number, and the curves need the room
+    lines += trial_table(grid, [standing.result for standing in shown], scale, has_winner=not worst)
+    if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
+        lines += paragraph(grids.certainty(group), indent=2)
+    return lines
+
+
+def _apart(group: Group, scale: Scale, every: bool) -> list[str]:
+    if not group.apart:
+        return []
+    shown = group.apart
+    if not every:
+        begun = [result for result in shown if result.record.attempts]
+        first_of_each_state = {result.record.state: result for result in reversed(begun)}
+        picked = list(dict.fromkeys([*first_of_each_state.values(), *begun]))[:MOST_APART]
+        shown = [result for result in begun if result in picked]
+    more = "; --all lists them" if len(shown) < len(group.apart) else ""
+    lines = paragraph(f"Not ranked: {grids.tally(group.apart)}{more}", indent=2, style="yellow")
+    return lines + (trial_table(grids.trials_grid(shown, group.keys), shown, scale) if shown else [])
+
+
+def next_steps(folders: Sequence[Folder], groups: Sequence[Group]) -> list[str]:
+    if len(folders) != 1 or not groups or len(groups[0].ranked) < 2:
+        return []
+    group, out = groups[0], as_typed(folders[0].path)
+    steps = [f"tune show {out}", f"tune report {out}"]
+    if "seed" in group.keys:
+        steps.append(f"tune best {out} --merge-seeds")
+    elif not group.ranked[0].estimate and (confirm := confirm_command(group.ranked[0].result)):
+        steps.append(confirm)
+    return ["", *paragraph(f"Next: {', '.join(steps)}", hang=6, style="dim")]

@@ -1,0 +1,208 @@
+"""What `tune status` shows."""
+
+from collections.abc import Iterable, Sequence
+
+from tuner.cli.views.charts import Scale, bar, trial_table
+from tuner.cli.views.tables import Styled, table
+from tuner.cli.views.text import labelled, note, page_width, paint, paragraph, printable, stacked
+from tuner.report.analysis import problems
+from tuner.report.analysis.forecast import Outlook, outlook
+from tuner.report.analysis.ranking import Group
+from tuner.report.load.filters import select, why_none
+from tuner.report.load.folders import Folder, LooseFolder
+from tuner.report.load.results import Result, collect, describe
+from tuner.report.render import tables as grids
+from tuner.store.records import SweepRecord
+from tuner.wording import count, duration, hours, value_format
+
+MOST_ROWS = 12
+_STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}
+_LISTED = ("running", "completed", "paused", "stopped", "diverged", "failed", "cancelled", "pending")
+
+
+def status_lines(
+    folder: Folder,
+    *,
+    where: Sequence[str] = (),
+    every: bool = False,
+    sweep: str | None = None,
+    with_trials: bool = True,
+) -> list[str]:
+    results = [result for result in collect([folder]) if sweep in (None, result.record.sweep)]
+    chosen = select(results, where)
+    blocks = []
+    for name, trials in _by_sweep(folder, results, sweep).items():
+        groups = _as_group(trials)
+        blocks.append(_summary(folder, name, trials, groups))
+        for group in groups if with_trials else ():
+            blocks.append(_trials(group, set(chosen), every or bool(where)))
+    if results and not chosen:
+        blocks.append(paragraph(why_none(results, where)))
+    blocks += map(_failure, problems.failures(results))
+    blocks += map(notice_lines, problems.notices(folder, results))
+    return stacked(blocks) or paragraph(f"{folder.label} holds no sweep yet.")
+
+
+def progress_lines(folder: Folder, sweep: str | None) -> list[tuple[str, str]]:
+    """A line for each sweep, in two parts: what counts as a change, and the estimate that drifts."""
+    lines = []
+    for name, trials in _by_sweep(folder, collect([folder]), sweep).items():
+        record = folder.snapshot.sweeps[name]
+        facts = [f"{name} {_state(record, trials)}: {grids.tally(trials) or 'no trials yet'}"]
+        if best := _best([trial for trial in trials if trial.is_complete]):
+            facts.append(f"best {best.metric} {value_format([best.value])(best.value)}")
+        left = outlook(folder.snapshot, name, trials).seconds_left
+        lines.append((printable("; ".join(facts)), f"; about {duration(left)} left" if left else ""))
+    return lines
+
+
+def overview_lines(folders: Sequence[Folder]) -> list[str]:
+    """A row for each sweep of several folders."""
+    rows = []
+    for folder in folders:
+        for name, trials in _by_sweep(folder, collect([folder]), None).items():
+            state = _state(folder.snapshot.sweeps[name], trials)
+            ahead = outlook(folder.snapshot, name, trials)
+            winners = [group.ranked[0] for group in _as_group(trials) if group.ranked]
+            rows.append(
+                [
+                    folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}",
+                    Styled(state, _STYLES.get(state, "yellow")),
+                    None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%",
+                    len(trials),
+                    sum(trial.record.state == "failed" for trial in trials) or None,
+                    value_format([winners[0].score])(winners[0].score) if winners else None,
+                    duration(ahead.seconds_left) if ahead.seconds_left else None,
+                ]
+            )
+    lines = table(["out", "state", "done", "trials", "failed", "best", "left"], rows)
+    return stacked([lines, paragraph("`tune status OUT` shows one of them in full.", style="dim")])
+
+
+def _by_sweep(folder: Folder, results: Sequence[Result], only: str | None) -> dict[str, list[Result]]:
+    names = [name for name in folder.snapshot.sweeps if only in (None, name)]
+    return {name: [result for result in results if result.record.sweep == name] for name in names}
+
+
+def _as_group(trials: Sequence[Result]) -> list[Group]:
+    """A sweep's trials as one group, whatever their run names; none if it has no trials."""
+    return [Group(trials[0].record.sweep, list(trials))] if trials else []
+
+
+def _state(record: SweepRecord, trials: Sequence[Result]) -> str:
+    if record.state != "active":
+        return record.state
+    if record.workers_running or any(trial.record.state == "running" for trial in trials):
+        return "running"
+    return "queued" if record.workers_waiting else "active"
+
+
+def _best(trials: Sequence[Result]) -> Result | None:
+    alive = (each for each in trials if each.value is not None and not each.record.confirms)
+    return min(alive, key=lambda each: each.badness, default=None)
+
+
+def _summary(folder: Folder, name: str, trials: list[Result], groups: list[Group]) -> list[str]:
+    record = folder.snapshot.sweeps[name]
+    facts = [("Trials", grids.tally(trials) or "none yet")]
+    if isinstance(folder, LooseFolder):
+        return paragraph(folder.label, style="bold") + _facts(facts + _best_facts(record, groups))
+    ahead = outlook(folder.snapshot, name, trials)
+    state = _state(record, trials)
+    style = _STYLES.get(state, "yellow")
+    title = name if name == folder.label else f"{name} in {folder.label}"
+    progress = f"{state}, {int(100 * (ahead.share_done or 0))}%"
+    progress += f", about {duration(ahead.seconds_left)} left" if ahead.seconds_left else ""
+    if record.state == "finished":
+        progress = state
+    width = min(30, page_width() - len(progress) - 4)
+    if ahead.most_trials:
+        facts = [("Trials", f"{facts[0][1]}; the search tries up to {ahead.most_trials:,}")]
+    facts += _best_facts(record, groups) + _cost_facts(record, ahead)
+    if record.state == "active" and record.workers_running is not None:
+        waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
+        why = "; `tune queue` says why they wait" if state == "queued" else ""
+        facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}{why}"))
+    if record.state == "finished" and record.detail:
+        facts.append(("Ended", record.detail))
+    heading = [*paragraph(title, style="bold"), f"  {bar(ahead.share_done or 0, width, style)}  {progress}"]
+    return heading + _facts(facts)
+
+
+def _facts(facts: list[tuple[str, str]]) -> list[str]:
+    return [line for label, text in facts for line in labelled(f"  {label}", text, margin=11)]
+
+
+def _best_facts(record: SweepRecord, groups: list[Group]) -> list[tuple[str, str]]:
+    facts = []
+    for group in groups:
+        written = value_format(each.value for each in group.results)
+        healthy = [each for each in group.results if each.record.state not in ("diverged", "failed")]
+        if group.ranked:
+            winner = group.ranked[0]
+            best, score = winner.result, written(winner.score)
+            remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
+        elif leader := _best(healthy):
+            best, score = leader, written(leader.value)
+            remark = f" (unfinished, at epoch {leader.value_epoch})"
+        else:
+            continue
+        if values := describe(best, group.keys):
+            remark += f" with {values}"
+        facts.append(("Best", f"{group.metric} {score}{remark}"))
+    return facts
+
+
+def _cost_facts(record: SweepRecord, ahead: Outlook) -> list[tuple[str, str]]:
+    if not ahead.used:
+        return []
+
+    def amount(used: float) -> str:
+        return hours(used) if record.gpus else duration(3600 * used)
+
+    text = amount(ahead.used)
+    if cap := record.sweep.search.gpu_hours:
+        text += f" of at most {amount(cap)}"
+    text += " GPU-hours" if record.gpus else " of trial time"
+    if ahead.still_to_use:
+        text += f"; about {amount(ahead.still_to_use)} more to come"
+    return [("Used", text)]
+
+
+def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
+    listed = [result for result in group.in_order() if result in chosen]
+    listed.sort(key=lambda result: _LISTED.index(result.record.state))
+    shown = listed
+    if not every and len(listed) > MOST_ROWS + 1:
+        shown = [result for result in listed[:MOST_ROWS] if result.record.state != "pending"]
+    if not shown:
+        return []
+    lines = trial_table(grids.trials_grid(shown, group.keys), shown, Scale.of(group.results))
+    if more := len(listed) - len(shown):
+        lines += paragraph(f"and {more:,} more; --all lists them", indent=2, style="dim")
+    return lines
+
+
+def _failure(failure: problems.Failure) -> list[str]:
+    lines = paragraph(failure.heading, hang=2, style="bold red" if failure.examples else "bold magenta")
+    for example in failure.examples:
+        if example.source:
+            lines += paragraph(example.source + (":" if example.lines else ""), indent=2, style="dim")
+        for line in example.lines:
+            lines += [f"    {paint('|', 'dim')} {part[6:]}" for part in paragraph(line, indent=6)]
+        if example.log:
+            lines.append(paint(f"    {printable(example.log)}", "dim"))
+    return lines + notice_lines(failure.remedy, indent=2, style="")
+
+
+def notice_lines(notice: problems.Notice, *, indent: int = 0, style: str = "yellow") -> list[str]:
+    lines = paragraph(notice.text, indent=indent, style=style)
+    if notice.command:  # never wrapped, so that it can be copied
+        lines.append(" " * (indent + 2) + paint(printable(notice.command), "bold"))
+    return lines
+
+
+def note_notices(notices: Iterable[problems.Notice]) -> None:
+    """Beside JSON, which has standard output to itself."""
+    for notice in notices:
+        note(f"{notice.text} {notice.command}".strip())

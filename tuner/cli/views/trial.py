@@ -1,0 +1,155 @@
+"""What `tune show` shows."""
+
+import time
+from dataclasses import asdict
+from itertools import takewhile
+from typing import Any
+
+from tuner.classic.fields import FIELDS
+from tuner.cli.views.charts import STATE_STYLES, chart
+from tuner.cli.views.tables import Styled, table
+from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
+from tuner.report.analysis.ranking import Group, trial_json
+from tuner.report.load.opening import short_path
+from tuner.report.load.results import Result, describe
+from tuner.report.render import tables as grids
+from tuner.report.render.commands import commands
+from tuner.search.domain import is_number
+from tuner.train.settings import SETTINGS
+from tuner.wording import count, duration, hours, value_format
+
+MOST_ROWS = 6
+_UNTELLING = ("epoch", "parameters", "val_count")
+
+
+def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
+    paths = [(name, short_path(path)) for name, path in _paths(result)]
+    return stacked(
+        [
+            _heading(result, group),
+            _values(result, group),
+            chart(result) if result.curve else [],
+            _epochs(result),
+            _attempts(result),
+            _to_copy(paths + commands(result, last=last)),
+        ]
+    )
+
+
+def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
+    folder, record = result.folder, result.record
+    standing = next((each for each in group.ranked if each.result is result), None)
+    checkpoints = folder.checkpoints(record)
+    return {
+        "group": group.name,
+        **(standing.to_json() if standing else {"rank": None} | trial_json(result)),
+        "detail": record.detail,
+        "metrics": folder.rows(record),
+        "history": list(map(asdict, folder.attempts(record))),
+        "folder": str(folder.trial_path(record)),
+        "checkpoints": checkpoints and str(checkpoints),
+        "logs": list(map(str, folder.logs(record))),
+        "commands": {purpose.lower(): command for purpose, command in commands(result, last=last)},
+    }
+
+
+def _heading(result: Result, group: Group) -> list[str]:
+    record = result.record
+    written = value_format([result.value])
+    facts = [record.state + (f" ({record.cause})" if record.state == "failed" and record.cause else "")]
+    facts.append(f"{grids.epochs_text(result)} epochs")
+    standing = next((each for each in group.ranked if each.result is result), None)
+    if standing:
+        facts.append(f"rank {standing.rank:,} of {len(group.ranked):,}")
+    if result.value is not None:
+        facts.append(f"{result.metric} {written(result.value)} at epoch {result.value_epoch}")
+    lines = [paint(printable(f"{record.run} {record.config}"), "bold")]
+    lines += paragraph(", ".join(facts), indent=2, style=STATE_STYLES[record.state].replace("dim", ""))
+    if record.confirms:
+        lines += paragraph(f"A confirmation, on a fresh seed, of {record.confirms}", indent=2)
+    if standing and standing.estimate:
+        seeds = f"{count(len(standing.seeds), 'fresh seed')}: {', '.join(map(written, standing.seeds))}"
+        lines += paragraph(f"Mean {written(standing.score)} on {seeds}", indent=2)
+    if record.state != "completed":
+        lines += [part for line in record.detail.splitlines() for part in paragraph(line, indent=4)]
+    if record.damaged_lines:
+        skipped = f"Skipped {count(record.damaged_lines, 'damaged line')} in its metrics."
+        lines += paragraph(skipped, indent=2, style="yellow")
+    return lines
+
+
+def _values(result: Result, group: Group) -> list[str]:
+    fixed = [key for key in result.record.params if key not in group.keys]
+    rest = ""
+    if result.is_built_in:
+        fixed = [key for key in fixed if _is_telling(key, result.get(key))]
+        rest = " (the rest are defaults)"
+    lines = []
+    for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):
+        if text:
+            lines += labelled(f"  {label}", text, margin=10)
+    return lines
+
+
+def _is_telling(key: str, value: Any) -> bool:
+    setting = SETTINGS.get(key)
+    if setting is None or setting.label_only:
+        return False
+    return key in FIELDS or key == "model" or value != setting.default
+
+
+def _epochs(result: Result) -> list[str]:
+    """The first and the last few, and the one that the value is from."""
+    rows = result.folder.rows(result.record)
+    if len(rows) > MOST_ROWS:
+        wanted = {rows[0]["epoch"], result.value_epoch, *(row["epoch"] for row in rows[-3:])}
+        rows = [row for row in rows if row["epoch"] in wanted]
+    keys = dict.fromkeys(key for row in rows for key, value in row.items() if is_number(value))
+    names = sorted(
+        (key for key in keys if key not in _UNTELLING),
+        key=lambda key: (key != result.metric, not key.startswith("val"), not key.startswith("train")),
+    )
+    cells = []
+    for row in rows:
+        style = "bold" if row["epoch"] == result.value_epoch else ""
+        texts = [f"{row[name]:.4g}" if is_number(row.get(name)) else "-" for name in names]
+        cells.append([Styled(text, style) for text in [str(row["epoch"]), *texts]])
+    # Only as many columns as fit side by side; --json has them all.
+    return list(takewhile(bool, table(["epoch", *names], cells, indent=2))) if rows else []
+
+
+def _attempts(result: Result) -> list[str]:
+    attempts = result.folder.attempts(result.record)
+    rows: list[dict[str, Any]] = [
+        {
+            "attempt": attempt.number,
+            "started": time.strftime("%b %d %H:%M", time.localtime(attempt.started)),
+            "job": attempt.owner.job,
+            "host": attempt.owner.host,
+            "time": duration(attempt.seconds),
+            "GPU-h": hours(attempt.gpu_hours),
+            "outcome": _outcome(attempt.outcome, attempt.cause, attempt.detail),
+        }
+        for attempt in attempts
+    ]
+    if not any(attempt.gpu_hours for attempt in attempts):
+        for row in rows:
+            del row["GPU-h"]
+    return table(list(rows[0]), [list(row.values()) for row in rows], indent=2) if rows else []
+
+
+def _outcome(outcome: str, cause: str | None, detail: str) -> Styled:
+    why = cause or detail.partition("\n")[0][:40]
+    return Styled(f"{outcome} ({why})" if why else outcome, STATE_STYLES.get(outcome, ""))
+
+
+def _paths(result: Result) -> list[tuple[str, Any]]:
+    folder, record = result.folder, result.record
+    paths = [("Folder", folder.trial_path(record)), ("Weights", folder.checkpoints(record))]
+    paths += [("Log", log) for log in folder.logs(record)[-2:] if log.stat().st_size]
+    return [(name, path) for name, path in paths if path and path.exists()]
+
+
+def _to_copy(items: list[tuple[str, str]]) -> list[str]:
+    """Paths and commands stay on one line, so that they can be copied."""
+    return [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]

@@ -1,0 +1,84 @@
+"""Live progress, until the work is done."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from tuner.cli.views.status import progress_lines, status_lines
+from tuner.cli.views.text import print_lines
+from tuner.cluster.observing import observe
+from tuner.report.load.folders import Folder
+from tuner.report.load.opening import open_folders
+from tuner.store.records import Snapshot
+from tuner.store.sweeps import SweepFolder
+
+LONGEST_PAUSE = 60  # seconds between looks at a long sweep on Slurm
+
+
+def watch(folder: Path, sweep: str | None = None) -> Snapshot:
+    """Show live progress until the folder's sweeps, or the one named, are no longer active."""
+    (final,) = follow(open_folders([folder]), sweep, lambda folders: status_lines(folders[0], sweep=sweep))
+    # A ranking usually follows, so the trials are not listed twice.
+    print_lines(status_lines(final, sweep=sweep, with_trials=False))
+    return final.snapshot
+
+
+def follow(
+    folders: list[Folder], sweep: str | None, view: "Callable[[list[Folder]], list[str]]"
+) -> list[Folder]:
+    """On a terminal `view` is redrawn in place; a pipe gets a line for each change."""
+    console = Console()
+    if sys.stdout.isatty() and not console.is_dumb_terminal:
+        try:
+            with Live(console=console, auto_refresh=False, transient=True) as live:
+                for _ in _while_active(folders, sweep):
+                    live.update(Text.from_ansi("\n".join(view(folders)[: console.height])), refresh=True)
+        except KeyboardInterrupt:
+            print_lines(view(folders))  # what was on the screen stays there
+            raise
+        return folders
+    before: set[str] = set()
+    for _ in _while_active(folders, sweep):
+        lines = [line for folder in folders for line in progress_lines(folder, sweep)]
+        print_lines(
+            f"{time.strftime('%H:%M:%S')} {facts}{left}" for facts, left in lines if facts not in before
+        )
+        before = {facts for facts, _ in lines}
+    return folders
+
+
+def _while_active(folders: list[Folder], sweep: str | None) -> Iterator[None]:
+    """Yields for each look, having brought the folders up to date."""
+
+    def active(folder: Folder) -> list[str]:
+        records = folder.snapshot.sweeps.items()
+        return [
+            record.cluster for name, record in records if record.state == "active" and sweep in (None, name)
+        ]
+
+    began, reading = time.monotonic(), 0.0
+    while clusters := {cluster for folder in folders for cluster in active(folder)}:
+        yield
+        # Each look asks Slurm, which everyone shares, so looks get rarer as the wait gets longer.
+        waited = time.monotonic() - began
+        pause = 0.5 if clusters == {"workstation"} else min(1 + waited / 20, LONGEST_PAUSE)
+        _sleep(max(pause, 4 * reading), [folder.path for folder in filter(active, folders)])
+        looked = time.monotonic()
+        for folder in filter(active, folders):
+            folder.snapshot = observe(folder.path)
+        reading = time.monotonic() - looked
+
+
+def _sleep(seconds: float, paths: Sequence[Path]) -> None:
+    """Wakes early once the files say that every sweep has ended."""
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(min(left, 2))
+        sweeps = [sweep for path in paths for sweep in SweepFolder.all_in(path)]
+        if all(sweep.ending(sweep.latest_number())[0] for sweep in sweeps):
+            return
