@@ -146,7 +146,8 @@ ALL_TRIALS = Selection()
 
 def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer has no groups of options, so it is shown a group's fields in place of the group."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if parameter.annotation in (JobOptions, Selection):
             groups[name] = parameter.annotation

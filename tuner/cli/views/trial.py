@@ -5,7 +5,6 @@ from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
 
-from tuner.classic.fields import FIELDS
 from tuner.cli.views.charts import STATE_STYLES, chart
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
@@ -13,13 +12,12 @@ from tuner.report.analysis.ranking import Group, trial_json
 from tuner.report.load.opening import short_path
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables as grids
-from tuner.report.render.commands import commands
+from tuner.report.render.commands import commands, is_worth_showing
 from tuner.search.domain import is_number
-from tuner.train.settings import SETTINGS
 from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 6
-_UNTELLING = ("epoch", "parameters", "val_count")
+_NOT_METRICS = ("epoch", "parameters", "val_count")
 
 
 def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
@@ -82,20 +80,13 @@ def _values(result: Result, group: Group) -> list[str]:
     fixed = [key for key in result.record.params if key not in group.keys]
     rest = ""
     if result.is_built_in:
-        fixed = [key for key in fixed if _is_telling(key, result.get(key))]
+        fixed = [key for key in fixed if is_worth_showing(key, result.get(key))]
         rest = " (the rest are defaults)"
     lines = []
     for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):
         if text:
             lines += labelled(f"  {label}", text, margin=10)
     return lines
-
-
-def _is_telling(key: str, value: Any) -> bool:
-    setting = SETTINGS.get(key)
-    if setting is None or setting.label_only:
-        return False
-    return key in FIELDS or key == "model" or value != setting.default
 
 
 def _epochs(result: Result) -> list[str]:
@@ -106,7 +97,7 @@ def _epochs(result: Result) -> list[str]:
         rows = [row for row in rows if row["epoch"] in wanted]
     keys = dict.fromkeys(key for row in rows for key, value in row.items() if is_number(value))
     names = sorted(
-        (key for key in keys if key not in _UNTELLING),
+        (key for key in keys if key not in _NOT_METRICS),
         key=lambda key: (key != result.metric, not key.startswith("val"), not key.startswith("train")),
     )
     cells = []

@@ -2,7 +2,9 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
+from tuner.classic.fields import FIELDS
 from tuner.report.load.folders import LooseFolder
 from tuner.report.load.opening import as_typed, short_path
 from tuner.report.load.results import Result
@@ -32,6 +34,14 @@ def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
             ("Evaluate", shlex.join(["tune", "eval", "--data", data, "--load", short_path(weights)]))
         )
     return found
+
+
+def is_worth_showing(key: str, value: Any) -> bool:
+    """Whether a fixed setting of the built-in trainer tells a reader something."""
+    setting = SETTINGS.get(key)
+    if setting is None or setting.label_only:
+        return False
+    return key in FIELDS or key == "model" or value != setting.default
 
 
 def _variables(result: Result) -> str:
