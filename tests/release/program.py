@@ -1,6 +1,7 @@
 """A user's training program, as the first release documents it. The score is best at x = 0.5.
 
-Each start is noted in $STAGE/starts. If $STAGE/hold has the number N, the Nth start waits after one epoch.
+Each start is noted in $STAGE/starts. If $STAGE/hold has the number N, the Nth start waits until it is told
+to stop, and then trains and saves one epoch.
 """
 
 import json
@@ -27,15 +28,15 @@ start = {"params": params, "from": done, "pid": os.getpid(), "parents": parents,
 append(stage / "starts", start)
 number = len((stage / "starts").read_text().splitlines())
 is_held = (stage / "hold").exists() and (stage / "hold").read_text() == str(number)
+if is_held:  # before it reports, so that no search has a reason to pause it
+    (stage / "held").touch()
+    while not stop_file.exists():
+        time.sleep(0.05)
 
 for epoch in range(done + 1, params["epoch"] + 1):
     score = 100 * (1 - abs(params["x"] - 0.5)) * epoch / (epoch + 1)
     append(os.environ["TUNE_METRICS"], {"epoch": epoch, "val_top1": score, "val_loss": 100 - score})
     checkpoint.with_name("new").write_text(str(epoch))
     checkpoint.with_name("new").replace(checkpoint)
-    if is_held:
-        (stage / "held").touch()
-        while not stop_file.exists():
-            time.sleep(0.05)
     if stop_file.exists():
         break
