@@ -1,5 +1,6 @@
 """The manual against the code."""
 
+import argparse
 import re
 from pathlib import Path
 
@@ -14,6 +15,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_command_reference_is_current():
     hint = "run python -m tests.support.command_reference"
     assert command_reference.PAGE.read_text() == command_reference.page(), hint
+
+
+def test_the_command_reference_leaves_out_hidden_flags():
+    assert argparse.SUPPRESS not in command_reference.PAGE.read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

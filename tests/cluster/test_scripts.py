@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import tune
 from tests.support.slurm import Node, require, wait_until
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.request import resolve
@@ -51,8 +52,8 @@ def script(profile, account="def-lab", resources=None, **changes):
         "job_name": "ImageNet_resnet50@worker@demo",
         "workers": 3,
         "log_folder": Path("/scratch/me/runs/demo/logs"),
-        "command": ["/home/me/venv/bin/python", "-m", "tuner.worker", "/scratch/me/runs/demo"],
-        "env": {"PYTHONPATH": "/scratch/me/runs/demo/code"},
+        "command": ["true"],
+        "env": {},
     }
     return render_script(profile, resolve(profile, resources or Resources(), account), **values | changes)
 
@@ -64,9 +65,14 @@ def shellcheck(text):
 
 
 @pytest.mark.parametrize("site", [*SITES, "workstation"])
-def test_script_is_as_recorded_and_passes_shellcheck(site):
-    resources = Resources(gpus=0, cpus=2) if site == "workstation" else None
-    text = script(choose_profile(site), None if site == "local" else "def-lab", resources)
+def test_what_submit_prints_is_as_recorded_and_passes_shellcheck(site, project):
+    flags = ["--cluster", site, "--params", shipped("models") / "parameters.json", "--out", "demo"]
+    if site == "workstation":
+        flags += ["--gpus", 0, "--set", "resources.cpus=1", "--parallel", 1]  # what any machine has
+    elif site != "local":
+        flags += ["--account", "def-lab"]
+    text = tune("submit", "mobilenetv2_baseline_init", "--dry-run", *flags).stdout
+    text = text.replace(sys.executable, "/home/me/venv/bin/python").replace(str(project), "/scratch/me")
     if os.environ.get("TUNE_RECORD"):
         (RECORDED / f"{site}.sh").write_text(text)
     assert text == (RECORDED / f"{site}.sh").read_text()

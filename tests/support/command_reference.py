@@ -1,5 +1,6 @@
 """Writes docs/commands.md from the command line's own declarations."""
 
+import argparse
 from pathlib import Path
 
 import typer
@@ -14,7 +15,8 @@ INTRO = """# Commands
 
 `tune` and `python -m tuner` are the same. A mistake exits 2, and says where, what and how to fix it.
 With `--json`, a command prints one JSON array of objects and nothing else. An `OUT` with a slash is a path;
-a bare name lies under `runs/`, or `$TUNE_RUNS`.
+a bare name lies under `runs/`, or `$TUNE_RUNS`. In `tune train` and `tune eval`, a setting that is true or
+false is turned off with `--no-`, as in `--no-channels-last`.
 """
 OWN_PARSERS = {"tune train": train.parser, "tune eval": evaluate.parser}
 
@@ -45,7 +47,7 @@ def _section(name, command):
     rows += [
         (", ".join(f"`{flag}`" for flag in flags), text)
         for flags, text in options(name, command)
-        if flags and "--help" not in flags and not settings & set(flags)
+        if flags and "--help" not in flags and not settings & set(flags) and text != argparse.SUPPRESS
     ]
     rows += [("`--lr-value`, ...", "A flag for each [setting](settings.md).")] * bool(settings)
     table = "".join(f"| {flag} | {' '.join(text.split()).replace('|', '/')} |\n" for flag, text in rows)

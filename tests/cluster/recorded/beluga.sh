@@ -1,6 +1,6 @@
 #!/bin/bash
-#SBATCH --job-name=ImageNet_resnet50@worker@demo
-#SBATCH --array=0-2
+#SBATCH --job-name=mobilenetv2_baseline_init@demo
+#SBATCH --array=0-5
 #SBATCH --account=def-lab
 #SBATCH --time=12:00:00
 #SBATCH --nodes=1
@@ -8,7 +8,7 @@
 #SBATCH --cpus-per-task=10
 #SBATCH --gpus-per-node=v100:1
 #SBATCH --mem=46G
-#SBATCH --output=/scratch/me/runs/demo/logs/%A_%a.log
+#SBATCH --output=/scratch/me/runs/demo/sweeps/mobilenetv2_baseline_init/logs/%A_%a.log
 #SBATCH --open-mode=append
 #SBATCH --requeue
 #SBATCH --signal=B:USR1@300
@@ -18,6 +18,5 @@ trap '' USR1
 
 module load singularity
 export SLURM_EXPORT_ENV=ALL  # steps get this environment even where --export=NONE is forced
-export PYTHONPATH=/scratch/me/runs/demo/code
 
-exec /home/me/venv/bin/python -m tuner.worker /scratch/me/runs/demo
+exec /home/me/venv/bin/python /scratch/me/runs/demo/sweeps/mobilenetv2_baseline_init/code-1/tune/tune_worker.py /scratch/me/runs/demo/sweeps/mobilenetv2_baseline_init 1
