@@ -2,14 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
+DAEMONS := slurm or container or browser
 
-.PHONY: demo test lint chaos
+.PHONY: demo test test-all test-daemons check-release lint chaos
 
 demo: $(READY)  ## A small real sweep, with no Slurm, GPU or dataset to fetch
 	$(BIN)/tune demo
 
-test: $(READY)  ## Tests that need Slurm, Apptainer or Chromium are skipped where those are missing
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+test: $(READY)  ## The tests that need no Slurm, Apptainer or browser
+	$(PYTEST) -m 'not ($(DAEMONS))'
+
+# Tests on Slurm spend much of their time waiting, so the release check runs beside them.
+test-all: test  ## Those, all the others, and the release check
+	$(MAKE) --jobs 2 test-daemons check-release
+
+test-daemons: $(READY)  ## Each is skipped where its tool is missing
+	$(PYTEST) -m '$(DAEMONS)'
+
+check-release: $(READY)
+	.ci/check-release
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ from tests.support.made_up_runs import MadeUp, write_run, write_search
 from tests.support.slurm import require
 from tuner.space.sweep import SearchSpec
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture(scope="module")
 def browser():
