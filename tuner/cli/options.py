@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 DEFAULT_PARAMS = Path("models/parameters.json")
 NO_FOLDER = "OUT: name a folder of results"
 
+
+def folder_argument(metavar: str, help_text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help_text, autocompletion=completion.run_folders)
+
+
+def cluster_option(help_text: str) -> Any:
+    return typer.Option(metavar="NAME", help=help_text, autocompletion=completion.clusters)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON array of objects and nothing else.")]
 Model = Annotated[
     str,
@@ -36,14 +45,7 @@ Overrides = Annotated[
         help="Override a key, as in lr_value=0.1,0.2 or search.trials=9. May be repeated.",
     ),
 ]
-Out = Annotated[
-    str,
-    typer.Argument(
-        metavar="OUT",
-        help="A run folder: a path, or a name under runs/.",
-        autocompletion=completion.run_folders,
-    ),
-]
+Out = Annotated[str, folder_argument("OUT", "A run folder: a path, or a name under runs/.")]
 Entry = Annotated[str | None, typer.Option(metavar="NAME", help="Only this sweep, where OUT holds several.")]
 GpuHours = Annotated[
     float | None, typer.Option(metavar="HOURS", min=0, help="A new budget for the whole sweep.")
@@ -52,11 +54,9 @@ NewCode = Annotated[bool, typer.Option("--new-code", help="Freeze the code again
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress until the sweep ends, then the best.")]
 Outs = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[OUT]...",
-        help="Folders of results: ours, the classic tuner's or `tune train`'s. Default: all under runs/.",
-        autocompletion=completion.run_folders,
-        show_default=False,
+    folder_argument(
+        "[OUT]...",
+        "Folders of results: ours, the classic tuner's or `tune train`'s. Default: all under runs/.",
     ),
 ]
 Where = Annotated[
@@ -72,12 +72,6 @@ Goal = Annotated[
     str | None,
     typer.Option(metavar="max|min", help="Default: the sweep's; with --metric, min for a loss or an error."),
 ]
-
-
-def cluster_option(help_text: str) -> Any:
-    return typer.Option(metavar="NAME", help=help_text, autocompletion=completion.clusters)
-
-
 Cluster = Annotated[str | None, cluster_option("A profile from `tune clusters`.")]
 Data = Annotated[str | None, typer.Option(metavar="PATH", help="The dataset.")]
 Image = Annotated[
@@ -108,6 +102,9 @@ class JobOptions(NamedTuple):
         """Those that were given."""
         keys = ("gpus", "nodes", "time", "memory", "parallel")
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
+    def site(self) -> dict[str, Any]:
+        return {"cluster": self.cluster, "data": self.data, "image": self.image, "account": self.account}
 
     def overrides(self, others: Sequence[str] | None) -> list[str]:
         return [*(others or ()), *(f"resources.{key}={value}" for key, value in self.resources().items())]

@@ -1,5 +1,3 @@
-"""`tune aliases`."""
-
 import shlex
 from typing import Annotated
 

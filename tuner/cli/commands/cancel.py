@@ -1,5 +1,3 @@
-"""`tune cancel`."""
-
 from typing import Annotated
 
 import typer

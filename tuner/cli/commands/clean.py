@@ -1,5 +1,3 @@
-"""`tune clean`."""
-
 import sys
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`tune clusters`."""
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""`tune confirm`."""
-
 from typing import Annotated, Any
 
 import typer

@@ -180,13 +180,11 @@ def _open(data: str) -> "Dataset":
             told = True
 
     dataset = open_dataset(data, tick=tick)
-    for remark in dataset.notes:
-        note(printable(remark))
+    note(*map(printable, dataset.notes))
     return dataset
 
 
 def _name_broken(broken: Mapping[str, str]) -> None:
-
     if broken:
         note(f"{count(len(broken), 'broken image')}, which training will skip:")
     for name in sorted(broken)[:MOST_NAMED]:

@@ -1,5 +1,6 @@
 """`tune data copy` and `tune data disks`."""
 
+import grp
 import os
 import re
 import shlex
@@ -83,8 +84,6 @@ def _local_path(text: str) -> Path:
 
 
 def _group_id(name: str) -> int:
-    import grp
-
     try:
         return int(name) if name.isdecimal() else grp.getgrnam(name).gr_gid
     except KeyError:
@@ -108,22 +107,13 @@ def disks(
     if as_json:
         print_json(rows)
         return
-    speeds = ("write_mb_per_second", "read_mb_per_second", "small_files_per_second")
-    labelled_rows = {f"#{number}": row for number, row in enumerate(rows, 1)}
-    print_table(
-        ["", "place", "type", "write MB/s", "read MB/s", "small files/s"],
-        [
-            [label, row["path"], row["file_system"], *(f"{row[key]:,.0f}" for key in speeds)]
-            for label, row in labelled_rows.items()
-        ],
-    )
+    keys = ("write_mb_per_second", "read_mb_per_second", "small_files_per_second")
+    speeds, copies = [], []
+    for number, row in enumerate(rows, 1):
+        speeds.append([f"#{number}", row["path"], row["file_system"], *(f"{row[key]:,.0f}" for key in keys)])
+        copies.append([f"from #{number}", *(f"{speed:,.0f}" for speed in row["copy_mb_per_second"].values())])
+    print_table(["", "place", "type", "write MB/s", "read MB/s", "small files/s"], speeds)
     print()
-    print_table(
-        ["copy MB/s", *(f"to {label}" for label in labelled_rows)],
-        [
-            [f"from {label}", *(f"{speed:,.0f}" for speed in row["copy_mb_per_second"].values())]
-            for label, row in labelled_rows.items()
-        ],
-    )
+    print_table(["copy MB/s", *(f"to {label}" for label, *_ in speeds)], copies)
     if any(row["file_system"] == "tmpfs" for row in rows):
         note("tmpfs is memory, not a disk: what a job puts there counts against its memory.")

@@ -1,5 +1,3 @@
-"""`tune decode`."""
-
 import json
 from typing import Annotated
 

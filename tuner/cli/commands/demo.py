@@ -1,5 +1,3 @@
-"""`tune demo`."""
-
 from typing import Annotated
 
 import typer

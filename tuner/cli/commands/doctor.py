@@ -1,5 +1,3 @@
-"""`tune doctor`."""
-
 import signal
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -36,8 +34,8 @@ def doctor(
 
     if job and not model:
         raise UserError("--job trains an entry's first point; name one, as in `tune doctor ENTRY --job`")
-    site = (job_options.cluster, job_options.data, job_options.image, job_options.account)
-    setup = setup_for(SubmitOptions(model, sub_conf, out, params, job_options.overrides(overrides), *site))
+    overrides = job_options.overrides(overrides)
+    setup = setup_for(SubmitOptions(model, sub_conf, out, params, overrides, **job_options.site()))
     if not as_json:
         print(f"Checking {setup.sweep.name + ' on ' if model else ''}{setup.profile.name}\n", flush=True)
     for ending in (signal.SIGHUP, signal.SIGTERM):
@@ -57,7 +55,6 @@ def doctor(
 
 
 def _print(finding: "Finding") -> None:
-
     first, *rest = finding.detail.splitlines()
     label = f"{finding.status:<8} {finding.check}"
     lines = labelled(label, first, margin=MARGIN, style=STYLES[finding.status])

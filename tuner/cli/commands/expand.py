@@ -1,5 +1,3 @@
-"""`tune expand`."""
-
 from tuner.cli import options
 from tuner.cli.views.text import note, print_json
 
@@ -17,8 +15,7 @@ def expand(
     from tuner.space.outline import can_be_listed, outline
 
     sweep, notes = load_sweep(params, model, sub_conf, overrides or ())
-    for text in [*notes, *outline(sweep)]:
-        note(text)
+    note(*notes, *outline(sweep))
     points = grid.points(sweep) if can_be_listed(sweep) else ()
     trials = ((*names.trial_name(sweep, point), point) for point in points)
     if as_json:

@@ -1,5 +1,3 @@
-"""`tune export`."""
-
 import sys
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""`tune image`."""
-
 import shlex
 from enum import StrEnum
 from pathlib import Path

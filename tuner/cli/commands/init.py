@@ -1,5 +1,3 @@
-"""`tune init`."""
-
 import json
 import os
 import re

@@ -1,21 +1,14 @@
-"""`tune logs`."""
-
 from typing import Annotated
 
 import typer
 
-from tuner.cli import completion, options
+from tuner.cli import options
 from tuner.cli.views.text import note
 from tuner.errors import UserError
 
 
 def logs(
-    out: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[OUT]", help="A run folder. Default: the newest.", autocompletion=completion.run_folders
-        ),
-    ] = None,
+    out: Annotated[str | None, options.folder_argument("[OUT]", "A run folder. Default: the newest.")] = None,
     trial: Annotated[
         str | None,
         typer.Argument(

@@ -1,5 +1,3 @@
-"""`tune models`."""
-
 from importlib.util import find_spec
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`tune queue`."""
-
 import shutil
 from typing import Any
 

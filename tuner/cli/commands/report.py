@@ -1,5 +1,3 @@
-"""`tune report`."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 

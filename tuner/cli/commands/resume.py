@@ -1,5 +1,3 @@
-"""`tune resume`."""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,8 +34,9 @@ def resume(
         except UserError as error:
             raise UserError(f"--{key}: {error}") from None
     search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
-    site = (job_options.cluster, job_options.data, job_options.image, job_options.account)
-    resume_sweeps(out, entry, Changes(resources, search, *site, new_code, failed, take_over), wait)
+    site = job_options.site()
+    changes = Changes(resources, search, new_code=new_code, failed=failed, take_over=take_over, **site)
+    resume_sweeps(out, entry, changes, wait)
 
 
 def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:

@@ -1,18 +1,14 @@
-"""`tune show`."""
-
 from typing import Annotated
 
 import typer
 
-from tuner.cli import completion, options
+from tuner.cli import options
 from tuner.cli.views.text import print_json, print_lines
 from tuner.errors import UserError
 
 
 def show(
-    out: Annotated[
-        str, typer.Argument(metavar="OUT", help="A folder of results.", autocompletion=completion.run_folders)
-    ],
+    out: Annotated[str, options.folder_argument("OUT", "A folder of results.")],
     trial: Annotated[
         str | None,
         typer.Argument(

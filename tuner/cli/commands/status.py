@@ -1,5 +1,3 @@
-"""`tune status`."""
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer

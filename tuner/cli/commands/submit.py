@@ -1,5 +1,3 @@
-"""`tune submit`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +17,7 @@ def submit(
     params: options.Params = options.DEFAULT_PARAMS,
     overrides: options.Overrides = None,
     out: Annotated[
-        str | None,
-        typer.Option(metavar="OUT", help="The run folder: a path, or a name under runs/."),
+        str | None, typer.Option(metavar="OUT", help="The run folder: a path, or a name under runs/.")
     ] = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     new_code: options.NewCode = False,
@@ -33,22 +30,12 @@ def submit(
 
     if out and out_word and out != out_word:
         raise UserError(f"The run folder is given twice, as {out_word} and as --out {out}; keep one")
-    wanted = submitting.SubmitOptions(
-        model=model,
-        sub_conf=sub_conf,
-        out=out_word if out is None else out,
-        params=params,
-        overrides=job_options.overrides(overrides),
-        cluster=job_options.cluster,
-        data=job_options.data,
-        image=job_options.image,
-        account=job_options.account,
-        new_code=new_code,
-    )
+    out = out_word if out is None else out
+    overrides, site = job_options.overrides(overrides), job_options.site()
+    wanted = submitting.SubmitOptions(model, sub_conf, out, params, overrides, new_code=new_code, **site)
     if dry_run:
         plan = submitting.plan(wanted)
-        for text in plan.notes:
-            note(text)
+        note(*plan.notes)
         print(plan.script, end="")
         return
     submitted = submitting.submit(wanted)

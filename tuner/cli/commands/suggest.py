@@ -1,5 +1,3 @@
-"""`tune suggest`."""
-
 from tuner.cli import options
 from tuner.cli.views.text import note, print_json
 from tuner.errors import UserError, did_you_mean
@@ -30,8 +28,7 @@ def suggest(out: options.Out, entry: options.Entry = None, as_json: options.Json
             refusals.append(str(refusal))
     if not suggestions:
         raise UserError("\n".join(refusals) or f"{snapshot.folder}: holds no sweep yet; submit one first")
-    for text in refusals:
-        note(text)
+    note(*refusals)
     if as_json:
         print_json(
             {"name": s.sweep.name, "entry": as_entry(s.sweep), "reasons": s.reasons} for s in suggestions

@@ -13,6 +13,8 @@ SECONDS_BETWEEN_LINES = 10
 @contextmanager
 def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
     """Yields a function that takes how many more `unit`, such as `images` or `bytes`, are done."""
+    from tuner.cluster.storage.quotas import spell_bytes
+
     if sys.stderr.isatty():
         from rich import console, progress
 
@@ -25,21 +27,14 @@ def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]
             task = bar.add_task(verb, total=total)
             yield lambda more: bar.advance(task, more)
         return
+    spell, ending = (spell_bytes, "") if unit == "bytes" else ("{:,}".format, f" {unit}")
     done, last_line = 0, time.monotonic()
 
     def advance(more: int) -> None:
         nonlocal done, last_line
         done += more
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            note(f"{verb}: {_so_far(done, total, unit)}")
+            note(f"{verb}: {spell(done)} of {spell(total)}{ending}")
             last_line = time.monotonic()
 
     yield advance
-
-
-def _so_far(done: int, total: int, unit: str) -> str:
-    from tuner.cluster.storage.quotas import spell_bytes
-
-    if unit == "bytes":
-        return f"{spell_bytes(done)} of {spell_bytes(total)}"
-    return f"{done:,} of {total:,} {unit}"

@@ -32,9 +32,9 @@ def status_lines(
     chosen = select(results, where)
     blocks = []
     for name, trials in _by_sweep(folder, results, sweep).items():
-        groups = _as_group(trials)
-        blocks.append(_summary(folder, name, trials, groups))
-        for group in groups if with_trials else ():
+        group = Group(name, trials) if trials else None  # one group, whatever the run names
+        blocks.append(_summary(folder, name, trials, group))
+        if group and with_trials:
             blocks.append(_trials(group, set(chosen), every or bool(where)))
     if results and not chosen:
         blocks.append(paragraph(why_none(results, where)))
@@ -63,17 +63,14 @@ def overview_lines(folders: Sequence[Folder]) -> list[str]:
         for name, trials in _by_sweep(folder, collect([folder]), None).items():
             state = _state(folder.snapshot.sweeps[name], trials)
             ahead = outlook(folder.snapshot, name, trials)
-            winners = [group.ranked[0] for group in _as_group(trials) if group.ranked]
+            label = folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}"
+            done = None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%"
+            failed = sum(trial.record.state == "failed" for trial in trials) or None
+            ranked = Group(name, trials).ranked if trials else []
+            best = value_format([ranked[0].score])(ranked[0].score) if ranked else None
+            left = duration(ahead.seconds_left) if ahead.seconds_left else None
             rows.append(
-                [
-                    folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}",
-                    Styled(state, _STYLES.get(state, "yellow")),
-                    None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%",
-                    len(trials),
-                    sum(trial.record.state == "failed" for trial in trials) or None,
-                    value_format([winners[0].score])(winners[0].score) if winners else None,
-                    duration(ahead.seconds_left) if ahead.seconds_left else None,
-                ]
+                [label, Styled(state, _STYLES.get(state, "yellow")), done, len(trials), failed, best, left]
             )
     lines = table(["out", "state", "done", "trials", "failed", "best", "left"], rows)
     return stacked([lines, paragraph("`tune status OUT` shows one of them in full.", style="dim")])
@@ -82,11 +79,6 @@ def overview_lines(folders: Sequence[Folder]) -> list[str]:
 def _by_sweep(folder: Folder, results: Sequence[Result], only: str | None) -> dict[str, list[Result]]:
     names = [name for name in folder.snapshot.sweeps if only in (None, name)]
     return {name: [result for result in results if result.record.sweep == name] for name in names}
-
-
-def _as_group(trials: Sequence[Result]) -> list[Group]:
-    """A sweep's trials as one group, whatever their run names; none if it has no trials."""
-    return [Group(trials[0].record.sweep, list(trials))] if trials else []
 
 
 def _state(record: SweepRecord, trials: Sequence[Result]) -> str:
@@ -102,11 +94,11 @@ def _best(trials: Sequence[Result]) -> Result | None:
     return min(alive, key=lambda each: each.badness, default=None)
 
 
-def _summary(folder: Folder, name: str, trials: list[Result], groups: list[Group]) -> list[str]:
+def _summary(folder: Folder, name: str, trials: list[Result], group: Group | None) -> list[str]:
     record = folder.snapshot.sweeps[name]
     facts = [("Trials", grids.tally(trials) or "none yet")]
     if isinstance(folder, LooseFolder):
-        return paragraph(folder.label, style="bold") + _facts(facts + _best_facts(record, groups))
+        return paragraph(folder.label, style="bold") + _facts(facts + _best_facts(group))
     ahead = outlook(folder.snapshot, name, trials)
     state = _state(record, trials)
     style = _STYLES.get(state, "yellow")
@@ -118,7 +110,7 @@ def _summary(folder: Folder, name: str, trials: list[Result], groups: list[Group
     width = min(30, page_width() - len(progress) - 4)
     if ahead.most_trials:
         facts = [("Trials", f"{facts[0][1]}; the search tries up to {ahead.most_trials:,}")]
-    facts += _best_facts(record, groups) + _cost_facts(record, ahead)
+    facts += _best_facts(group) + _cost_facts(record, ahead)
     if record.state == "active" and record.workers_running is not None:
         waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
         why = "; `tune queue` says why they wait" if state == "queued" else ""
@@ -133,24 +125,23 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
     return [line for label, text in facts for line in labelled(f"  {label}", text, margin=11)]
 
 
-def _best_facts(record: SweepRecord, groups: list[Group]) -> list[tuple[str, str]]:
-    facts = []
-    for group in groups:
-        written = value_format(each.value for each in group.results)
-        healthy = [each for each in group.results if each.record.state not in ("diverged", "failed")]
-        if group.ranked:
-            winner = group.ranked[0]
-            best, score = winner.result, written(winner.score)
-            remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
-        elif leader := _best(healthy):
-            best, score = leader, written(leader.value)
-            remark = f" (unfinished, at epoch {leader.value_epoch})"
-        else:
-            continue
-        if values := describe(best, group.keys):
-            remark += f" with {values}"
-        facts.append(("Best", f"{group.metric} {score}{remark}"))
-    return facts
+def _best_facts(group: Group | None) -> list[tuple[str, str]]:
+    if group is None:
+        return []
+    written = value_format(each.value for each in group.results)
+    healthy = [each for each in group.results if each.record.state not in ("diverged", "failed")]
+    if group.ranked:
+        winner = group.ranked[0]
+        best, score = winner.result, written(winner.score)
+        remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
+    elif leader := _best(healthy):
+        best, score = leader, written(leader.value)
+        remark = f" (unfinished, at epoch {leader.value_epoch})"
+    else:
+        return []
+    if values := describe(best, group.keys):
+        remark += f" with {values}"
+    return [("Best", f"{group.metric} {score}{remark}")]
 
 
 def _cost_facts(record: SweepRecord, ahead: Outlook) -> list[tuple[str, str]]:

@@ -9,8 +9,7 @@ from tuner.wording import count
 
 
 def announce(submitted: Submitted, *, hints: bool) -> None:
-    for text in submitted.notes:
-        note(text)
+    note(*submitted.notes)
     lines = [f"{submitted.sweep.name}: {_what(submitted)}, in {short_path(submitted.folder)}"]
     lines += [_who(submitted), *_cost(submitted)]
     print_lines(wrapped for line in lines for wrapped in paragraph(line, hang=2))

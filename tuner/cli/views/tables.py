@@ -1,10 +1,11 @@
-"""Tables that fit the terminal and cut nothing off. Rich lays them out."""
+"""Tables that fit the terminal and cut nothing off. Rich shares out the width, and wraps the cells."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from tuner.cli.views.text import page_width, paint, paragraph, print_lines, printable, stacked
+from tuner.cli.views.text import page_width, paint, paragraph, print_lines, printable, stacked, width_of, wrap
 
 GAP = 2
 NARROWEST = 12  # a column of text is not squeezed below this
@@ -27,7 +28,7 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[Any]], *, title:
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[Any]], *, indent: int = 0) -> list[str]:
     room = page_width() - indent
-    lines = stacked([_render(part, room) for part in _parts(headers, rows, room)])
+    lines = stacked([list(_render(part, room)) for part in _parts(headers, rows, room)])
     return [line and " " * indent + line for line in lines]
 
 
@@ -40,13 +41,11 @@ def crowding(headers: Sequence[str], rows: Sequence[Sequence[Any]], *, indent: i
 
 class _Column:
     def __init__(self, header: str, values: Iterable[Any]) -> None:
-        from rich.cells import cell_len
-
         self.cells = [_cell(Styled(header, "dim")), *map(_cell, values)]
         texts = {cell.text for cell in self.cells[1:]} - {""}
         self.is_numeric = bool(texts) and all(map(_NUMBER.fullmatch, texts))
-        self.width = max(map(cell_len, texts | {header}))
-        longest_word = max(map(cell_len, header.split()), default=0)
+        self.width = max(1, *map(width_of, texts | {header}))
+        longest_word = max(map(width_of, header.split()), default=0)
         squeezed = max(NARROWEST, min(longest_word, 2 * NARROWEST))
         self.min_width = self.width if self.is_numeric else min(self.width, squeezed)
 
@@ -66,25 +65,35 @@ def _total(widths: Iterable[int]) -> int:
     return sum(width + GAP for width in widths) - GAP
 
 
-def _render(columns: list[_Column], room: int) -> list[str]:
+def _widths(columns: list[_Column], room: int) -> list[int]:
+    """Rich lays out one row that is as wide as each column's widest cell."""
+    if _total(column.width for column in columns) <= room:
+        return [column.width for column in columns]
     from rich.console import Console
     from rich.table import Table
-    from rich.text import Text
 
     grid = Table.grid(padding=(0, GAP, 0, 0))
     # Only where even the least widths are too much do numbers wrap: Rich would crop them.
     fits = _total(column.min_width for column in columns) <= room
     for column in columns:
-        width = column.width if fits and column.width == column.min_width else None
-        grid.add_column(justify="right" if column.is_numeric else "left", overflow="fold", width=width)
+        is_fixed = fits and column.width == column.min_width
+        grid.add_column(overflow="fold", width=column.width if is_fixed else None)
+    grid.add_row(*("x" * column.width for column in columns))
+    first_line = Console(width=room, height=1).render_lines(grid)[0]
+    return [len(segment.text) for segment in first_line if "x" in segment.text]
+
+
+def _render(columns: list[_Column], room: int) -> Iterator[str]:
+    """The cells are padded here, because Rich takes seconds to do it for thousands of rows."""
+    widths = _widths(columns, room)
     for row in zip(*(column.cells for column in columns), strict=True):
-        grid.add_row(*map(Text.assemble, row))
-    console = Console()
-    lines = console.render_lines(grid, console.options.update_width(room), pad=False)
-    return [
-        "".join(paint(text, str(style) if style else "") for text, style, _ in line).rstrip()
-        for line in lines
-    ]
+        wrapped = [wrap(cell.text, width) for cell, width in zip(row, widths, strict=True)]
+        for line in zip_longest(*wrapped, fillvalue=""):
+            pieces = []
+            for text, cell, column, width in zip(line, row, columns, widths, strict=True):
+                padding, painted = " " * (width - width_of(text)), paint(text, cell.style)
+                pieces.append(padding + painted if column.is_numeric else painted + padding)
+            yield (" " * GAP).join(pieces).rstrip()
 
 
 def _cell(value: Any) -> Styled:

@@ -1,7 +1,6 @@
 """Lines that fit the terminal: coloured on one, plain in a pipe. Rich is slow to import, so it waits."""
 
 import json
-import math
 import os
 import re
 import shutil
@@ -19,25 +18,16 @@ def print_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
-def note(text: str) -> None:
-    """A remark that is not the command's result, so it stays out of pipes."""
-    print(text, file=sys.stderr)
+def note(*remarks: str) -> None:
+    """Remarks are not the command's result, so they stay out of pipes."""
+    sys.stderr.writelines(f"{remark}\n" for remark in remarks)
 
 
 def print_json(rows: Iterable[Mapping[str, Any]]) -> None:
-    rows = list(rows)
-    try:
-        print(json.dumps(rows, allow_nan=False))
-    except ValueError:
-        print(json.dumps(_without_nan(rows)))
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    text = json.dumps(list(rows))
+    if "NaN" in text or "Infinity" in text:  # JSON has neither, so they become null
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
+    print(text)
 
 
 def page_width() -> int:
@@ -66,13 +56,26 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub(" ", _ESCAPE_SEQUENCE.sub("", text))
 
 
-def paragraph(text: str, *, indent: int = 0, hang: int = 0, style: str = "") -> list[str]:
-    """`hang` indents the lines after the first further."""
-    from rich.console import Console
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def wrap(text: str, width: int) -> list[str]:
+    if width_of(text) <= width:
+        return [text]
+    from rich import get_console
     from rich.text import Text
 
-    wrapped = Text(printable(text)).wrap(Console(), page_width() - indent - hang)
-    first, *rest = (paint(line.plain.rstrip(), style) for line in wrapped)
+    return [line.plain.rstrip() for line in Text(text).wrap(get_console(), width)]
+
+
+def paragraph(text: str, *, indent: int = 0, hang: int = 0, style: str = "") -> list[str]:
+    """`hang` indents the lines after the first further."""
+    first, *rest = (paint(line, style) for line in wrap(printable(text), page_width() - indent - hang))
     return [" " * indent + first, *(" " * (indent + hang) + line for line in rest)]
 
 

@@ -21,16 +21,12 @@ _NOT_METRICS = ("epoch", "parameters", "val_count")
 
 
 def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
-    paths = [(name, short_path(path)) for name, path in _paths(result)]
+    # Paths and commands stay on one line, so that they can be copied.
+    items = _paths(result) + commands(result, last=last)
+    to_copy = [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]
+    curve = chart(result) if result.curve else []
     return stacked(
-        [
-            _heading(result, group),
-            _values(result, group),
-            chart(result) if result.curve else [],
-            _epochs(result),
-            _attempts(result),
-            _to_copy(paths + commands(result, last=last)),
-        ]
+        [_heading(result, group), _values(result, group), curve, _epochs(result), _attempts(result), to_copy]
     )
 
 
@@ -111,36 +107,22 @@ def _epochs(result: Result) -> list[str]:
 
 def _attempts(result: Result) -> list[str]:
     attempts = result.folder.attempts(result.record)
-    rows: list[dict[str, Any]] = [
-        {
-            "attempt": attempt.number,
-            "started": time.strftime("%b %d %H:%M", time.localtime(attempt.started)),
-            "job": attempt.owner.job,
-            "host": attempt.owner.host,
-            "time": duration(attempt.seconds),
-            "GPU-h": hours(attempt.gpu_hours),
-            "outcome": _outcome(attempt.outcome, attempt.cause, attempt.detail),
-        }
-        for attempt in attempts
-    ]
-    if not any(attempt.gpu_hours for attempt in attempts):
-        for row in rows:
-            del row["GPU-h"]
-    return table(list(rows[0]), [list(row.values()) for row in rows], indent=2) if rows else []
+    has_gpus = any(attempt.gpu_hours for attempt in attempts)
+    headers = ["attempt", "started", "job", "host", "time", *(["GPU-h"] if has_gpus else []), "outcome"]
+    rows = []
+    for attempt in attempts:
+        started = time.strftime("%b %d %H:%M", time.localtime(attempt.started))
+        row = [attempt.number, started, attempt.owner.job, attempt.owner.host, duration(attempt.seconds)]
+        if has_gpus:
+            row.append(hours(attempt.gpu_hours))
+        why = attempt.cause or attempt.detail.partition("\n")[0][:40]
+        outcome = f"{attempt.outcome} ({why})" if why else attempt.outcome
+        rows.append([*row, Styled(outcome, STATE_STYLES.get(attempt.outcome, ""))])
+    return table(headers, rows, indent=2) if rows else []
 
 
-def _outcome(outcome: str, cause: str | None, detail: str) -> Styled:
-    why = cause or detail.partition("\n")[0][:40]
-    return Styled(f"{outcome} ({why})" if why else outcome, STATE_STYLES.get(outcome, ""))
-
-
-def _paths(result: Result) -> list[tuple[str, Any]]:
+def _paths(result: Result) -> list[tuple[str, str]]:
     folder, record = result.folder, result.record
     paths = [("Folder", folder.trial_path(record)), ("Weights", folder.checkpoints(record))]
     paths += [("Log", log) for log in folder.logs(record)[-2:] if log.stat().st_size]
-    return [(name, path) for name, path in paths if path and path.exists()]
-
-
-def _to_copy(items: list[tuple[str, str]]) -> list[str]:
-    """Paths and commands stay on one line, so that they can be copied."""
-    return [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]
+    return [(name, short_path(path)) for name, path in paths if path and path.exists()]

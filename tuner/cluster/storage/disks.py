@@ -29,7 +29,7 @@ def measure(paths: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
             path: Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=path)))
             for path in paths
         }
-        rows = [{"path": str(path), **_alone(folder, megabytes)} for path, folder in folders.items()]
+        rows = [{"path": str(path), **_speeds(folder, megabytes)} for path, folder in folders.items()]
         for row, source in zip(rows, folders.values(), strict=True):
             row["copy_mb_per_second"] = {
                 str(path): _rate(megabytes, _copy, source / "large", target / "copy")
@@ -48,7 +48,7 @@ def _check(path: Path, megabytes: int) -> None:
         )
 
 
-def _alone(folder: Path, megabytes: int) -> dict[str, Any]:
+def _speeds(folder: Path, megabytes: int) -> dict[str, Any]:
     noise = os.urandom(8 * MEGABYTE)  # longer than any window that a file system compresses
     writing = _rate(megabytes, _write, folder / "large", noise, megabytes * MEGABYTE)
     small = [folder / f"small-{number}" for number in range(SMALL_FILES)]
@@ -98,11 +98,6 @@ def _copy(source: Path, target: Path) -> None:
 
 def file_system(path: Path) -> str | None:
     """Its type, such as lustre or tmpfs, where the system tells."""
-    try:
-        mounts = psutil.disk_partitions(all=True)
-    except OSError:
-        return None
-    holding = {
-        each.mountpoint: each.fstype for each in mounts if path.resolve().is_relative_to(each.mountpoint)
-    }
-    return holding[max(holding, key=len)] if holding else None
+    mounts = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
+    path = path.resolve()
+    return next((mounts[str(folder)] for folder in (path, *path.parents) if str(folder) in mounts), None)
