@@ -3,8 +3,10 @@ import sys
 import tomllib
 
 import pytest
+import typer
 
 from tests.support.cli import tune, tune_json
+from tuner.cli.main import build
 
 HEAVY = {"torch", "numpy", "pandas", "optuna", "scipy", "submitit", "matplotlib", "plotly"}
 
@@ -19,6 +21,13 @@ def test_everyday_commands_import_nothing_heavy(arguments, pytestconfig):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+def test_no_summary_in_the_help_is_cut():
+    commands = typer.main.get_group(build()).commands
+    summaries = {name: each.get_short_help_str(64) for name, each in commands.items()}
+    summaries |= {name: commands["data"].commands[name].get_short_help_str(64) for name in ("copy", "disks")}
+    assert not [name for name, summary in summaries.items() if summary.endswith("...")]
 
 
 def test_the_version_is_the_packages(pytestconfig):

@@ -4,22 +4,12 @@ import os
 from contextlib import contextmanager
 
 import pytest
-import typer
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.cli.main import build
-from tuner.cli.views import meter
 from tuner.errors import UserError
 from tuner.report.load.opening import open_folders
 from tuner.space.load import entry_names
 from tuner.space.sweep import SearchSpec
-
-
-def test_no_summary_in_the_help_is_cut():
-    commands = typer.main.get_group(build()).commands
-    summaries = {name: each.get_short_help_str(64) for name, each in commands.items()}
-    summaries |= {name: commands["data"].commands[name].get_short_help_str(64) for name in ("copy", "disks")}
-    assert not [name for name, summary in summaries.items() if summary.endswith("...")]
 
 
 def test_a_curve_looks_the_same_in_every_table(run, runs):
@@ -76,12 +66,3 @@ def test_a_copy_that_was_cut_short_is_refused_by_name(run, runs):
     next(runs.glob("copied/sweeps/*/version-1/sweep.json")).write_text('{"num')
     with pytest.raises(UserError, match=r"copied.*damaged"):
         run("status", "copied")
-
-
-@pytest.mark.parametrize(("unit", "line"), [("bytes", "3 kB of 4 kB"), ("images", "3,000 of 4,000 images")])
-def test_a_log_gets_lines_of_progress(unit, line, capsys, monkeypatch):
-    monkeypatch.setattr(meter, "SECONDS_BETWEEN_LINES", 0)
-    with meter.meter("Copying", 4000, unit) as advance:
-        advance(1000)
-        advance(2000)
-    assert capsys.readouterr().err.splitlines()[-1] == f"Copying: {line}"

@@ -1,6 +1,8 @@
 import io
 import sys
+from itertools import product
 
+import pytest
 from rich.cells import cell_len
 
 from tuner.cli.views.tables import Styled, print_table, table
@@ -36,6 +38,17 @@ def test_too_many_columns_continue_below():
 
 def test_numbers_too_wide_for_the_page_are_not_cut():
     assert "".join(table(["a", "b"], [["1" * 70, "2" * 70]])).count("2") == 70
+
+
+@pytest.mark.parametrize("columns", [40, 57, 80])
+def test_any_mix_of_widths_fits_the_page_and_loses_nothing(columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    for widths in product([0, 1, 13, 90], repeat=3):
+        for characters in ("xyz", "1y3"):
+            row = [character * width for character, width in zip(characters, widths, strict=True)]
+            lines = table(["", "", "", ""], [["#", *row]])
+            assert max(map(len, lines)) <= columns
+            assert tuple(map("".join(lines).count, characters)) == widths
 
 
 def test_text_stays_text(capsys):

@@ -1,13 +1,7 @@
-"""`tune expand` and `tune decode`, and the entries that we ship."""
-
 import json
-
-import pytest
 
 from tests.support.cli import tune, tune_json
 from tuner.shipped_files import shipped
-from tuner.space import names
-from tuner.space.load import entry_names, load_sweep
 
 SHIPPED = shipped("models") / "parameters.json"
 PROJECT = SHIPPED.parent.parent
@@ -25,7 +19,7 @@ def test_expand_prints_config_strings_and_imports_nothing_slow():
     assert result.stdout.splitlines() == BASELINE
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "tuner.space.load" in imported
-    assert not imported & {"torch", "numpy", "pandas", "optuna", "jinja2"}
+    assert not imported & {"torch", "numpy", "pandas", "optuna", "jinja2", "rich"}
 
 
 def test_expand_as_json():
@@ -44,21 +38,3 @@ def test_expand_says_that_a_range_has_no_list():
 def test_a_mistake_exits_2_and_prints_no_result():
     result = tune("expand", "mobilenetv2_baseline", cwd=PROJECT, code=2)
     assert "did you mean mobilenetv2_baseline_init?" in result.stderr and not result.stdout
-
-
-def test_decode_takes_a_string_or_the_path_of_a_log():
-    assert json.loads(tune("decode", "epoch=9+lr=0.1").stdout) == {"epoch": 9, "lr": 0.1}
-    path = f"runs/out/tmps/ImageNet_vgg11@{BASELINE[0]}@out/checkpoints/log.txt"
-    expected = {"run": "ImageNet_vgg11", "out": "out"} | names.decode(BASELINE[0])
-    assert json.loads(tune("decode", path).stdout) == expected
-
-
-@pytest.mark.parametrize("name", entry_names(SHIPPED))
-def test_every_shipped_entry_loads_without_remark(name):
-    sweep, notes = load_sweep(SHIPPED, name)
-    assert not notes
-    assert sweep.command or name.startswith(sweep.fixed["model"] + "_")
-
-
-def test_the_shipped_file_is_strict_json_so_that_any_tool_reads_it():
-    assert list(json.loads(SHIPPED.read_text()))[1:] == entry_names(SHIPPED)

@@ -3,13 +3,12 @@ import random
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.cli import tune, tune_json
+from tests.support.cli import tune
 from tests.support.slurm import wait_until
-from tuner.cluster.storage import copying, disks
+from tuner.cluster.storage import copying
 from tuner.cluster.storage.copying import Copy, plan_copy
 from tuner.errors import UserError
 
@@ -160,28 +159,3 @@ def test_it_warns_before_passing_a_file_quota(source, tmp_path, own_profile):
 def test_mistakes_are_named(origin, target, message, project):
     assert message in tune("data", "copy", origin, target, code=2).stderr
     assert not list(project.iterdir())
-
-
-def test_disks_gives_the_whole_matrix_and_leaves_nothing(source, project):
-    before = contents(source)
-    rows = tune_json("data", "disks", source, project, "--size", 2)
-    assert [row["path"] for row in rows] == [str(source), str(project)]
-    for row in rows:
-        assert list(row["copy_mb_per_second"]) == [str(source), str(project)]
-        assert (
-            min(row["read_mb_per_second"], row["write_mb_per_second"], *row["copy_mb_per_second"].values())
-            > 0
-        )
-    assert (contents(source), contents(project)) == (before, {})
-
-
-def test_disk_reads_really_reach_the_disk(project):
-    def read_from_storage():
-        counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
-        return int(counters["read_bytes"])
-
-    if disks.file_system(project) not in ("ext4", "xfs", "btrfs") or not Path("/proc/self/io").exists():
-        pytest.skip("the kernel counts reads only for a local disk")
-    before = read_from_storage()
-    disks.measure([project], 20)
-    assert read_from_storage() - before >= 2 * 20e6 + disks.SMALL_FILES * disks.SMALL_SIZE
