@@ -2,16 +2,26 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tuner.errors import did_you_mean
 from tuner.files import read_bytes
 
 Row = dict[str, Any]
 Curve = Sequence[tuple[int, float]]  # (epoch, finite value), by epoch
 
 _decoder = json.JSONDecoder()
+_LOWER_IS_BETTER = re.compile(
+    r"(?!gloss)\w*loss(es)?|\w*errors?|(val|test|train|rel|abs|top)?err|perplexity|ppl|nll|bp[bcd]|xent|ce|bce"
+    r"|crossentropy|[wc]er|eer|r?msl?e|s?mape|mae|ece|brier|fid|lpips|regret|cost|latency|seconds"
+)
+_HIGHER_IS_BETTER = re.compile(
+    r"acc|accuracy|top|f1|precision|recall|auc|auroc|auprc|m?ap|m?iou|dice|bleu|rouge|psnr|ssim|ndcg|mrr|r2"
+    r"|reward|return|score|(log)?likelihood|elbo|throughput"
+)
 
 
 def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], int]:
@@ -112,3 +122,27 @@ def summarise(rows: list[Row], metric: str, damaged: int) -> dict[str, Any]:
         "keys": sorted({key for row in rows for key in row} - {"epoch"}),
         "damaged": damaged,
     }
+
+
+def goal_by_name(metric: str) -> str | None:
+    """`min` or `max`, where the words of a metric's name tell. `neg_` turns it round."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", metric).lower()
+    words = " ".join(re.findall(r"f1|r2|[a-z]+", spaced))
+    words = re.split(r" (?:per|at) ", words.replace("cross entropy", "crossentropy"))[0]
+    is_negated = metric.startswith("-") or re.search(r"(?<!false )\b(neg|negative|minus) ", words)
+    for pattern, goal, opposite in [(_LOWER_IS_BETTER, "min", "max"), (_HIGHER_IS_BETTER, "max", "min")]:
+        if any(map(pattern.fullmatch, words.split())):
+            return opposite if is_negated else goal
+    return None
+
+
+def missing_metric(metric: str, reported: Iterable[str]) -> str:
+    """What to tell someone whose program finished without ever reporting the search's metric."""
+    keys = sorted(set(reported) - {"epoch"})
+    if not keys:
+        example = f'{{"epoch": 1, "{metric}": 0.5}}'
+        return f"the program reported no metric; have it append lines such as {example} to $TUNE_METRICS"
+    return (
+        f"the program never reported {metric}, only {', '.join(keys)}; "
+        f"set search.metric to one of those{did_you_mean(metric, keys)}"
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.replay.searchers import SPECS, WORKERS
 from benchmarks.replay.tasks import Task
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
 from tuner.search.policy import Policy
 
 TRIALS = 1000
@@ -31,7 +31,7 @@ def time_decisions(task: Task) -> list[dict[str, Any]]:
     return rows
 
 
-def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[Seen]:
+def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[TrialView]:
     history = []
     for number in range(TRIALS):
         run = task.runs[number % len(task.runs)]
@@ -43,5 +43,5 @@ def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[Seen]:
             share, state = 1 / 4, "running"
         epochs = math.ceil(share * len(run.accuracies))
         curve = [(n, value) for n, value in enumerate(run.accuracies[:epochs], 1) if not math.isnan(value)]
-        history.append(Seen(str(number), fixed | run.params, state, curve, float(epochs)))
+        history.append(TrialView(str(number), fixed | run.params, state, curve, float(epochs)))
     return history

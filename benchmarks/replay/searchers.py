@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 
 from benchmarks.replay.tasks import Task
-from tuner.search.history import New, Seen
+from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import SearchSpec
 
@@ -57,7 +57,7 @@ class PolicySearcher:
         self._sweep = task.sweep(search)
         self._policy = Policy(self._sweep, WORKERS)
         self._untried = _Untried(task)
-        self._history: dict[int, Seen] = {}
+        self._history: dict[int, TrialView] = {}
 
     def pick(self) -> int | None:
         step = self._policy.next_step(list(self._history.values()))
@@ -68,13 +68,17 @@ class PolicySearcher:
             return int(step.id)
         run = self._untried.take_nearest(step.params)
         if run is not None:
-            self._history[run] = Seen(str(run), self._sweep.fixed | self._task.runs[run].params, "running")
+            self._history[run] = TrialView(
+                str(run), self._sweep.fixed | self._task.runs[run].params, "running"
+            )
         return run
 
     def report(self, run: int, epoch: int, accuracy: float, ending: str | None) -> bool:
         before = self._history[run]
         curve = before.curve if math.isnan(accuracy) else [*before.curve, (epoch, accuracy)]
-        trial = self._history[run] = Seen(before.id, before.params, ending or "running", curve, float(epoch))
+        trial = self._history[run] = TrialView(
+            before.id, before.params, ending or "running", curve, float(epoch)
+        )
         if ending:
             return False
         if not self._policy.is_due(trial, epoch - 1):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tests.support.simulated_workers import Simulation, make_sweep, quality, toy_program
-from tuner.search.auto.evidence import Evidence, Reader, steadied
+from tuner.search.auto.acquisition import gittins_index
 from tuner.search.auto.fitting import Fit
-from tuner.search.auto.posterior import Outlook
-from tuner.search.auto.worth import worth
+from tuner.search.auto.posterior import Prediction
+from tuner.search.auto.stages import CurveCache, StageTable, smoothed
 from tuner.search.domain import Domain
-from tuner.search.history import New, Seen
+from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.search.situation import Situation
 from tuner.space.sweep import Range
@@ -21,24 +21,24 @@ def winner(done):
     return max((t for t in done.history if t.state == "completed"), key=lambda t: t.curve[-1][1]).params
 
 
-def evidence_of(sweep, history):
-    reader = Reader(Domain(sweep))
-    return reader, Evidence(reader, Situation(sweep, history))
+def table_of(sweep, history):
+    cache = CurveCache(Domain(sweep))
+    return cache, StageTable(cache, Situation(sweep, history))
 
 
 def test_the_gradient_of_the_fit_is_right():
     sweep = make_sweep(trials=20, ranges={"lr": LR}, choices={"kind": ["a", "b", "c"]})
-    reader, evidence = evidence_of(sweep, Simulation(sweep).run().history)
-    fit = Fit(evidence.for_fitting(), reader.features)
+    cache, table = table_of(sweep, Simulation(sweep).run().history)
+    fit = Fit(table.for_fitting(), cache.features)
     at = np.random.default_rng(0).normal(0, 0.5, len(fit.centre))
     steps = 1e-5 * np.eye(len(at))
-    by_differences = [(fit.surprise(at + step)[0] - fit.surprise(at - step)[0]) / 2e-5 for step in steps]
-    assert fit.surprise(at)[1] == pytest.approx(by_differences, abs=1e-4)
+    by_differences = [(fit.loss(at + step)[0] - fit.loss(at - step)[0]) / 2e-5 for step in steps]
+    assert fit.loss(at)[1] == pytest.approx(by_differences, abs=1e-4)
 
 
 def test_a_candidate_is_worth_more_when_a_cheap_look_can_settle_it():
-    outlook = Outlook(np.array([-1.0, -1.0]), np.ones(2), np.array([[0.9, 1], [0.0, 1]]))
-    telling, mute = worth(outlook, 0.0, np.array([[1.0, 27], [1.0, 27]]))
+    prediction = Prediction(np.array([-1.0, -1.0]), np.ones(2), np.array([[0.9, 1], [0.0, 1]]))
+    telling, mute = gittins_index(prediction, 0.0, np.array([[1.0, 27], [1.0, 27]]))
     assert mute == pytest.approx(0.0833 / 27, rel=0.01)  # plain expected improvement for each epoch
     assert telling > 4 * mute
 
@@ -59,9 +59,9 @@ def test_regularisation_that_starts_badly_and_ends_best_is_found():
 def test_a_first_look_at_curves_that_have_not_left_the_floor_is_skipped():
     sweep = make_sweep(trials=16)
     slow = Simulation(sweep, lambda params, epoch: quality(params) * (epoch / 27) ** 3).run()
-    assert evidence_of(sweep, slow.history)[1].starts_slowly
+    assert table_of(sweep, slow.history)[1].starts_slowly
     assert min(len(trial.curve) for trial in slow.history[-6:]) >= 3
-    assert not evidence_of(sweep, Simulation(sweep).run().history)[1].starts_slowly
+    assert not table_of(sweep, Simulation(sweep).run().history)[1].starts_slowly
 
 
 def test_it_finds_the_best_category_and_its_own_best_rate():
@@ -75,9 +75,9 @@ def test_it_finds_the_best_category_and_its_own_best_rate():
 
 
 def test_a_jittering_curve_is_averaged_and_a_climbing_one_is_not():
-    assert steadied(60, np.array([10, 20, 30, 40, 50, 60.0])) == 60
-    assert steadied(66, np.array([70, 78, 78, 78, 78, 66.0])) == 74
-    assert 70 < steadied(78, np.array([70, 70, 70, 74, 66, 78.0])) < 75
+    assert smoothed(60, np.array([10, 20, 30, 40, 50, 60.0])) == 60
+    assert smoothed(66, np.array([70, 78, 78, 78, 78, 66.0])) == 74
+    assert 70 < smoothed(78, np.array([70, 70, 70, 74, 66, 78.0])) < 75
 
 
 def test_proposals_do_not_pile_up_where_the_best_lies_on_an_edge():
@@ -90,7 +90,7 @@ def test_proposals_do_not_pile_up_where_the_best_lies_on_an_edge():
 
 def test_an_earlier_sweep_guides_the_very_first_proposal():
     earlier = Simulation(make_sweep("random", trials=24)).run().history
-    history = [Seen(t.id, t.params, t.state, t.curve, own=False) for t in earlier]
+    history = [TrialView(t.id, t.params, t.state, t.curve, own=False) for t in earlier]
     steps = [Policy(make_sweep(trials=9, seed=seed), 1).next_step(history) for seed in range(5)]
     assert statistics.median(quality(step.params) for step in steps) > 89
 
@@ -102,6 +102,6 @@ def test_a_thousand_trials_still_give_a_good_fresh_proposal(method):
     for number in range(1000):
         params = {"epoch": 9, "lr": 10 ** draw.uniform(-4, 0), "decay": draw.random()}
         curve = [(epoch, toy_program(params, epoch)) for epoch in range(1, 10)]
-        history.append(Seen(str(number), params, "completed", curve, 1.0))
+        history.append(TrialView(str(number), params, "completed", curve, 1.0))
     step = Policy(make_sweep(method, epoch=9, trials=2000), 4).next_step(history)
     assert isinstance(step, New) and quality(step.params) > 87

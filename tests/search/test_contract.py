@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, quality, toy_program
-from tuner.search.history import New, Run, Seen
+from tuner.search.history import New, Run, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import Confirm, Range
 
@@ -128,7 +128,7 @@ def test_any_process_gives_the_same_answer_and_never_an_old_one(how):
             history = [replace(t, state="running") if t.id == step.id else t for t in history]
         else:
             assert step.params not in [trial.params for trial in history]
-            history = [*history, Seen(f"new{len(history)}", step.params, "running")]
+            history = [*history, TrialView(f"new{len(history)}", step.params, "running")]
 
 
 @every_sampler
@@ -153,7 +153,7 @@ def test_an_interrupted_trial_goes_first(how):
     policy = Policy(make_sweep(*how, trials=9), 2)
     step = policy.next_step([])
     assert isinstance(step, New)
-    assert policy.next_step([Seen("a", step.params, "pending", [(1, 5.0)], 0.1)]) == Run("a")
+    assert policy.next_step([TrialView("a", step.params, "pending", [(1, 5.0)], 0.1)]) == Run("a")
 
 
 @every_sampler

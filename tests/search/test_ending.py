@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.simulated_workers import make_sweep
 from tuner.search.confirm import confirmations
-from tuner.search.history import New, Run, Seen
+from tuner.search.history import New, Run, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import Confirm
 
@@ -14,7 +14,9 @@ from tuner.space.sweep import Confirm
 def trial(name, lr, ceiling, epochs, state="paused", **others):
     curve = [(epoch, ceiling * epoch / 9) for epoch in range(1, epochs + 1)]
     params = {"lr": lr, "decay": 0.5, "epoch": 9}
-    return Seen(name, params, "completed" if epochs == 9 else state, curve, **{"gpu_hours": epochs} | others)
+    return TrialView(
+        name, params, "completed" if epochs == 9 else state, curve, **{"gpu_hours": epochs} | others
+    )
 
 
 @pytest.mark.parametrize(("ceiling", "expected"), [(90, Run("late")), (75, None)])
@@ -38,9 +40,9 @@ def test_a_trial_paused_in_its_last_epoch_is_let_complete():
 def test_another_entrys_repeats_do_not_stand_in_for_ours():
     ours, theirs = trial("ours", 0.1, 80, 9), trial("theirs", 0.1, 80, 9, own=False)
     repeat = replace(theirs, id="repeat", params=theirs.params | {"seed": 1001}, confirms="theirs")
-    sweep = make_sweep("random", epoch=9)
-    assert len(confirmations(sweep, [ours, theirs, repeat], 1, 2)) == 2
-    assert len(confirmations(sweep, [ours, replace(repeat, confirms="ours")], 1, 2)) == 1
+    sweep = make_sweep("random", epoch=9, confirm=Confirm(1, 2))
+    assert len(confirmations(sweep, [ours, theirs, repeat])) == 2
+    assert len(confirmations(sweep, [ours, replace(repeat, confirms="ours")])) == 1
 
 
 def test_a_shortfall_is_explained():

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 
 from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep
+from tuner.metrics import missing_metric
 from tuner.search.budget import forecast, most_cost
 from tuner.search.confirm import confirmations
-from tuner.search.curves import missing_metric
 from tuner.search.domain import Span
-from tuner.search.history import New, Run, Seen
+from tuner.search.history import New, Run, TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.policy import Policy
 from tuner.search.situation import Situation
@@ -21,7 +21,7 @@ from tuner.space.sweep import Confirm, Range
 
 def trial(name, values, state="paused", *, hours=None, **params):
     params = {"epoch": 9, "lr": ord(name) / 1000, "decay": 0} | params
-    return Seen(name, params, state, list(enumerate(values, 1)), hours or float(len(values)))
+    return TrialView(name, params, state, list(enumerate(values, 1)), hours or float(len(values)))
 
 
 def test_asha_pauses_then_promotes_one_in_three():
@@ -70,10 +70,10 @@ def test_repeats_use_fresh_seeds_and_rank_swept_seeds_by_their_mean():
         trial("c", [80], "completed", lr=2, seed=1),
         trial("d", [99], "stopped", lr=3, seed=1),
     ]
-    repeats = confirmations(make_sweep(), history, top=1, seeds=2)
+    repeats = confirmations(make_sweep(confirm=Confirm(1, 2)), history)
     assert [(each.confirms, each.params["seed"]) for each in repeats] == [("c", 1002), ("c", 1003)]
-    history.append(Seen("e", repeats[0].params, "running", confirms="c"))
-    assert confirmations(make_sweep(), history, top=1, seeds=2) == repeats[1:]
+    history.append(TrialView("e", repeats[0].params, "running", confirms="c"))
+    assert confirmations(make_sweep(confirm=Confirm(1, 2)), history) == repeats[1:]
 
 
 def test_the_most_a_sweep_can_cost():
@@ -101,7 +101,7 @@ def test_start_up_time_is_told_from_training_time():
 def test_a_length_that_no_key_names_is_learned():
     sweep = make_sweep(epoch=None, ranges={key: Range(1, 64, integer=True) for key in ("passes", "batch")})
     history = [
-        Seen(str(batch), {"passes": passes, "batch": batch}, "completed", [(640 * passes // batch, 1.0)])
+        TrialView(str(batch), {"passes": passes, "batch": batch}, "completed", [(640 * passes // batch, 1.0)])
         for passes, batch in [(1, 16), (4, 32), (2, 64), (3, 20)]
     ]
     assert Lengths(sweep, history).planned({"passes": 4, "batch": 16}) == pytest.approx(160, rel=0.05)
@@ -109,7 +109,7 @@ def test_a_length_that_no_key_names_is_learned():
 
 def test_another_sweep_teaches_only_where_its_fixed_values_agree():
     same, shorter = (replace(trial("a", [1], "completed", epoch=n), own=False) for n in (9, 3))
-    assert Situation(make_sweep(epoch=9), [same, shorter]).evidence == [same]
+    assert Situation(make_sweep(epoch=9), [same, shorter]).observed == [same]
 
 
 @pytest.mark.parametrize(

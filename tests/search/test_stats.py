@@ -2,7 +2,10 @@ import random
 
 import pytest
 
+from tuner.search.objective import Objective
 from tuner.search.stats import estimate, tied_with_best
+
+HIGHEST = Objective("x", "max")
 
 
 def seeds(draw, count, mean=70.0, noise=0.3):
@@ -37,7 +40,9 @@ def test_fresh_seeds_cover_the_winner_where_its_own_lucky_seeds_do_not():
 @pytest.mark.parametrize("noises", [(0.3, 0.3), (0.3, 0.3, 0.3), (0.2, 0.6), (0.3,) * 5])
 def test_configurations_that_differ_only_by_seed_noise_are_tied(noises):
     draw = random.Random(1)
-    verdicts = [tied_with_best([seeds(draw, 3, noise=noise) for noise in noises], "max") for _ in range(2000)]
+    verdicts = [
+        tied_with_best([seeds(draw, 3, noise=noise) for noise in noises], HIGHEST) for _ in range(2000)
+    ]
     assert sum(verdict[0] for verdict in verdicts) / 2000 >= 0.95
     assert sum(map(all, verdicts)) / 2000 >= 0.92
 
@@ -45,10 +50,12 @@ def test_configurations_that_differ_only_by_seed_noise_are_tied(noises):
 @pytest.mark.parametrize("goal", ["max", "min"])
 def test_a_real_difference_is_told_apart(goal):
     draw = random.Random(2)
-    verdicts = [tied_with_best([seeds(draw, 3, 70), seeds(draw, 3, 71.5)], goal) for _ in range(500)]
+    verdicts = [
+        tied_with_best([seeds(draw, 3, 70), seeds(draw, 3, 71.5)], Objective("x", goal)) for _ in range(500)
+    ]
     assert verdicts.count([goal == "min", goal == "max"]) > 450
 
 
 def test_too_few_seeds_give_no_verdict_and_no_noise_an_exact_one():
-    assert tied_with_best([[3, 3], [2.9], [], [3, 3], [1, 1]], "max") == [True, None, None, True, False]
-    assert tied_with_best([[], []], "max") == [None, None]
+    assert tied_with_best([[3, 3], [2.9], [], [3, 3], [1, 1]], HIGHEST) == [True, None, None, True, False]
+    assert tied_with_best([[], []], HIGHEST) == [None, None]

@@ -18,6 +18,7 @@ from greenlet import getcurrent, greenlet
 
 from tuner.metrics import summarise
 from tuner.search.history import New, Run
+from tuner.search.policy import Policy
 from tuner.space.sweep import Range, SearchSpec, Sweep
 from tuner.store import trial as trial_module
 from tuner.store.ledger import Ledger
@@ -37,14 +38,15 @@ OPERATIONS = ("stat", "listdir", "scandir", "mkdir", "rename", "replace", "unlin
 class CountingSearch:
     """Proposes the same next point to everyone who has seen the same history."""
 
-    def __init__(self, sweep, workers, only_confirms):
-        pass
-
     def next_step(self, history):
         waiting = [trial.id for trial in history if trial.state == "pending"]
         if waiting:
             return Run(waiting[0])
         return New({"x": len(history)}) if len(history) < TRIALS else None
+
+
+def policy_for(sweep, workers, only_confirms):
+    return CountingSearch() if sweep.ranges else Policy(sweep, workers)
 
 
 class World:
@@ -192,7 +194,7 @@ def simulate(monkeypatch):
     monkeypatch.setattr(io, "open", interleaved(io.open, "open"))
     monkeypatch.setattr("builtins.open", io.open)
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    monkeypatch.setattr(claims, "Policy", CountingSearch)
+    monkeypatch.setattr(claims, "Policy", policy_for)
 
     def run(seeds):
         root = Path(tempfile.mkdtemp(dir="/dev/shm" if Path("/dev/shm").is_dir() else None))

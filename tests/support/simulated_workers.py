@@ -4,16 +4,16 @@ import math
 import random
 from dataclasses import replace
 
-from tuner.search.history import New, Seen
+from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
-from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.space.sweep import METHODS, Range, SearchSpec, Sweep
 
 HOURS_PER_EPOCH = 0.1
 
 
 def make_sweep(method="auto", stopping="none", *, epoch=27, ranges=None, choices=None, cases=(), **search):
     if ranges is None and choices is None:
-        if method == "grid":
+        if METHODS[method].is_exhaustive:
             choices = {"lr": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3], "decay": [0, 0.25, 0.5, 0.75, 1]}
         else:
             ranges = {"lr": Range(1e-4, 1, log=True), "decay": Range(0, 1)}
@@ -49,7 +49,7 @@ class Simulation:
         self.epochs = {trial.id: trial.curve[-1][0] if trial.curve else 0 for trial in history}
         self.pauses = self.promotions = self.needless_pauses = 0
         self._random = random.Random(0)
-        if sweep.search.method == "grid" and not history:
+        if sweep.search.is_exhaustive and not history:
             from tuner.space.grid import points
 
             for params in points(sweep):
@@ -87,7 +87,7 @@ class Simulation:
     def _add(self, params, confirms, state):
         name = f"trial{len(self.trials)}"
         assert _spelt(params) not in [_spelt(t.params) for t in self.trials.values()], "proposed twice"
-        self.trials[name] = Seen(name, params, state, confirms=confirms, pausable=self.pausable)
+        self.trials[name] = TrialView(name, params, state, confirms=confirms, pausable=self.pausable)
         self.epochs[name] = 0
         return name
 

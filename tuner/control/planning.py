@@ -44,7 +44,7 @@ def plan_trials(sweep: Sweep, folder: SweepFolder, data: str | None) -> TrialPla
 
 
 def _grid(sweep: Sweep) -> list[TrialSpec]:
-    points = grid.points(sweep) if sweep.search.method == "grid" else ()
+    points = grid.points(sweep) if sweep.search.is_exhaustive else ()
     return [TrialSpec(*trial_name(sweep, point), identity(sweep, point)) for point in points]
 
 

@@ -1,49 +1,47 @@
 """What a sweep may still spend, the most that it can cost, and what it will probably cost."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tuner.search.curves import epochs_done
 from tuner.search.domain import Domain
-from tuner.search.history import Seen
-from tuner.search.situation import Situation, is_waiting
+from tuner.search.history import TrialView
+from tuner.search.situation import Situation
+from tuner.search.stoppers import Stopper
 from tuner.space.sweep import Sweep
 
-_SAFETY = 1.1  # on what is kept back: restarts and lost attempts are still to come
-_MOST_KEPT_BACK = 0.85  # of the budget; with no search at all there would be nothing worth confirming
+_SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
+_MOST_RESERVED = 0.85  # of the budget; with no search at all there would be nothing worth confirming
 
 
-class Purse:
-    """The GPU-hours that are neither spent nor promised. Without a `gpu_hours` budget, no end of them.
+class Budget:
+    """The GPU-hours that are `left`, and of those the `spare`: neither promised nor reserved."""
 
-    `next_stop` gives the epoch up to which a trial runs before the search can next hold it back.
-    """
-
-    def __init__(self, now: Situation, next_stop: Callable[[Seen], int]) -> None:
+    def __init__(self, now: Situation, stopper: Stopper) -> None:
         self._now = now
-        self._next_stop = next_stop
+        self._stopper = stopper
         self.left = self.spare = math.inf
         if now.search.gpu_hours is not None:
             running = [trial for trial in now.own if trial.state == "running"]
             self.left = now.search.gpu_hours - now.spent
-            promised = sum(self.stretch(trial) for trial in running if not now.is_leader(trial))
-            self.spare = self.left - promised - self._kept_back(now.search.gpu_hours)
+            promised = sum(self.hours_to_next_stop(trial) for trial in running if not now.is_leader(trial))
+            self.spare = self.left - promised - self._reserve(now.search.gpu_hours)
 
-    def stretch(self, trial: Seen) -> float:
+    def hours_to_next_stop(self, trial: TrialView) -> float:
         """What it costs to let a trial run until it can next be held back."""
-        if trial.confirms:
+        if trial.confirms or not self._stopper.pauses:
             return self._now.hours_to_finish(trial)
-        return self._now.hours_for(trial, self._next_stop(trial) - epochs_done(trial))
+        ahead = [epoch for epoch in self._stopper.rungs(self._now, trial) if epoch > trial.epochs]
+        return self._now.hours_for(trial, min([*ahead, self._now.lengths.of(trial)]) - trial.epochs)
 
-    def can_explore(self, trial: Seen) -> bool:
-        """Whether its next stretch leaves enough to finish and confirm the leaders."""
-        return self.spare == math.inf or (self.left > 0 and self.stretch(trial) <= self.spare)
+    def can_explore(self, trial: TrialView) -> bool:
+        """Whether running it to its next stop leaves enough to finish and confirm the leaders."""
+        return self.spare == math.inf or (self.left > 0 and self.hours_to_next_stop(trial) <= self.spare)
 
-    def can_finish(self, leader: Seen) -> bool:
+    def can_finish(self, leader: TrialView) -> bool:
         """Whether it can be fully trained once those ahead of it are. The first always gets its chance."""
         needed = 0.0
         for trial in self._now.leaders:
-            needed += 0 if trial.state == "completed" else self._now.hours_to_finish(trial)
+            needed += self._now.hours_to_finish(trial)
             if trial.id == leader.id:
                 break
         return self.left > 0 and (needed <= self.left or leader.id == self._now.leaders[0].id)
@@ -52,17 +50,16 @@ class Purse:
         running = [trial for trial in self._now.own if trial.state == "running"]
         return self.left > 0 and cost + sum(map(self._now.hours_to_finish, running)) <= self.left
 
-    def _kept_back(self, budget: float) -> float:
+    def _reserve(self, budget: float) -> float:
         now = self._now
-        finishing = [0.0 if t.state == "completed" else now.hours_to_finish(t) for t in now.leaders]
-        confirming = now.hours_to_confirm + sum(
-            now.hours_to_finish(t) for t in now.repeats if t.state == "pending"
-        )
-        if now.search.confirm:
+        finishing = [now.hours_to_finish(leader) for leader in now.leaders]
+        pending = [repeat for repeat in now.repeats if repeat.state == "pending"]
+        confirming = now.hours_to_confirm + sum(map(now.hours_to_finish, pending))
+        if now.search.confirm and now.repeats:
             # A newcomer among the leaders may cost more than the one it displaces, or come after its repeats.
-            dearest = max((now.hours_for(t, now.lengths.of(t)) for t in now.leaders), default=0.0)
-            confirming += now.search.confirm.seeds * dearest if now.repeats else 0.0
-        wanted = min(_SAFETY * (sum(finishing) + confirming), _MOST_KEPT_BACK * budget)
+            dearest = max(map(now.hours_to_repeat, now.leaders), default=0.0)
+            confirming += now.search.confirm.seeds * dearest
+        wanted = min(_SAFETY * (sum(finishing) + confirming), _MOST_RESERVED * budget)
         return max(wanted, _SAFETY * sum(finishing[:1]))
 
 
@@ -89,7 +86,7 @@ def most_cost(sweep: Sweep, hours_per_training: float | None = None) -> float | 
     return min(limits, default=None)
 
 
-def forecast(sweep: Sweep, history: Sequence[Seen], *, only_confirms: bool = False) -> float | None:
+def forecast(sweep: Sweep, history: Sequence[TrialView], *, only_confirms: bool = False) -> float | None:
     """The GPU-hours that an active sweep will probably still take. None until an epoch has been timed."""
     now = Situation(sweep, history)
     if now.usual_rate is None:
@@ -100,21 +97,21 @@ def forecast(sweep: Sweep, history: Sequence[Seen], *, only_confirms: bool = Fal
     concluding = sum(map(now.hours_to_finish, certain)) + now.hours_to_confirm
     if only_confirms:
         return min(left, concluding)
-    limit = len(now.trials) if sweep.search.method == "grid" else most_trials(sweep)
+    limit = len(now.trials) if sweep.search.is_exhaustive else most_trials(sweep)
     if limit is None:
         return None if budget is None else left
 
     to_begin = max(0, min(limit, sweep.search.trials or limit) - len(now.begun))
-    waiting = [now.hours_to_finish(trial) for trial in now.trials if is_waiting(trial)]
+    waiting = [now.hours_to_finish(trial) for trial in now.waiting]
     each = sum(waiting) / len(waiting) if waiting else now.usual_training
-    under_way = [t for t in now.begun if t.state in ("running", "pending") and not now.is_leader(t)]
+    under_way = [t for t in now.begun if t.is_under_way and not now.is_leader(t)]
     searching = _share_trained(now) * (to_begin * each + sum(map(now.hours_to_finish, under_way)))
     return min(left, searching + concluding)
 
 
 def _share_trained(now: Situation) -> float:
     """How much of a full training the average trial gets, starting from a guess of a third."""
-    if now.search.stopping == "none" and now.search.method != "auto":
+    if not now.search.stops_early:
         return 1.0
-    shares = [epochs_done(t) / now.lengths.of(t) for t in now.begun if t.state not in ("running", "pending")]
+    shares = [t.epochs / now.lengths.of(t) for t in now.begun if not t.is_under_way]
     return (1 + sum(shares)) / (3 + len(shares))

@@ -1,47 +1,44 @@
 """Repeating the best configurations on seeds that played no part in choosing them."""
 
 import itertools
-import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
-from tuner.search.curves import best_score, sign_of
 from tuner.search.domain import hashable
-from tuner.search.history import New, Seen
-from tuner.space.sweep import Params, Sweep
+from tuner.search.history import New, TrialView
+from tuner.search.objective import Objective, configuration
+from tuner.space.sweep import Sweep
 
 FIRST_FRESH_SEED = 1001
 
 
-def apart_from_seed(params: Params) -> Hashable:
-    """Equal for runs that differ only by seed."""
-    return hashable({key: value for key, value in params.items() if key != "seed"})
-
-
-def finalists(sweep: Sweep, history: Sequence[Seen], top: int) -> list[Seen]:
+def finalists(objective: Objective, history: Sequence[TrialView], top: int) -> list[TrialView]:
     """One trial for each of the best fully trained configurations, by its mean over any swept seeds."""
-    sign = sign_of(sweep.search)
     groups = defaultdict(list)
     for trial in history:
         if trial.own and not trial.confirms and trial.state == "completed" and trial.curve:
-            groups[apart_from_seed(trial.params)].append(trial)
-    ranked = sorted(groups.values(), key=lambda group: -statistics.fmean(best_score(t, sign) for t in group))
+            groups[configuration(trial.params)].append(trial)
+    ranked = sorted(groups.values(), key=lambda g: objective.sort_key(objective.mean(t.curve for t in g)))
     return [group[0] for group in ranked[:top]]
 
 
-def confirmations(sweep: Sweep, history: Sequence[Seen], top: int, seeds: int) -> list[New]:
+def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
     """The repeats still missing, a seed at a time, so that a budget that ends early treats all alike."""
+    confirm = sweep.search.confirm
+    if confirm is None:
+        return []
     searched = {hashable(trial.params.get("seed")) for trial in history if not trial.confirms}
-    fresh = list(itertools.islice((n for n in itertools.count(FIRST_FRESH_SEED) if n not in searched), seeds))
+    unused = (seed for seed in itertools.count(FIRST_FRESH_SEED) if seed not in searched)
+    fresh = list(itertools.islice(unused, confirm.seeds))
     repeated = defaultdict(set)
     own = {trial.id for trial in history if trial.own}
     for trial in history:
         if trial.confirms and (trial.own or trial.confirms in own):
-            repeated[apart_from_seed(trial.params)].add(trial.params.get("seed"))
+            repeated[configuration(trial.params)].add(trial.params.get("seed"))
 
     missing = []
-    for finalist in finalists(sweep, history, top):
-        done = repeated[apart_from_seed(finalist.params)]
-        wanted = [seed for seed in fresh if seed not in done][: max(0, seeds - len(done))]
+    for finalist in finalists(Objective.of(sweep.search), history, confirm.top):
+        done = repeated[configuration(finalist.params)]
+        wanted = [seed for seed in fresh if seed not in done][: max(0, confirm.seeds - len(done))]
         missing += [New(sweep.fixed | finalist.params | {"seed": seed}, finalist.id) for seed in wanted]
     return sorted(missing, key=lambda repeat: repeat.params["seed"])

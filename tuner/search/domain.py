@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
 from tuner.space.names import identity, round_sampled
 from tuner.space.sweep import Params, Range, Sweep
 
@@ -23,6 +23,10 @@ def hashable(value: Any) -> Hashable:
     if isinstance(value, dict):
         return frozenset((key, hashable(item)) for key, item in value.items())
     return ("flag", value) if isinstance(value, bool) else value
+
+
+def has_values(params: Params, wanted: Params) -> bool:
+    return all(hashable(params.get(key)) == hashable(value) for key, value in wanted.items())
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,7 @@ class Options:
         return self.options[self.index_at(position)]
 
     def locate(self, params: Params) -> float | None:
-        matches = [
-            index
-            for index, option in enumerate(self.options)
-            if all(hashable(params.get(key)) == hashable(value) for key, value in option.items())
-        ]
+        matches = [index for index, option in enumerate(self.options) if has_values(params, option)]
         if not matches:
             return None
         return (max(matches, key=lambda index: len(self.options[index])) + 0.5) / self.count
@@ -151,10 +151,10 @@ class Domain:
         """Equal for two sets of values exactly when they are the same trial."""
         return hashable(identity(self._sweep, params))
 
-    def key_of(self, trial: Seen) -> Hashable:
+    def key_of(self, trial: TrialView) -> Hashable:
         return self._look_up(trial)[0]
 
-    def point_of(self, trial: Seen) -> list[float] | None:
+    def point_of(self, trial: TrialView) -> list[float] | None:
         """None when it has a value that is not among the choices, or is far outside a range."""
         return self._look_up(trial)[1]
 
@@ -162,7 +162,7 @@ class Domain:
         point = [position for axis in self.axes if (position := axis.locate(params)) is not None]
         return point if len(point) == len(self.axes) else None
 
-    def _look_up(self, trial: Seen) -> tuple[Hashable, list[float] | None]:
+    def _look_up(self, trial: TrialView) -> tuple[Hashable, list[float] | None]:
         if trial.id not in self._known:
             point = self.locate(trial.params)
             is_near = point is not None and all(-1 <= position <= 2 for position in point)

@@ -1,23 +1,53 @@
 """What a search is told about trials, and what it answers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tuner.metrics import Curve
 from tuner.space.sweep import Params
+
+# A lost node or a full disk says nothing about the values that were being tried.
+_CAUSES_IN_THE_VALUES = ("gpu_memory", "host_memory", "program", None)
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class TrialView:
     id: str
     params: Params
     state: str  # pending, running, paused, completed, stopped, diverged, failed, cancelled
-    curve: Sequence[tuple[int, float]] = ()  # (epoch, finite value of the search's metric), by epoch
+    curve: Curve = ()  # of the search's metric
     gpu_hours: float = 0.0  # allocated so far, lost attempts included
     cause: str | None = None  # of a failure
     own: bool = True  # False: another sweep's trial, to learn from but never to run or to pay for
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     pausable: bool = True  # False once its program is known to ignore the stop file
+
+    @property
+    def epochs(self) -> int:
+        return self.curve[-1][0] if self.curve else 0
+
+    @property
+    def is_waiting(self) -> bool:
+        """Added but never begun, like most of a grid."""
+        return self.state == "pending" and not self.curve and not self.gpu_hours
+
+    @property
+    def is_under_way(self) -> bool:
+        """It goes on without a further decision."""
+        return self.state in ("running", "pending")
+
+    @property
+    def is_promotable(self) -> bool:
+        return self.own and self.state == "paused"
+
+    @property
+    def broke(self) -> bool:
+        """Whether it ended badly in a way that similar values would repeat."""
+        return self.state == "diverged" or (self.state == "failed" and self.cause in _CAUSES_IN_THE_VALUES)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.curve) or self.broke
 
 
 @dataclass(frozen=True)

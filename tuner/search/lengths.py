@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Any
 
-from tuner.search.curves import epochs_done
 from tuner.search.domain import is_number
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
 from tuner.space.sweep import Params, Sweep
 
 LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
@@ -29,15 +28,15 @@ class Lengths:
     so the correction is a regression on their logarithms.
     """
 
-    def __init__(self, sweep: Sweep, history: Sequence[Seen]) -> None:
+    def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
         completed = [trial for trial in history if trial.state == "completed" and trial.curve]
         self.measured = bool(completed)
-        self._guess = max(_SHORTEST_GUESS, 2 * max(map(epochs_done, history), default=0))
+        self._guess = max(_SHORTEST_GUESS, 2 * max((trial.epochs for trial in history), default=0))
         self._keys: list[str] = []
         self._offset = 0.0
         self._planned: dict[str, int] = {}
         self._powers: list[float] = []
-        if any(declared_length(trial.params) != epochs_done(trial) for trial in completed):
+        if any(declared_length(trial.params) != trial.epochs for trial in completed):
             self._fit(sweep, completed)
 
     def is_known(self, params: Params) -> bool:
@@ -49,18 +48,18 @@ class Lengths:
         exponent = self._offset + (sum(map(mul, self._powers, self._logs(params))) if self._keys else 0)
         return max(1, round((declared_length(params) or 1) * math.exp(exponent)))
 
-    def of(self, trial: Seen) -> int:
+    def of(self, trial: TrialView) -> int:
         if trial.state == "completed" and trial.curve:
-            return max(1, epochs_done(trial))
+            return max(1, trial.epochs)
         if trial.id not in self._planned:
             self._planned[trial.id] = self.planned(trial.params)
-        return max(self._planned[trial.id], epochs_done(trial) + 1)
+        return max(self._planned[trial.id], trial.epochs + 1)
 
     def _logs(self, params: Params) -> list[float]:
         values: list[Any] = [params.get(key) for key in self._keys]
         return [math.log(value) if is_number(value) and value > 0 else 0.0 for value in values]
 
-    def _fit(self, sweep: Sweep, completed: Sequence[Seen]) -> None:
+    def _fit(self, sweep: Sweep, completed: Sequence[TrialView]) -> None:
         import numpy as np
 
         listed = [*sweep.choices, *(key for case in sweep.cases for key in case)]
@@ -71,7 +70,7 @@ class Lengths:
             if key != "seed" and all(isinstance(trial.params.get(key), int) for trial in completed)
         ]
         logs = np.array([self._logs(trial.params) for trial in completed])
-        ratios = np.log([max(1, epochs_done(t)) / (declared_length(t.params) or 1) for t in completed])
+        ratios = np.log([max(1, t.epochs) / (declared_length(t.params) or 1) for t in completed])
         centred = logs - logs.mean(axis=0)
         ridge = 0.01 * np.eye(len(self._keys))
         powers = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (ratios - ratios.mean()))

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuner.search.objective import Objective
+
 LEVEL = 0.95
 
 
@@ -18,16 +20,16 @@ class Estimate:
     seeds: int
 
 
-def estimate(values: Sequence[float], level: float = LEVEL) -> Estimate:
+def estimate(values: Sequence[float]) -> Estimate:
     """From one finite value per seed; there must be at least one."""
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean, None, None, 1)
-    reach = _critical_t(len(values) - 1, 1 - level) * math.sqrt(_variance_of_mean(values))
-    return Estimate(mean, mean - reach, mean + reach, len(values))
+    half_width = _critical_t(len(values) - 1, 1 - LEVEL) * math.sqrt(_variance_of_mean(values))
+    return Estimate(mean, mean - half_width, mean + half_width, len(values))
 
 
-def tied_with_best(groups: Sequence[Sequence[float]], goal: str, level: float = LEVEL) -> list[bool | None]:
+def tied_with_best(groups: Sequence[Sequence[float]], objective: Objective) -> list[bool | None]:
     """For each group of seeds, whether noise could explain its distance from the best mean.
 
     The best group is tied with itself. None: that group, or the best, has too few seeds to tell.
@@ -36,8 +38,8 @@ def tied_with_best(groups: Sequence[Sequence[float]], goal: str, level: float = 
     measured = [group for group in groups if group]
     if not measured:
         return [None] * len(groups)
-    best = (max if goal == "max" else min)(measured, key=statistics.fmean)
-    risk = (1 - level) / max(1, len(measured) - 1)
+    best = min(measured, key=lambda group: objective.sort_key(statistics.fmean(group)))
+    risk = (1 - LEVEL) / max(1, len(measured) - 1)
     return [True if group is best else _could_be_equal(group, best, risk) for group in groups]
 
 

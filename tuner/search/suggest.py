@@ -1,17 +1,15 @@
 """The next round's space: without the parts that clearly lost, and reaching past an edge that won."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.errors import UserError
-from tuner.search.confirm import apart_from_seed
-from tuner.search.curves import broke
 from tuner.search.domain import Domain, Options, Span, is_number
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
+from tuner.search.objective import configuration
 from tuner.search.situation import Situation
 from tuner.space.names import round_sampled, spell
 from tuner.space.sweep import Params, Range, Sweep
@@ -33,57 +31,57 @@ class Suggestion:
     reasons: list[str]  # one for each thing that was searched
 
 
-def suggest(sweep: Sweep, history: Sequence[Seen]) -> Suggestion:
+def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
     domain, now = Domain(sweep), Situation(sweep, history)
-    judged = [t for t in now.evidence if (t.curve or broke(t)) and t.state not in ("running", "pending")]
+    judged = [t for t in now.observed if t.has_result and not t.is_under_way]
     ranked = _best_first(now, [trial for trial in judged if domain.point_of(trial) is not None])
-    if not ranked or broke(ranked[0]):
+    if not ranked or ranked[0].broke:
         raise UserError(f"{sweep.name}: no trial has a {sweep.search.metric} to go by yet; see `tune status`")
 
     best = ranked[0].params
-    good = min(max(_LEAST_GOOD, len(ranked) // 5), sum(not broke(trial) for trial in ranked))
+    good = min(max(_LEAST_GOOD, len(ranked) // 5), sum(not trial.broke for trial in ranked))
     ranges, choices, cases, reasons = dict(sweep.ranges), dict(sweep.choices), sweep.cases, []
     for number, axis in enumerate(domain.axes):
-        places = _Places([(domain.point_of(trial) or [])[number] for trial in ranked], good)
+        ranking = _Ranking([(domain.point_of(trial) or [])[number] for trial in ranked], good)
         if isinstance(axis, Span):
             if axis.key != "seed":
-                ranges[axis.key], reason = _next_range(axis, places, _validity(sweep, axis.key))
+                ranges[axis.key], reason = _next_range(axis, ranking, _validity(sweep, axis.key))
                 reasons.append(f"{axis.key}: {reason}")
         elif axis.options is sweep.cases:
-            cases = _surviving(axis, places)
+            cases = _surviving(axis, ranking)
             reasons.append(f"cases: {_dropped(axis.count - len(cases))}")
         elif (key := next(iter(axis.options[0]))) != "seed":
-            choices[key], reason = _next_choices(key, axis, places, _validity(sweep, key))
+            choices[key], reason = _next_choices(key, axis, ranking, _validity(sweep, key))
             reasons.append(f"{key}: {reason}")
 
     searched = [*ranges, *choices, *(key for case in cases for key in case)]
     is_inside = all(bounds.low <= best[key] <= bounds.high for key, bounds in ranges.items())
     start = [{key: best[key] for key in searched if key in best}] if is_inside and searched else []
-    search = replace(sweep.search, start=[] if sweep.search.method == "grid" else start)
+    search = replace(sweep.search, start=[] if sweep.search.is_exhaustive else start)
     # An own program's trials carry their entry's name, so under a new one a grid would train them all again.
-    name = sweep.name if sweep.command and search.method == "grid" else sweep.name + NEXT
+    name = sweep.name if sweep.command and search.is_exhaustive else sweep.name + NEXT
     following = replace(sweep, name=name, ranges=ranges, choices=choices, cases=cases, search=search)
     return Suggestion(following, reasons)
 
 
-def _best_first(now: Situation, trials: Sequence[Seen]) -> list[Seen]:
+def _best_first(now: Situation, trials: Sequence[TrialView]) -> list[TrialView]:
     """By merit, but led by the configuration with the best mean over its seeds, none of which broke."""
     ranked, alike = sorted(trials, key=now.merit, reverse=True), defaultdict(list)
     for trial in ranked:
-        alike[apart_from_seed(trial.params)].append(trial)
+        alike[configuration(trial.params)].append(trial)
 
-    def merit(runs: list[Seen]) -> tuple[bool, float, float]:
-        merits = [now.merit(run) for run in runs]
-        furthest = merits[0][0]
-        mean = statistics.fmean(score for stage, score in merits if stage == furthest)
-        return not any(map(broke, runs)), furthest, mean
+    def merit(runs: list[TrialView]) -> tuple[bool, float, float]:
+        furthest, _ = now.merit(runs[0])
+        curves = [run.curve for run in runs if not run.broke and now.merit(run)[0] == furthest]
+        mean = now.objective.mean(curves) if curves else None
+        return not any(run.broke for run in runs), furthest, -now.objective.sort_key(mean)
 
     winner = max(alike.values(), key=merit, default=[])[:1]
     return winner + [trial for trial in ranked if trial not in winner]
 
 
 @dataclass(frozen=True)
-class _Places:
+class _Ranking:
     positions: list[float]  # along one axis, from the best trial to the worst
     good: int  # so many at the head are never ruled out
 
@@ -103,8 +101,8 @@ class _Places:
         return None
 
 
-def _next_range(axis: Span, places: _Places, is_valid: IsValid) -> tuple[Range, str]:
-    bounds, best = axis.bounds, places.positions[0]
+def _next_range(axis: Span, ranking: _Ranking, is_valid: IsValid) -> tuple[Range, str]:
+    bounds, best = axis.bounds, ranking.positions[0]
     ends, changes = [bounds.low, bounds.high], []
     for index, (side, word) in enumerate([(-1, "low"), (1, "high")]):
         if side * (best - 0.5) >= 0.5 - _EDGE or axis.at(best)[axis.key] == ends[index]:
@@ -113,7 +111,7 @@ def _next_range(axis: Span, places: _Places, is_valid: IsValid) -> tuple[Range, 
             changes.append(
                 f"{'widened, as' if moved else 'at its limit, though'} the best is at the {word} end"
             )
-        elif (lost := places.last_lost(side)) is not None:
+        elif (lost := ranking.last_lost(side)) is not None:
             cut = best + side * max(side * (lost - best) + _PADDING, _LEAST_ROOM)
             ends[index] = axis.at(cut)[axis.key] if 0 < cut < 1 else ends[index]
             if ends[index] != (bounds.low, bounds.high)[index]:
@@ -140,21 +138,21 @@ def _beyond(axis: Span, side: int, is_valid: IsValid) -> float:
     return end
 
 
-def _surviving(axis: Options, places: _Places) -> list[Params]:
-    lost = [places.clearly_lost(lambda at: axis.index_at(at) == n) for n in range(axis.count)]  # noqa: B023
+def _surviving(axis: Options, ranking: _Ranking) -> list[Params]:
+    lost = [ranking.clearly_lost(lambda at: axis.index_at(at) == n) for n in range(axis.count)]  # noqa: B023
     return [option for option, is_lost in zip(axis.options, lost, strict=True) if not is_lost]
 
 
-def _next_choices(key: str, axis: Options, places: _Places, is_valid: IsValid) -> tuple[list[Any], str]:
+def _next_choices(key: str, axis: Options, ranking: _Ranking, is_valid: IsValid) -> tuple[list[Any], str]:
     if not axis.ordered:
-        kept = [option[key] for option in _surviving(axis, places)]
+        kept = [option[key] for option in _surviving(axis, ranking)]
         return kept, _dropped(axis.count - len(kept))
     values = [option[key] for option in axis.options]
-    low, high = places.last_lost(-1), places.last_lost(1)
+    low, high = ranking.last_lost(-1), ranking.last_lost(1)
     kept = values[
         0 if low is None else axis.index_at(low) + 1 : None if high is None else axis.index_at(high)
     ]
-    best = axis.index_at(places.positions[0])
+    best = axis.index_at(ranking.positions[0])
     if best in (0, axis.count - 1):
         reason = "the best is at an end"
         neighbour = values[1 if best == 0 else -2]

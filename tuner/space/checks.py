@@ -32,7 +32,7 @@ _READ_BY = {
 
 def check_size(sweep: Sweep, entry: Entry) -> None:
     size = grid.size(sweep)
-    if sweep.search.method == "grid" and size > grid.MOST_POINTS:
+    if sweep.search.is_exhaustive and size > grid.MOST_POINTS:
         factors = [f"{len(values)} {key}" for key, values in sweep.choices.items()]
         factors += [f"{len(sweep.cases)} cases"] if sweep.cases else []
         raise entry.place.error(

@@ -3,12 +3,13 @@
 from typing import Any
 
 from tuner.errors import did_you_mean
+from tuner.metrics import goal_by_name
 from tuner.space.dimensions import Dimensions
 from tuner.space.document import Place
-from tuner.space.entry import Entry, shown
+from tuner.space.entry import Entry, Given, shown
 from tuner.space.sections import read_section
 from tuner.space.spelling import encode_value, spell
-from tuner.space.sweep import Params, Range, SearchSpec
+from tuner.space.sweep import METHODS, Params, Range, SearchSpec
 from tuner.space.values import Reader, steps_of
 
 DEFAULT_TRIALS = 30
@@ -19,7 +20,7 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     given = read_section(entry, "search")
     values = {key: item.value for key, item in given.items()}
     method = values.setdefault("method", "auto" if dimensions.ranges else "grid")
-    if method == "grid":
+    if METHODS[method].is_exhaustive:
         for key in list(dimensions.ranges):
             dimensions.lists[key] = steps_of(key, dimensions.ranges.pop(key), dimensions.places[key])
     elif "trials" not in values and "gpu_hours" not in values:
@@ -28,16 +29,13 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
             f"{entry.place}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} trials; "
             "set search.trials or search.gpu_hours"
         )
-    if method == "auto" and "stopping" in values:
+    if METHODS[method].has_own_stopper and "stopping" in values:
         reader.notes.append(
-            f"{given['stopping'].place}: not used, because the auto method makes its own stopping "
+            f"{given['stopping'].place}: not used, because the {method} method makes its own stopping "
             f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
         )
-    if "goal" not in values and any(word in values.get("metric", "").lower() for word in ("loss", "err")):
-        reader.notes.append(
-            f'{given["metric"].place}: the goal is max, so the highest value wins; add "goal": "min" '
-            'if lower is better, or "goal": "max" to silence this'
-        )
+    if "metric" in values and "goal" not in values:
+        values["goal"] = _assumed_goal(given["metric"], reader.notes)
     if "start" in values:
         place = given["start"].place
         values["start"] = [
@@ -45,6 +43,22 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
             for index, point in enumerate(values["start"])
         ]
     return SearchSpec(**values)
+
+
+def _assumed_goal(metric: Given, notes: list[str]) -> str:
+    goal = goal_by_name(metric.value)
+    name = shown(metric.value)
+    if goal == "min":
+        notes.append(
+            f'{metric.place}: no goal is given, and {name} is minimised, going by its name; add "goal": '
+            '"max" if higher is better, or "goal": "min" to silence this'
+        )
+    elif goal is None:
+        notes.append(
+            f'{metric.place}: no goal is given, so {name} is maximised; add "goal": "min" '
+            'if lower is better, or "goal": "max" to silence this'
+        )
+    return goal or "max"
 
 
 def _starting_point(written: Params, place: Place, dimensions: Dimensions, reader: Reader) -> Params:

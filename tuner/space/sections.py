@@ -10,7 +10,7 @@ from tuner.space.document import Place
 from tuner.space.entry import Entry, Given, shown
 from tuner.space.quantities import parse_memory, parse_time
 from tuner.space.spelling import spell
-from tuner.space.sweep import Confirm
+from tuner.space.sweep import METHODS, STOPPINGS, Confirm
 from tuner.space.syntax import read_number
 from tuner.train.setting import Setting
 
@@ -79,8 +79,8 @@ def _sbatch_options(value: Any) -> list[str]:
 
 
 SEARCH_KEYS: dict[str, Parse] = {
-    "method": _one_of("grid", "random", "tpe", "auto"),
-    "stopping": _one_of("none", "asha", "best_curve", false="none"),
+    "method": _one_of(*METHODS),
+    "stopping": _one_of(*STOPPINGS, false="none"),
     "metric": _line,
     "goal": _one_of("max", "min", maximize="max", maximise="max", minimize="min", minimise="min"),
     "trials": _a(int, 30, at_least=1),

@@ -23,9 +23,27 @@ class Confirm:
 
 
 @dataclass(frozen=True)
+class Method:
+    """What is known of a sampler without importing it."""
+
+    is_exhaustive: bool = False  # its trials are all the points, planned at submission
+    has_own_stopper: bool = False
+
+
+# Each name is also that of a module, in search/samplers or search/stoppers.
+METHODS = {
+    "grid": Method(is_exhaustive=True),
+    "random": Method(),
+    "tpe": Method(),
+    "auto": Method(has_own_stopper=True),
+}
+STOPPINGS = ("none", "asha", "best_curve")
+
+
+@dataclass(frozen=True)
 class SearchSpec:
-    method: str = "grid"  # grid, random, tpe, auto
-    stopping: str = "none"  # none, asha, best_curve
+    method: str = "grid"
+    stopping: str = "none"
     metric: str = "val_top1"
     goal: str = "max"
     trials: int | None = None
@@ -37,6 +55,19 @@ class SearchSpec:
     margin: float | None = None  # best_curve: how far behind is too far, in the metric's units
     reduction: int = 3  # asha: one in this many goes on at each rung
     extend: bool = False  # an own program can continue from the checkpoint of a shorter trial
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return METHODS[self.method].is_exhaustive
+
+    @property
+    def stops_early(self) -> bool:
+        return METHODS[self.method].has_own_stopper or self.stopping != "none"
+
+    @property
+    def uses_results(self) -> bool:
+        """Whether what runs can depend on what has been reported."""
+        return not self.is_exhaustive or self.stops_early or bool(self.gpu_hours or self.confirm)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """A worker's view of its sweep. It rereads only what can have changed, so claims stay cheap."""
 
 from collections import deque
-from collections.abc import Iterator
+from dataclasses import replace
 
-from tuner.search.history import Seen
-from tuner.search.policy import is_plain_grid
-from tuner.store.reading import comparable, read_trials, seen
+from tuner.search.history import TrialView
+from tuner.search.samplers.grid import start_rank
+from tuner.store.reading import comparable, read_trials, view_of
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import TrialSpec, read_trial
@@ -28,23 +28,28 @@ class Ledger:
         self._worked_in: set[int] = set()  # versions in which a trial completed with a result
         self.attempts = 0
         self.proposed = 0
-        self._unstarted: deque[str] = deque()
-        self._others: list[Seen] | None = None
+        self._views: dict[str, TrialView] = {}
+        self._unclaimed: list[str] = []  # proposed, and not started
+        self._others: list[TrialView] | None = None
         dropped = set(self.version.dropped)
-        self._add([spec for spec in self.folder.planned(number) if spec.id not in dropped])
+        unstarted = self._add([spec for spec in self.folder.planned(number) if spec.id not in dropped])
+        if starts := self.version.sweep.search.start:
+            unstarted.sort(key=lambda trial_id: start_rank(starts, self.specs[trial_id].params))
+        self._queue = deque(unstarted)
 
-    def _add(self, specs: list[TrialSpec]) -> None:
+    def _add(self, specs: list[TrialSpec]) -> list[str]:
+        """Returns the ids of those that have not started."""
         specs = [spec for spec in specs if spec.id not in self.specs]
         for spec, record in zip(specs, read_trials(self.folder.out, specs, self.version.sweep), strict=True):
             self.specs[spec.id] = spec
             self._note(record)
-            if not record.attempts:
-                self._unstarted.append(spec.id)
+        return [spec.id for spec in specs if not self.records[spec.id].attempts]
 
     def _note(self, record: TrialRecord) -> None:
         before = self.records.get(record.id)
         self.attempts += record.attempts - (before.attempts if before else 0)
         self.records[record.id] = record
+        self._views[record.id] = view_of(record, on_gpus=self.version.gpus > 0)
         if record.state == "completed" and record.curve and record.version:
             self._worked_in.add(record.version)
         if record.state not in OPEN_STATES:
@@ -64,15 +69,13 @@ class Ledger:
             self._load(latest)
         proposals = self.folder.proposals(after=self.proposed)
         self.proposed += len(proposals)
-        self._add(proposals)
+        self._unclaimed += self._add(proposals)
         for trial_id in list(self.open):
             self.reread(trial_id)
-        if is_plain_grid(self.version.sweep):
-            # Workers start these in order, so what follows an unstarted trial is unstarted too.
-            while self._unstarted and self.reread(self._unstarted[0]).attempts:
-                self._unstarted.popleft()
-        else:
-            self._unstarted = deque(each for each in self._unstarted if not self.reread(each).attempts)
+        self._unclaimed = [each for each in self._unclaimed if not self.reread(each).attempts]
+        # Workers start these in order, so what follows an unstarted trial is unstarted too.
+        while self._queue and self.reread(self._queue[0]).attempts:
+            self._queue.popleft()
 
     def has_worked(self) -> bool:
         """Whether a trial has completed with the present code, data and image."""
@@ -82,23 +85,19 @@ class Ledger:
             (then.code, then.data, then.image) == (now.code, now.data, now.image) for then in earlier
         )
 
-    def unstarted(self) -> Iterator[TrialRecord]:
-        return (self.records[trial_id] for trial_id in self._unstarted)
-
-    def unstarted_count(self) -> int:
-        return len(self._unstarted)
-
     def running(self) -> list[TrialRecord]:
         return [record for record in self.open.values() if record.state == "running"]
 
-    def history(self, given_up: frozenset[str] = frozenset()) -> list[Seen]:
+    def history(self, given_up: frozenset[str] = frozenset()) -> list[TrialView]:
         """For the search. Trials in `given_up` have lost their worker, so they are pending again."""
         if self._others is None:
-            self._others = self._read_others()
-        own = seen(self.records.values(), on_gpus=self.version.gpus > 0, given_up=given_up)
-        return own + [trial for trial in self._others if trial.id not in self.records]
+            self._others = self._read_others() if self.version.sweep.search.uses_results else []
+        views = self._views
+        if given_up:
+            views = views | {each: replace(views[each], state="pending") for each in given_up}
+        return [*views.values(), *(trial for trial in self._others if trial.id not in views)]
 
-    def _read_others(self) -> list[Seen]:
+    def _read_others(self) -> list[TrialView]:
         sweep = self.version.sweep
         records: dict[str, TrialRecord] = {}
         for folder in SweepFolder.all_in(self.folder.out):
@@ -107,4 +106,4 @@ class Ledger:
                 other = folder.version().sweep
                 found = read_trials(folder.out, specs, sweep)
                 records |= {record.id: record for record in comparable(found, other, sweep)}
-        return seen(records.values(), on_gpus=self.version.gpus > 0, own=False)
+        return [view_of(record, on_gpus=self.version.gpus > 0, own=False) for record in records.values()]

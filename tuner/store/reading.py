@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import UserError
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
 from tuner.space.sweep import Sweep
 from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, SweepRecord, TrialRecord
@@ -89,15 +89,18 @@ def read_trials(out: Path, specs: Sequence[TrialSpec], sweep: Sweep) -> list[Tri
             gc.enable()
 
 
-def history(snapshot: Snapshot, sweep_name: str) -> list[Seen]:
+def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
     """A sweep's trials as its search sees them, followed by other sweeps' that it can learn from."""
     record = snapshot.sweeps[sweep_name]
     by_sweep = {name: [t for t in snapshot.trials if t.sweep == name] for name in snapshot.sweeps}
-    trials = seen(by_sweep.pop(sweep_name), on_gpus=record.gpus > 0)
+    on_gpus = record.gpus > 0
+    trials = [view_of(trial, on_gpus=on_gpus) for trial in by_sweep.pop(sweep_name)]
     for name, theirs in by_sweep.items():
         other = snapshot.sweeps[name].sweep
         if other.search.metric == record.sweep.search.metric:
-            trials += seen(comparable(theirs, other, record.sweep), on_gpus=record.gpus > 0, own=False)
+            trials += [
+                view_of(t, on_gpus=on_gpus, own=False) for t in comparable(theirs, other, record.sweep)
+            ]
     return trials
 
 
@@ -108,23 +111,16 @@ def comparable(records: Iterable[TrialRecord], theirs: Sweep, ours: Sweep) -> li
     return [record for record in records if record.attempts and record.state != "running"]
 
 
-def seen(
-    records: Iterable[TrialRecord], *, on_gpus: bool, own: bool = True, given_up: frozenset[str] = frozenset()
-) -> list[Seen]:
-    records = list(records)
-    pausable = all(record.pausable for record in records)  # one program runs them all
-    return [
-        Seen(
-            id=record.id,
-            params=record.params,
-            state="pending" if record.id in given_up else record.state,
-            curve=record.curve,
-            # Without GPUs, a budget counts a trial's hours as if it held one.
-            gpu_hours=record.gpu_hours if on_gpus else record.seconds / 3600,
-            cause=record.cause,
-            own=own,
-            confirms=record.confirms,
-            pausable=pausable,
-        )
-        for record in records
-    ]
+def view_of(record: TrialRecord, *, on_gpus: bool, own: bool = True) -> TrialView:
+    return TrialView(
+        id=record.id,
+        params=record.params,
+        state=record.state,
+        curve=record.curve,
+        # Without GPUs, a budget counts a trial's hours as if it held one.
+        gpu_hours=record.gpu_hours if on_gpus else record.seconds / 3600,
+        cause=record.cause,
+        own=own,
+        confirms=record.confirms,
+        pausable=record.pausable,
+    )

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tuner.search.history import New, Run, Seen, Step
-from tuner.search.policy import Policy, is_plain_grid
+from tuner.search.history import New, Run, Step, TrialView
+from tuner.search.policy import Policy
 from tuner.space.names import identity, trial_name
 from tuner.space.sweep import Params
 from tuner.store.attempt import Attempt
@@ -61,28 +61,19 @@ class Claimer:
     def running(self) -> list[TrialRecord]:
         return [trial for trial in self.ledger.running() if trial.id not in self._given_up]
 
-    def history(self) -> list[Seen]:
+    def history(self) -> list[TrialView]:
         return self.ledger.history(self._given_up)
 
     def next_step(self) -> Step | None:
-        sweep = self.ledger.version.sweep
-        if not self._goes_in_order():
-            return self.policy.next_step(self.history())
-        if waiting := next(iter(self._interrupted()), None) or next(self.ledger.unstarted(), None):
-            return Run(waiting.id)
-        return self.policy.next_step(self.history()) if sweep.search.confirm else None
+        return self.policy.next_step(self.history())
 
     def demand(self) -> int:
         """How many trials could start now."""
-        sweep = self.ledger.version.sweep
-        if not self._goes_in_order():
-            return self.policy.demand(self.history())
-        waiting = len(self._interrupted()) + self.ledger.unstarted_count()
-        return waiting or (self.policy.demand(self.history()) if sweep.search.confirm else 0)
+        return self.policy.demand(self.history())
 
     def shortfall(self) -> str:
         """Why the sweep ends with less than was asked for, if it does."""
-        return "" if is_plain_grid(self.ledger.version.sweep) else self.policy.shortfall(self.history())
+        return self.policy.shortfall(self.history())
 
     def params_of(self, step: Step) -> Params:
         return step.params if isinstance(step, New) else self.ledger.specs[step.id].params
@@ -102,14 +93,6 @@ class Claimer:
             spec, number = ledger.specs[step.id], ledger.records[step.id].attempts + 1
         trial, version = Trial(ledger.folder.out / spec.id), ledger.version
         attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number)
+        if attempt is None and isinstance(step, Run):
+            ledger.reread(spec.id)  # it may have been started out of its turn, where no refresh looks
         return Claim(spec, trial, attempt, version) if attempt else None
-
-    def _goes_in_order(self) -> bool:
-        return is_plain_grid(self.ledger.version.sweep) and not self.ledger.version.only_confirms
-
-    def _interrupted(self) -> list[TrialRecord]:
-        return [
-            trial
-            for trial in self.ledger.open.values()
-            if trial.state != "running" or trial.id in self._given_up
-        ]

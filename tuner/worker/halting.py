@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tuner.search.curves import missing_metric
+from tuner.metrics import missing_metric
 from tuner.store.ledger import Ledger
 from tuner.store.records import TrialRecord
 
@@ -27,7 +27,7 @@ def reason_to_halt(ledger: Ledger) -> str | None:
     sweep = ledger.version.sweep
     under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
     if _failed_alike(settled):
-        by_values = ("gpu_memory", "host_memory", *["program"] * (sweep.search.method != "grid"))
+        by_values = ("gpu_memory", "host_memory", *["program"] * (not sweep.search.is_exhaustive))
         enough = FIRST_BY_VALUES if settled[0].cause in by_values else FIRST_ALIKE
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):

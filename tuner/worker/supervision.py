@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tuner.search.policy import is_plain_grid
 from tuner.worker.claims import Claimer
 from tuner.worker.diagnosis import Diagnosis
 from tuner.worker.launch import Launch
@@ -52,9 +51,9 @@ class Supervision:
     def _review(self, watch: Watch) -> bool:
         if watch.reason == "pause" and watch.ignores_stop_file:
             watch.give_up_pausing()
-        if watch.reason or watch.reached_last_epoch or is_plain_grid(self._claimer.ledger.version.sweep):
+        if watch.reason or watch.reached_last_epoch:
             return False
-        if not self._claimer.policy.is_due(watch.as_seen(), watch.reviewed_epoch):
+        if not self._claimer.policy.is_due(watch.view(), watch.reviewed_epoch):
             return False
         watch.reviewed_epoch = watch.epochs
         watch.beat()

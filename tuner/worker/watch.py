@@ -10,7 +10,7 @@ from typing import Any
 from tuner.classic.log import format_log
 from tuner.files import write_text
 from tuner.metrics import Row, curve_of, divergence, summarise
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
 from tuner.search.lengths import declared_length
 from tuner.space.names import job_name
 from tuner.store.causes import may_retry, stalled
@@ -96,10 +96,12 @@ class Watch:
             self.ask_to_stop("diverged", patience=10)
         return True
 
-    def as_seen(self) -> Seen:
+    def view(self) -> TrialView:
         spec = self.claim.spec
         curve = curve_of(self.rows, self._metric)
-        return Seen(spec.id, spec.params, "running", curve, confirms=spec.confirms, pausable=self.pausable)
+        return TrialView(
+            spec.id, spec.params, "running", curve, confirms=spec.confirms, pausable=self.pausable
+        )
 
     def ask_to_stop(self, reason: str, *, patience: float) -> None:
         """After `patience` seconds it is terminated."""

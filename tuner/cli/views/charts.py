@@ -41,10 +41,10 @@ class Scale:
             return cls(1, 0, 0)
         epochs = max(max(each.curve[-1][0], each.planned_epochs or 1) for each in drawn)
         values = sorted(each.curve[end][1] for each in drawn for end in (0, -1))
-        best = min(drawn, key=lambda each: each.badness).value or 0
+        best = min(drawn, key=lambda each: each.sort_key).value or 0
         # The poorest tenth is cut off: one loss that explodes would flatten every other curve.
         spared = len(values) // 10
-        if drawn[0].goal == "min":
+        if drawn[0].objective.goal == "min":
             return cls(epochs, min(values[0], best), values[-1 - spared])
         return cls(epochs, values[spared], max(values[-1], best))
 

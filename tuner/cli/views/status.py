@@ -91,7 +91,7 @@ def _state(record: SweepRecord, trials: Sequence[Result]) -> str:
 
 def _best(trials: Sequence[Result]) -> Result | None:
     alive = (each for each in trials if each.value is not None and not each.record.confirms)
-    return min(alive, key=lambda each: each.badness, default=None)
+    return min(alive, key=lambda each: each.sort_key, default=None)
 
 
 def _summary(folder: Folder, name: str, trials: list[Result], group: Group | None) -> list[str]:

@@ -32,7 +32,7 @@ def _what(submitted: Submitted) -> str:
     search = submitted.sweep.search
     if search.confirm and submitted.version.only_confirms:
         return f"confirming the best {search.confirm.top} on {search.confirm.seeds} fresh seeds"
-    if search.method != "grid":
+    if not search.is_exhaustive:
         trials = most_trials(submitted.sweep)
         return f"{search.method} search" + (f" of up to {count(trials, 'trial')}" if trials else "")
     if submitted.version.number == 1 and submitted.added:
@@ -65,5 +65,5 @@ def _cost(submitted: Submitted) -> list[str]:
     if (hours := most_cost(submitted.sweep)) is not None:
         return [f"It costs at most {hours:g} GPU-hours."]
     trainings = most_trainings(submitted.sweep)
-    is_plain = submitted.sweep.search.method == "grid" and not submitted.sweep.search.confirm
+    is_plain = submitted.sweep.search.is_exhaustive and not submitted.sweep.search.confirm
     return [] if is_plain or trainings is None else [f"It costs at most {trainings} full trainings."]

@@ -40,7 +40,7 @@ class Setup:
         return self.sweep.command is None
 
     def first_point(self) -> Params:
-        if self.sweep.search.method == "grid":
+        if self.sweep.search.is_exhaustive:
             return next(grid.points(self.sweep))
         step = Policy(self.sweep, 1).next_step([])
         if not isinstance(step, New):

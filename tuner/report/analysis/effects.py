@@ -17,7 +17,7 @@ MOST_PAIRED = 6  # heat maps are drawn for the pairs of this many keys
 
 @dataclass(frozen=True)
 class Axis:
-    """One hyperparameter. `positions` and `cells` have an item for each trial of the evidence."""
+    """One hyperparameter. `positions` and `cells` have an item for each observed trial."""
 
     key: str
     scale: str  # category, linear or log
@@ -34,7 +34,7 @@ class HeatMap:
     best: list[list[float | None]]  # the best value in each cell, a row for each label of `down`
 
 
-def evidence(results: Sequence[Result]) -> list[Result]:
+def observed(results: Sequence[Result]) -> list[Result]:
     """The trials that say something about their values. Being stopped or diverging says a lot."""
     return [
         result
@@ -54,7 +54,7 @@ def outcome(result: Result) -> float | None:
 
 def axes(trials: Sequence[Result], keys: Sequence[str]) -> list[Axis]:
     """The most important first."""
-    ranks = stats.rankdata([math.inf if outcome(trial) is None else trial.badness for trial in trials])
+    ranks = stats.rankdata([math.inf if outcome(trial) is None else trial.sort_key for trial in trials])
     found = [axis for key in keys if len((axis := _axis(key, trials)).labels) > 1]
     shares = _importances(ranks, found)
     weighed = [replace(axis, importance=shares.get(axis.key)) for axis in found]
@@ -62,7 +62,7 @@ def axes(trials: Sequence[Result], keys: Sequence[str]) -> list[Axis]:
 
 
 def heat_maps(trials: Sequence[Result], by_importance: Sequence[Axis]) -> list[HeatMap]:
-    worst_first = sorted(range(len(trials)), key=lambda n: -trials[n].badness)
+    worst_first = sorted(range(len(trials)), key=lambda n: -trials[n].sort_key)
     maps = []
     for across, down in combinations(by_importance[:MOST_PAIRED], 2):
         best: list[list[float | None]] = [[None] * len(across.labels) for _ in down.labels]

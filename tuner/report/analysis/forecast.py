@@ -25,7 +25,7 @@ def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
     used = sum(each.record.gpu_hours if record.gpus else each.record.seconds / 3600 for each in trials)
     if record.state == "finished":
         return Outlook(used, share_done=1.0)
-    is_growing = record.sweep.search.method != "grid" and not record.only_confirms
+    is_growing = not record.sweep.search.is_exhaustive and not record.only_confirms
     most = budget.most_trials(record.sweep) if is_growing else None
     to_use = budget.forecast(record.sweep, history(snapshot, name), only_confirms=record.only_confirms)
     if to_use is None or record.state == "cancelled" or not used:

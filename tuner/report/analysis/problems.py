@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuner.metrics import missing_metric
 from tuner.report.load.folders import Folder, LooseFolder
 from tuner.report.load.opening import as_typed, short_path
 from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
-from tuner.search.curves import missing_metric
 from tuner.search.domain import is_number
 from tuner.store.causes import REMEDIES
 from tuner.wording import count

@@ -10,7 +10,7 @@ from typing import Any
 
 from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
-from tuner.search.confirm import apart_from_seed
+from tuner.search.objective import Objective, configuration
 from tuner.search.stats import Estimate, estimate, tied_with_best
 
 # Of the trials that are not ranked, the order in which they are listed.
@@ -28,7 +28,7 @@ class Standing:
     is_confirmed: bool = False  # whether those are fresh seeds, which played no part in choosing it
     diverged_seeds: int = 0
     estimate: Estimate | None = None
-    reach: float | None = None  # half the width of the interval, before it was kept within 0 to 100
+    half_width: float | None = None  # of the interval, before it was kept within 0 to 100
     tied: bool | None = None  # with the winner; None where the seeds are too few to tell
     rank: int = 0
 
@@ -55,17 +55,17 @@ class Standing:
 @dataclass
 class Group:
     name: str
-    results: list[Result]  # every trial of it, confirmations included; they share a metric and a goal
+    results: list[Result]  # every trial of it, confirmations included; they share an objective
     merge_seeds: bool = False
     ranked: list[Standing] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.metric, self.goal = self.results[0].metric, self.results[0].goal
+        self.objective = self.results[0].objective
+        self.metric, self.goal = self.objective.metric, self.objective.goal
         trials = [result for result in self.results if not result.record.confirms]
         alike = _by_configuration(trials) if self.merge_seeds else [[trial] for trial in trials]
-        self.ranked = _in_order(
-            [each for runs in alike if (each := _standing(runs, self.merge_seeds))], self.goal
-        )
+        standings = [_standing(runs, self.merge_seeds) for runs in alike]
+        self.ranked = _in_order([each for each in standings if each], self.objective)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -81,7 +81,7 @@ class Group:
     def apart(self) -> list[Result]:
         """The trials that cannot be ranked, by state and then by what they reached."""
         others = [each for each in self.results if not each.is_complete and not each.record.confirms]
-        return sorted(others, key=lambda each: (_APART.index(each.record.state), each.badness))
+        return sorted(others, key=lambda each: (_APART.index(each.record.state), each.sort_key))
 
     def in_order(self, top: int | None = None) -> list[Result]:
         """Every trial: the ranked, those shown apart, and then the confirmations. Or only the `top`."""
@@ -120,7 +120,7 @@ def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool
             name = " ".join(f"{key}={text_of(original.get(result, result).get(key))}" for key in by)
         else:
             name = f"{result.record.run}@{result.folder.label}" if several else result.record.run
-        members.setdefault((name, result.metric, result.goal), []).append(result)
+        members.setdefault((name, result.metric, result.objective.goal), []).append(result)
     names = [name for name, _, _ in members]
     is_shared = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
     groups = [
@@ -146,24 +146,25 @@ def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
 
 
 def _place(group: Group) -> tuple[str, str, float, str]:
-    sign = -1 if group.goal == "max" else 1
-    return group.metric, group.goal, sign * group.ranked[0].score if group.ranked else math.inf, group.name
+    best = group.ranked[0].score if group.ranked else None
+    return group.metric, group.goal, group.objective.sort_key(best), group.name
 
 
 def _by_configuration(trials: Sequence[Result]) -> list[list[Result]]:
     alike: dict[Hashable, list[Result]] = {}
     for trial in trials:
-        key = (id(trial.folder), trial.record.run, apart_from_seed(trial.record.params))
+        key = (id(trial.folder), trial.record.run, configuration(trial.record.params))
         alike.setdefault(key, []).append(trial)
     return list(alike.values())
 
 
 def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
-    values = _values(runs)
-    if not values:
+    complete = [run for run in runs if run.is_complete]
+    if not complete:
         return None
-    best = min((run for run in runs if run.is_complete), key=lambda run: run.badness)
-    standing = Standing(best, statistics.fmean(values) if values[1:] else values[0])
+    best = min(complete, key=lambda run: run.sort_key)
+    values = _values(complete)
+    standing = Standing(best, best.objective.mean(run.curve for run in complete) if values[1:] else values[0])
     repeats = [repeat for run in runs for repeat in run.repeats]
     if repeats or is_merged:
         standing.is_confirmed = bool(_values(repeats))
@@ -172,7 +173,7 @@ def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
     if standing.seeds:
         standing.estimate = known = estimate(standing.seeds)
         if known.low is not None and known.high is not None:
-            standing.reach = known.high - known.mean
+            standing.half_width = known.high - known.mean
             if _PERCENTAGE.search(best.metric) and all(0 <= value <= 100 for value in standing.seeds):
                 standing.estimate = replace(known, low=max(known.low, 0.0), high=min(known.high, 100.0))
     return standing
@@ -182,7 +183,7 @@ def _values(results: Sequence[Result]) -> list[float]:
     return [each.value for each in results if each.is_complete and each.value is not None]
 
 
-def _confirmed_ahead_on_average(standings: Sequence[Standing], sign: int) -> set[Standing]:
+def _confirmed_ahead_on_average(standings: Sequence[Standing], objective: Objective) -> set[Standing]:
     """With swept seeds, finalists were chosen by their means, and no lucky single run may stand over them."""
     if not any(each.is_confirmed for each in standings):
         return set()
@@ -190,24 +191,24 @@ def _confirmed_ahead_on_average(standings: Sequence[Standing], sign: int) -> set
     best_other = math.inf
     by_result = {each.result: each for each in standings}
     for runs in _by_configuration(list(by_result)):
-        badness = sign * statistics.fmean(by_result[run].value for run in runs)
-        confirmed = {by_result[run]: badness for run in runs if by_result[run].is_confirmed}
+        key = objective.sort_key(statistics.fmean(by_result[run].value for run in runs))
+        confirmed = {by_result[run]: key for run in runs if by_result[run].is_confirmed}
         finalists |= confirmed
-        best_other = best_other if confirmed else min(best_other, badness)
-    return {each for each, badness in finalists.items() if badness <= best_other}
+        best_other = best_other if confirmed else min(best_other, key)
+    return {each for each, key in finalists.items() if key <= best_other}
 
 
-def _in_order(standings: list[Standing], goal: str) -> list[Standing]:
-    sign = -1 if goal == "max" else 1
-    standings.sort(key=lambda each: (sign * each.value, not each.is_confirmed, each.result.record.id))
-    finalists = _confirmed_ahead_on_average(standings, sign)
+def _in_order(standings: list[Standing], objective: Objective) -> list[Standing]:
+    sort_key = objective.sort_key
+    standings.sort(key=lambda each: (sort_key(each.value), not each.is_confirmed, each.result.record.id))
+    finalists = _confirmed_ahead_on_average(standings, objective)
     standings.sort(key=lambda each: each not in finalists)
     # Those that were repeated share out the places that they hold. A mean is not compared with the
     # lucky single runs below it, and a mean over only the seeds that survived counts for less.
     places = [n for n, each in enumerate(standings) if each.estimate or each.diverged_seeds]
     repeated = sorted(
         (standings[n] for n in places),
-        key=lambda each: (each.diverged_seeds > 0, not each.is_confirmed, sign * each.score),
+        key=lambda each: (each.diverged_seeds > 0, not each.is_confirmed, sort_key(each.score)),
     )
     for place, standing in zip(places, repeated, strict=True):
         standings[place] = standing
@@ -221,6 +222,7 @@ def _in_order(standings: list[Standing], goal: str) -> list[Standing]:
             and each.is_confirmed == winner.is_confirmed
             and (not each.diverged_seeds or winner.diverged_seeds)
         ]
-        for standing, tied in zip(rivals, tied_with_best([each.seeds for each in rivals], goal), strict=True):
+        verdicts = tied_with_best([each.seeds for each in rivals], objective)
+        for standing, tied in zip(rivals, verdicts, strict=True):
             standing.tied = tied
     return standings

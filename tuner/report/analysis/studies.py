@@ -28,7 +28,7 @@ class Study:
     leaders: list[tuple[str, Result]]  # drawn in colour, with a label
     background: list[Result]  # drawn in grey: all the other curves, or an even sample of them
     curves: int  # how many trials have one
-    evidence: list[Result]
+    observed: list[Result]
     axes: list[effects.Axis]
     heat_maps: list[effects.HeatMap]
     models: list[Model]
@@ -55,12 +55,12 @@ def thinned(curve: Curve, keep_epoch: int | None = None) -> Curve:
 
 
 def _study(group: Group, models: list[Model]) -> Study:
-    drawn = sorted((each for each in group.results if each.curve), key=lambda each: each.badness)
+    drawn = sorted((each for each in group.results if each.curve), key=lambda each: each.sort_key)
     leaders = [(f"#{each.rank}", each.result) for each in group.ranked[: len(PALETTE)]]
     leaders = leaders or [(each.record.state, each) for each in drawn[: len(PALETTE)]]
     others = [each for each in drawn if all(each is not leader for _, leader in leaders)]
-    evidence = effects.evidence(group.results)
-    axes = effects.axes(evidence, group.keys)
+    observed = effects.observed(group.results)
+    axes = effects.axes(observed, group.keys)
     telling = [axis.key for axis in axes][:3] or group.keys[:3]
     values = [value for each in drawn for _, value in each.curve] if group.goal == "min" else []
     return Study(
@@ -68,9 +68,9 @@ def _study(group: Group, models: list[Model]) -> Study:
         [(f"{mark} {describe(result, telling)}".strip(), result) for mark, result in leaders],
         others[:: max(-(-len(others) // MOST_IN_BACKGROUND), 1)],
         len(drawn),
-        evidence,
+        observed,
         axes,
-        effects.heat_maps(evidence, axes),
+        effects.heat_maps(observed, axes),
         models,
         bool(values) and min(values) > 0 and max(values) > 30 * min(values),
     )

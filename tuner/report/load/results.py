@@ -1,20 +1,18 @@
 """Trials of one or more folders, each with the value that it is judged by."""
 
-import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from tuner.classic.fields import EXTRA_FIELDS
 from tuner.errors import UserError, did_you_mean
 from tuner.files import read_json
-from tuner.metrics import curve_of
+from tuner.metrics import curve_of, goal_by_name
 from tuner.report.load.folders import Folder, LooseFolder
 from tuner.search.lengths import declared_length
+from tuner.search.objective import Objective
 from tuner.space.names import spell
 from tuner.store.records import Curve, SweepRecord, TrialRecord
 from tuner.train.settings import DEFAULTS
@@ -27,12 +25,15 @@ FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts"
 class Result:
     folder: Folder
     record: TrialRecord
-    metric: str
-    goal: str
+    objective: Objective
     curve: Curve
     value: float | None = None  # of the best epoch, or of the last if that was asked for
     value_epoch: int | None = None
     repeats: list["Result"] = field(default_factory=list)  # its confirmations, on fresh seeds
+
+    @property
+    def metric(self) -> str:
+        return self.objective.metric
 
     @property
     def sweep(self) -> SweepRecord:
@@ -49,19 +50,15 @@ class Result:
 
     @property
     def may_be_stopped(self) -> bool:
-        search = self.sweep.sweep.search
-        return search.method == "auto" or search.stopping != "none"
+        return self.sweep.sweep.search.stops_early
 
     @property
     def planned_epochs(self) -> int | None:
         return declared_length(self.record.params)
 
     @property
-    def badness(self) -> float:
-        """A sort key that puts the best first, and trials without a value last."""
-        if self.value is None:
-            return math.inf
-        return -self.value if self.goal == "max" else self.value
+    def sort_key(self) -> float:
+        return self.objective.sort_key(self.value)
 
     def get(self, key: str) -> Any:
         """A hyperparameter, or one of FACTS."""
@@ -142,12 +139,9 @@ def model_sizes() -> dict[str, int]:
 def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:
     search = folder.snapshot.sweeps[record.sweep].sweep.search
     if metric in (None, search.metric):
-        result = Result(folder, record, search.metric, goal or search.goal, record.curve)
+        objective, curve = Objective(search.metric, goal or search.goal, last), record.curve
     else:
-        usual = "min" if re.search("loss|err|perplexity|seconds", metric, re.IGNORECASE) else "max"
+        objective = Objective(metric, goal or goal_by_name(metric) or "max", last)
         curve = curve_of(folder.rows(record), metric) if metric in record.keys else ()
-        result = Result(folder, record, metric, goal or usual, curve)
-    if curve := result.curve:
-        best = max if result.goal == "max" else min
-        result.value_epoch, result.value = curve[-1] if last else best(curve, key=itemgetter(1))
-    return result
+    epoch, value = objective.point(curve) if curve else (None, None)
+    return Result(folder, record, objective, curve, value, epoch)

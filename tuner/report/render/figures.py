@@ -124,8 +124,8 @@ def _scatter(plot: Axes, study: Study, axis: Axis) -> None:
         plot.set_xscale(axis.scale)
         if axis.scale == "log":
             _plain_log_ticks(plot, axis.positions, StrMethodFormatter("{x:g}"))
-    values = np.array([outcome(each) for each in study.evidence], dtype=float)
-    complete = np.array([each.is_complete for each in study.evidence])
+    values = np.array([outcome(each) for each in study.observed], dtype=float)
+    complete = np.array([each.is_complete for each in study.observed])
     diverged = np.isnan(values)
     size = 4 if len(values) < 200 else 2
     if (short := ~complete & ~diverged).any():

@@ -153,7 +153,7 @@ def _trials(group: Group, keys: list[str], unit: Unit | None) -> list[dict[str, 
 
 
 def _study(study: Study, number: dict[Result, int]) -> dict[str, Any]:
-    written = value_format(each.value for each in study.evidence)
+    written = value_format(each.value for each in study.observed)
     return {
         "name": study.group.name,
         "metric": study.group.metric,
@@ -162,7 +162,7 @@ def _study(study: Study, number: dict[Result, int]) -> dict[str, Any]:
         "curves": study.curves,
         "leaders": [(label, number[result]) for label, result in study.leaders],
         "background": [number[result] for result in study.background],
-        "evidence": [number[result] for result in study.evidence],
+        "observed": [number[result] for result in study.observed],
         "axes": [vars(axis) | {"cells": None} for axis in study.axes],
         "heat_maps": [
             asdict(heat) | {"shown": [["" if v is None else written(v) for v in row] for row in heat.best]}

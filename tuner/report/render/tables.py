@@ -47,8 +47,8 @@ def ranking_grid(group: Group, shown: Sequence[Standing], *, worst: bool = False
         grid.add(group.metric, [written(each.value) for each in shown])
     if any(each.estimate or each.diverged_seeds for each in shown):
         grid.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
-        reaches = [each.reach for each in shown]
-        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
+        half_widths = [each.half_width for each in shown]
+        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
         grid.add("seeds", [_seeds(each) for each in shown])
     if any(each.tied for each in group.ranked[1:]):
         grid.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
@@ -100,8 +100,8 @@ def comparison_grid(groups: Sequence[Group]) -> Grid:
     grid.add(
         "best" if metrics[1:] else metrics[0], [written(each.score if each else None) for each in winners]
     )
-    if any(reaches := [each.reach if each else None for each in winners]):
-        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in reaches])
+    if any(half_widths := [each.half_width if each else None for each in winners]):
+        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
     if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
         grid.add("parameters", list(map(size, sizes)))
     searched = [[each for each in group.results if not each.record.confirms] for group in groups]

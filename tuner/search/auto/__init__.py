@@ -1,1 +1,1 @@
-"""The `auto` method: one model of every learning curve decides what to start and what to continue."""
+"""The model of all learning curves that the `auto` sampler and stopper share."""

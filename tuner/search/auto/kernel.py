@@ -1,6 +1,6 @@
 """How results at different configurations and stages vary together.
 
-A result is the sum of the rise that all curves share, what the configuration explains, what is the
+A result is the sum of the mean curve, what the configuration explains, the residual that is the
 trial's own, and noise. The middle two drift smoothly from stage to stage, so a climbing trial is expected
 to keep climbing, and values that start badly and end well (warm-up, regularisation) are learned as such.
 """
@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.search.features import Array
+from tuner.search.samplers.features import Array
 
 Indices = NDArray[np.intp]
 
@@ -29,24 +29,24 @@ class Observations:
 class Kernel:
     smooth: float  # the variance of the configuration's part that can take any smooth shape
     trend: float  # of its slope and bend along each axis
-    own: float  # of a trial's own part
+    residual: float  # of a trial's own part
     noise: float
-    haste: float  # how much faster a trial's own part drifts than the configuration's
+    residual_rate: float  # how much faster that drifts than the configuration's part
     drifts: Array  # how much the order of trials changes from each stage to the next
     growths: Array  # how much wider results spread at each stage than at the one before
-    reach: Array  # the length scale of each column
-    bends: NDArray[np.bool_]  # the columns that have an order
+    lengthscales: Array  # one for each column
+    is_ordered: NDArray[np.bool_]  # for each column
     times: Array
 
     def distances(self, x: Array, other: Array) -> Array:
-        x, other = x / self.reach, other / self.reach
+        x, other = x / self.lengthscales, other / self.lengthscales
         squares = (x**2).sum(axis=1)[:, None] + (other**2).sum(axis=1) - 2 * x @ other.T
         return np.sqrt(5 * np.maximum(squares, 0))
 
     def trends(self, x: Array) -> Array:
-        return np.concatenate([x, 2 * (x[:, self.bends] ** 2 - 1 / 12)], axis=1)
+        return np.concatenate([x, 2 * (x[:, self.is_ordered] ** 2 - 1 / 12)], axis=1)
 
-    def between(self, x: Array, other: Array) -> Array:
+    def covariance(self, x: Array, other: Array) -> Array:
         """Matérn 5/2 and the trends."""
         r = self.distances(x, other)
         trends = self.trends(x) @ self.trends(other).T
@@ -55,36 +55,36 @@ class Kernel:
     def variance(self, x: Array) -> Array:
         return self.smooth + self.trend * (self.trends(x) ** 2).sum(axis=1)
 
-    def spread(self, x: Array) -> float:
+    def explained_variance(self, x: Array) -> float:
         """The variance among these configurations that their values account for."""
-        return float(self.variance(x).mean() - self.between(x, x).mean())
+        return float(self.variance(x).mean() - self.covariance(x, x).mean())
 
     # The rest are matrices between stages.
 
     @cached_property
-    def apart(self) -> Array:
+    def stage_gaps(self) -> Array:
         clock = np.append(0, self.drifts.cumsum())
         return np.abs(clock[:, None] - clock)
 
     @cached_property
-    def widths(self) -> Array:
-        widths = np.append(1, self.growths.cumprod())
-        return np.outer(widths, widths)
+    def scales(self) -> Array:
+        scales = np.append(1, self.growths.cumprod())
+        return np.outer(scales, scales)
 
     @cached_property
-    def lasting(self) -> Array:
-        return self.widths * _matern(self.apart)
+    def stage_cov(self) -> Array:
+        return self.scales * _matern(self.stage_gaps)
 
     @cached_property
-    def own_lasting(self) -> Array:
-        return self.own * self.widths * _matern(self.haste * self.apart)
+    def residual_cov(self) -> Array:
+        return self.residual * self.scales * _matern(self.residual_rate * self.stage_gaps)
 
     @cached_property
-    def jitter(self) -> Array:
-        return self.noise * np.diag(self.widths.diagonal())
+    def noise_cov(self) -> Array:
+        return self.noise * np.diag(self.scales.diagonal())
 
     @cached_property
-    def rise(self) -> Array:
+    def mean_cov(self) -> Array:
         """Loose enough that the data, not the prior, say how far the common curve climbs."""
         bend = 0.3 * _matern(2 * np.abs(self.times[:, None] - self.times))
         return bend + 6 * np.outer(self.times - 0.2, self.times - 0.2)

@@ -1,4 +1,4 @@
-"""The Gaussian process's forecasts of final results."""
+"""The Gaussian process's predictions of final results."""
 
 from dataclasses import dataclass
 
@@ -6,60 +6,60 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from tuner.search.auto.kernel import Indices, Kernel, Observations
-from tuner.search.features import Array
+from tuner.search.samplers.features import Array
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """For each candidate: its final result, and how much of the doubt each stage would remove."""
+class Prediction:
+    """For each candidate: its final result, and how much each stage would tell of it."""
 
     mean: Array
-    doubt: Array  # the standard deviation
+    std: Array
     revealed: Array  # candidates x stages: how far the mean is likely to move on seeing that stage
 
 
 class Posterior:
-    """Observations beyond the length of `y` are awaited: they remove doubt and move no mean."""
+    """Observations beyond the length of `y` are awaited: they narrow the std and move no mean."""
 
     def __init__(self, kernel: Kernel, data: Observations) -> None:
         self._kernel, self._data = kernel, data
         by_stage = np.eye(len(data.times))[data.stage]
-        covariance = kernel.between(data.x, data.x)[data.trial][:, data.trial]
-        covariance *= by_stage @ kernel.lasting @ by_stage.T
-        own = by_stage @ (kernel.own_lasting + kernel.jitter) @ by_stage.T
-        covariance += (data.trial[:, None] == data.trial) * own + by_stage @ kernel.rise @ by_stage.T
+        covariance = kernel.covariance(data.x, data.x)[data.trial][:, data.trial]
+        covariance *= by_stage @ kernel.stage_cov @ by_stage.T
+        residual = by_stage @ (kernel.residual_cov + kernel.noise_cov) @ by_stage.T
+        covariance += (data.trial[:, None] == data.trial) * residual + by_stage @ kernel.mean_cov @ by_stage.T
         self._factor = cholesky(covariance, lower=True, check_finite=False)
         self._whitened = self._whiten(np.append(data.y, np.zeros(len(data.trial) - len(data.y))))
         self._whitened[len(data.y) :] = 0
 
-    def outlook(self, x: Array, trials: Indices | None = None, *, stages: bool = True) -> Outlook:
+    def predict(self, x: Array, trials: Indices | None = None, *, stages: bool = True) -> Prediction:
         """Of new configurations, or of these trials of the observations. `stages`: fill in `revealed`."""
         kernel = self._kernel
         wanted = slice(None) if stages else slice(-1, None)
         explained = self._explained(x, trials, wanted)
-        size, rest = kernel.variance(x)[:, None], kernel.own_lasting + kernel.rise
-        variance = size * kernel.lasting.diagonal()[wanted] + (rest + kernel.jitter).diagonal()[wanted]
+        size, rest = kernel.variance(x)[:, None], kernel.residual_cov + kernel.mean_cov
+        variance = size * kernel.stage_cov.diagonal()[wanted] + (rest + kernel.noise_cov).diagonal()[wanted]
         variance -= np.einsum("csn,csn->cs", explained, explained)
-        with_final = size * kernel.lasting[-1, wanted] + rest[-1, wanted]
+        with_final = size * kernel.stage_cov[-1, wanted] + rest[-1, wanted]
         with_final -= np.einsum("csn,cn->cs", explained, explained[:, -1])
-        doubt = np.sqrt(np.maximum(variance, 1e-9))
-        return Outlook(explained[:, -1] @ self._whitened, doubt[:, -1], np.abs(with_final) / doubt)
+        std = np.sqrt(np.maximum(variance, 1e-9))
+        return Prediction(explained[:, -1] @ self._whitened, std[:, -1], np.abs(with_final) / std)
 
     def deviations(self, x: Array, rng: np.random.Generator) -> Array:
         """One joint draw of how far the final results of new configurations lie from their means."""
         kernel = self._kernel
         explained = self._explained(x, None, slice(-1, None))[:, 0]
-        covariance = kernel.between(x, x) * kernel.lasting[-1, -1] + kernel.rise[-1, -1]
+        covariance = kernel.covariance(x, x) * kernel.stage_cov[-1, -1] + kernel.mean_cov[-1, -1]
         covariance += 1e-5 * np.eye(len(x)) - explained @ explained.T
         return cholesky(covariance, lower=True, check_finite=False) @ rng.standard_normal(len(x))
 
     def _explained(self, x: Array, trials: Indices | None, wanted: slice) -> Array:
         """Candidates x stages x observations: their covariance, whitened."""
         kernel, data = self._kernel, self._data
-        cross = kernel.between(x, data.x)[:, None, data.trial] * kernel.lasting[wanted, data.stage]
-        cross += kernel.rise[wanted, data.stage]
+        cross = kernel.covariance(x, data.x)[:, None, data.trial] * kernel.stage_cov[wanted, data.stage]
+        cross += kernel.mean_cov[wanted, data.stage]
         if trials is not None:
-            cross += (trials[:, None] == data.trial)[:, None, :] * kernel.own_lasting[wanted, data.stage]
+            cross += (trials[:, None] == data.trial)[:, None, :] * kernel.residual_cov[wanted, data.stage]
         return self._whiten(cross.reshape(-1, len(data.trial)).T).T.reshape(cross.shape)
 
     def _whiten(self, values: Array) -> Array:

@@ -109,7 +109,7 @@ function numberScale(effect) {
 
 function drawScatter(target, study, effect) {
   const isCategory = effect.scale === "category";
-  const points = study.evidence.map((n, place) => ({
+  const points = study.observed.map((n, place) => ({
     trial: DATA.trials[n],
     x: effect.positions[place] + (isCategory ? 0.3 * (((place * 0.618) % 1) - 0.5) : 0),
   }));
@@ -188,8 +188,8 @@ function drawEffects(study) {
   if (study.heat_maps.length) drawHeatMap(study);
   const percent = (effect) => [effect.key, 100 * effect.importance, `${Math.round(100 * effect.importance)}%`];
   if (shares.length) drawBars("importance", shares.map(percent));
-  const few = study.evidence.length < 30;
-  byId("few-trials").textContent = few ? `From only ${study.evidence.length} trials, these shares are rough.` : "";
+  const few = study.observed.length < 30;
+  byId("few-trials").textContent = few ? `From only ${study.observed.length} trials, these shares are rough.` : "";
   if (study.models.length) drawModels(study);
 }
 

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from tuner.search.curves import broke, epochs_done
 from tuner.search.domain import Domain
-from tuner.search.features import Array, Features
+from tuner.search.samplers.features import Array, Features
 from tuner.search.situation import Situation
 
-_HOPE = 1.5  # log-odds of surviving, before any evidence
+_PRIOR_LOG_ODDS = 1.5  # of surviving
 _MOST_COLUMNS_TO_PAIR = 16
 
 
@@ -17,28 +16,28 @@ class Survival:
     """A logistic regression that leans on straight boundaries.
 
     Both kinds of trouble come from a product passing a limit (rate x momentum, batch size x width),
-    which is a straight line on log scales. Second-order terms bend it where the evidence insists.
+    which is a straight line on log scales. Second-order terms bend it where the data insist.
     """
 
     def __init__(self, domain: Domain, now: Situation) -> None:
         self._features = Features(domain)
         self._weights: Array | None = None
-        if not any(map(broke, now.evidence)):
+        if not any(trial.broke for trial in now.observed):
             return
-        trials = [t for t in now.evidence if (t.curve or broke(t)) and domain.point_of(t) is not None]
+        trials = [t for t in now.observed if t.has_result and domain.point_of(t) is not None]
         if not trials:
             return
         terms = self._terms(np.array([domain.point_of(trial) for trial in trials]))
-        survived = np.array([not broke(trial) for trial in trials])
+        survived = np.array([not trial.broke for trial in trials])
         # A trial that has barely begun may yet diverge, at the peak of its warm-up for instance.
-        trust = np.array([1 if broke(t) else (epochs_done(t) / now.lengths.of(t)) ** 0.25 for t in trials])
-        self._weights = _fit(terms, survived, trust)
+        credit = np.array([1 if t.broke else (t.epochs / now.lengths.of(t)) ** 0.25 for t in trials])
+        self._weights = _fit(terms, survived, credit)
 
     def chance(self, points: ArrayLike) -> Array:
         """That a trial at each point runs to its end."""
         if self._weights is None:
             return np.ones(len(np.asarray(points)))
-        return expit(_HOPE + self._terms(points) @ self._weights)
+        return expit(_PRIOR_LOG_ODDS + self._terms(points) @ self._weights)
 
     def _terms(self, points: ArrayLike) -> Array:
         """Each scaled by the spread of its prior, so that the weights are standard normal."""
@@ -50,14 +49,14 @@ class Survival:
         return np.hstack(terms)
 
 
-def _fit(terms: Array, survived: Array, trust: Array) -> Array:
+def _fit(terms: Array, survived: Array, credit: Array) -> Array:
     weights = np.zeros(terms.shape[1])
     for _ in range(12):
-        chance = expit(_HOPE + terms @ weights)
-        slope = terms.T @ (trust * (survived - chance)) - weights
+        chance = expit(_PRIOR_LOG_ODDS + terms @ weights)
+        gradient = terms.T @ (credit * (survived - chance)) - weights
         # The floor keeps Newton's steps short where the classes separate cleanly.
-        curvature = (terms.T * (trust * np.maximum(chance * (1 - chance), 0.01))) @ terms
-        step = np.linalg.solve(curvature + np.eye(len(weights)), slope)
+        hessian = (terms.T * (credit * np.maximum(chance * (1 - chance), 0.01))) @ terms
+        step = np.linalg.solve(hessian + np.eye(len(weights)), gradient)
         weights += step / max(1.0, np.abs(step).max())
         if np.abs(step).max() < 0.02:
             break

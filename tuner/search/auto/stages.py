@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from tuner.search.auto.kernel import Indices, Observations
-from tuner.search.curves import broke, epochs_done, score_at
 from tuner.search.domain import Domain
-from tuner.search.features import Array, Features
-from tuner.search.history import Seen
+from tuner.search.history import TrialView
+from tuner.search.samplers.features import Array, Features
 from tuner.search.situation import Situation
 
 # Shares of a trial's own length. They crowd the start, where giving up saves most.
@@ -27,7 +26,7 @@ def stage_epochs(length: int, grace: int | None) -> tuple[int, ...]:
     return tuple(min(length, max(grace or 1, round(share * length))) for share in SHARES)
 
 
-def steadied(latest: float, so_far: Array) -> float:
+def smoothed(latest: float, so_far: Array) -> float:
     """A climbing curve stands at its latest score, and one that only jitters at its recent mean."""
     if len(so_far) < 4:
         return latest
@@ -37,7 +36,7 @@ def steadied(latest: float, so_far: Array) -> float:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _StagedCurve:
     """What is kept of a trial between decisions."""
 
     of: tuple[Sequence[tuple[int, float]], int]  # its curve and length
@@ -47,44 +46,45 @@ class _Reading:
     values: Array
 
 
-class Reader:
+class CurveCache:
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
         self.features = Features(domain)
-        self._readings: dict[str, _Reading] = {}
+        self._curves: dict[str, _StagedCurve] = {}
 
-    def read(self, trial: Seen, now: Situation) -> _Reading:
+    def read(self, trial: TrialView, now: Situation) -> _StagedCurve:
         length = now.lengths.of(trial)
-        reading = self._readings.get(trial.id)
-        if reading is None or reading.of != (trial.curve, length):
+        curve = self._curves.get(trial.id)
+        if curve is None or curve.of != (trial.curve, length):
             ends = stage_epochs(length, now.search.grace)
-            done = epochs_done(trial)
             epochs, values = np.array(trial.curve, dtype=float).reshape(-1, 2).T
-            values = now.sign * values
-            scores = [score_at(trial, epoch, now.sign) if epoch <= done else math.nan for epoch in ends]
+            values = now.objective.sign * values
+            scores = [math.nan] * len(ends)
             for stage, end in enumerate(ends):
-                if end <= done and end < length:
-                    scores[stage] = steadied(scores[stage], values[epochs <= end])
-            reading = _Reading((trial.curve[:], length), ends, scores, epochs, values)
-            self._readings[trial.id] = reading
-        return reading
+                if end <= trial.epochs:
+                    scores[stage] = now.objective.score_at(trial.curve, end)
+                if end <= trial.epochs and end < length:
+                    scores[stage] = smoothed(scores[stage], values[epochs <= end])
+            curve = _StagedCurve((trial.curve[:], length), ends, scores, epochs, values)
+            self._curves[trial.id] = curve
+        return curve
 
 
-class Evidence:
-    def __init__(self, reader: Reader, now: Situation) -> None:
-        domain = reader.domain
-        silent = [t for t in now.trials if t.state in ("running", "pending") and not t.curve]
-        informative = [t for t in now.evidence if t.curve or broke(t)]
+class StageTable:
+    def __init__(self, cache: CurveCache, now: Situation) -> None:
+        domain = cache.domain
+        silent = [t for t in now.trials if t.is_under_way and not t.curve]
+        informative = [t for t in now.observed if t.has_result]
         self.trials = [t for t in informative + silent if domain.point_of(t) is not None]
         self.points = np.array([domain.point_of(t) for t in self.trials]).reshape(-1, len(domain.axes))
-        self.x = reader.features.of(self.points)
-        self.done = np.array([epochs_done(trial) for trial in self.trials])
-        self.broke = np.array([broke(trial) for trial in self.trials], dtype=bool)
-        self.busy = np.array([t.own and t.state in ("running", "pending") for t in self.trials], dtype=bool)
-        self._readings = [reader.read(trial, now) for trial in self.trials]
+        self.x = cache.features.of(self.points)
+        self.done = np.array([trial.epochs for trial in self.trials])
+        self.broke = np.array([trial.broke for trial in self.trials], dtype=bool)
+        self.busy = np.array([t.own and t.is_under_way for t in self.trials], dtype=bool)
+        self._curves = [cache.read(trial, now) for trial in self.trials]
 
-        ends = np.array([reading.ends for reading in self._readings]).reshape(-1, len(SHARES))
-        scores = np.array([reading.scores for reading in self._readings]).reshape(-1, len(SHARES))
+        ends = np.array([curve.ends for curve in self._curves]).reshape(-1, len(SHARES))
+        scores = np.array([curve.scores for curve in self._curves]).reshape(-1, len(SHARES))
         self.stages = np.flatnonzero(np.append(np.diff(ends.max(axis=0, initial=1)), 1))
         self.starts_slowly = len(self.stages) > 2 and _is_too_early(scores[:, self.stages[0]], scores)
         if self.starts_slowly:
@@ -93,7 +93,7 @@ class Evidence:
         self.ends, self._scores = ends[:, self.stages], scores[:, self.stages]
         self.reached = (~np.isnan(self._scores)).sum(axis=1)  # how many stages each has behind it
 
-    def is_too_young(self, trial: Seen) -> bool:
+    def is_too_young(self, trial: TrialView) -> bool:
         """Whether it has yet to reach the first stage at which trials are compared."""
         return any(self.trials[row].id == trial.id for row in np.flatnonzero(self.reached == 0))
 
@@ -108,7 +108,8 @@ class Evidence:
         counts = np.array([_round_down(count) for count in known.sum(axis=0)])
         while counts.sum() > _MOST_TO_FIT_ON:
             counts[counts.argmax()] = _round_down(counts.max() - 1)
-        reached = ((known.cumsum(axis=0) <= counts) * known * np.arange(1, len(counts) + 1)).max(axis=1)
+        chosen = known & (known.cumsum(axis=0) <= counts)
+        reached = (chosen * np.arange(1, len(counts) + 1)).max(axis=1)
         rows = np.flatnonzero(reached)
         return self._observe(rows, reached[rows])
 
@@ -116,17 +117,15 @@ class Evidence:
         """The rows that matter most, and their observations, with those that running trials will bring."""
         rows = np.arange(len(self.trials))
         if np.maximum(self.reached, 1).sum() > _MOST_TO_PREDICT_FROM:
-            rows = self._most_telling()
+            rows = self._most_informative()
         seen = self._observe(rows, self.reached[rows])
         # A trial that broke is awaited for ever: it moves no mean, and leaves no curiosity about its place.
         last = len(self.stages) - 1
         awaited = np.flatnonzero((self.busy | self.broke)[rows] & (self.reached[rows] <= last))
         stage = np.where(self.broke[rows], last, self.reached[rows])[awaited]
-        return rows, Observations(
-            seen.x, seen.times, np.append(seen.trial, awaited), np.append(seen.stage, stage), seen.y
-        )
+        return rows, replace(seen, trial=np.append(seen.trial, awaited), stage=np.append(seen.stage, stage))
 
-    def _most_telling(self) -> Indices:
+    def _most_informative(self) -> Indices:
         """The best at each stage, the newest, and an even sample so that bad regions stay known."""
         rows = np.arange(len(self.trials))
         places = np.argsort(np.argsort(-self._scores, axis=0, kind="stable"), axis=0, kind="stable")
@@ -147,10 +146,10 @@ class Evidence:
         trial, stage = np.nonzero(np.arange(len(self.stages)) < reached[:, None])
         scores = self._scores[rows[trial], stage]
         limits = np.where(reached > 0, self.ends[rows, reached - 1], 0)
-        readings = [self._readings[row] for row in rows]
-        until = np.repeat(limits, [len(reading.epochs) for reading in readings])
-        epochs = np.concatenate([[], *(reading.epochs for reading in readings)])
-        pool = np.sort(np.concatenate([[], *(reading.values for reading in readings)])[epochs <= until])
+        curves = [self._curves[row] for row in rows]
+        until = np.repeat(limits, [len(curve.epochs) for curve in curves])
+        epochs = np.concatenate([[], *(curve.epochs for curve in curves)])
+        pool = np.sort(np.concatenate([[], *(curve.values for curve in curves)])[epochs <= until])
         ranks = (np.searchsorted(pool, scores, "left") + np.searchsorted(pool, scores, "right")).astype(float)
         if len(ranks):
             ranks = (ranks - ranks.mean()) / (ranks.std() or 1)

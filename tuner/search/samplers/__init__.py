@@ -1,0 +1,60 @@
+"""What to try. For each name in `space.sweep.METHODS`, the module of that name has a `SAMPLER`."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib import import_module
+
+from tuner.search.domain import Domain
+from tuner.search.history import Step, TrialView
+from tuner.search.situation import Situation
+from tuner.search.stoppers import Stopper, stopper_for
+from tuner.space.sweep import Sweep
+
+IsAllowed = Callable[[TrialView], bool]
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
+
+
+class Sampler(ABC):
+    """Every worker has its own, so what one remembers must never change its answers."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.search = sweep.search
+        self.domain = Domain(sweep)
+
+    def stopper(self) -> Stopper:
+        return stopper_for(self.search)
+
+    @abstractmethod
+    def starting_point(self, now: Situation) -> Step | None:
+        """What goes before any promotion, such as an untried point of `search.start`."""
+
+    @abstractmethod
+    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Step | None:
+        """Asked while a trial may start. It may continue a paused one instead, if that `is_allowed`."""
+
+    @abstractmethod
+    def has_untried(self, now: Situation) -> bool:
+        """Whether it would add another trial. Asked often, so it must be cheap."""
+
+    @abstractmethod
+    def most_left(self, now: Situation) -> float:
+        """How many more trials it could start, budgets apart."""
+
+
+def sampler_for(sweep: Sweep) -> Sampler:
+    if not sweep.search.is_exhaustive:
+        _load_scipy_with_one_thread()
+    return import_module(f"{__name__}.{sweep.search.method}").SAMPLER(sweep)
+
+
+def _load_scipy_with_one_thread() -> None:
+    """A worker's cores are the trial's, which must not inherit the limit."""
+    before = {name: os.environ[name] for name in _THREADS if name in os.environ}
+    os.environ.update(dict.fromkeys(_THREADS, "1"))
+    try:
+        import_module("scipy.linalg")  # NumPy and SciPy each read these once, as they are loaded
+    finally:
+        for name in _THREADS:
+            del os.environ[name]
+        os.environ.update(before)

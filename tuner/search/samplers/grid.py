@@ -1,0 +1,32 @@
+"""`grid`: the trials that were planned at submission, in their order."""
+
+from collections.abc import Sequence
+
+from tuner.search.domain import has_values
+from tuner.search.history import Run
+from tuner.search.samplers import IsAllowed, Sampler
+from tuner.search.situation import Situation
+from tuner.space.sweep import Params
+
+
+def start_rank(starts: Sequence[Params], params: Params) -> int:
+    """Trials that match a point of `search.start` go first, in the order of those points."""
+    return next((rank for rank, start in enumerate(starts) if has_values(params, start)), len(starts))
+
+
+class GridSampler(Sampler):
+    def starting_point(self, now: Situation) -> Run | None:
+        matches = (t for start in self.search.start for t in now.waiting if has_values(t.params, start))
+        return next((Run(trial.id) for trial in matches), None)
+
+    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Run:
+        return Run(now.waiting[0].id)
+
+    def has_untried(self, now: Situation) -> bool:
+        return False
+
+    def most_left(self, now: Situation) -> float:
+        return len(now.waiting)
+
+
+SAMPLER = GridSampler

@@ -1,0 +1,99 @@
+"""`random`: quasi-random points, none of them twice. Other samplers fall back on it."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterable, Iterator
+
+from tuner.search.history import New, Run, Step
+from tuner.search.samplers import IsAllowed, Sampler
+from tuner.search.situation import Situation
+from tuner.space.sweep import Params, Sweep
+
+_DRAWS = 2000  # so many repeats in a row mean that a range's rounded values are used up
+_BREAKS_TO_LEARN_FROM = 3
+_LEAST_CHANCE = 0.4
+_SKIPS = 8
+_STRIDE = 1009
+_PROBES = 8  # if so many random points are all untried, the sequence is sure to hold one too
+# A search gives up when this many trials have ended and none has ever reported the metric.
+_MOST_SILENT = 3
+_MOST_BROKEN = 24
+
+
+class RandomSampler(Sampler):
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(sweep)
+        self._starts = [self.domain.complete(given) for given in self.search.start]
+        self._points: list[list[float]] = []
+
+    def proposals(self, now: Situation) -> Iterable[Params]:
+        """What a subclass would rather try than the next point of the sequence, best first."""
+        return ()
+
+    def starting_point(self, now: Situation) -> Step | None:
+        if now.waiting:  # added, and never begun
+            return Run(now.waiting[0].id)
+        return self._first_untried(now, self._starts) if self._starts else None
+
+    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Step | None:
+        return self.new_trial(now, self._likely_to_survive(now, self.proposals(now)))
+
+    def has_untried(self, now: Situation) -> bool:
+        if _is_hopeless(now):
+            return False
+        # Mostly told without the sequence, which is slow to import.
+        tried = {self.domain.key_of(trial) for trial in now.history}
+        draw = random.Random(len(now.history)).random
+        probes = (self.domain.params_at([draw() for _ in self.domain.axes]) for _ in range(_PROBES))
+        if self.domain.axes and tried.isdisjoint(map(self.domain.key, probes)):
+            return True
+        return self.new_trial(now, self._starts) is not None
+
+    def most_left(self, now: Situation) -> float:
+        # Trials of an earlier version of the entry may lie outside today's space.
+        return max(1, (self.domain.size or math.inf) - len(now.begun))
+
+    def new_trial(self, now: Situation, preferred: Iterable[Params]) -> New | None:
+        """The first untried of `preferred`, else of the Sobol sequence. None: all have been tried."""
+        rest = self.domain.every_point() if self.domain.size else ()
+        return self._first_untried(now, itertools.chain(preferred, self._sequence(len(now.trials)), rest))
+
+    def _first_untried(self, now: Situation, points: Iterable[Params]) -> New | None:
+        tried = {self.domain.key_of(trial) for trial in now.history}
+        return next((New(params) for params in points if self.domain.key(params) not in tried), None)
+
+    def _likely_to_survive(self, now: Situation, preferred: Iterable[Params]) -> Iterator[Params]:
+        """`preferred` and then the sequence, less where trials have mostly diverged or run out of memory."""
+        if sum(trial.broke for trial in now.observed) < _BREAKS_TO_LEARN_FROM or not self.domain.axes:
+            yield from preferred
+            return
+        from tuner.search.samplers.survival import Survival
+
+        survival = Survival(self.domain, now)
+        # Each trial has its own stretch of the sequence, so that one skip does not shift all later ones.
+        drawn = (next(self._sequence(len(now.trials) + turn * _STRIDE)) for turn in range(_SKIPS))
+        for params in itertools.chain(preferred, drawn):
+            point = self.domain.locate(params)
+            if point is None or survival.chance([point])[0] >= _LEAST_CHANCE:
+                yield params
+
+    def _sequence(self, start: int) -> Iterator[Params]:
+        from scipy.stats import qmc
+
+        for index in range(start, start + _DRAWS if self.domain.axes else start):
+            if index >= len(self._points):
+                sobol = qmc.Sobol(len(self.domain.axes), seed=self.search.seed % 2**32)
+                self._points = sobol.random_base2(max(8, index.bit_length())).tolist()
+            yield self.domain.params_at(self._points[index])
+
+
+def _is_hopeless(now: Situation) -> bool:
+    if any(trial.curve for trial in now.begun):
+        return False
+    silent = sum(trial.state == "completed" for trial in now.begun)
+    broken = sum(trial.state in ("failed", "diverged") for trial in now.begun)
+    return silent >= _MOST_SILENT or broken >= _MOST_BROKEN
+
+
+SAMPLER = RandomSampler

@@ -1,0 +1,34 @@
+"""What goes on. For each name in `space.sweep.STOPPINGS`, the module of that name has a `STOPPER`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+
+from tuner.search.history import TrialView, Verdict
+from tuner.search.situation import Situation
+from tuner.space.sweep import SearchSpec
+
+
+class Stopper(ABC):
+    """`may_start` tells it whether a worker that it frees could start a new trial."""
+
+    pauses = False  # True: a trial is paid for from rung to rung, not to its end
+
+    def __init__(self, search: SearchSpec) -> None:
+        self.search = search
+
+    @abstractmethod
+    def rungs(self, now: Situation, trial: TrialView) -> Sequence[int]:
+        """The epochs after which the trial is judged, in order."""
+
+    @abstractmethod
+    def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
+        """Of a running trial that has passed a rung. In `now` it is paused."""
+
+    def promotions(self, now: Situation, may_start: bool) -> list[TrialView]:
+        """The paused trials that go on before another starts, the most deserving first."""
+        return now.best_first(now.paused)
+
+
+def stopper_for(search: SearchSpec) -> Stopper:
+    return import_module(f"{__name__}.{search.stopping}").STOPPER(search)
