@@ -25,9 +25,9 @@ from tuner.train.data import decode
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.loader import Loader
 from tuner.train.data.packing import pack
+from tuner.train.data.pipelines.transforms import MEAN, STD
 from tuner.train.data.sources import open_dataset
 from tuner.train.data.throughput import as_training_set, endless, images_per_second
-from tuner.train.data.transforms import MEAN, STD
 
 SIZE, BATCH = 224, 64
 PACKED_SIDE, PACKED_QUALITY = 400, 90

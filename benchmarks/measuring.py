@@ -13,7 +13,7 @@ from tuner.errors import UserError
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.sources import open_dataset
 from tuner.train.devices import choose_device
-from tuner.train.ranks import Place
+from tuner.train.distributed.ranks import RankInfo
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 MOST_PHOTOGRAPHS = 2000
@@ -28,7 +28,7 @@ def add_common_options(parser: argparse.ArgumentParser, device: str = "auto") ->
 
 
 def chosen_device(options: argparse.Namespace) -> str:
-    return choose_device(options.device, Place()).type
+    return choose_device(options.device, RankInfo()).type
 
 
 def use_cores(count: int) -> None:

@@ -25,7 +25,7 @@ from benchmarks.measuring import (
     use_cores,
 )
 from tuner.train.failures import exit_status
-from tuner.train.outputs import rows_by_epoch
+from tuner.train.outputs.files import rows_by_epoch
 
 MODELS = {"cuda": ("shufflenet_v2_x0_5", 224), "cpu": ("smallnet", 64)}
 BATCH = 64

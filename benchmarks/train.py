@@ -33,13 +33,13 @@ from tuner.train.data.packing import pack
 from tuner.train.data.sources import fake_dataset, open_dataset
 from tuner.train.data.throughput import as_training_set, endless
 from tuner.train.devices import device_name
+from tuner.train.distributed.group import ProcessGroup
+from tuner.train.distributed.ranks import RankInfo
 from tuner.train.failures import exit_status
-from tuner.train.learner import Learner
 from tuner.train.models.build import build_model
-from tuner.train.ranks import Place
 from tuner.train.settings import Settings
 from tuner.train.step.compiling import use_local_cache
-from tuner.train.team import Team
+from tuner.train.step.replica import Replica
 
 SIZE, CLASSES, RATE, PHOTOGRAPHS = 224, 1000, 1e-3, 1000
 PACKED_SIDE, PACKED_QUALITY = 400, 90
@@ -71,23 +71,25 @@ def steady_rate(
     return count * batch / (now() - started)
 
 
-def our_steps(learner: Learner, batches: Iterable[stock.Batch]) -> Generator[None, None, None]:
+def our_steps(replica: Replica, batches: Iterable[stock.Batch]) -> Generator[None, None, None]:
     for number, (images, labels) in enumerate(batches):
-        if learner.stepper.is_new_shape(images):
-            learner.stepper.prepare(images, labels, STEPS_OF_A_LONG_TRIAL)
-        learner.stepper.step(images, labels, RATE, number)
-        learner.after_step(number + 1)
+        if replica.train_step.is_new_shape(images):
+            replica.train_step.prepare(images, labels, STEPS_OF_A_LONG_TRIAL)
+        replica.train_step.run(images, labels, RATE, number)
+        replica.after_step(number + 1)
         yield
 
 
-def measure(model: str, batch: int, folder: Path, team: Team, cores: list[int], seconds: float) -> list[Row]:
-    device, settings = team.device, Settings.from_values({"model": model, "batch_size": batch})
-    learner = Learner(settings, build_model(settings, CLASSES, SIZE), team, batch, CLASSES)
+def measure(
+    model: str, batch: int, folder: Path, group: ProcessGroup, cores: list[int], seconds: float
+) -> list[Row]:
+    device, settings = group.device, Settings.from_values({"model": model, "batch_size": batch})
+    replica = Replica(settings, build_model(settings, CLASSES, SIZE), group, batch, CLASSES)
 
     def ours(dataset: Dataset, threads: int) -> float:
         loader = Loader(dataset, size=SIZE, batch_size=batch, device=device, threads=threads)
         with closing(loader), closing(endless(loader)) as batches:
-            return steady_rate(our_steps(learner, batches), batch, device, seconds)
+            return steady_rate(our_steps(replica, batches), batch, device, seconds)
 
     def theirs(loop: Any, workers: int, as_bytes: bool) -> float:
         batches = stock.endless(
@@ -141,11 +143,13 @@ def main() -> int:
         parser.error("--cases takes MODEL:BATCH, such as resnet50:256")
     cores = sorted({max(1, min(count, len(ALL_CORES))) for count in options.cores})
     use_local_cache()
-    team = Team.form(Place(), device, Path())
+    group = ProcessGroup.form(RankInfo(), device, Path())
     with tempfile.TemporaryDirectory() as scratch:
         folder = link_dataset(options.folder, Path(scratch, "folder"), {"train": PHOTOGRAPHS})
         pack(open_dataset(folder), Path(scratch, "packed"), max_side=PACKED_SIDE, quality=PACKED_QUALITY)
-        rows = [measure(model, int(batch), folder, team, cores, options.seconds) for model, _, batch in cases]
+        rows = [
+            measure(model, int(batch), folder, group, cores, options.seconds) for model, _, batch in cases
+        ]
     print_rows(list(itertools.chain(*rows)), options.json)
     return 0
 

@@ -7,8 +7,8 @@ import torch
 
 from tuner.train.data.loader import Loader
 from tuner.train.data.pipelines.augment import Augment, draw
-from tuner.train.data.pipelines.batch import Request
-from tuner.train.data.transforms import MEAN, STD
+from tuner.train.data.pipelines.batch import BatchSpec
+from tuner.train.data.pipelines.transforms import MEAN, STD
 
 
 def loader_for(dataset, **options):
@@ -35,6 +35,6 @@ def levels(images):
     return (images.cpu().permute(0, 2, 3, 1).numpy() * STD + MEAN) * 255
 
 
-def request_for(count, size=32, **augment):
+def spec_for(count, size=32, **augment):
     samples = np.arange(count)
-    return Request(samples, draw(0, 0, samples), size, Augment(**augment))
+    return BatchSpec(samples, draw(0, 0, samples), size, Augment(**augment))

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from tests.support.batches import joined, levels, loader_for, request_for, train_epoch, validation
+from tests.support.batches import joined, levels, loader_for, spec_for, train_epoch, validation
 from tests.support.images import class_folders, encoded, picture, write
 from tuner.train.data.dataset import IGNORED
 from tuner.train.data.pipelines.augment import Augment
-from tuner.train.data.pipelines.nvjpeg import NvjpegFeed
-from tuner.train.data.pipelines.threaded import ThreadedFeed, Threads
+from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline
+from tuner.train.data.pipelines.threaded import ThreadedPipeline, Threads
 from tuner.train.data.sources import open_dataset
 
 COUNT = 23  # in mixed_dataset's training set
@@ -29,28 +29,30 @@ def mixed_dataset(folder):
 
 
 @contextmanager
-def nvjpeg_feed(dataset, device):
+def nvjpeg_pipeline(dataset, device):
     with Threads(2) as threads, Threads(2) as readers, Threads(1) as launcher:
         place = torch.empty(0, device=device).device  # with its index
-        yield NvjpegFeed(ThreadedFeed(dataset.train, place, threads, readers), launcher)
+        yield NvjpegPipeline(ThreadedPipeline(dataset.train, place, threads, readers), launcher)
 
 
-def assert_like_cpu(feed, requests):
+def assert_like_cpu(pipeline, specs):
     (ours, labels), (theirs, their_labels) = (
-        joined(each.batches(requests)) for each in (feed, feed.fallback)
+        joined(each.batches(specs)) for each in (pipeline, pipeline.fallback)
     )
     assert torch.equal(labels, their_labels)
-    tolerance = 4 if feed.device.type == "cuda" else 0.6  # nvJPEG smooths colours differently from libjpeg
+    tolerance = (
+        4 if pipeline.device.type == "cuda" else 0.6
+    )  # nvJPEG smooths colours differently from libjpeg
     assert np.abs(levels(ours) - levels(theirs)).mean((1, 2, 3)).max() < tolerance
     return labels
 
 
 def check_nvjpeg_gives_the_cpus_batches(device, folder):
-    with nvjpeg_feed(mixed_dataset(folder), device) as feed:
+    with nvjpeg_pipeline(mixed_dataset(folder), device) as pipeline:
         for options in (FULL, {"crop": "none", "interpolation": "bicubic"}, {"crop": "pad"}):
-            labels = assert_like_cpu(feed, [request_for(COUNT, **options), request_for(0, **options)])
+            labels = assert_like_cpu(pipeline, [spec_for(COUNT, **options), spec_for(0, **options)])
             assert (labels == IGNORED).sum() == 1
-        assert (feed.name, feed.refused) == ("nvjpeg", set())
+        assert (pipeline.name, pipeline.refused) == ("nvjpeg", set())
 
 
 def check_a_file_that_nvjpeg_refuses_spoils_no_other(device, folder):
@@ -58,10 +60,10 @@ def check_a_file_that_nvjpeg_refuses_spoils_no_other(device, folder):
     tables = data.index(b"\xff\xc4")
     data[tables + 5 : tables + 21] = b"\xff" * 16  # more Huffman codes than there can be
     write(folder / "train/bee/tables.jpg", data)
-    with nvjpeg_feed(mixed_dataset(folder), device) as feed:
-        labels = assert_like_cpu(feed, [request_for(COUNT + 1, **FULL)])
+    with nvjpeg_pipeline(mixed_dataset(folder), device) as pipeline:
+        labels = assert_like_cpu(pipeline, [spec_for(COUNT + 1, **FULL)])
         assert (labels == IGNORED).sum() == 2
-        assert (feed.name, feed.refused) == ("nvjpeg", {feed.split.names.index("bee/tables.jpg")})
+        assert (pipeline.name, pipeline.refused) == ("nvjpeg", {pipeline.split.names.index("bee/tables.jpg")})
 
 
 def check_each_decoder_setting_matches_the_cpu(device, folder):
@@ -100,7 +102,7 @@ def check_batches_survive_a_gpu_that_lags_behind_the_host(device, folder):
                     if on_gpu:
                         torch.cuda._sleep(busy_cycles)
                     found.append(images.sum((1, 2, 3)))
-            assert loader.feed_name() == ("nvjpeg" if on_gpu else "cpu")
+            assert loader.pipeline_name() == ("nvjpeg" if on_gpu else "cpu")
         return torch.cat(found).cpu()
 
     assert torch.equal(sums(100_000_000), sums(0))

@@ -20,7 +20,7 @@ PLAIN, NOISY = "tests.support.networks:plain", "tests.support.networks:noisy"
 QUICK = {"data": "digits", "device": "cpu", "epoch": 2, "max_steps": 6, "batch_size": 32, "lr_value": 0.05}
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["torch", "torchvision", "tuner.train.loop", "tests.support.trainer"])
+_FORKS.set_forkserver_preload(["torch", "torchvision", "tuner.train.loop.run", "tests.support.trainer"])
 
 
 @dataclass
@@ -144,12 +144,11 @@ def write_photos(folder, train=16, val=7, classes=("blue", "green", "red")):
 
 def pretend_to_use_graphs():
     """For `prepare`: take the path of one node's GPUs, but for the capture itself."""
-    from tuner.train import learner
-    from tuner.train.step import graphs
-    from tuner.train.sync import rule
+    from tuner.train.distributed import strategy
+    from tuner.train.step import graphs, replica
 
-    rule.votes_lag = lambda team: True
-    learner.wants_graph = lambda *_: True
+    strategy.polls_lag = lambda group: True
+    replica.wants_graph = lambda *_: True
     graphs.capture = lambda work: work
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import UserError
+from tuner.train.distributed.ranks import find_rank
 from tuner.train.failures import exit_status
 from tuner.train.flags import Parser
 from tuner.train.libraries import import_torch
+from tuner.train.loop.interrupts import Signals
 from tuner.train.models import catalogue
-from tuner.train.outputs import Outputs
-from tuner.train.ranks import find_place
+from tuner.train.outputs.files import Outputs
 from tuner.train.settings import SETTINGS, Settings
-from tuner.train.signals import Signals
 
 
 def parser() -> Parser:
@@ -46,35 +46,35 @@ def _run(arguments: Sequence[str]) -> int:
     signals = Signals()
     signals.listen()
     options, given = parser().read(arguments)
-    place = find_place()
+    rank_info = find_rank()
     if options.gpus is not None:
         if options.gpus < 0:
             raise UserError(f"--gpus: must be 0 or more, got {options.gpus}")
         if given.get("device") != "cpu":
             given["device"] = "cuda" if options.gpus else "cpu"
-    requests = [_request(env, given, options.params, options.out) for env in _members()]
+    runs = [_read_run(env, given, options.params, options.out) for env in _trial_environments()]
     if (options.gpus or 0) > 1 and "TUNE_LAUNCHER_PID" not in os.environ:
-        if place.world > 1:
+        if rank_info.world_size > 1:
             raise UserError(
-                f"--gpus starts its own ranks, but a launcher has started {place.world}; leave it out"
+                f"--gpus starts its own ranks, but a launcher has started {rank_info.world_size}; leave it out"
             )
-        from tuner.train.launch import start_ranks
+        from tuner.train.distributed.launch import start_ranks
 
         return start_ranks(options.gpus, "tuner.train", arguments)
-    if len(requests) > 1 and place.world > 1:
+    if len(runs) > 1 and rank_info.world_size > 1:
         raise UserError("several trials can share a GPU only when each has one rank; set trials_per_gpu to 1")
     import_torch()
-    from tuner.train.loop import train
-    from tuner.train.team import Team
+    from tuner.train.distributed.group import ProcessGroup
+    from tuner.train.loop.run import train
 
-    settings, outputs = requests[0]
-    team = Team.form(place, settings.device, outputs.folder)
-    status = train(requests, team, signals)
-    team.close()
+    settings, outputs = runs[0]
+    group = ProcessGroup.form(rank_info, settings.device, outputs.folder)
+    status = train(runs, group, signals)
+    group.close()
     return status
 
 
-def _members() -> list[Mapping[str, str]]:
+def _trial_environments() -> list[Mapping[str, str]]:
     """The variables of each trial that this process trains."""
     if not os.environ.get("TUNE_GROUP"):
         return [os.environ]
@@ -82,7 +82,7 @@ def _members() -> list[Mapping[str, str]]:
     return [shared | member for member in _read_json(os.environ["TUNE_GROUP"])]
 
 
-def _request(
+def _read_run(
     env: Mapping[str, str], given: dict[str, Any], params: str | None, out: str | None
 ) -> tuple[Settings, Outputs]:
     under_worker = out is None and bool(env.get("TUNE_METRICS"))

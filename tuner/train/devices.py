@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from tuner.errors import UserError
-from tuner.train.ranks import Place
+from tuner.train.distributed.ranks import RankInfo
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def choose_device(wanted: str, place: Place) -> torch.device:
+def choose_device(wanted: str, rank_info: RankInfo) -> torch.device:
     """`auto` takes the CPU only where no GPU was asked of Slurm."""
     if wanted == "cpu":
         return torch.device("cpu")
@@ -24,7 +24,7 @@ def choose_device(wanted: str, place: Place) -> torch.device:
         if wanted == "auto" and os.environ.get("SLURM_GPUS_ON_NODE", "0") == "0":
             return torch.device("cpu")
         raise _no_gpu(_why_unavailable([str(complaint.message) for complaint in complaints]))
-    device = torch.device("cuda", place.local_rank % torch.cuda.device_count())
+    device = torch.device("cuda", rank_info.local_rank % torch.cuda.device_count())
     try:
         torch.cuda.set_device(device)
         torch.ones(1, device=device).add(1).item()  # fails where torch has no kernels for the card

@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from tuner.errors import UserError
-from tuner.train import checkpoints
 from tuner.train.models.adapt import find_classifier
+from tuner.train.outputs import checkpoints
 
 WRAPPER_KEYS = ("model", "state_dict", "model_state_dict", "net")
 WRAPPER_PREFIX = re.compile(r"^(module\.|_orig_mod\.)+")  # DataParallel's and torch.compile's

@@ -12,9 +12,8 @@ from PIL import Image, ImageOps
 from tests.support.batches import joined, levels, loader_for, train_epoch, validation
 from tests.support.images import class_folders, encoded, picture, write
 from tuner.train.data.dataset import IGNORED
-from tuner.train.data.decode import decode, decode_part
+from tuner.train.data.decode import decode, decode_part, plain_jpeg
 from tuner.train.data.errors import BrokenImage, DataError
-from tuner.train.data.pipelines.jpeg import plain_jpeg
 from tuner.train.data.sources import open_dataset
 
 IMAGE = picture(1)

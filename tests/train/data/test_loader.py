@@ -23,25 +23,25 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture(params=["photos", "small"])
-def dataset(request):
-    return open_dataset(request.getfixturevalue(request.param))
+def dataset(spec):
+    return open_dataset(spec.getfixturevalue(spec.param))
 
 
 @pytest.mark.parametrize("augment", [Augment(), COLOURED, Augment(crop="resized"), Augment(crop="pad")])
 def test_ranks_share_out_the_very_same_batches(dataset, augment):
-    def batches(rank, world):
+    def batches(rank, world_size):
         with loader_for(
-            dataset, batch_size=7, rank=rank, world=world, augment=augment, threads=world
+            dataset, batch_size=7, rank=rank, world_size=world_size, augment=augment, threads=world_size
         ) as loader:
             return list(loader.train_batches(3))
 
     alone = batches(0, 1)
     assert [tuple(images.shape) for images, _ in alone] == [(7, 3, 32, 32)] * 2
-    for world in (2, 3, 8):
-        shares = [batches(rank, world) for rank in range(world)]
+    for world_size in (2, 3, 8):
+        shares = [batches(rank, world_size) for rank in range(world_size)]
         for whole, *parts in zip(alone, *shares, strict=True):
             torch.testing.assert_close(joined(parts), whole, atol=1e-5, rtol=0)
-            assert max(len(labels) for _, labels in parts) == -(-7 // world)
+            assert max(len(labels) for _, labels in parts) == -(-7 // world_size)
 
 
 def test_resuming_in_mid_epoch_is_exact(dataset):
@@ -76,9 +76,9 @@ def test_an_epoch_has_each_image_once_with_its_label(small):
 
 
 @pytest.mark.parametrize("world", [1, 2, 4, 7])
-def test_validation_has_each_image_once(dataset, world):
+def test_validation_has_each_image_once(dataset, world_size):
     with loader_for(dataset, batch_size=4, augment=COLOURED) as loader:
-        shares = [batch for rank in range(world) for batch in loader.val_batches(rank, world)]
+        shares = [batch for rank in range(world_size) for batch in loader.val_batches(rank, world_size)]
     torch.testing.assert_close(joined(shares), validation(dataset), atol=0, rtol=0)
     assert joined(shares)[1].tolist() == [0, 0, 1, 1, 2, 2]
 
@@ -115,11 +115,11 @@ def test_small_images_too_many_to_keep_are_streamed_alike(small, monkeypatch):
     dataset = open_dataset(small)
     with loader_for(dataset) as loader:
         kept = joined(loader.train_batches(0))
-        assert loader.feed_name() == "resident"
+        assert loader.pipeline_name() == "resident"
     monkeypatch.setattr(resident, "MOST_BYTES", 1000)
     with loader_for(dataset) as loader:
         torch.testing.assert_close(joined(loader.train_batches(0)), kept)
-        assert loader.feed_name() == "cpu"
+        assert loader.pipeline_name() == "cpu"
 
 
 def test_the_trials_of_a_job_decode_small_images_once(small, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from tuner.train.data.errors import BrokenImage, DataError
-from tuner.train.data.formats.tree import WHOLE_FILE, Place
+from tuner.train.data.formats.tree import WHOLE_FILE, Location
 
 IGNORED = -100  # the label of a broken image: torch's losses skip it
 _MOST_OPEN_FILES = 256
@@ -32,7 +32,7 @@ class PixelSplit:
 
 
 class Places(Protocol):
-    def __getitem__(self, index: int, /) -> Place: ...
+    def __getitem__(self, index: int, /) -> Location: ...
 
 
 class FileSplit:

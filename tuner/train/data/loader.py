@@ -15,10 +15,9 @@ from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.errors import DataError
 from tuner.train.data.pipelines import resident
 from tuner.train.data.pipelines.augment import Augment, draw, epoch_order
-from tuner.train.data.pipelines.batch import Feed, Request, upload
-from tuner.train.data.pipelines.decoder_choice import agrees_with_cpu, beats_cpu
-from tuner.train.data.pipelines.nvjpeg import NvjpegFeed
-from tuner.train.data.pipelines.threaded import READERS, ThreadedFeed, Threads
+from tuner.train.data.pipelines.batch import BatchSpec, Pipeline, upload
+from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline, agrees_with_cpu, beats_cpu
+from tuner.train.data.pipelines.threaded import READERS, ThreadedPipeline, Threads
 
 DECODERS = ("auto", "cpu", "nvjpeg")
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
@@ -32,7 +31,7 @@ class Loader:
         size: int,
         batch_size: int,
         rank: int = 0,
-        world: int = 1,
+        world_size: int = 1,
         seed: int = 0,
         augment: Augment | None = None,
         device: torch.device | str = "cpu",
@@ -44,41 +43,43 @@ class Loader:
         if decoder not in DECODERS:
             raise DataError(f"decoder: cannot be {decoder!r}; choose from {', '.join(DECODERS)}")
         self.dataset, self.size, self.batch_size = dataset, size, batch_size
-        self.rank, self.world, self.seed = rank, world, seed
-        self.augment = _settled(augment or Augment(), dataset)
+        self.rank, self.world_size, self.seed = rank, world_size, seed
+        self.augment = _with_defaults(augment or Augment(), dataset)
         self.device = torch.device(device)
         if self.device.type == "cuda" and self.device.index is None:  # other threads have another current GPU
             self.device = torch.device("cuda", torch.cuda.current_device())
         self.threads = max(1, usable_cores() if threads is None else threads)
         self.broken: set[str] = set()
         self.steps_per_epoch = max(1, len(dataset.train) // batch_size) if dataset.train else 0
-        self._share = -(-batch_size // world)
+        self._batch_per_rank = -(-batch_size // world_size)
         self._decoder = decoder if self.device.type == "cuda" else "cpu"
         self._cache = Cache(cache, tick)
         self._pool, self._readers, self._launcher = Threads(self.threads), Threads(READERS), Threads(1)
-        self._feeds: dict[str, Feed] = {}
+        self._pipelines: dict[str, Pipeline] = {}
 
     def train_batches(self, epoch: int, first_step: int = 0, size: int | None = None) -> Batches:
         """This rank's share of each batch: normalised images (NCHW) and labels, on the device."""
         order = epoch_order(self.seed, epoch, len(self._split("train")))
 
-        def request(step: int) -> Request:
+        def spec(step: int) -> BatchSpec:
             whole = order[step * self.batch_size : (step + 1) * self.batch_size]
-            samples = np.array_split(whole, self.world)[self.rank]
-            return Request(samples, draw(self.seed, epoch, samples), size or self.size, self.augment)
+            samples = np.array_split(whole, self.world_size)[self.rank]
+            return BatchSpec(samples, draw(self.seed, epoch, samples), size or self.size, self.augment)
 
-        return self._batches("train", map(request, range(first_step, self.steps_per_epoch)))
+        return self._batches("train", map(spec, range(first_step, self.steps_per_epoch)))
 
-    def val_batches(self, rank: int | None = None, world: int | None = None) -> Batches:
+    def val_batches(self, rank: int | None = None, world_size: int | None = None) -> Batches:
         """Over all ranks, each image exactly once, in batches no larger than a share of a training batch."""
-        rank, world = self.rank if rank is None else rank, world or self.world
-        mine = np.array_split(np.arange(len(self._split("val"))), world)[rank]
-        parts = (mine[first : first + self._share] for first in range(0, len(mine), self._share))
-        return self._batches("val", map(self._plain_request, parts))
+        rank, world_size = self.rank if rank is None else rank, world_size or self.world_size
+        mine = np.array_split(np.arange(len(self._split("val"))), world_size)[rank]
+        parts = (
+            mine[first : first + self._batch_per_rank] for first in range(0, len(mine), self._batch_per_rank)
+        )
+        return self._batches("val", map(self._val_spec, parts))
 
-    def feed_name(self, split: str = "train") -> str:
+    def pipeline_name(self, split: str = "train") -> str:
         """Where the work is done: resident, cpu or nvjpeg."""
-        return self._feed(split).name
+        return self._pipeline(split).name
 
     def wait_until_idle(self) -> None:
         """From its return until the next batch is taken, the loader calls nothing in CUDA."""
@@ -87,18 +88,18 @@ class Loader:
     def close(self) -> None:
         for threads in (self._launcher, self._pool, self._readers):
             threads.shutdown(cancel_futures=True)
-        self._feeds.clear()
+        self._pipelines.clear()
 
-    def _plain_request(self, samples: np.ndarray) -> Request:
+    def _val_spec(self, samples: np.ndarray) -> BatchSpec:
         plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
-        return Request(samples, draw(0, 0, samples), self.size, plain)
+        return BatchSpec(samples, draw(0, 0, samples), self.size, plain)
 
-    def _batches(self, name: str, requests: Iterable[Request]) -> Batches:
-        split, (asked, sent) = self._split(name), tee(requests)
-        with closing(self._feed(name).batches(sent)) as batches:
-            for (images, labels), request in zip(batches, asked, strict=True):
+    def _batches(self, name: str, specs: Iterable[BatchSpec]) -> Batches:
+        split, (asked, sent) = self._split(name), tee(specs)
+        with closing(self._pipeline(name).batches(sent)) as batches:
+            for (images, labels), spec in zip(batches, asked, strict=True):
                 if isinstance(split, FileSplit):
-                    broken = [split.name(sample) for sample in request.samples[labels == IGNORED]]
+                    broken = [split.name(sample) for sample in spec.samples[labels == IGNORED]]
                     self.broken.update(broken)
                     # A shuffled batch with nothing to learn from is no accident.
                     if name == "train" and len(broken) == len(labels) >= 16:
@@ -115,31 +116,31 @@ class Loader:
             )
         return self.dataset.splits[name]
 
-    def _feed(self, name: str) -> Feed:
-        if name not in self._feeds:
-            self._feeds[name] = self._choose_feed(name, self._split(name))
-        return self._feeds[name]
+    def _pipeline(self, name: str) -> Pipeline:
+        if name not in self._pipelines:
+            self._pipelines[name] = self._choose_pipeline(name, self._split(name))
+        return self._pipelines[name]
 
-    def _choose_feed(self, name: str, split: Split) -> Feed:
+    def _choose_pipeline(self, name: str, split: Split) -> Pipeline:
         side = self.dataset.native_size
         if isinstance(split, FileSplit) and side and resident.fits(split, side):
             split = resident.preload(
                 split, side, f"{self.dataset.fingerprint}/{name}", self._pool, self._cache
             )
         if not isinstance(split, FileSplit):
-            return resident.ResidentFeed(split, self.device)
-        on_cpu = ThreadedFeed(split, self.device, self._pool, self._readers)
+            return resident.ResidentPipeline(split, self.device)
+        on_cpu = ThreadedPipeline(split, self.device, self._pool, self._readers)
         if self._decoder == "cpu":
             return on_cpu
-        on_gpu = NvjpegFeed(on_cpu, self._launcher)
-        samples = np.resize(split.spread(self._share), self._share)
-        probe = Request(samples, draw(0, 0, samples), self.size, self.augment)
+        on_gpu = NvjpegPipeline(on_cpu, self._launcher)
+        samples = np.resize(split.spread(self._batch_per_rank), self._batch_per_rank)
+        probe = BatchSpec(samples, draw(0, 0, samples), self.size, self.augment)
         chosen = agrees_with_cpu(on_gpu, probe) and (self._decoder == "nvjpeg" or beats_cpu(on_gpu, probe))
         self._decoder = "nvjpeg" if chosen else "cpu"  # for the other split too
         return on_gpu if chosen else on_cpu
 
 
-def _settled(augment: Augment, dataset: Dataset) -> Augment:
+def _with_defaults(augment: Augment, dataset: Dataset) -> Augment:
     """`augment` with the dataset's own answers for what was left open."""
     small = dataset.native_size is not None
     usual_crop = "resized" if not small else "pad" if dataset.shifts else "none"

@@ -15,11 +15,10 @@ from PIL import Image
 from tuner.files import read_json, write_json
 from tuner.train.data.cores import polite_cores
 from tuner.train.data.dataset import Dataset, FileSplit, Split
-from tuner.train.data.decode import decode
+from tuner.train.data.decode import decode, plain_jpeg
 from tuner.train.data.errors import BrokenImage, DataError
 from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, check_format, files_of
 from tuner.train.data.formats.shards import Entry, open_shards, read_through, write_shard
-from tuner.train.data.pipelines.jpeg import plain_jpeg
 
 _SHARD_BYTES = 1 << 30
 _SHARD_IMAGES = 16384
@@ -57,9 +56,9 @@ def pack(
     try:
         manifest = _continued(folder, manifest)
         with ThreadPoolExecutor(threads) as pool:
-            job = _Job(dataset, folder, manifest, pool, 4 * threads, advance, result)
+            packer = _Packer(dataset, folder, manifest, pool, 4 * threads, advance, result)
             for name in dataset.splits:
-                job.pack_split(name)
+                packer.pack_split(name)
         if (folder / UNFINISHED).exists():
             (folder / UNFINISHED).replace(folder / MANIFEST)
     except OSError as error:
@@ -131,7 +130,7 @@ def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass
-class _Job:
+class _Packer:
     dataset: Dataset
     folder: Path
     manifest: dict[str, Any]

@@ -75,9 +75,9 @@ def _held_out(dataset: Dataset) -> Dataset:
 def _divide(split: Split, every: int) -> tuple[Split, Split]:
     """Hold out the second image of each class and each `every`th after it."""
     order = np.argsort(split.labels, kind="stable")
-    place_in_class = np.empty_like(order)
-    place_in_class[order] = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
-    held = place_in_class % every == 1
+    index_in_class = np.empty_like(order)
+    index_in_class[order] = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
+    held = index_in_class % every == 1
     if isinstance(split, FileSplit):
         return split.select(np.flatnonzero(~held)), split.select(np.flatnonzero(held))
     return PixelSplit(split.pixels[~held], split.labels[~held]), PixelSplit(

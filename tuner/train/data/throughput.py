@@ -68,7 +68,7 @@ def survey(
         )
         # Each way has an epoch of its own, or it would find the last one's files in the page cache.
         with closing(loader), closing(endless(loader, number)) as batches:
-            rate, pipeline = images_per_second(batches, seconds), loader.feed_name()
+            rate, pipeline = images_per_second(batches, seconds), loader.pipeline_name()
         if pipeline in (decoder, "resident"):
             yield {
                 "pipeline": pipeline,

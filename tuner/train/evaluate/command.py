@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.train.distributed.ranks import find_rank
 from tuner.train.failures import exit_status
 from tuner.train.flags import Parser
 from tuner.train.libraries import import_torch
-from tuner.train.ranks import find_place
-from tuner.train.signals import Signals
+from tuner.train.loop.interrupts import Signals
 
 EVALUATION_SETTINGS = (
     *("model", "norm", "batch_size", "image_size", "val_crop", "interpolation", "fake"),
@@ -64,13 +64,13 @@ def _run(arguments: Sequence[str]) -> int:
     if options.follow and options.predictions:
         raise UserError("--predictions goes with --load, not with --follow")
     import_torch()
+    from tuner.train.distributed.group import ProcessGroup
     from tuner.train.evaluate.evaluator import Evaluator
     from tuner.train.evaluate.follow import follow
-    from tuner.train.progress import scores
-    from tuner.train.team import Team
+    from tuner.train.outputs.progress import scores
 
-    team = Team.form(find_place(), given.get("device", "auto"), options.follow or Path.cwd())
-    evaluator = Evaluator(given, team, options.classes)
+    group = ProcessGroup.form(find_rank(), given.get("device", "auto"), options.follow or Path.cwd())
+    evaluator = Evaluator(given, group, options.classes)
     if options.load:
         results = iter([evaluator.evaluate(evaluator.read(options.load), options.load, options.predictions)])
     else:
@@ -78,11 +78,11 @@ def _run(arguments: Sequence[str]) -> int:
     rows = []
     for row in results:
         rows.append({name: value if math.isfinite(value) else None for name, value in row.items()})
-        if team.is_leader and not options.json:
+        if group.is_main and not options.json:
             epoch = f"epoch {row['epoch']} | " if "epoch" in row else ""
             print(f"{epoch}{scores(row)} | {row['val_count']:,} images", flush=True)
-    if team.is_leader and options.json:
+    if group.is_main and options.json:
         print(json.dumps(rows))
     evaluator.close()
-    team.close()
+    group.close()
     return 0

@@ -11,57 +11,56 @@ from torch import nn
 
 from tuner.errors import UserError
 from tuner.files import write_text
-from tuner.train import checkpoints, devices, weights
+from tuner.train import devices, weights
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.errors import DataError, some_of
-from tuner.train.feeding import Batches, Supply, open_data
-from tuner.train.learner import place_model
+from tuner.train.distributed.group import ProcessGroup
+from tuner.train.loop.data_module import Batches, DataModule, open_data
+from tuner.train.loop.validation import validate
 from tuner.train.models.build import build_model
-from tuner.train.outputs import Row
+from tuner.train.outputs import checkpoints
+from tuner.train.outputs.files import Row
 from tuner.train.settings import Settings
-from tuner.train.team import Team
-from tuner.train.validation import validate
+from tuner.train.step.replica import move_model
 
 
 class Evaluator:
     """Keeps the data open from one file to the next."""
 
-    def __init__(self, given: dict[str, Any], team: Team, classes_file: Path | None = None) -> None:
-        self.given, self.team, self._classes_file = given, team, classes_file
-        self._supply: Supply | None = None
+    def __init__(self, given: dict[str, Any], group: ProcessGroup, classes_file: Path | None = None) -> None:
+        self.given, self.group, self._classes_file = given, group, classes_file
+        self._data: DataModule | None = None
 
     def read(self, path: Path) -> Any:
-        return self.team.from_leader(lambda: weights.read_file(path))
+        return self.group.run_on_main(lambda: weights.read_file(path))
 
     def evaluate(self, content: Any, path: Path, predictions: Path | None = None) -> Row:
         ours = checkpoints.is_ours(content)
-        settings = self.team.together(lambda: self._settings(content, path))
-        if self._supply is None:
-            self._supply = self.team.together(lambda: self._open(settings, content if ours else None))
-        supply = self._supply
-        model, names = self.team.together(lambda: self._model(settings, content, path, supply))
-        outputs = torch.tensor(
-            [names.index(name) for name in supply.dataset.classes], device=self.team.device
-        )
+        settings = self.group.run_on_all(lambda: self._settings(content, path))
+        if self._data is None:
+            self._data = self.group.run_on_all(lambda: self._open(settings, content if ours else None))
+        data = self._data
+        model, names = self.group.run_on_all(lambda: self._model(settings, content, path, data))
+        outputs = torch.tensor([names.index(name) for name in data.dataset.classes], device=self.group.device)
 
         def relabelled() -> Batches:
-            for images, labels in supply.val_batches():
+            for images, labels in data.val_batches():
                 yield images, torch.where(labels < 0, labels, outputs[labels.clamp(min=0)])
 
-        precision = devices.choose_precision(settings.precision, self.team.device)
+        precision = devices.choose_precision(settings.precision, self.group.device)
         guesses: list[int] = []
         row = (
-            validate(model, relabelled(), self.team, precision, guesses=guesses if predictions else None)
+            validate(model, relabelled(), self.group, precision, guesses=guesses if predictions else None)
             or {}
         )
         if predictions:
-            everyones = [guess for part in self.team.gather(guesses) for guess in part]
-            self.team.from_leader(lambda: _write_predictions(predictions, supply, names, everyones))
-        return ({"epoch": content["epoch"]} if ours else {}) | row | supply.report_broken(self.team)
+            everyones = [guess for part in self.group.gather(guesses) for guess in part]
+            self.group.run_on_main(lambda: _write_predictions(predictions, data, names, everyones))
+        return ({"epoch": content["epoch"]} if ours else {}) | row | data.report_broken(self.group)
 
     def close(self) -> None:
-        if self._supply is not None:
-            self._supply.close()
+        if self._data is not None:
+            self._data.close()
 
     def _settings(self, content: Any, path: Path) -> Settings:
         if not checkpoints.is_ours(content):
@@ -78,7 +77,7 @@ class Evaluator:
             kept | {"image_size": content["image_size"], "fake": is_fake} | self.given
         )
 
-    def _open(self, settings: Settings, checkpoint: checkpoints.Checkpoint | None) -> Supply:
+    def _open(self, settings: Settings, checkpoint: checkpoints.Checkpoint | None) -> DataModule:
         dataset = open_data(settings, settings.batch_size, lambda: None, hold_out=False)
         if checkpoint is not None and len(dataset.splits) == 1 and not settings.fake:
             divided = open_data(settings, settings.batch_size, lambda: None)
@@ -86,15 +85,17 @@ class Evaluator:
                 dataset = divided  # the run held some of these images out, and trained on the rest
         if dataset.val is None:
             raise DataError(f"{settings.data} has no validation images; give the folder that holds val/")
-        for note in dataset.notes if self.team.is_leader else ():
+        for note in dataset.notes if self.group.is_main else ():
             print(f"Note: {note}", file=sys.stderr)
-        return Supply(settings, dataset, max(settings.batch_size, self.team.world), self.team, lambda: None)
+        return DataModule(
+            settings, dataset, max(settings.batch_size, self.group.world_size), self.group, lambda: None
+        )
 
     def _model(
-        self, settings: Settings, content: Any, path: Path, supply: Supply
+        self, settings: Settings, content: Any, path: Path, data: DataModule
     ) -> tuple[nn.Module, list[str]]:
         """The network, and the class of each of its outputs."""
-        state, present = weights.state_dict_in(content, path), supply.dataset.classes
+        state, present = weights.state_dict_in(content, path), data.dataset.classes
         if self._classes_file is not None:
             names = _read_classes(self._classes_file)
         else:
@@ -104,7 +105,7 @@ class Evaluator:
                 f"{settings.data} has classes that {self._classes_file or path} lacks: {some_of(unknown)}; "
                 "give the model's classes in order with --classes FILE"
             )
-        model = build_model(settings, len(names), supply.size)
+        model = build_model(settings, len(names), data.size)
         count = weights.outputs_in(state, model)
         if count not in (None, weights.outputs_in(model.state_dict(), model)):
             raise UserError(
@@ -113,7 +114,7 @@ class Evaluator:
                 "give the model's class names in order, one a line, with --classes FILE"
             )
         weights.load_into(model, state, path)
-        return place_model(model, settings, self.team.device).eval(), names
+        return move_model(model, settings, self.group.device).eval(), names
 
 
 def _read_classes(path: Path) -> list[str]:
@@ -130,14 +131,14 @@ def _read_classes(path: Path) -> list[str]:
     ]
 
 
-def _write_predictions(path: Path, supply: Supply, names: list[str], guesses: list[int]) -> None:
-    split, text = supply.dataset.splits["val"], io.StringIO()
+def _write_predictions(path: Path, data: DataModule, names: list[str], guesses: list[int]) -> None:
+    split, text = data.dataset.splits["val"], io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["image", "class", "predicted"])
     for index, guess in enumerate(guesses):
         image = split.names[index] if isinstance(split, FileSplit) else str(index)
         predicted = "" if guess < 0 else names[guess] if guess < len(names) else str(guess)
-        cells = [image, supply.dataset.classes[split.labels[index]], predicted]
+        cells = [image, data.dataset.classes[split.labels[index]], predicted]
         table.writerow(
             ["'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells]
         )  # no formulas

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tuner.errors import UserError
 from tuner.files import read_json
-from tuner.train import checkpoints
-from tuner.train.checkpoints import BEST, LAST, Checkpoint
 from tuner.train.evaluate.evaluator import Evaluator
-from tuner.train.outputs import (
+from tuner.train.outputs import checkpoints
+from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint
+from tuner.train.outputs.files import (
     ENDED,
     EVALUATIONS,
     METRICS,
@@ -27,10 +27,10 @@ POLL_SECONDS = 1.0
 
 def follow(folder: Path, evaluator: Evaluator, patience: float) -> Iterator[Row]:
     """A row for each epoch not yet evaluated, until the run has ended. The folder need not exist yet."""
-    run, team = FollowedRun(folder), evaluator.team
-    while (found := team.from_leader(lambda: run.wait_for_epoch(patience))) is not None:
+    run, group = FollowedRun(folder), evaluator.group
+    while (found := group.run_on_main(lambda: run.wait_for_epoch(patience))) is not None:
         row = evaluator.evaluate(found[1], found[0])
-        team.from_leader(lambda: run.record(found[1], row))  # noqa: B023 - called at once
+        group.run_on_main(lambda: run.record(found[1], row))  # noqa: B023 - called at once
         yield row
 
 

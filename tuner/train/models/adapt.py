@@ -51,9 +51,9 @@ def _last_of_branch(block: Any) -> Any:
     return None
 
 
-def draw_classifier(model: nn.Module, deviation: float) -> None:
+def init_classifier(model: nn.Module, std: float) -> None:
     _, classifier = find_classifier(model)
-    nn.init.normal_(classifier.weight, std=deviation)
+    nn.init.normal_(classifier.weight, std=std)
     if classifier.bias is not None:
         nn.init.zeros_(classifier.bias)
 

@@ -29,7 +29,7 @@ def build_model(settings: Settings, classes: int, size: int) -> nn.Module:
     if settings.zero_last_gain:
         adapt.zero_last_gains(model)
     if settings.classifier_std is not None:
-        adapt.draw_classifier(model, settings.classifier_std)
+        adapt.init_classifier(model, settings.classifier_std)
     if settings.dropout is not None:
         adapt.set_dropout(model, settings.dropout)
     return model

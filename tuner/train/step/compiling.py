@@ -23,7 +23,7 @@ CACHED_FACTOR = 0.25
 LEAST_BATCH_WITHOUT_GRAPH = 128  # below it, launching the compiled kernels costs more than they save
 
 
-class Compilable(nn.Module):
+class MaybeCompiled(nn.Module):
     """The network, compiled or not, behind one face for DistributedDataParallel."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -34,13 +34,13 @@ class Compilable(nn.Module):
     def forward(self, images: Tensor) -> Any:
         return (self.compiled or self.model)(images)
 
-    def try_compiling(self, rehearse: Callable[[], None]) -> bool:
+    def try_compiling(self, dry_run: Callable[[], None]) -> bool:
         """`rehearse` goes forward and backward, which is when each is compiled. It leaves no trace."""
         buffers = [buffer.clone() for buffer in self.model.buffers()]
         try:
             if self.compiled is None:
                 self.compiled = torch.compile(self.model.__call__, dynamic=False)
-            rehearse()
+            dry_run()
         except Exception as error:  # compilers fail in every way: no gcc, no Triton, an old card
             self.compiled = None
             warn("compiling failed, so training goes on without it", error)

@@ -14,13 +14,13 @@ WARM_UP_STEPS = 3  # cuDNN picks its kernels and libraries allocate, neither of 
 STEPS_AHEAD = 2  # a host further ahead of the GPU would only fill its memory with batches
 
 
-class Lane:
+class TrialStream:
     """A trial's own stream and random state, so that trials on one GPU overlap and stay independent."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        self._random = torch.Generator(device)
+        self._generator = torch.Generator(device)
         self._queued: deque[Any] = deque()
 
     def seed(self, seed: int) -> None:
@@ -28,12 +28,12 @@ class Lane:
         if self.stream is not None:
             # A graph reads its seed, at each replay, from the state that was current at its capture.
             generator = torch.cuda.default_generators[self.device.index]
-            generator.graphsafe_set_state(self._random)
+            generator.graphsafe_set_state(self._generator)
             generator.manual_seed(seed)
 
-    def renew_random(self, seed: int) -> None:
+    def reset_generator(self, seed: int) -> None:
         """A failed capture leaves the random state unusable."""
-        self._random = torch.Generator(self.device)
+        self._generator = torch.Generator(self.device)
         self.seed(seed)
 
     @contextmanager
@@ -51,13 +51,13 @@ class Lane:
     def is_idle(self) -> bool:
         return not self._queued or self._queued[-1].query()
 
-    def rejoin(self) -> None:
+    def join(self) -> None:
         """Put what the main stream does next, such as reusing a batch's memory, after this lane's work."""
         if self.stream is not None:
             torch.cuda.current_stream(self.device).wait_stream(self.stream)
 
 
-class Replayer:
+class GraphRunner:
     """Calls `work(*tensors)`: plainly at first and whenever shapes change, then from a graph."""
 
     def __init__(self, work: Callable[..., None], after_failure: Callable[[], None]) -> None:
@@ -72,19 +72,19 @@ class Replayer:
     def is_replaying(self) -> bool:
         return self._replay is not None
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Drop the graph and its memory. It is captured anew after a few steps."""
         self._replay, self._plain_steps = None, 0
 
     def __call__(self, *tensors: Tensor) -> None:
         if [tensor.shape for tensor in tensors] != [tensor.shape for tensor in self._inputs]:
             self._inputs = [torch.empty_like(tensor) for tensor in tensors]
-            self.forget()
+            self.reset()
         for fixed, tensor in zip(self._inputs, tensors, strict=True):
             fixed.copy_(tensor)
         if self._replay is None and not self.failed and self._plain_steps >= WARM_UP_STEPS:
-            for quieten in self.before_capture:
-                quieten()
+            for pause in self.before_capture:
+                pause()
             try:
                 self._replay = capture(lambda: self._work(*self._inputs))
             except RuntimeError as error:

@@ -13,7 +13,7 @@ class Mixed(NamedTuple):
     images: Tensor
     labels: Tensor
     other_labels: Tensor
-    own_share: float  # of each image that is its own
+    lam: float  # of each image that is its own
 
 
 def mix(settings: Settings, images: Tensor, labels: Tensor, step: int) -> Mixed:
@@ -22,8 +22,8 @@ def mix(settings: Settings, images: Tensor, labels: Tensor, step: int) -> Mixed:
         return Mixed(images, labels, labels, 1.0)
     draw = random.Random(f"mix {settings.seed} {step}")
     if not settings.cutmix or (settings.mixup and draw.random() < 0.5):
-        share = draw.betavariate(settings.mixup, settings.mixup)
-        return Mixed(images.flip(0).lerp_(images, share), labels, labels.flip(0), share)
+        lam = draw.betavariate(settings.mixup, settings.mixup)
+        return Mixed(images.flip(0).lerp_(images, lam), labels, labels.flip(0), lam)
     side = math.sqrt(1 - draw.betavariate(settings.cutmix, settings.cutmix))
     height, width = images.shape[-2:]
     rows, columns = _span(draw, height, side), _span(draw, width, side)
@@ -33,6 +33,6 @@ def mix(settings: Settings, images: Tensor, labels: Tensor, step: int) -> Mixed:
     return Mixed(mixed, labels, labels.flip(0), 1 - pasted / (height * width))
 
 
-def _span(draw: random.Random, length: int, share: float) -> slice:
-    centre, half = draw.randrange(length), int(length * share / 2)
+def _span(draw: random.Random, length: int, fraction: float) -> slice:
+    centre, half = draw.randrange(length), int(length * fraction / 2)
     return slice(max(centre - half, 0), min(centre + half, length))

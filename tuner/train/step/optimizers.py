@@ -20,15 +20,15 @@ EPS = {
 
 
 class Optimizer:
-    def __init__(self, settings: Settings, flat: FlatParameters, owned: slice) -> None:
+    def __init__(self, settings: Settings, flat: FlatParameters, shard: slice) -> None:
         self.settings = settings
         self.beta2 = BETA2[settings.optimizer] if settings.beta2 is None else settings.beta2
         self.eps = settings.eps or EPS[settings.optimizer]
-        self.values, self.gradients = flat.values[owned], flat.gradients[owned]
+        self.values, self.gradients = flat.values[shard], flat.gradients[shard]
         self.slots = {name: torch.zeros_like(self.values) for name in SLOTS[settings.optimizer]}
         self.rate = self.values.new_zeros(())
         self.updates = self.values.new_zeros(())
-        border = min(max(flat.decaying - owned.start, 0), len(self.values))
+        border = min(max(flat.decaying - shard.start, 0), len(self.values))
         parts = [(slice(0, border), settings.weight_decay), (slice(border, len(self.values)), 0.0)]
         self._parts = [(part, decay) for part, decay in parts if part.stop > part.start]
 

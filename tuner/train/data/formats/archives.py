@@ -95,7 +95,7 @@ def _damaged(path: Path, error: Exception) -> DataError:
 def _members(file: IO[bytes], start: int, prefix: str, tick: Tick) -> Iterator[Member]:
     """The members of the tar at `start`. A tar inside it, like each ImageNet class, counts as a folder."""
     file.seek(start)
-    places: dict[str, tuple[int, int]] = {}
+    locations: dict[str, tuple[int, int]] = {}
     links: dict[str, str] = {}
     with tarfile.TarFile(fileobj=file, encoding="utf-8") as tar:
         while member := tar.next():
@@ -109,14 +109,14 @@ def _members(file: IO[bytes], start: int, prefix: str, tick: Tick) -> Iterator[M
             elif member.issym():
                 links[name] = _inside(posixpath.join(posixpath.dirname(name), member.linkname))
             elif member.isfile():
-                places[name] = (member.offset_data, 0 if member.issparse() else member.size)
+                locations[name] = (member.offset_data, 0 if member.issparse() else member.size)
         # tarfile takes a missing or garbled header for the end of the archive.
         file.seek(tar.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("no end-of-archive mark")
     # A link that leaves the archive is not followed: it is an empty, and so a broken, image.
-    places |= {name: places.get(target, (0, 0)) for name, target in links.items()}
-    for name, (offset, size) in places.items():
+    locations |= {name: locations.get(target, (0, 0)) for name, target in links.items()}
+    for name, (offset, size) in locations.items():
         if (
             name.endswith(".tar")
             and size

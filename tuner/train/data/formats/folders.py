@@ -13,20 +13,20 @@ from tuner.train.data.decode import image_size
 from tuner.train.data.errors import BrokenImage, DataError, some_of
 from tuner.train.data.formats.label_files import read_labels
 from tuner.train.data.formats.layout import Layout
-from tuner.train.data.formats.tree import WHOLE_FILE, DiskFolder, Folder, Place
+from tuner.train.data.formats.tree import WHOLE_FILE, DiskFolder, Folder, Location
 
 LARGEST_SMALL_IMAGE = 96
 # A file's name, and its place unless that follows from the name: ImageNet's places would take 400 MB a rank.
-Image = tuple[str, Place | None]
+Image = tuple[str, Location | None]
 ByClass = dict[str, list[Image]]
 
 
 class _Places:
-    def __init__(self, where: str, names: list[str], places: list[Place | None]) -> None:
-        self.where, self.names, self.places = where, names, places
+    def __init__(self, where: str, names: list[str], locations: list[Location | None]) -> None:
+        self.where, self.names, self.locations = where, names, locations
 
-    def __getitem__(self, index: int) -> Place:
-        return self.places[index] or Place(f"{self.where}/{self.names[index]}")
+    def __getitem__(self, index: int) -> Location:
+        return self.locations[index] or Location(f"{self.where}/{self.names[index]}")
 
 
 def open_folders(layout: Layout, cache: Cache) -> Dataset:
@@ -78,7 +78,7 @@ def _list_classes(split: Folder, cache: Cache) -> ByClass:
         key, ".json", lambda file: file.write(json.dumps(_scan_classes(split, cache.tick)).encode())
     )
     return {
-        class_name: [(name, place and Place(*place)) for name, place in images]
+        class_name: [(name, location and Location(*location)) for name, location in images]
         for class_name, images in json.loads(entry.read_bytes()).items()
     }
 
@@ -86,7 +86,10 @@ def _list_classes(split: Folder, cache: Cache) -> ByClass:
 def _scan_classes(split: Folder, tick: Tick) -> ByClass:
     def list_class(class_name: str) -> list[Image]:
         images = split.folders[class_name].images(f"{class_name}/")
-        return [(name, None if place.path == f"{split.where}/{name}" else place) for name, place in images]
+        return [
+            (name, None if location.path == f"{split.where}/{name}" else location)
+            for name, location in images
+        ]
 
     names = sorted(split.folders)
     listed = {}
@@ -134,5 +137,5 @@ def _split(folder: Folder | None, listed: ByClass | None, classes: list[str]) ->
         return None
     images = [image for name in classes for image in listed[name]]
     labels = np.repeat(np.arange(len(classes)), [len(listed[name]) for name in classes])
-    names, places = [name for name, _ in images], [place for _, place in images]
-    return FileSplit(folder.where, names, _Places(folder.where, names, places), labels)
+    names, locations = [name for name, _ in images], [location for _, location in images]
+    return FileSplit(folder.where, names, _Places(folder.where, names, locations), labels)

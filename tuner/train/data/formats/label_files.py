@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from tuner.train.data.errors import DataError, some_of
-from tuner.train.data.formats.tree import Folder, Place
+from tuner.train.data.formats.tree import Folder, Location
 
 _LABEL_FILE = re.compile(r"(?i).*(val|label|ground_truth).*\.(txt|csv|tsv)")
 _KAGGLE = "LOC_val_solution.csv"  # lies four folders above the images
@@ -37,7 +37,7 @@ def read_labels(images: Folder, names: list[str], classes: list[str] | None) -> 
     raise DataError("\n".join(dict.fromkeys(problems)))
 
 
-def _labels_in(file: Place, names: list[str]) -> list[str]:
+def _labels_in(file: Location, names: list[str]) -> list[str]:
     data = file.read()
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "surrogateescape")
     rows = [_fields(line.strip()) for line in text.splitlines() if line.strip()]

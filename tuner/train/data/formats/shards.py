@@ -19,7 +19,7 @@ from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.errors import DataError
 from tuner.train.data.formats.manifest import read_manifest
-from tuner.train.data.formats.tree import Place
+from tuner.train.data.formats.tree import Location
 
 _NUMBERS = ("labels", "offsets", "sizes", "crc32")
 
@@ -79,7 +79,7 @@ def open_shards(folder: Path, split: str, shards: list[dict[str, Any]], tick: Ti
     names: list[str] = []
     tables = []
     for number, (path, shard) in enumerate(zip(paths, shards, strict=True)):
-        text = Place(path, shard["index"]["offset"], shard["index"]["bytes"]).read()
+        text = Location(path, shard["index"]["offset"], shard["index"]["bytes"]).read()
         if hashlib.sha256(text).hexdigest() != shard["index"]["sha256"]:
             raise DataError(f"{path}: its index does not match its checksum; copy or pack the dataset again")
         index = json.loads(text)
@@ -103,6 +103,6 @@ class _ShardPlaces:
     def __init__(self, paths: list[str], table: np.ndarray) -> None:
         self.paths, self.table = paths, table
 
-    def __getitem__(self, index: int) -> Place:
+    def __getitem__(self, index: int) -> Location:
         number, offset, size = self.table[index].tolist()
-        return Place(self.paths[number], offset, size)
+        return Location(self.paths[number], offset, size)

@@ -30,7 +30,7 @@ WHOLE_FILE = -1
 Indexer = Callable[[Path], tuple[Path, list[Member]]]
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a file's bytes are."""
 
     path: str
@@ -48,7 +48,7 @@ class Place(NamedTuple):
 
 class Contents(NamedTuple):
     folders: dict[str, "Folder"]
-    files: dict[str, Place]
+    files: dict[str, Location]
     archives: dict[str, "Folder"]  # by name without the suffix
 
 
@@ -68,7 +68,7 @@ class Folder:
         return Contents({}, {}, {})
 
     @property
-    def files(self) -> dict[str, Place]:
+    def files(self) -> dict[str, Location]:
         return self.contents.files
 
     @property
@@ -79,7 +79,7 @@ class Folder:
     def has_images(self) -> bool:
         return any(map(is_image, self.files))
 
-    def images(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Place]]:
+    def images(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Location]]:
         """The images here and below, in torchvision's order."""
         if depth > 16:
             raise DataError(f"{self.where}: folders nest without end; remove the link that points upwards")
@@ -104,7 +104,7 @@ class DiskFolder(Folder):
                         continue
                     # The name comes first: is_dir() costs a stat for each link.
                     if is_image(entry.name) and not entry.is_dir(follow_symlinks=False):
-                        found.files[entry.name] = Place(entry.path)
+                        found.files[entry.name] = Location(entry.path)
                     elif entry.is_dir():
                         found.folders[_composed(entry.name)] = DiskFolder(
                             Path(entry.path), self, self.indexer
@@ -114,7 +114,7 @@ class DiskFolder(Folder):
                     elif stem := archive_stem(entry.name):
                         found.archives[_composed(stem)] = ArchiveFolder(Path(entry.path), self, self.indexer)
                     else:
-                        found.files[entry.name] = Place(entry.path)
+                        found.files[entry.name] = Location(entry.path)
         except OSError as error:
             raise DataError(
                 f"{self.path}: cannot be listed ({error.strerror}); check its permissions"
@@ -136,7 +136,7 @@ class ArchiveFolder(Folder):
             if within not in folders:
                 folders[within] = _subfolder(top, within)
             if (folder := folders[within]) and last and not _is_stray(last):
-                folder.files[last] = Place(path, offset, size)
+                folder.files[last] = Location(path, offset, size)
         return top.contents
 
 

@@ -1,4 +1,4 @@
-"""One batch as it is asked for, and what every feed must answer."""
+"""One batch as it is asked for, and what every pipeline must answer."""
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
@@ -9,11 +9,11 @@ import torch
 
 from tuner.train.data.pipelines.augment import CROP, FLIP, Augment, Window, central_window, random_window
 
-Fed = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the host
+Batch = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the host
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class BatchSpec:
     samples: np.ndarray
     draws: np.ndarray  # a row of random numbers for each sample
     size: int
@@ -27,7 +27,7 @@ class Request:
     def flips(self) -> np.ndarray:
         return (self.draws[:, FLIP] < 0.5) & bool(self.augment.flip)
 
-    def part(self, rows: slice | list[int]) -> "Request":
+    def part(self, rows: slice | list[int]) -> "BatchSpec":
         return replace(self, samples=self.samples[rows], draws=self.draws[rows])
 
     def window(self, row: int, height: int, width: int) -> Window:
@@ -36,10 +36,10 @@ class Request:
         return central_window(height, width, self.size, self.augment.val_crop)
 
 
-class Feed(Protocol):
+class Pipeline(Protocol):
     name: str
 
-    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
+    def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
         """Normalised images and their labels, in the order asked. A broken image is black and IGNORED."""
 
 

@@ -9,17 +9,17 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from itertools import chain
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from tuner.train.data.pipelines.batch import Fed, Request, hand_over, upload
-from tuner.train.data.pipelines.cropping import crop_samples
-from tuner.train.data.pipelines.jpeg import plain_jpeg
+from tuner.train.data.decode import plain_jpeg
+from tuner.train.data.pipelines.batch import Batch, BatchSpec, Pipeline, hand_over, upload
 from tuner.train.data.pipelines.resample import resample_each
-from tuner.train.data.pipelines.threaded import ThreadedFeed
-from tuner.train.data.transforms import finish
+from tuner.train.data.pipelines.threaded import ThreadedPipeline, crop_samples
+from tuner.train.data.pipelines.transforms import finish
 
 _AHEAD = 2
 _READ_CHUNK = 4
@@ -50,16 +50,16 @@ class _Cropped(NamedTuple):
     label: int
 
 
-class _Made(NamedTuple):
+class _Finished(NamedTuple):
     images: torch.Tensor
     labels: np.ndarray
     ready: torch.cuda.Event | None
 
 
-class NvjpegFeed:
+class NvjpegPipeline:
     name = "nvjpeg"
 
-    def __init__(self, fallback: ThreadedFeed, launcher: Executor) -> None:
+    def __init__(self, fallback: ThreadedPipeline, launcher: Executor) -> None:
         """`launcher` has one thread, which issues the GPU's work; the fallback's readers fetch the files."""
         self.fallback, self.launcher = fallback, launcher
         self.split, self.device = fallback.split, fallback.device
@@ -68,40 +68,40 @@ class NvjpegFeed:
         self.refused: set[int] = set()
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
 
-    def give_up(self, reason: object) -> None:
+    def fall_back(self, reason: object) -> None:
         log.warning("nvJPEG cannot be used (%s); decoding on the CPU instead", str(reason).partition("\n")[0])
         self.name = self.fallback.name
 
-    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
-        waiting = iter(requests)
-        ahead: deque[tuple[Request, Future[_Made]]] = deque()
+    def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
+        waiting = iter(specs)
+        ahead: deque[tuple[BatchSpec, Future[_Finished]]] = deque()
         try:
             while self.name != self.fallback.name:
-                while len(ahead) <= _AHEAD and (request := next(waiting, None)):
-                    ahead.append((request, self._start(request)))
+                while len(ahead) <= _AHEAD and (spec := next(waiting, None)):
+                    ahead.append((spec, self._start(spec)))
                 if not ahead:
                     return
                 try:
                     made = ahead[0][1].result()
                 except (RuntimeError, ImportError, AttributeError, TypeError) as error:
-                    self.give_up(error)  # out of memory, or a torchvision without this decoder
+                    self.fall_back(error)  # out of memory, or a torchvision without this decoder
                     break
                 ahead.popleft()
                 yield hand_over(made.images, made.ready), made.labels
         finally:
             for _, job in ahead:
                 job.cancel()
-        yield from self.fallback.batches(chain((request for request, _ in ahead), waiting))
+        yield from self.fallback.batches(chain((spec for spec, _ in ahead), waiting))
 
-    def _start(self, request: Request) -> Future[_Made]:
-        parts = (slice(first, first + _READ_CHUNK) for first in range(0, len(request.samples), _READ_CHUNK))
-        reads = [self.fallback.readers.submit(self._read, request.part(rows)) for rows in parts]
-        return self.launcher.submit(self._make, request, reads)
+    def _start(self, spec: BatchSpec) -> Future[_Finished]:
+        parts = (slice(first, first + _READ_CHUNK) for first in range(0, len(spec.samples), _READ_CHUNK))
+        reads = [self.fallback.readers.submit(self._read, spec.part(rows)) for rows in parts]
+        return self.launcher.submit(self._make, spec, reads)
 
-    def _read(self, request: Request) -> list[_Encoded | _Cropped]:
+    def _read(self, spec: BatchSpec) -> list[_Encoded | _Cropped]:
         return [
-            self._encoded(int(request.samples[row]), data) or self._on_cpu(request, row, data)
-            for row, data in enumerate(self.split.read_many(request.samples))
+            self._encoded(int(spec.samples[row]), data) or self._on_cpu(spec, row, data)
+            for row, data in enumerate(self.split.read_many(spec.samples))
         ]
 
     def _encoded(self, sample: int, data: bytes) -> _Encoded | None:
@@ -111,42 +111,40 @@ class NvjpegFeed:
             return None
         return _Encoded(torch.frombuffer(bytearray(data), dtype=torch.uint8), header.height * header.width)
 
-    def _on_cpu(self, request: Request, row: int, data: bytes) -> _Cropped:
-        image = np.empty((1, request.size, request.size, 3), np.uint8)
-        return _Cropped(image[0], crop_samples(self.split, request.part([row]), [data], image)[0])
+    def _on_cpu(self, spec: BatchSpec, row: int, data: bytes) -> _Cropped:
+        image = np.empty((1, spec.size, spec.size, 3), np.uint8)
+        return _Cropped(image[0], crop_samples(self.split, spec.part([row]), [data], image)[0])
 
-    def _make(self, request: Request, reads: list[Future[list[_Encoded | _Cropped]]]) -> _Made:
+    def _make(self, spec: BatchSpec, reads: list[Future[list[_Encoded | _Cropped]]]) -> _Finished:
         items = [item for read in reads for item in read.result()]
         if self.stream is None:
-            return _Made(*self._assemble(request, items), None)
+            return _Finished(*self._assemble(spec, items), None)
         torch.cuda.set_device(self.device)  # a new thread starts on GPU 0
         with torch.cuda.stream(self.stream):
-            return _Made(*self._assemble(request, items), self.stream.record_event())
+            return _Finished(*self._assemble(spec, items), self.stream.record_event())
 
-    def _assemble(self, request: Request, items: list[_Encoded | _Cropped]) -> Fed:
-        labels = self.split.labels[request.samples]
-        images = torch.empty(
-            (len(items), request.size, request.size, 3), dtype=torch.uint8, device=self.device
-        )
+    def _assemble(self, spec: BatchSpec, items: list[_Encoded | _Cropped]) -> Batch:
+        labels = self.split.labels[spec.samples]
+        images = torch.empty((len(items), spec.size, spec.size, 3), dtype=torch.uint8, device=self.device)
         cropped = {row: item for row, item in enumerate(items) if isinstance(item, _Cropped)}
         for files in _runs(items):
             decoded = self._decode(files)
             if not decoded and len(files) >= 8:
                 raise RuntimeError("it refuses every file")
             for row in files.keys() - decoded.keys():
-                self.refused.add(int(request.samples[row]))
-                cropped[row] = self._on_cpu(request, row, files[row].numpy().tobytes())
+                self.refused.add(int(spec.samples[row]))
+                cropped[row] = self._on_cpu(spec, row, files[row].numpy().tobytes())
             if decoded:
-                self._place(
-                    images, list(decoded), resample_each(list(decoded.values()), request.part(list(decoded)))
+                self._put_rows(
+                    images, list(decoded), resample_each(list(decoded.values()), spec.part(list(decoded)))
                 )
         if cropped:
             rows = list(cropped)
             labels[rows] = [item.label for item in cropped.values()]
-            self._place(
+            self._put_rows(
                 images, rows, upload(np.stack([item.image for item in cropped.values()]), self.device)
             )
-        return finish(images, request), labels
+        return finish(images, spec), labels
 
     def _decode(self, files: dict[int, torch.Tensor]) -> dict[int, torch.Tensor]:
         """The images that nvJPEG accepts. One bad file fails a whole call, so it is found by halving."""
@@ -160,7 +158,7 @@ class NvjpegFeed:
         pairs, half = list(files.items()), len(files) // 2
         return self._decode(dict(pairs[:half])) | self._decode(dict(pairs[half:]))
 
-    def _place(self, batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
+    def _put_rows(self, batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
         batch.index_copy_(0, upload(np.array(rows, np.int64), self.device), images)
 
 
@@ -176,3 +174,33 @@ def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]
             run[row], pixels = item.data, pixels + item.pixels
     if run:
         yield run
+
+
+_TIMED_BATCHES = 4
+_CPU_MARGIN = 1.2  # the CPU must be clearly faster: its cores are not free
+_MOST_DIFFERENCE = 0.15  # of a standard deviation, about 9 levels of 255; decoders differ by a level or two
+
+
+def agrees_with_cpu(pipeline: NvjpegPipeline, probe: BatchSpec) -> bool:
+    """Whether nvJPEG works here and gives the CPU's images. If not, the feed falls back and says why."""
+    ((ours, _),) = pipeline.batches([probe])
+    if pipeline.name == pipeline.fallback.name:
+        return False
+    ((reference, _),) = pipeline.fallback.batches([probe])
+    difference = float((ours - reference).abs().mean())
+    if not difference <= _MOST_DIFFERENCE:
+        pipeline.fall_back(f"its images differ from the CPU's by {difference:.2f} standard deviations")
+    return pipeline.name != pipeline.fallback.name
+
+
+def beats_cpu(pipeline: NvjpegPipeline, probe: BatchSpec) -> bool:
+    """Cards without a JPEG engine, such as the V100, leave most of the work to a single core."""
+    return _seconds(pipeline, probe) <= _CPU_MARGIN * _seconds(pipeline.fallback, probe)
+
+
+def _seconds(pipeline: Pipeline, probe: BatchSpec) -> float:
+    start = perf_counter()
+    for images, _ in pipeline.batches([probe] * _TIMED_BATCHES):
+        if images.is_cuda:
+            torch.cuda.current_stream(images.device).synchronize()
+    return perf_counter() - start

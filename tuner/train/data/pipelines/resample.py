@@ -5,40 +5,38 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from tuner.train.data.pipelines.batch import Request, upload
+from tuner.train.data.pipelines.batch import BatchSpec, upload
 
 _CANVAS_PIXELS = 12_000_000  # 144 MB as floats
 
 
-def resample(images: torch.Tensor, request: Request) -> torch.Tensor:
+def resample(images: torch.Tensor, spec: BatchSpec) -> torch.Tensor:
     """(batch, channels, height, width) to uint8 (batch, size, size, channels)."""
     count, _, height, width = images.shape
-    windows = np.array([request.window(row, height, width) for row in range(count)], np.float32)
+    windows = np.array([spec.window(row, height, width) for row in range(count)], np.float32)
     corners = windows[:, :2], windows[:, :2] + windows[:, 2:]
-    limits = np.hstack(corners) if request.crops_at_random else np.tile([0, 0, height, width], (count, 1))
-    return _resample(images, windows, limits, request.flips, request)
+    limits = np.hstack(corners) if spec.crops_at_random else np.tile([0, 0, height, width], (count, 1))
+    return _resample(images, windows, limits, spec.flips, spec)
 
 
-def resample_each(images: Sequence[torch.Tensor], request: Request) -> torch.Tensor:
+def resample_each(images: Sequence[torch.Tensor], spec: BatchSpec) -> torch.Tensor:
     """The same for RGB images of different sizes. Those of like size share a canvas."""
-    windows = np.array(
-        [request.window(row, *image.shape[1:]) for row, image in enumerate(images)], np.float32
-    )
-    if request.crops_at_random:
+    windows = np.array([spec.window(row, *image.shape[1:]) for row, image in enumerate(images)], np.float32)
+    if spec.crops_at_random:
         boxes = windows.astype(np.int64).tolist()
         images = [image[:, y : y + h, x : x + w] for image, (y, x, h, w) in zip(images, boxes, strict=True)]
         windows[:, :2] = 0
     shapes = np.array([image.shape[1:] for image in images])
-    limits, flips, device = np.hstack([np.zeros_like(shapes), shapes]), request.flips, images[0].device
-    result = torch.empty((len(images), request.size, request.size, 3), dtype=torch.uint8, device=device)
+    limits, flips, device = np.hstack([np.zeros_like(shapes), shapes]), spec.flips, images[0].device
+    result = torch.empty((len(images), spec.size, spec.size, 3), dtype=torch.uint8, device=device)
     for rows in _groups(shapes):
         # What lies beyond each image gets a weight of zero, so the canvas need not be cleared.
         canvas = torch.empty(
             (len(rows), 3, *shapes[rows].max(axis=0).tolist()), dtype=torch.uint8, device=device
         )
-        for place, row, (height, width) in zip(canvas, rows, shapes[rows].tolist(), strict=True):
-            place[:, :height, :width].copy_(images[row])
-        resized = _resample(canvas, windows[rows], limits[rows], flips[rows], request)
+        for slot, row, (height, width) in zip(canvas, rows, shapes[rows].tolist(), strict=True):
+            slot[:, :height, :width].copy_(images[row])
+        resized = _resample(canvas, windows[rows], limits[rows], flips[rows], spec)
         result.index_copy_(0, upload(np.array(rows), device), resized)
     return result
 
@@ -56,10 +54,10 @@ def _groups(shapes: np.ndarray) -> Iterator[list[int]]:
 
 
 def _resample(
-    images: torch.Tensor, windows: np.ndarray, limits: np.ndarray, flips: np.ndarray, request: Request
+    images: torch.Tensor, windows: np.ndarray, limits: np.ndarray, flips: np.ndarray, spec: BatchSpec
 ) -> torch.Tensor:
     count, channels, height, width = images.shape
-    size, cubic = request.size, request.augment.interpolation == "bicubic"
+    size, cubic = spec.size, spec.augment.interpolation == "bicubic"
     top, left, tall, wide = windows.T
     # A mirrored window starts at its right edge and has a negative width.
     across = [left + wide * flips, np.where(flips, -wide, wide), limits[:, 1], limits[:, 3]]

@@ -14,32 +14,32 @@ from tuner.train.data.cache import Cache
 from tuner.train.data.dataset import IGNORED, FileSplit, PixelSplit
 from tuner.train.data.decode import decode
 from tuner.train.data.errors import BrokenImage
-from tuner.train.data.pipelines.batch import Fed, Request, upload
+from tuner.train.data.pipelines.batch import Batch, BatchSpec, upload
 from tuner.train.data.pipelines.resample import resample
-from tuner.train.data.transforms import finish, flip
+from tuner.train.data.pipelines.transforms import finish, flip
 
 MOST_BYTES = 2 << 30
 
 
-class ResidentFeed:
+class ResidentPipeline:
     name = "resident"
 
     def __init__(self, split: PixelSplit, device: torch.device) -> None:
         self.pixels = torch.from_numpy(split.pixels).to(device)
         self.labels = split.labels
 
-    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
+    def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
         device = self.pixels.device
-        for request in requests:
-            images = self.pixels.index_select(0, upload(request.samples % len(self.pixels), device))
-            is_ready = images.shape[1:3] == (request.size, request.size) and not request.crops_at_random
+        for spec in specs:
+            images = self.pixels.index_select(0, upload(spec.samples % len(self.pixels), device))
+            is_ready = images.shape[1:3] == (spec.size, spec.size) and not spec.crops_at_random
             if len(images) == 0:
-                images = images.new_empty(0, request.size, request.size, 3)
+                images = images.new_empty(0, spec.size, spec.size, 3)
             elif is_ready:
-                images = flip(images, request.flips)
+                images = flip(images, spec.flips)
             else:
-                images = resample(images.permute(0, 3, 1, 2), request)
-            yield finish(images, request), self.labels[request.samples]
+                images = resample(images.permute(0, 3, 1, 2), spec)
+            yield finish(images, spec), self.labels[spec.samples]
 
 
 def fits(split: FileSplit, side: int) -> bool:

@@ -1,4 +1,4 @@
-"""The feed that decodes on the CPU, in threads, a few batches ahead."""
+"""The pipeline that decodes on the CPU, a few batches ahead, in threads whose calls release the GIL."""
 
 import ctypes
 import math
@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from PIL import Image
 
-from tuner.train.data.dataset import FileSplit
-from tuner.train.data.pipelines.batch import Fed, Request, hand_over
-from tuner.train.data.pipelines.cropping import crop_samples
-from tuner.train.data.transforms import finish
+from tuner.train.data.dataset import IGNORED, FileSplit
+from tuner.train.data.decode import decode, decode_part, plain_jpeg
+from tuner.train.data.errors import BrokenImage
+from tuner.train.data.pipelines.batch import Batch, BatchSpec, hand_over
+from tuner.train.data.pipelines.transforms import finish
 
 CHUNK = 8  # images that a thread takes at a time
 READERS = 16  # threads that only read: on a parallel file system, each file is a wait of milliseconds
@@ -23,11 +26,11 @@ READERS = 16  # threads that only read: on a parallel file system, each file is 
 
 class Threads(ThreadPoolExecutor):
     def __init__(self, count: int) -> None:
-        super().__init__(count, "loader", _work_alone)
+        super().__init__(count, "loader", _disable_openmp)
         self.count = count
 
 
-def _work_alone() -> None:
+def _disable_openmp() -> None:
     """Keep this thread's torch calls from starting a team of threads each.
 
     torch.set_num_threads would reach the trainer too; OpenMP's own setting belongs to the calling thread.
@@ -37,7 +40,7 @@ def _work_alone() -> None:
         ctypes.CDLL(None).omp_set_num_threads(1)
 
 
-class _Recycled:
+class _BufferPool:
     """Memory for batches on the CPU. Touching fresh pages can cost as much as decoding into them."""
 
     def __init__(self) -> None:
@@ -54,25 +57,25 @@ class _Recycled:
         return lent.reshape(shape)
 
 
-class _Started(NamedTuple):
-    request: Request
+class _Pending(NamedTuple):
+    spec: BatchSpec
     images: torch.Tensor
     chunks: list[Future[np.ndarray]]
 
 
-class ThreadedFeed:
+class ThreadedPipeline:
     name = "cpu"
 
     def __init__(self, split: FileSplit, device: torch.device, threads: Threads, readers: Threads) -> None:
         self.split, self.device, self.threads, self.readers = split, device, threads, readers
         self.stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
-        self.memory = _Recycled()
+        self.memory = _BufferPool()
 
-    def batches(self, requests: Iterable[Request]) -> Generator[Fed, None, None]:
-        ahead: deque[_Started] = deque()
+    def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
+        ahead: deque[_Pending] = deque()
         try:
-            for request in requests:
-                ahead.append(self._start(request))
+            for spec in specs:
+                ahead.append(self._start(spec))
                 if len(ahead) > max(2, 2 * self.threads.count // max(1, len(ahead[-1].chunks))):
                     yield self._collect(ahead.popleft())
             while ahead:
@@ -82,8 +85,8 @@ class ThreadedFeed:
                 for chunk in started.chunks:
                     chunk.cancel()
 
-    def _start(self, request: Request) -> _Started:
-        shape = (len(request.samples), request.size, request.size, 3)
+    def _start(self, spec: BatchSpec) -> _Pending:
+        shape = (len(spec.samples), spec.size, spec.size, 3)
         if self.device.type == "cpu":
             images = torch.from_numpy(self.memory.take(shape))
         else:
@@ -94,24 +97,65 @@ class ThreadedFeed:
         array = images.numpy()
         chunks = []
         for rows in parts:
-            files = self.readers.submit(self.split.read_many, request.samples[rows])
-            chunks.append(self.threads.submit(self._fill, request.part(rows), files, array[rows]))
-        return _Started(request, images, chunks)
+            files = self.readers.submit(self.split.read_many, spec.samples[rows])
+            chunks.append(self.threads.submit(self._fill, spec.part(rows), files, array[rows]))
+        return _Pending(spec, images, chunks)
 
-    def _fill(self, request: Request, files: Future[list[bytes]], images: np.ndarray) -> np.ndarray:
+    def _fill(self, spec: BatchSpec, files: Future[list[bytes]], images: np.ndarray) -> np.ndarray:
         if images.dtype == np.uint8:
-            return crop_samples(self.split, request, files.result(), images)
+            return crop_samples(self.split, spec, files.result(), images)
         # With no device to hand them to, images are finished here, while they are still in the core's cache.
         pixels = np.empty(images.shape, np.uint8)
-        labels = crop_samples(self.split, request, files.result(), pixels)
-        finish(torch.from_numpy(pixels), request, out=torch.from_numpy(images))
+        labels = crop_samples(self.split, spec, files.result(), pixels)
+        finish(torch.from_numpy(pixels), spec, out=torch.from_numpy(images))
         return labels
 
-    def _collect(self, started: _Started) -> Fed:
-        request, images, chunks = started
+    def _collect(self, started: _Pending) -> Batch:
+        spec, images, chunks = started
         labels = np.concatenate([np.empty(0, np.int64), *(chunk.result() for chunk in chunks)])
         if self.stream is None:
             return images.permute(0, 3, 1, 2), labels
         with torch.cuda.stream(self.stream):  # so that the copy overlaps the step that is still running
-            images = finish(images.to(self.device, non_blocking=True), request)
+            images = finish(images.to(self.device, non_blocking=True), spec)
         return hand_over(images, self.stream.record_event()), labels
+
+
+_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+
+
+def crop_samples(split: FileSplit, spec: BatchSpec, files: list[bytes], images: np.ndarray) -> np.ndarray:
+    """Fill uint8 `images`, (count, size, size, 3), with cropped, flipped samples. Returns their labels."""
+    labels = split.labels[spec.samples]
+    crop = _random_crop if spec.crops_at_random else _central_crop
+    for row, (data, flip) in enumerate(zip(files, spec.flips.tolist(), strict=True)):
+        try:
+            pixels = crop(data, spec, row)
+            # torch flips in a thirtieth of NumPy's time.
+            images[row] = torch.from_numpy(pixels).flip(1).numpy() if flip else pixels
+        except BrokenImage:
+            images[row], labels[row] = 0, IGNORED
+    return labels
+
+
+def _random_crop(data: bytes, spec: BatchSpec, row: int) -> np.ndarray:
+    size = spec.size
+    if header := plain_jpeg(data):
+        top, left, height, width = map(int, spec.window(row, header.height, header.width))
+        shrink = next((factor for factor in (8, 4, 2) if min(height, width) >= factor * size), 1)
+        pixels = decode_part(data, header, (top, left, top + height, left + width), shrink)
+    else:
+        pixels = decode(data)
+        top, left, height, width = map(int, spec.window(row, *pixels.shape[:2]))
+        pixels = np.ascontiguousarray(pixels[top : top + height, left : left + width])
+    # For uint8 with channels last, torch has Pillow's filters in SIMD. The batch needs a true stride.
+    batch = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
+    resized = F.interpolate(batch, (size, size), mode=spec.augment.interpolation, antialias=True)
+    return resized.numpy()[0].transpose(1, 2, 0)
+
+
+def _central_crop(data: bytes, spec: BatchSpec, row: int) -> np.ndarray:
+    """Takes no short cuts, so that accuracy is comparable with published figures."""
+    image = Image.fromarray(decode(data))
+    top, left, height, width = spec.window(row, image.height, image.width)
+    box = (left, top, min(left + width, image.width), min(top + height, image.height))
+    return np.array(image.resize((spec.size, spec.size), _FILTERS[spec.augment.interpolation], box))

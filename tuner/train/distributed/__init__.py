@@ -1,0 +1,1 @@
+"""Starting ranks, their process group, and the strategies that synchronise them: bsp, ps and easgd."""

@@ -1,0 +1,194 @@
+"""The ranks of one run. Gradients travel by NCCL on GPUs; all else goes by gloo, which never stalls a GPU."""
+
+import hashlib
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from tuner.errors import UserError
+from tuner.files import read_json, write_json
+from tuner.train import devices
+from tuner.train.distributed.ranks import RankInfo
+from tuner.train.failures import explain
+
+T = TypeVar("T")
+JOIN_SECONDS = 900
+TIMEOUT = timedelta(hours=3)  # ranks wait for each other through indexing, compiling and rank 0's validation
+
+
+class ProcessGroup:
+    def __init__(self, rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) -> None:
+        self.rank, self.world_size, self.device = rank_info.rank, rank_info.world_size, device
+        self.is_main = rank_info.rank == 0
+        self.gloo: Any = None
+        if self.world_size > 1:
+            _join(rank_info, device, rendezvous_folder)
+            self.gloo = self.new_gloo_group() if device.type == "cuda" else dist.group.WORLD
+        self.hosts = self.all_gather(socket.gethostname())
+        self.cores = devices.cores_for_rank(self.hosts.count(socket.gethostname()))
+        devices.limit_threads(device, self.cores)
+        if device.type == "cuda" and self.world_size > 1:
+            self.run_on_all(self._check_own_gpu)
+
+    @classmethod
+    def form(cls, rank_info: RankInfo, wanted_device: str, rendezvous_folder: Path) -> "ProcessGroup":
+        return cls(rank_info, devices.choose_device(wanted_device, rank_info), rendezvous_folder)
+
+    @property
+    def nodes(self) -> int:
+        return len(set(self.hosts))
+
+    def new_gloo_group(self) -> Any:
+        return dist.new_group(backend="gloo", timeout=TIMEOUT)
+
+    def sum(self, numbers: list[float]) -> list[float]:
+        if self.world_size == 1:
+            return numbers
+        tensor = torch.tensor(numbers, dtype=torch.float64)
+        dist.all_reduce(tensor, group=self.gloo)
+        return tensor.tolist()
+
+    def reduce_or(self, bits: int) -> int:
+        return self.start_reduce_or(bits)()
+
+    def start_reduce_or(self, bits: int) -> Callable[[], int]:
+        """Returns the function that waits for the answer."""
+        if self.world_size == 1:
+            return lambda: bits
+        tensor = torch.tensor([bits])
+        transfer = dist.all_reduce(tensor, dist.ReduceOp.BOR, group=self.gloo, async_op=True)
+
+        def answer() -> int:
+            transfer.wait()
+            return int(tensor)
+
+        return answer
+
+    def all_gather(self, value: T) -> list[T]:
+        values = [value] * self.world_size
+        if self.world_size > 1:
+            dist.all_gather_object(values, value, group=self.gloo)
+        return values
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value on rank 0, and only its own on the others."""
+        values = [value] * (self.world_size if self.is_main else 1)
+        if self.world_size > 1:
+            dist.gather_object(value, values if self.is_main else None, dst=0, group=self.gloo)
+        return values
+
+    def broadcast(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Rank 0's version of a tensor, on the CPU."""
+        copy = tensor.to("cpu", copy=True)
+        if self.world_size > 1:
+            dist.broadcast(copy, 0, group=self.gloo)
+        return copy
+
+    def run_on_all(self, action: Callable[[], T]) -> T:
+        """Run on every rank. A user's mistake or a full disk on any ends them all, and is printed once."""
+        if self.world_size == 1:
+            return action()
+        result: Any = None
+        failure = None
+        try:
+            result = action()
+        except (UserError, OSError) as error:
+            failure = explain(error)
+        if failure := next(filter(None, self.all_gather(failure)), None):
+            if self.is_main:
+                print(failure.message, file=sys.stderr, flush=True)
+            self.reduce_or(0)  # a launcher kills the others when one leaves, so leave after the message
+            raise SystemExit(failure.status)
+        return result
+
+    def run_on_main(self, action: Callable[[], T]) -> T:
+        """Run on rank 0, and give every rank the result."""
+        box: list[Any] = [self.run_on_all(action if self.is_main else lambda: None)]
+        if self.world_size > 1:
+            dist.broadcast_object_list(box, 0, group=self.gloo)
+        return box[0]
+
+    def close(self) -> None:
+        if self.world_size > 1:
+            self.reduce_or(0)
+            dist.destroy_process_group()
+
+    def _check_own_gpu(self) -> None:
+        cards = self.all_gather(str(torch.cuda.get_device_properties(self.device).uuid))
+        if len(set(cards)) < self.world_size:
+            raise UserError(
+                f"There is no usable GPU for some of the {self.world_size} ranks: "
+                f"they see {len(set(cards))} in all, and each needs its own. Start fewer, or ask for more"
+            )
+
+
+def _join(rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) -> None:
+    address = os.environ.get("MASTER_ADDR")
+    one_node = rank_info.local_world_size == rank_info.world_size or address in ("127.0.0.1", "localhost")
+    if one_node and sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # a laptop's host name often resolves to nothing
+    options: dict[str, Any] = {"rank": rank_info.rank, "world_size": rank_info.world_size, "timeout": TIMEOUT}
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    if address and os.environ.get("MASTER_PORT"):
+        dist.init_process_group(backend, "env://", **options)
+        return
+    note = rendezvous_folder / f".ranks-{hashlib.sha256(rank_info.launch_id.encode()).hexdigest()[:16]}"
+    try:
+        store = (
+            _host_store(note, rank_info, one_node) if rank_info.rank == 0 else _find_store(note, rank_info)
+        )
+        dist.init_process_group(backend, store=store, **options)
+        if rank_info.rank == 0:
+            store.wait([f"joined-{rank}" for rank in range(1, rank_info.world_size)])
+    finally:
+        if rank_info.rank == 0:
+            note.unlink(missing_ok=True)
+
+
+def _host_store(note: Path, rank_info: RankInfo, one_node: bool) -> dist.Store:
+    """Listen on a port that the system picks, so that none can be taken, and leave word of it."""
+    listener = socket.create_server(("127.0.0.1" if one_node else "", 0), backlog=rank_info.world_size)
+    host = "127.0.0.1" if one_node else os.environ.get("MASTER_ADDR") or socket.gethostname()
+    port = listener.getsockname()[1]
+    timeout = timedelta(seconds=JOIN_SECONDS)
+    store = dist.TCPStore(
+        host,
+        port,
+        rank_info.world_size,
+        True,
+        timeout,
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
+    )
+    try:
+        note.parent.mkdir(parents=True, exist_ok=True)
+        write_json(note, [host, port])
+    except OSError as error:
+        raise UserError(
+            f"cannot write in {note.parent}: {error.strerror}; set MASTER_ADDR and MASTER_PORT"
+        ) from None
+    return store
+
+
+def _find_store(note: Path, rank_info: RankInfo) -> dist.Store:
+    deadline = time.monotonic() + JOIN_SECONDS
+    while (address := read_json(note)) is None:
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"rank {rank_info.rank} found no word of rank 0 in {note.parent}; "
+                "use a folder that all nodes share, or set MASTER_ADDR and MASTER_PORT"
+            )
+        time.sleep(0.05)
+    store = dist.TCPStore(
+        address[0], address[1], rank_info.world_size, False, timedelta(seconds=JOIN_SECONDS)
+    )
+    store.set(f"joined-{rank_info.rank}", "1")
+    return store

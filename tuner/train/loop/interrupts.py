@@ -1,0 +1,94 @@
+"""What breaks off training: signals, the stop file, the checkpoint timer and divergence."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SAVE, STOP, TERMINATED, INTERRUPTED, DIVERGED, MID_EPOCH = (1 << bit for bit in range(6))
+LEAVE = STOP | TERMINATED | INTERRUPTED
+BY_SIGNAL: dict[int, int] = {signal.SIGTERM: TERMINATED, signal.SIGINT: INTERRUPTED}
+STOP_FILE_SECONDS = 0.2  # between looks: it lies on shared storage
+VALIDATION_GRACE_SECONDS = 3.0  # a validation that ends this soon after a stop is worth finishing
+
+
+def status_for(events: int) -> int:
+    if events & INTERRUPTED:
+        return 128 + signal.SIGINT
+    return 128 + signal.SIGTERM if events & TERMINATED else 0
+
+
+class Signals:
+    def __init__(self) -> None:
+        self._received = 0
+        self._deferring = False
+        self._launcher = os.environ.get("TUNE_LAUNCHER_PID")
+
+    def listen(self) -> None:
+        signal.signal(signal.SIGTERM, self._handle)
+        signal.signal(signal.SIGINT, self._handle)
+
+    @property
+    def received(self) -> int:
+        """The first signal's number, or 0. Ranks whose launcher was killed must not train on as orphans."""
+        if not self._received and self._launcher and self._launcher != str(os.getppid()):
+            self._received = signal.SIGTERM
+        return self._received
+
+    def defer(self) -> None:
+        """From now on there is work to lose."""
+        self._deferring = True
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For a long call with nothing to lose, such as compiling."""
+        deferring, self._deferring = self._deferring, False
+        try:
+            yield
+        finally:
+            self._deferring = deferring
+
+    def _handle(self, number: int, frame: object) -> None:
+        insisting = number == signal.SIGINT and self._received
+        if insisting or not self._deferring:
+            os._exit(128 + number)
+        self._received = self._received or number
+
+
+class Interrupts:
+    def __init__(self, signals: Signals, stop_file: Path, save_seconds: float, is_main: bool) -> None:
+        self._signals, self._stop_file = signals, stop_file
+        self._save_seconds, self._is_main = save_seconds, is_main
+        self._looked = self._saved = time.monotonic()
+        self._stop_seen = False
+        self._leaving_since: float | None = None
+
+    def events(self, *, fresh: bool = False) -> int:
+        """Only rank 0 keeps the timer and reads the stop file."""
+        events = BY_SIGNAL.get(self._signals.received, 0)
+        if self._is_main:
+            events |= STOP * self._stop_asked(fresh) | SAVE * (
+                time.monotonic() - self._saved >= self._save_seconds
+            )
+        return events
+
+    def note_saved(self) -> None:
+        self._saved = time.monotonic()
+
+    def ends_validation(self, already_agreed: int) -> bool:
+        """Ranks validate without a word between them, so here each looks for itself."""
+        if self._leaving_since is None and (
+            already_agreed & LEAVE or self._signals.received or self._stop_asked(False)
+        ):
+            self._leaving_since = time.monotonic()
+        return (
+            self._leaving_since is not None
+            and time.monotonic() - self._leaving_since > VALIDATION_GRACE_SECONDS
+        )
+
+    def _stop_asked(self, fresh: bool) -> bool:
+        if not self._stop_seen and (fresh or time.monotonic() - self._looked >= STOP_FILE_SECONDS):
+            self._looked, self._stop_seen = time.monotonic(), self._stop_file.exists()
+        return self._stop_seen

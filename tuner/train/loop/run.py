@@ -1,0 +1,176 @@
+"""Trains one trial, or several on one device, to their ends."""
+
+import time
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.errors import UserError
+from tuner.train import devices, weights
+from tuner.train.data.errors import DataError
+from tuner.train.distributed.group import ProcessGroup
+from tuner.train.loop.data_module import DataModule, open_data
+from tuner.train.loop.interrupts import Signals
+from tuner.train.loop.trial import Plan, Trial
+from tuner.train.models.build import build_model
+from tuner.train.outputs import checkpoints
+from tuner.train.outputs.files import Outputs
+from tuner.train.outputs.progress import Progress, heartbeat_while_busy
+from tuner.train.settings import Settings, stream_key
+from tuner.train.step.compiling import use_local_cache
+from tuner.train.step.replica import Replica
+
+
+def train(runs: Sequence[tuple[Settings, Outputs]], group: ProcessGroup, signals: Signals) -> int:
+    """Returns the process's exit status."""
+    use_local_cache()
+    prefixes = [f"[{number + 1}] " * (len(runs) > 1) for number in range(len(runs))]
+    plans = [plan for run, prefix in zip(runs, prefixes, strict=True) if (plan := _plan(*run, group, prefix))]
+    data_modules: dict[Hashable, DataModule] = {}
+    try:
+        with heartbeat_while_busy([plan.progress for plan in plans]):
+            trials = [
+                _set_up(plan, _data(plan, plans, data_modules, group), group, signals) for plan in plans
+            ]
+        signals.defer()
+        cohorts: dict[Hashable, list[Trial]] = {}
+        for trial in trials:
+            cohorts.setdefault((trial.data, trial.epoch, trial.step), []).append(trial)
+            if trial.train_step.graph_runner is not None:
+                trial.train_step.graph_runner.before_capture += [
+                    data.wait_until_idle for data in data_modules.values()
+                ]
+        running = [_train_cohort(cohort) for cohort in cohorts.values()]
+        while running:
+            running = [cohort for cohort in running if next(cohort, False)]
+        return max((trial.status or 0 for trial in trials), default=0)
+    finally:
+        for data in data_modules.values():
+            data.close()
+
+
+def _train_cohort(trials: list[Trial]) -> Iterator[bool]:
+    """Give each batch to all these trials, which stand at the same position. Yields between batches."""
+    while trials := [trial for trial in trials if trial.status is None]:
+        first = trials[0]
+        for trial in trials:
+            trial.start_epoch()
+        with closing(first.data.train_batches(first.epoch, first.step, first.size)) as batches:
+            asked = time.monotonic()
+            for images, labels in batches:
+                # The host is ahead of a GPU, so its wait costs nothing while the GPU still has work.
+                waited = (time.monotonic() - asked) * all(
+                    trial.train_step.stream.is_idle() for trial in trials
+                )
+                for trial in trials:  # all are queued before any is waited for, so that they overlap
+                    trial.take_step(images, labels)
+                for trial in trials:
+                    trial.finish_step(waited)
+                if not (trials := [trial for trial in trials if trial.status is None]):
+                    return
+                yield True
+                asked = time.monotonic()
+        for trial in trials:
+            trial.end_epoch()
+
+
+def _plan(settings: Settings, outputs: Outputs, group: ProcessGroup, prefix: str) -> Plan | None:
+    """None for a trial that is finished already."""
+    progress = Progress(outputs.progress, group.device, enabled=group.is_main, prefix=prefix)
+    checkpoint = group.run_on_main(lambda: checkpoints.find_resumable(outputs.checkpoints, settings))
+    per_gpu = settings.batch_per_gpu
+    total_batch = per_gpu * group.world_size * settings.accumulate if per_gpu else settings.batch_size
+    if checkpoint is not None:
+        total_batch = checkpoint["total_batch"]
+        steps = min(max(1, checkpoint["train_count"] // total_batch), settings.max_steps or 2**63)
+        progress.position = progress.saved = checkpoint["epoch"] + checkpoint["step"] / steps
+    progress.heartbeat(now=True)
+    plan = Plan(settings, outputs, progress, total_batch, checkpoint)
+    if checkpoint is None or checkpoint["epoch"] < settings.epoch:
+        return plan
+    if checkpoint["settings"]["data"] != settings.data:  # moved, or another dataset?
+        with closing(_data(plan, [plan], {}, group)) as data:
+            group.run_on_all(lambda: _check_data(plan, data, group))
+    progress.say(f"Nothing to do: {outputs.checkpoints / checkpoints.LAST} has all {settings.epoch} epochs.")
+    return None
+
+
+def _data(
+    plan: Plan, plans: list[Plan], data_modules: dict[Hashable, DataModule], group: ProcessGroup
+) -> DataModule:
+    def tick() -> None:
+        for waiting in plans:
+            waiting.progress.heartbeat()
+
+    settings = replace(plan.settings, data=plan.outputs.staged_data or plan.settings.data)
+    key = (stream_key(settings.values()), plan.total_batch)
+    if key not in data_modules:
+        dataset = group.run_on_all(lambda: open_data(settings, plan.total_batch, tick))
+        data_modules[key] = group.run_on_all(
+            lambda: DataModule(settings, dataset, plan.total_batch, group, tick)
+        )
+    return data_modules[key]
+
+
+def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals) -> Trial:
+    settings, classes = plan.settings, len(data.dataset.classes)
+    group.run_on_all(lambda: _check_data(plan, data, group))
+    model = group.run_on_all(lambda: build_model(settings, classes, data.size))
+    notes = list(data.dataset.notes)
+    if plan.checkpoint is not None:
+        notes.append(f"continuing from {plan.progress.position:.6g} epochs")
+    elif settings.weights is not None:
+        path = Path(settings.weights).expanduser()
+        fresh = group.run_on_all(
+            lambda: weights.load_into(
+                model, weights.state_dict_in(weights.read_file(path), path), path, new_classes=True
+            )
+        )
+        notes.append(f"starting from {path}" + (f", with a new head for {classes} classes" if fresh else ""))
+    trial = Trial(plan, Replica(settings, model, group, data.batch, classes), data, signals)
+    plan.progress.say(_first_line(trial, group.run_on_all(data.prepare)))
+    for note in notes:
+        plan.progress.say(f"Note: {note}")
+    plan.checkpoint = None  # it is large
+    return trial
+
+
+def _check_data(plan: Plan, data: DataModule, group: ProcessGroup) -> None:
+    if not data.train_count:
+        raise DataError(
+            f"{plan.settings.data} has no training images; give the folder that holds train/ and val/"
+        )
+    if data.batch < group.world_size:
+        raise UserError(
+            f"a batch of {data.batch} images cannot be shared by {group.world_size} ranks; raise batch_size"
+        )
+    if plan.checkpoint is None:
+        return
+    then = (plan.checkpoint["train_count"], len(plan.checkpoint["classes"]), plan.checkpoint["image_size"])
+    now = (data.train_count, len(data.dataset.classes), data.size)
+    if then == now and plan.checkpoint.get("fingerprint", data.fingerprint) != data.fingerprint:
+        raise DataError(
+            f"{plan.outputs.checkpoints / checkpoints.LAST} was trained on "
+            f"{plan.checkpoint['settings']['data']}, and {plan.settings.data} has other images or labels; "
+            "give the same data, or another output folder"
+        )
+    if then != now:
+        described = "{:,} images in {} classes at {} pixels".format
+        raise DataError(
+            f"{plan.outputs.checkpoints / checkpoints.LAST} was trained on {described(*then)}, but "
+            f"{plan.settings.data} has {described(*now)}; give the same data, or another output folder"
+        )
+
+
+def _first_line(trial: Trial, pipeline: str) -> str:
+    group, settings = trial.group, trial.settings
+    hosts = group.hosts[0] + (f" and {group.nodes - 1} more" if group.nodes > 1 else "")
+    ranks = f"{group.world_size} rank{'s' * (group.world_size > 1)} on {devices.device_name(group.device)}"
+    passes = f" x {settings.accumulate} passes" if settings.accumulate > 1 else ""
+    share = trial.data.batch / group.world_size / settings.accumulate
+    return (
+        f"{hosts} | {ranks}, {settings.sync}, {trial.train_step.precision} | "
+        f"{settings.model} at {trial.data.size} px, {pipeline} loader | "
+        f"batch {trial.data.batch} ({share:.4g} per rank{passes}) | lr {trial.schedule.peak:.6g}"
+    )

@@ -1,0 +1,1 @@
+"""A trial's files and logs: checkpoints, metrics, progress and TensorBoard events."""

@@ -1,1 +1,0 @@
-"""The rules by which ranks share what they learn: bsp, ps and easgd."""
