@@ -56,7 +56,7 @@ class _ListedImageFolder(datasets.ImageFolder):
     """ImageFolder over the very files that our pipelines are given."""
 
     def __init__(self, split: FileSplit, transform: transforms.Compose) -> None:
-        self.listed = [(split.places[index].path, int(label)) for index, label in enumerate(split.labels)]
+        self.listed = [(split.locate(index).path, int(label)) for index, label in enumerate(split.labels)]
         super().__init__(split.where, transform)
 
     def find_classes(self, directory: str) -> tuple[list[str], dict[str, int]]:
@@ -77,7 +77,7 @@ def measure(folder: str, cores: int, seconds: float) -> list[dict[str, Any]]:
     split = dataset.train or dataset.val
     if dataset.kind != "folder" or not isinstance(split, FileSplit):
         raise UserError(f"{folder}: is a dataset of the kind {dataset.kind}; give class folders of JPEGs")
-    split = split.select(np.array(split.spread(MOST_IMAGES)))
+    split = split.select(np.array(split.evenly_spaced(MOST_IMAGES)))
     # Without a native size, even small images are decoded each time instead of being kept.
     dataset = replace(dataset, train=split, val=None, native_size=None)
     with tempfile.TemporaryDirectory() as packed:

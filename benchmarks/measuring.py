@@ -13,7 +13,6 @@ from tuner.errors import UserError
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.sources import open_dataset
 from tuner.train.devices import choose_device
-from tuner.train.distributed.ranks import RankInfo
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
 MOST_PHOTOGRAPHS = 2000
@@ -28,7 +27,7 @@ def add_common_options(parser: argparse.ArgumentParser, device: str = "auto") ->
 
 
 def chosen_device(options: argparse.Namespace) -> str:
-    return choose_device(options.device, RankInfo()).type
+    return choose_device(options.device).type
 
 
 def use_cores(count: int) -> None:
@@ -44,13 +43,13 @@ def link_dataset(source: str, destination: Path, counts: dict[str, int]) -> Path
     split = dataset.train or dataset.val
     if dataset.kind != "folder" or not isinstance(split, FileSplit):
         raise UserError(f"{source}: is a dataset of the kind {dataset.kind}; give class folders of JPEGs")
-    photographs = split.spread(MOST_PHOTOGRAPHS)
+    photographs = split.evenly_spaced(MOST_PHOTOGRAPHS)
     classes = min(len(dataset.classes), *counts.values())  # ImageFolder refuses a class without images
     for name, count in counts.items():
         for index in range(count):
             link = destination / name / f"class-{index % classes:04d}" / f"{index}.jpg"
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(Path(split.places[photographs[index % len(photographs)]].path).resolve())
+            link.symlink_to(Path(split.locate(photographs[index % len(photographs)]).path).resolve())
     return destination
 
 

@@ -14,8 +14,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.measuring import ALL_CORES, Row, add_common_options, announced, chosen_device, print_rows
+from tuner.metrics import read_rows
 from tuner.train.failures import exit_status
-from tuner.train.outputs.files import METRICS, rows_by_epoch
+from tuner.train.outputs.files import METRICS
 
 CASES = {"cuda": ("resnet50", 64, 60), "cpu": ("resnet20", 64, 30)}  # model, batch per rank, steps
 RULES = ("bsp", "ps", "easgd")
@@ -35,29 +36,18 @@ def rate(options: argparse.Namespace, rule: str, nodes: int, per_node: int) -> f
         "validation": "none",
         "compile": "never",
     }
-    command = [
-        sys.executable,
-        "-m",
-        "tuner.train",
-        "--fake",
-        *(f"--{key}={value}" for key, value in values.items()),
-    ]
+    command = [sys.executable, "-m", "tuner.train", "--fake"]
+    command += [f"--{key}={value}" for key, value in values.items()]
     if nodes == 1:
         command.append(f"--gpus={per_node}")
     else:
-        command = [
-            "srun",
-            f"--nodes={nodes}",
-            f"--ntasks={nodes * per_node}",
-            f"--ntasks-per-node={per_node}",
-            *command,
-        ]
+        shape = [f"--nodes={nodes}", f"--ntasks={nodes * per_node}", f"--ntasks-per-node={per_node}"]
+        command = ["srun", *shape, *command]
     env = os.environ | {"TUNE_CPUS": "1", "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory(
-        prefix=".scaling-", dir="." if nodes > 1 else None
-    ) as out:  # all nodes must see it
+    parent = "." if nodes > 1 else None  # all nodes must see it
+    with tempfile.TemporaryDirectory(prefix=".scaling-", dir=parent) as out:
         subprocess.run([*command, f"--out={out}"], env=env, stdout=subprocess.DEVNULL, check=True)
-        seconds = rows_by_epoch(Path(out, METRICS))[2]["seconds"]
+        seconds = read_rows(Path(out, METRICS))[0][1]["seconds"]
     return options.steps * options.batch * nodes * per_node / seconds
 
 

@@ -24,8 +24,8 @@ from benchmarks.measuring import (
     print_rows,
     use_cores,
 )
+from tuner.metrics import read_rows
 from tuner.train.failures import exit_status
-from tuner.train.outputs.files import rows_by_epoch
 
 MODELS = {"cuda": ("shufflenet_v2_x0_5", 224), "cpu": ("smallnet", 64)}
 BATCH = 64
@@ -57,7 +57,7 @@ def run_together(options: argparse.Namespace, data: Path, rates: list[float]) ->
     group.write_text(json.dumps(members))
     env = os.environ | {"TUNE_GROUP": str(group), "TUNE_CACHE_DIR": str(data.with_name("cache"))}
     subprocess.run([sys.executable, "-m", "tuner.train"], env=env, stdout=subprocess.DEVNULL, check=True)
-    rows = [rows_by_epoch(Path(member["TUNE_METRICS"]))[1] for member in members]
+    rows = [read_rows(Path(member["TUNE_METRICS"]))[0][0] for member in members]
     if not all("val_top1" in row for row in rows):
         raise RuntimeError("a trial diverged and left early, so the time would flatter us")
     return max(row["seconds"] for row in rows)

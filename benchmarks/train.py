@@ -80,6 +80,17 @@ def our_steps(replica: Replica, batches: Iterable[stock.Batch]) -> Generator[Non
         yield
 
 
+def ratios(name: str, rates: dict[str, float], device: str, cores: int) -> Row:
+    has_target = device == "cuda" and name in ("folder", "packed")
+    return {
+        "over_stock": round(rates[name] / rates["stock"], 2),
+        "over_timm_style": round(rates[name] / rates["timm_style"], 2),
+        "target": TARGETS.get(cores) if has_target else None,
+        "of_fake": round(rates[name] / rates["fake"], 2),
+        "target_of_fake": TARGET_OF_FAKE if has_target and name == "packed" else None,
+    }
+
+
 def measure(
     model: str, batch: int, folder: Path, group: ProcessGroup, cores: list[int], seconds: float
 ) -> list[Row]:
@@ -113,19 +124,8 @@ def measure(
             "packed": ours(as_training_set(open_dataset(folder.with_name("packed"))), count),
         }
         for name, rate in rates.items():
-            has_target = device.type == "cuda" and name in ("folder", "packed")
-            ratios = {
-                "over_stock": round(rate / rates["stock"], 2),
-                "over_timm_style": round(rate / rates["timm_style"], 2),
-                "target": TARGETS.get(count) if has_target else None,
-                "of_fake": round(rate / fake, 2),
-                "target_of_fake": TARGET_OF_FAKE if has_target and name == "packed" else None,
-            }
-            rows.append(
-                announced(
-                    case | {"cores": count, "pipeline": name, "images_per_second": round(rate, 1)} | ratios
-                )
-            )
+            row = case | {"cores": count, "pipeline": name, "images_per_second": round(rate, 1)}
+            rows.append(announced(row | ratios(name, rates | {"fake": fake}, device.type, count)))
     return rows
 
 
@@ -143,7 +143,7 @@ def main() -> int:
         parser.error("--cases takes MODEL:BATCH, such as resnet50:256")
     cores = sorted({max(1, min(count, len(ALL_CORES))) for count in options.cores})
     use_local_cache()
-    group = ProcessGroup.form(RankInfo(), device, Path())
+    group = ProcessGroup(RankInfo(), device, Path())
     with tempfile.TemporaryDirectory() as scratch:
         folder = link_dataset(options.folder, Path(scratch, "folder"), {"train": PHOTOGRAPHS})
         pack(open_dataset(folder), Path(scratch, "packed"), max_side=PACKED_SIDE, quality=PACKED_QUALITY)

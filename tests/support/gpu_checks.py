@@ -1,6 +1,6 @@
 """The trainer's GPU tests, as plain functions so that `python -m benchmarks.gpu` needs no pytest.
 
-They take the device, and the test suite runs them on the CPU as well.
+They take the device. The test suite runs them on the CPU as well, where a tape stands in for a graph.
 """
 
 import re
@@ -10,12 +10,15 @@ import unittest
 import torch
 
 from tests.support.trainer import (
+    CAPTURED,
     NOISY,
     PLAIN,
+    announce_captures,
     assert_same_weights,
     contract,
     evaluate,
     load,
+    pretend_to_use_graphs,
     rows,
     train,
     train_group,
@@ -36,6 +39,17 @@ CHANGING = {
 
 def _assert_nothing_fell_back(result):
     assert not re.search("^Warning:", result.stderr, re.MULTILINE), result.stderr
+
+
+def _watching_graphs(device):
+    return announce_captures if device == "cuda" else pretend_to_use_graphs
+
+
+def _train_with_graph(out, device, cuda_graph, **options):
+    """Fails unless every rank replays a graph, or none does, as asked."""
+    result = train(out, device=device, cuda_graph=cuda_graph, prepare=_watching_graphs(device), **options)
+    _assert_nothing_fell_back(result)
+    assert result.stdout.count(CAPTURED) == (options.get("ranks", 1) if cuda_graph == "always" else 0)
 
 
 def _need_two_devices(device):
@@ -77,7 +91,7 @@ def check_the_default_fast_path_learns(device, folder):
 
 
 def check_fp16_with_loss_scaling_learns(device, folder):
-    train(folder, device=device, model=PLAIN, precision="fp16", cuda_graph="always", epoch=2, max_steps=20)
+    _train_with_graph(folder, device, "always", model=PLAIN, precision="fp16", epoch=2, max_steps=20)
     assert rows(folder)[-1]["val_top1"] > 70
     assert load(folder)["workers"][0]["optimizer"]["loss_scale"][0] > 1
 
@@ -86,30 +100,30 @@ def check_a_graph_gives_the_plain_steps(device, folder):
     for optimizer, rate in (("sgd", 0.05), ("adamw", 1e-3), ("rmsprop", 1e-3)):
         for graph in ("always", "never"):
             options = CHANGING | {"optimizer": optimizer, "lr_value": rate, "eps": 0.01, "accumulate": 2}
-            result = train(folder / optimizer / graph, device=device, cuda_graph=graph, **options)
-            _assert_nothing_fell_back(result)
+            _train_with_graph(folder / optimizer / graph, device, graph, **options)
         assert_same_weights(folder / optimizer / "always", folder / optimizer / "never", CLOSE)
 
 
 def check_a_failed_capture_falls_back(device, folder):
     options = {"device": device, "model": "tests.support.networks:synchronising", "precision": "fp32"}
-    result = train(folder / "tried", cuda_graph="always", **options)
-    assert ("cannot be a CUDA graph" in result.stderr) == (device == "cuda")
+    result = train(folder / "tried", cuda_graph="always", prepare=_watching_graphs(device), **options)
+    assert "cannot be a CUDA graph" in result.stderr and CAPTURED not in result.stdout
     train(folder / "plain", cuda_graph="never", **options)
     assert_same_weights(folder / "tried", folder / "plain", CLOSE)
 
 
 def check_resuming_in_mid_epoch(device, folder):
-    options = CHANGING | {"device": device, "model": NOISY, "cuda_graph": "always", "ema": 0.9}
-    train(folder / "straight", **options)
-    train(folder / "broken", code=143, env={"SCRIPT": "0:2:SIGTERM"}, **options)
-    train(folder / "broken", **options)
+    options = CHANGING | {"model": NOISY, "ema": 0.9}
+    _train_with_graph(folder / "straight", device, "always", **options)
+    train(folder / "broken", device=device, code=143, env={"SCRIPT": "0:2:SIGTERM"}, **options)
+    _train_with_graph(folder / "broken", device, "always", **options)
     assert_same_weights(folder / "straight", folder / "broken", CLOSE)
 
 
 def check_trials_in_a_group_get_their_own_results(device, folder):
     options = [CHANGING | {"device": device, "lr_value": rate} for rate in (0.01, 0.05)]
-    train_group(folder, [contract(folder / str(n), **values) for n, values in enumerate(options)])
+    members = [contract(folder / str(n), **values) for n, values in enumerate(options)]
+    assert train_group(folder, members, prepare=_watching_graphs(device)).stdout.count(CAPTURED) == 2
     train(folder / "alone", **options[1])
     assert_same_weights(folder / "alone", folder / "1", CLOSE)
 
@@ -122,12 +136,12 @@ def check_photographs_with_growing_sizes(device, folder):
     assert (rows(folder / "out")[-1]["val_top1"], rows(folder / "out")[-1]["val_count"]) == (100, 7)
 
 
-def check_two_ranks_under_each_rule(device, folder):
+def check_two_ranks_under_each_strategy(device, folder):
     _need_two_devices(device)
-    options = {"device": device, "model": PLAIN, "precision": "fp32", "clip_grad": 1}
-    train(folder / "one", **options)
+    options = {"model": PLAIN, "precision": "fp32", "clip_grad": 1}
+    train(folder / "one", device=device, **options)
     for sync, graph in (("bsp", "always"), ("bsp", "never"), ("ps", "always")):
-        train(folder / sync / graph, ranks=2, sync=sync, cuda_graph=graph, **options)
+        _train_with_graph(folder / sync / graph, device, graph, ranks=2, sync=sync, **options)
         assert_same_weights(folder / "one", folder / sync / graph, CLOSE)
-    train(folder / "easgd", ranks=2, sync="easgd", cuda_graph="always", max_steps=30, **options)
+    _train_with_graph(folder / "easgd", device, "always", ranks=2, sync="easgd", max_steps=30, **options)
     assert rows(folder / "easgd")[-1]["val_top1"] > 60

@@ -31,8 +31,8 @@ def mixed_dataset(folder):
 @contextmanager
 def nvjpeg_pipeline(dataset, device):
     with Threads(2) as threads, Threads(2) as readers, Threads(1) as launcher:
-        place = torch.empty(0, device=device).device  # with its index
-        yield NvjpegPipeline(ThreadedPipeline(dataset.train, place, threads, readers), launcher)
+        indexed = torch.empty(0, device=device).device
+        yield NvjpegPipeline(ThreadedPipeline(dataset.train, indexed, threads, readers), launcher)
 
 
 def assert_like_cpu(pipeline, specs):
@@ -40,9 +40,8 @@ def assert_like_cpu(pipeline, specs):
         joined(each.batches(specs)) for each in (pipeline, pipeline.fallback)
     )
     assert torch.equal(labels, their_labels)
-    tolerance = (
-        4 if pipeline.device.type == "cuda" else 0.6
-    )  # nvJPEG smooths colours differently from libjpeg
+    # nvJPEG smooths colours differently from libjpeg.
+    tolerance = 4 if pipeline.device.type == "cuda" else 0.6
     assert np.abs(levels(ours) - levels(theirs)).mean((1, 2, 3)).max() < tolerance
     return labels
 
@@ -90,19 +89,19 @@ def check_small_datasets_match_the_cpu(device, folder):
 
 
 def check_batches_survive_a_gpu_that_lags_behind_the_host(device, folder):
-    dataset, on_gpu = mixed_dataset(folder), device != "cpu"
+    dataset, ballast = mixed_dataset(folder), torch.zeros(4096, 4096, device=device)
 
-    def sums(busy_cycles):
+    def sums(products):
         found = []
         with loader_for(dataset, device=device, decoder="nvjpeg") as loader:
             for epoch in range(6):
                 for images, _ in loader.train_batches(epoch):
                     if epoch == 0:
                         loader.wait_until_idle()
-                    if on_gpu:
-                        torch.cuda._sleep(busy_cycles)
+                    for _ in range(products):  # tens of milliseconds of queued work
+                        torch.mm(ballast, ballast)
                     found.append(images.sum((1, 2, 3)))
-            assert loader.pipeline_name() == ("nvjpeg" if on_gpu else "cpu")
+            assert loader.pipeline_name() == "nvjpeg"
         return torch.cat(found).cpu()
 
-    assert torch.equal(sums(100_000_000), sums(0))
+    assert torch.equal(sums(20), sums(0))

@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[2]
 PLAIN, NOISY = "tests.support.networks:plain", "tests.support.networks:noisy"
 QUICK = {"data": "digits", "device": "cpu", "epoch": 2, "max_steps": 6, "batch_size": 32, "lr_value": 0.05}
+CAPTURED = "a graph was captured"
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["torch", "torchvision", "tuner.train.loop.run", "tests.support.trainer"])
@@ -104,9 +106,10 @@ def contract(folder, **settings):
     return {f"TUNE_{name}": str(folder / file) for name, file in names.items()}
 
 
-def train_group(folder, members, *, code=0, env=None):
+def train_group(folder, members, *, code=0, env=None, prepare=None):
     (folder / "group.json").write_text(json.dumps(members))
-    return Running("train", [], env={"TUNE_GROUP": folder / "group.json"} | (env or {})).wait(code)
+    env = {"TUNE_GROUP": folder / "group.json"} | (env or {})
+    return Running("train", [], env=env, prepare=prepare).wait(code)
 
 
 def load(out, name="last.pt"):
@@ -142,14 +145,32 @@ def write_photos(folder, train=16, val=7, classes=("blue", "green", "red")):
     return folder
 
 
-def pretend_to_use_graphs():
-    """For `prepare`: take the path of one node's GPUs, but for the capture itself."""
-    from tuner.train.distributed import strategy
-    from tuner.train.step import graphs, replica
+def announce_captures():
+    """For `prepare`: print CAPTURED whenever a graph has been captured."""
+    from tuner.train.step import graphs
 
-    strategy.polls_lag = lambda group: True
-    replica.wants_graph = lambda *_: True
-    graphs.capture = lambda work: work
+    real_capture = graphs.capture
+
+    def capture(work):
+        replay = real_capture(work)
+        print(CAPTURED, flush=True)
+        return replay
+
+    graphs.capture = capture
+
+
+def pretend_to_use_graphs():
+    """For `prepare`: choose as on one node's GPUs, and replay the step from a tape."""
+    from tests.support.tape import Tape
+    from tuner.train.distributed import strategy
+    from tuner.train.step import graphs, replica, train_step
+
+    on_gpus = SimpleNamespace(device=torch.device("cuda"), nodes=1)
+    real_choice = train_step.wants_graph
+    replica.wants_graph = train_step.wants_graph = lambda settings, _: real_choice(settings, on_gpus)
+    strategy.polls_lag = lambda group: group.world_size > 1
+    graphs.capture = Tape.capture
+    announce_captures()
 
 
 def fill_the_disk():

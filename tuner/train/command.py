@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import UserError
+from tuner.train.distributed.launch import start_ranks
 from tuner.train.distributed.ranks import find_rank
 from tuner.train.failures import exit_status
 from tuner.train.flags import Parser
@@ -25,15 +26,9 @@ def parser() -> Parser:
         "Train one model here and now, also under torchrun, srun or mpirun. "
         "Ctrl-C saves, and the same command continues. Try: tune train --data digits --epoch 5",
     )
-    flags.add_argument(
-        "--out", metavar="DIR", help="For metrics and checkpoints. Default: runs/DATASET_MODEL."
-    )
-    flags.add_argument(
-        "--gpus", metavar="N", type=int, help="Start a rank on each of N GPUs (CPU ranks with --device cpu)."
-    )
-    flags.add_argument(
-        "--params", metavar="FILE", help="A JSON object of settings, such as a run's params.json."
-    )
+    flags.add_option("--out DIR", str, "For metrics and checkpoints. Default: runs/DATASET_MODEL.")
+    flags.add_option("--gpus N", int, "Start a rank on each of N GPUs (CPU ranks with --device cpu).")
+    flags.add_option("--params FILE", str, "A JSON object of settings, such as a run's params.json.")
     flags.add_settings(SETTINGS)
     return flags
 
@@ -44,7 +39,6 @@ def main(arguments: Sequence[str]) -> int:
 
 def _run(arguments: Sequence[str]) -> int:
     signals = Signals()
-    signals.listen()
     options, given = parser().read(arguments)
     rank_info = find_rank()
     if options.gpus is not None:
@@ -54,13 +48,9 @@ def _run(arguments: Sequence[str]) -> int:
             given["device"] = "cuda" if options.gpus else "cpu"
     runs = [_read_run(env, given, options.params, options.out) for env in _trial_environments()]
     if (options.gpus or 0) > 1 and "TUNE_LAUNCHER_PID" not in os.environ:
-        if rank_info.world_size > 1:
-            raise UserError(
-                f"--gpus starts its own ranks, but a launcher has started {rank_info.world_size}; leave it out"
-            )
-        from tuner.train.distributed.launch import start_ranks
-
-        return start_ranks(options.gpus, "tuner.train", arguments)
+        if (count := rank_info.world_size) > 1:
+            raise UserError(f"--gpus starts its own ranks, but a launcher has started {count}; leave it out")
+        return start_ranks(options.gpus, arguments)
     if len(runs) > 1 and rank_info.world_size > 1:
         raise UserError("several trials can share a GPU only when each has one rank; set trials_per_gpu to 1")
     import_torch()
@@ -68,7 +58,7 @@ def _run(arguments: Sequence[str]) -> int:
     from tuner.train.loop.run import train
 
     settings, outputs = runs[0]
-    group = ProcessGroup.form(rank_info, settings.device, outputs.folder)
+    group = ProcessGroup(rank_info, settings.device, outputs.folder)
     status = train(runs, group, signals)
     group.close()
     return status

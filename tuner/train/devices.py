@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from tuner.errors import UserError
-from tuner.train.distributed.ranks import RankInfo
+from tuner.train.data.cores import usable_cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_NO_GPU = "A GPU was asked for, but there is no usable GPU: {}. To use the CPU, set device to cpu"
 
 
-def choose_device(wanted: str, rank_info: RankInfo) -> torch.device:
+def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
     """`auto` takes the CPU only where no GPU was asked of Slurm."""
     if wanted == "cpu":
         return torch.device("cpu")
@@ -23,8 +24,9 @@ def choose_device(wanted: str, rank_info: RankInfo) -> torch.device:
     if not available:
         if wanted == "auto" and os.environ.get("SLURM_GPUS_ON_NODE", "0") == "0":
             return torch.device("cpu")
-        raise _no_gpu(_why_unavailable([str(complaint.message) for complaint in complaints]))
-    device = torch.device("cuda", rank_info.local_rank % torch.cuda.device_count())
+        reason = _why_unavailable([str(complaint.message) for complaint in complaints])
+        raise UserError(_NO_GPU.format(reason))
+    device = torch.device("cuda", local_rank % torch.cuda.device_count())
     try:
         torch.cuda.set_device(device)
         torch.ones(1, device=device).add(1).item()  # fails where torch has no kernels for the card
@@ -34,15 +36,10 @@ def choose_device(wanted: str, rank_info: RankInfo) -> torch.device:
                 f"Image error: no usable GPU, because torch {torch.__version__} has no kernels for the "
                 f"{device_name(device)}; for a V100 or P100, build the image with `tune image --cuda 126`"
             ) from None
-        raise _no_gpu(f"{device} failed its first sum: {str(error).splitlines()[0]}") from None
+        reason = f"{device} failed its first sum: {str(error).splitlines()[0]}"
+        raise UserError(_NO_GPU.format(reason)) from None
     torch.backends.cudnn.benchmark = True
     return device
-
-
-def _no_gpu(reason: str) -> UserError:
-    return UserError(
-        f"A GPU was asked for, but there is no usable GPU: {reason}. To use the CPU, set device to cpu"
-    )
 
 
 def _why_unavailable(complaints: list[str]) -> str:
@@ -83,7 +80,7 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 def cores_for_rank(ranks_on_node: int) -> int:
     if os.environ.get("TUNE_CPUS", "").isdecimal():
         return max(1, int(os.environ["TUNE_CPUS"]))
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = usable_cores()
     per_task = os.environ.get("SLURM_CPUS_PER_TASK", "")
     if per_task.isdecimal() and "LOCAL_WORLD_SIZE" not in os.environ:  # srun gave each rank its own
         return min(allowed, int(per_task))

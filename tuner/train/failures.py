@@ -6,21 +6,17 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from tuner.errors import UserError
 from tuner.train.data.errors import DataError
 
 
-class Failure(NamedTuple):
-    message: str
-    status: int
-
-
-def explain(error: UserError | OSError) -> Failure:
+def explain(error: UserError | OSError) -> tuple[str, int]:
+    """The message and the exit status."""
     if isinstance(error, OSError):
-        return Failure(f"OSError: {error}", 1)
-    return Failure(f"Data error: {error}" if isinstance(error, DataError) else str(error), 2)
+        return f"OSError: {error}", 1
+    return f"Data error: {error}" if isinstance(error, DataError) else str(error), 2
 
 
 def exit_status(command: Callable[[], int]) -> int:
@@ -29,9 +25,9 @@ def exit_status(command: Callable[[], int]) -> int:
     except (UserError, OSError) as error:
         if isinstance(error, OSError) and error.errno is None:
             raise  # not the system's, so its traceback is needed
-        failure = explain(error)
-        print(failure.message, file=sys.stderr, flush=True)
-        return failure.status
+        message, status = explain(error)
+        print(message, file=sys.stderr, flush=True)
+        return status
 
 
 def run_and_leave(command: Callable[[], int]) -> NoReturn:

@@ -17,6 +17,10 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{self.prog}: {message}; see `{self.prog} --help`")
 
+    def add_option(self, usage: str, kind: type, help: str) -> None:
+        flag, metavar = usage.split()
+        self.add_argument(flag, metavar=metavar, type=kind, help=help)
+
     def add_settings(self, names: Iterable[str], *, show_defaults: bool = True) -> None:
         groups: dict[str, Any] = {}
         for setting in (SETTINGS[name] for name in names):

@@ -18,7 +18,7 @@ def step_rate(model: str, batch_size: int, device: torch.device | str, seconds: 
     """Images a second with the default speed settings, but without compiling."""
     settings = Settings.from_values({"model": model, "batch_size": batch_size, "compile": "never"})
     threads = torch.get_num_threads()
-    group = ProcessGroup.form(RankInfo(), torch.device(device).type, Path())
+    group = ProcessGroup(RankInfo(), torch.device(device).type, Path())
     size = catalogue.input_size(model)
     replica = Replica(settings, build_model(settings, 1000, size), group, batch_size, 1000)
     images = torch.randn(batch_size, 3, size, size, device=group.device)

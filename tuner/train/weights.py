@@ -36,10 +36,10 @@ def read_file(path: Path) -> Any:
 
 
 def state_dict_in(content: Any, path: Path) -> dict[str, Tensor]:
-    if isinstance(content, Mapping):
-        content = next(
-            (content[key] for key in WRAPPER_KEYS if isinstance(content.get(key), Mapping)), content
-        )
+    for key in WRAPPER_KEYS:
+        if isinstance(content, Mapping) and isinstance(content.get(key), Mapping):
+            content = content[key]
+            break
     if not isinstance(content, Mapping) or not any(isinstance(value, Tensor) for value in content.values()):
         raise UserError(f"{path} holds no state dict; save one with torch.save(model.state_dict(), FILE)")
     return {str(name): value for name, value in content.items()}
@@ -63,20 +63,16 @@ def load_into(
 ) -> list[str]:
     """Refuses weights of another model. With `new_classes`, returns the names of heads that stay fresh."""
     own, given = model.state_dict(), _matched(model, weights)
-    misfits = [name for name in own if name in given and given[name].shape != own[name].shape]
+    mismatched = [name for name in own if name in given and given[name].shape != own[name].shape]
     missing = [name for name in own if name not in given and not name.endswith("num_batches_tracked")]
     unknown = [name for name in given if name not in own]
     heads = (f"{find_classifier(model)[0]}.", *AUXILIARY) if new_classes else AUXILIARY
-    for names, problem in (
-        (missing, "lacks"),
-        (unknown, "has the unknown"),
-        (misfits, "has another shape for"),
-    ):
+    problems = {"lacks": missing, "has the unknown": unknown, "has another shape for": mismatched}
+    for problem, names in problems.items():
         if wrong := [name for name in names if not name.startswith(heads)]:
             more = f" and {len(wrong) - 1} more" if len(wrong) > 1 else ""
-            raise UserError(
-                f"{path} does not fit the model: it {problem} {wrong[0]}{more}; check the model's name"
-            )
-    own.update({name: value for name, value in given.items() if name in own and name not in misfits})
+            what = f"it {problem} {wrong[0]}{more}"
+            raise UserError(f"{path} does not fit the model: {what}; check the model's name")
+    own.update({name: value for name, value in given.items() if name in own and name not in mismatched})
     model.load_state_dict(own)
-    return [*missing, *misfits]
+    return [*missing, *mismatched]

@@ -75,7 +75,7 @@ def test_an_epoch_has_each_image_once_with_its_label(small):
     assert torch.equal(images, plain[order]) and torch.equal(labels, plain_labels[order])
 
 
-@pytest.mark.parametrize("world", [1, 2, 4, 7])
+@pytest.mark.parametrize("world_size", [1, 2, 4, 7])
 def test_validation_has_each_image_once(dataset, world_size):
     with loader_for(dataset, batch_size=4, augment=COLOURED) as loader:
         shares = [batch for rank in range(world_size) for batch in loader.val_batches(rank, world_size)]

@@ -37,21 +37,9 @@ def test_torchrun(one_rank, tmp_path):
 
 def test_mpirun(one_rank, tmp_path):
     require("mpirun")
-    mpirun = [
-        "mpirun",
-        "-np",
-        "2",
-        "--oversubscribe",
-        "--allow-run-as-root",
-        "--mca",
-        "oob_tcp_if_include",
-        "lo",
-    ]
-    check(
-        subprocess.check_output([*mpirun, *TRAINER, "--out", tmp_path], cwd=ROOT, text=True),
-        tmp_path,
-        one_rank,
-    )
+    mpirun = ["mpirun", "-np", "2", "--oversubscribe", "--allow-run-as-root"]
+    command = [*mpirun, "--mca", "oob_tcp_if_include", "lo", *TRAINER, "--out", tmp_path]
+    check(subprocess.check_output(command, cwd=ROOT, text=True), tmp_path, one_rank)
 
 
 @pytest.mark.slurm
@@ -84,8 +72,8 @@ def test_the_innermost_launcher_wins_and_a_batch_script_is_one_rank():
     step = batch | {"SLURM_PROCID": "5", "SLURM_STEP_NUM_TASKS": "8", "SLURM_LOCALID": "1"}
     torchrun = step | {"RANK": "22", "WORLD_SIZE": "32", "LOCAL_RANK": "2"}
     mpich = step | {"PMI_RANK": "3", "PMI_SIZE": "4", "MPI_LOCALRANKID": "0"}
-    places = [find_rank(env) for env in (batch, step, torchrun, mpich)]
-    assert [(p.rank, p.world_size, p.local_rank) for p in places] == [
+    found = [find_rank(env) for env in (batch, step, torchrun, mpich)]
+    assert [(p.rank, p.world_size, p.local_rank) for p in found] == [
         (0, 1, 0),
         (5, 8, 1),
         (22, 32, 2),

@@ -1,7 +1,16 @@
 import pytest
 import torch
 
-from tests.support.trainer import NOISY, PLAIN, assert_same_weights, load, pretend_to_use_graphs, rows, train
+from tests.support.trainer import (
+    CAPTURED,
+    NOISY,
+    PLAIN,
+    assert_same_weights,
+    load,
+    pretend_to_use_graphs,
+    rows,
+    train,
+)
 from tuner.train.distributed.easgd import pull
 
 # 31 images split unevenly; clipping needs the norm over all shards.
@@ -38,10 +47,10 @@ def test_every_way_to_share_a_batch_gives_the_weights_of_one_rank(way, one_rank,
 
 
 def test_the_all_reduce_around_graphs_does_too(one_rank, tmp_path):
-    options = RECIPE | {"ranks": 2, "prepare": pretend_to_use_graphs}
+    options = RECIPE | {"ranks": 2, "cuda_graph": "always", "prepare": pretend_to_use_graphs}
     train(tmp_path, code=143, env={"SCRIPT": "1:2:SIGTERM"}, **options)
-    assert load(tmp_path)["step"] == 3  # GPUs read a vote one step later
-    train(tmp_path, checkpoint_seconds=1e-6, **options)
+    assert load(tmp_path)["step"] == 3  # GPUs read a poll one step later
+    assert train(tmp_path, checkpoint_seconds=1e-6, **options).stdout.count(CAPTURED) == 2
     assert_same_weights(one_rank, tmp_path, ROUNDING)
 
 

@@ -31,9 +31,9 @@ def test_scores_equal_a_count_by_hand(trained):
     model.load_state_dict(load(trained)["model"])
     ((images, labels),) = Loader(open_dataset("digits"), size=8, batch_size=1000).val_batches()
     logits = model(images).detach()
-    places = (logits > logits.gather(1, labels[:, None])).sum(1)
+    ranks = (logits > logits.gather(1, labels[:, None])).sum(1)
     loss = torch.nn.functional.cross_entropy(logits, labels).item()
-    expected = [loss, (places < 1).sum().item() / 3.62, (places < 5).sum().item() / 3.62, 362]
+    expected = [loss, (ranks < 1).sum().item() / 3.62, (ranks < 5).sum().item() / 3.62, 362]
     assert expected == scores(rows(trained)[-1]) and expected[1] < expected[2] < 100
 
 
@@ -70,10 +70,12 @@ def test_files_that_cannot_be_evaluated_say_why(trained, tmp_path):
     torch.save(SmallNet(10), tmp_path / "pickled.pt")
     torch.save(SmallNet(1000).state_dict(), tmp_path / "wide.pt")
     (tmp_path / "text.pt").write_text("<html>404</html>")
+    (tmp_path / "cut.txt").write_bytes("zero".encode("utf-16")[:-1])
     known = ["--data", "digits", "--model", "smallnet"]
     for name, arguments, message in [
         ("plain.pt", [], "add --model"),
         ("plain.pt", [*known, "--model", "resnet8"], "does not fit the model"),
+        ("plain.pt", [*known, "--classes", tmp_path / "cut.txt"], "save it as UTF-8"),
         ("pickled.pt", known, "could run code"),
         ("wide.pt", known, "tells 1000 classes apart"),
         ("text.pt", known, "is no checkpoint"),
@@ -145,6 +147,6 @@ def test_validation_survives_an_fp16_overflow_and_a_full_gpu(tmp_path):
 
     model.register_forward_pre_hook(need_room)
     batches = ((1000 * torch.eye(2), torch.arange(2)) for _ in range(2))
-    group = ProcessGroup(RankInfo(), torch.device("cpu"), tmp_path)
+    group = ProcessGroup(RankInfo(), "cpu", tmp_path)
     row = validate(model, batches, group, "fp16", free_memory=lambda: room.append(True))
     assert (row["val_loss"], row["val_top1"], row["val_count"], len(room)) == (0, 100, 4, 1)

@@ -92,7 +92,7 @@ def test_any_valid_depth_and_width():
 )
 def test_one_step_reaches_every_layer_and_auxiliary_head(name, size):
     settings = Settings(model=name, weight_decay=0, momentum=0)
-    group = ProcessGroup(RankInfo(), torch.device("cpu"), Path())
+    group = ProcessGroup(RankInfo(), "cpu", Path())
     replica = Replica(settings, build_model(settings, 5, size), group, 2, 5)
     replica.train_step.run(torch.randn(2, 3, size, size), torch.tensor([0, 1]), 1e-3, 0)
     gradients = replica.flat.split(replica.flat.gradients)

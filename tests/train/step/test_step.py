@@ -2,21 +2,21 @@
 
 import copy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.nn import functional
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from tests.support import networks
+from tests.support.tape import Tape
 from tests.support.trainer import PLAIN, assert_same_weights, lose_the_compiler, train
 from tuner.train import devices
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo
 from tuner.train.models.build import build_model
 from tuner.train.settings import Settings
-from tuner.train.step import compiling, graphs, replica
+from tuner.train.step import compiling, graphs, optimizers, replica, train_step
 from tuner.train.step.mixing import mix
 from tuner.train.step.train_step import wants_graph
 
@@ -24,9 +24,7 @@ from tuner.train.step.train_step import wants_graph
 def make(model=None, **values):
     torch.manual_seed(0)
     model = model or networks.noisy(10)
-    return replica.Replica(
-        Settings(**values), model, ProcessGroup(RankInfo(), torch.device("cpu"), Path()), 16, 10
-    )
+    return replica.Replica(Settings(**values), model, ProcessGroup(RankInfo(), "cpu", Path()), 16, 10)
 
 
 def batches(count=7, size=8):
@@ -86,8 +84,8 @@ def test_updates_equal_a_textbook_loop(values, reference):
 def test_what_decays(choice, expected):
     trained = make(weight_decay=0.5, weight_decay_on=choice)
     trained.flat.values.fill_(1)
-    trained.train_step.optimizer.rate.fill_(1)
-    trained.train_step.optimizer.update(None, None)
+    trained.train_step.optimizer.lr.fill_(1)
+    trained.train_step.optimizer.step(None, None)
     assert {name for name, value in trained.model.named_parameters() if (value == 0.5).all()} == expected
 
 
@@ -136,6 +134,22 @@ def test_an_fp16_overflow_skips_the_update_and_halves_the_scale(optimizer):
     assert (trained.train_step.loss_scale.value, trained.train_step.optimizer.updates) == (2.0**39, 0)
 
 
+@pytest.mark.parametrize("start", [2.0**16, 2.0**127])
+def test_the_loss_scale_follows_torchs_own(start, monkeypatch):
+    monkeypatch.setattr(optimizers, "GROWTH_INTERVAL", 3)
+    ours = optimizers.LossScale(torch.device("cpu"))
+    ours.value.fill_(start)
+    theirs = torch.amp.GradScaler("cpu", init_scale=start, growth_interval=3)
+    theirs.scale(torch.ones(()))
+    weight = torch.zeros(1, requires_grad=True)
+    for overflows in [0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 1]:
+        weight.grad = torch.tensor([torch.inf if overflows else 1.0])
+        theirs.step(torch.optim.SGD([weight]))
+        theirs.update()
+        ours.update(torch.tensor(float(overflows)))
+        assert ours.value.item() == theirs.get_scale()
+
+
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 @pytest.mark.parametrize("clip", [None, 0.5])
 def test_mixed_precision_stays_near_fp32(precision, clip):
@@ -148,43 +162,11 @@ def test_precision_suits_the_card():
     assert [devices.precision_for_card(card) for card in cards] == ["fp32", "fp16", "fp16", "bf16", "bf16"]
 
 
-class Tape(TorchDispatchMode):
-    """Stands in for a CUDA graph: it replays the same kernels on the same memory with the same scalars."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls, self.is_fresh = [], True
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if torch.Tag.data_dependent_output in func.tags or torch.Tag.dynamic_output_shape in func.tags:
-            raise RuntimeError(f"{func} waits for the device")
-        result = func(*args, **kwargs or {})
-        if not func.is_view:
-            self.calls.append((func, args, kwargs or {}, result))
-        return result
-
-    @classmethod
-    def capture(cls, work):
-        with cls() as tape:
-            work()
-        return tape.replay
-
-    @torch.no_grad()
-    def replay(self):
-        if self.is_fresh:  # unlike a real capture, recording has run the step already
-            self.is_fresh = False
-            return
-        for func, args, kwargs, result in self.calls:
-            for old, new in zip(tree_leaves(result), tree_leaves(func(*args, **kwargs)), strict=True):
-                if isinstance(old, torch.Tensor) and old is not new:
-                    old.copy_(new)
-
-
 @pytest.fixture
 def taped(monkeypatch):
     def make_taped(*arguments, **values):
         with monkeypatch.context() as patch:
-            patch.setattr(replica, "wants_graph", lambda *_: True)
+            patch.setattr(train_step, "wants_graph", lambda *_: True)
             return make(*arguments, **values)
 
     monkeypatch.setattr(graphs, "capture", Tape.capture)
@@ -203,7 +185,7 @@ def taped(monkeypatch):
 def test_the_step_never_waits_for_the_device_and_can_be_replayed(values, taped):
     replayed, plain = taped(**values), make(**values)
     assert torch.equal(run(replayed, sizes=(8, 14)), run(plain, sizes=(8, 14)))
-    assert replayed.train_step.graph_runner.is_replaying
+    assert replayed.train_step.graph_runner.replay is not None
     assert torch.equal(replayed.train_step.totals, plain.train_step.totals)
 
 
@@ -214,15 +196,13 @@ def test_a_step_that_cannot_be_captured_warns_and_runs_plainly(taped, capsys):
 
 
 def test_when_graphs_and_compiling_are_chosen():
-    gpu = torch.device("cuda")
-    assert wants_graph(Settings(), gpu, nodes=1) and wants_graph(Settings(sync="ps"), gpu, nodes=2)
-    assert not wants_graph(Settings(), gpu, nodes=2) and not wants_graph(Settings(model=PLAIN), gpu, nodes=1)
-    assert compiling.repays(1_281_167, 224, 64, graphed=True, cached=False)
-    assert not compiling.repays(10**9, 224, 64, graphed=False, cached=True)
-    assert [compiling.repays(400_000, 224, 64, graphed=True, cached=c) for c in (False, True)] == [
-        False,
-        True,
-    ]
+    one_node, two_nodes = (SimpleNamespace(device=torch.device("cuda"), nodes=count) for count in (1, 2))
+    assert wants_graph(Settings(), one_node) and wants_graph(Settings(sync="ps"), two_nodes)
+    assert not wants_graph(Settings(), two_nodes) and not wants_graph(Settings(model=PLAIN), one_node)
+    assert compiling.pays_off(1_281_167, 224, 64, graphed=True, cached=False)
+    assert not compiling.pays_off(10**9, 224, 64, graphed=False, cached=True)
+    assert not compiling.pays_off(400_000, 224, 64, graphed=True, cached=False)
+    assert compiling.pays_off(400_000, 224, 64, graphed=True, cached=True)
 
 
 def test_a_broken_compiler_costs_a_warning_and_nothing_else(tmp_path):

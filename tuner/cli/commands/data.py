@@ -121,9 +121,8 @@ def bench(
     from tuner.train.data.cores import usable_cores
     from tuner.train.data.throughput import survey
     from tuner.train.devices import choose_device, device_name
-    from tuner.train.ranks import Place
 
-    chosen = choose_device(device, Place())
+    chosen = choose_device(device)
     if size is None:
         size = input_size(model, dataset.native_size) if model else dataset.native_size or 224
     models = H100_RATES if size == 224 else {}

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -9,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import sleep
-from typing import IO
+from typing import IO, Any
 
 from tuner.files import replacing
-from tuner.train.data.errors import DataError
+from tuner.train.data.errors import DataError, explaining_os_errors
 
 Tick = Callable[[], object]
 # Part of every entry's name, so that two versions of tune never misread each other's entries.
@@ -31,9 +32,10 @@ class Cache:
     def entry(self, key: object, suffix: str, write: Callable[[IO[bytes]], object]) -> Path:
         """The file for `key`, which `write` fills unless somebody has done so already."""
         name = hashlib.sha256(ascii((LAYOUT, key)).encode()).hexdigest()[:24] + suffix
-        folder = self.folder or _default_folder()
+        folder = self.folder or node_cache() or _default_folder()
         path = folder / name
-        try:
+        fix = "set TUNE_CACHE_DIR to a folder with room"
+        with explaining_os_errors(folder, "cannot write to the data cache", fix):
             if not path.exists():
                 folder.mkdir(parents=True, exist_ok=True)
                 with path.with_suffix(".lock").open("ab") as lock:
@@ -41,12 +43,11 @@ class Cache:
                     if not path.exists():
                         with replacing(path) as file:
                             write(file)
-        except OSError as error:
-            raise DataError(
-                f"{folder}: cannot write to the data cache ({error.strerror}); "
-                "set TUNE_CACHE_DIR to a folder with room"
-            ) from None
         return path
+
+    def value(self, key: object, make: Callable[[], object]) -> Any:
+        path = self.entry(key, ".json", lambda file: file.write(json.dumps(make()).encode()))
+        return json.loads(path.read_bytes())
 
     def _wait_for(self, lock: IO[bytes]) -> None:
         # The lock only saves work. Where a file system has none, each rank writes and the last rename wins.
@@ -59,9 +60,11 @@ class Cache:
                     sleep(0.1)
 
 
+def node_cache() -> Path | None:
+    return Path(os.environ["TUNE_CACHE_DIR"]) if os.environ.get("TUNE_CACHE_DIR") else None
+
+
 def _default_folder() -> Path:
-    if chosen := os.environ.get("TUNE_CACHE_DIR"):
-        return Path(chosen)
     folder = Path(tempfile.gettempdir()) / f"tune-cache-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():

@@ -5,8 +5,3 @@ import os
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def polite_cores() -> int:
-    """For a command that may be running on a login node."""
-    return min(usable_cores(), 16)

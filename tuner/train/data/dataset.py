@@ -5,14 +5,13 @@ import hashlib
 import os
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from tuner.train.data.errors import BrokenImage, DataError
+from tuner.train.data.errors import REPACK, BrokenImage, DataError
 from tuner.train.data.formats.tree import WHOLE_FILE, Location
 
 IGNORED = -100  # the label of a broken image: torch's losses skip it
@@ -30,24 +29,21 @@ class PixelSplit:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def select(self, indices: np.ndarray) -> "PixelSplit":
+        return PixelSplit(self.pixels[indices], self.labels[indices])
 
-class Places(Protocol):
-    def __getitem__(self, index: int, /) -> Location: ...
 
-
+@dataclass(eq=False)
 class FileSplit:
     """Encoded images: files of their own, or stretches of archives and shards. Any thread may read."""
 
-    def __init__(
-        self,
-        where: str,
-        names: Sequence[str],
-        places: Places,
-        labels: Sequence[int] | np.ndarray,
-        checksums: np.ndarray | None = None,
-    ) -> None:
-        self.where, self.names, self.places, self.checksums = where, names, places, checksums
-        self.labels = np.asarray(labels, np.int64)
+    where: str
+    names: Sequence[str]
+    locate: Callable[[int], Location]
+    labels: np.ndarray
+    checksums: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
         self._open: dict[str, int] = {}
         weakref.finalize(self, _close_all, self._open)
 
@@ -57,22 +53,20 @@ class FileSplit:
     def name(self, index: int) -> str:
         return f"{self.where}/{self.names[index]}"
 
-    def spread(self, count: int) -> list[int]:
+    def evenly_spaced(self, count: int) -> list[int]:
         """A few samples from all over the split."""
         return np.unique(np.linspace(0, len(self) - 1, count).astype(int)).tolist()
 
     def select(self, indices: np.ndarray) -> "FileSplit":
-        names, places = [self.names[i] for i in indices], [self.places[i] for i in indices]
+        names, locations = [self.names[i] for i in indices], [self.locate(i) for i in indices]
         checksums = None if self.checksums is None else self.checksums[indices]
-        return FileSplit(self.where, names, places, self.labels[indices], checksums)
+        return FileSplit(self.where, names, locations.__getitem__, self.labels[indices], checksums)
 
     def read(self, index: int) -> bytes:
         data = self._read(index)
         if self.checksums is not None and zlib.crc32(data) != self.checksums[index]:
-            raise DataError(
-                f"{self.places[index].path}: {self.names[index]} does not match its checksum; "
-                "copy or pack the dataset again"
-            )
+            path = self.locate(index).path
+            raise DataError(f"{path}: {self.names[index]} does not match its checksum; {REPACK}")
         return data
 
     def read_many(self, indices: np.ndarray) -> list[bytes]:
@@ -84,22 +78,21 @@ class FileSplit:
         return files
 
     def _read(self, index: int) -> bytes:
-        path, offset, size = self.places[index]
+        path, offset, size = self.locate(index)
+        is_whole_file = size == WHOLE_FILE
         try:
-            if size != WHOLE_FILE and (descriptor := self._descriptor(path)) is not None:
+            if not is_whole_file and (descriptor := self._descriptor(path)) is not None:
                 return os.pread(descriptor, size, offset)
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
             try:
-                size = os.fstat(descriptor).st_size if size == WHOLE_FILE else size
+                size = os.fstat(descriptor).st_size if is_whole_file else size
                 return os.pread(descriptor, size, offset) if size else b""
             finally:
                 os.close(descriptor)
         except OSError as error:
-            if self.places[index].size == WHOLE_FILE and error.errno in _ONE_FILE_ONLY:
+            if is_whole_file and error.errno in _ONE_FILE_ONLY:
                 raise BrokenImage(error.strerror) from None
-            raise DataError(
-                f"{path}: cannot be read ({error.strerror}); check the storage it is on"
-            ) from None
+            raise DataError(f"{path}: cannot be read ({error.strerror}); check its storage") from None
 
     def _descriptor(self, path: str) -> int | None:
         """Archives stay open: on a parallel file system, opening costs more than reading an image."""
@@ -133,9 +126,8 @@ class Dataset:
 
     @property
     def splits(self) -> dict[str, Split]:
-        return {
-            name: split for name, split in (("train", self.train), ("val", self.val)) if split is not None
-        }
+        both = {"train": self.train, "val": self.val}
+        return {name: split for name, split in both.items() if split is not None}
 
 
 def fingerprint(classes: list[str], *splits: Split | None) -> str:

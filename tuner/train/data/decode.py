@@ -116,7 +116,7 @@ def plain_jpeg(data: bytes) -> PlainJpeg | None:
     if not data.startswith(b"\xff\xd8") or not data.endswith(_END):
         return None
     at, found, components = 2, None, 0
-    try:
+    with suppress(IndexError, struct.error):
         while data[at] == 0xFF:
             marker, length = struct.unpack_from(">BH", data, at + 1)
             body, at = at + 4, at + 2 + length
@@ -134,8 +134,6 @@ def plain_jpeg(data: bytes) -> PlainJpeg | None:
                 or (marker == _ADOBE and data[body + 11] != 1)  # 1 says YCbCr
             ):
                 return None
-    except (IndexError, struct.error):
-        pass
     return None
 
 

@@ -1,6 +1,11 @@
 """What can be wrong with a dataset, and with one image in it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tuner.errors import UserError
+
+DOWNLOAD, REPACK = "download the dataset again", "copy or pack the dataset again"
 
 
 class DataError(UserError):
@@ -9,6 +14,14 @@ class DataError(UserError):
 
 class BrokenImage(Exception):
     """One file that is no image. It is named and skipped; the run goes on."""
+
+
+@contextmanager
+def explaining_os_errors(where: object, what: str, fix: str = "check its permissions") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{where}: {what} ({error.strerror}); {fix}") from None
 
 
 def some_of(names: list[str], most: int = 8) -> str:

@@ -19,7 +19,6 @@ from tuner.train.data.pipelines.batch import BatchSpec, Pipeline, upload
 from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline, agrees_with_cpu, beats_cpu
 from tuner.train.data.pipelines.threaded import READERS, ThreadedPipeline, Threads
 
-DECODERS = ("auto", "cpu", "nvjpeg")
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
 
 
@@ -40,8 +39,6 @@ class Loader:
         cache: Path | None = None,
         tick: Tick = no_tick,
     ) -> None:
-        if decoder not in DECODERS:
-            raise DataError(f"decoder: cannot be {decoder!r}; choose from {', '.join(DECODERS)}")
         self.dataset, self.size, self.batch_size = dataset, size, batch_size
         self.rank, self.world_size, self.seed = rank, world_size, seed
         self.augment = _with_defaults(augment or Augment(), dataset)
@@ -72,13 +69,13 @@ class Loader:
         """Over all ranks, each image exactly once, in batches no larger than a share of a training batch."""
         rank, world_size = self.rank if rank is None else rank, world_size or self.world_size
         mine = np.array_split(np.arange(len(self._split("val"))), world_size)[rank]
-        parts = (
-            mine[first : first + self._batch_per_rank] for first in range(0, len(mine), self._batch_per_rank)
-        )
-        return self._batches("val", map(self._val_spec, parts))
+        size = self._batch_per_rank
+        plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
+        parts = (mine[first : first + size] for first in range(0, len(mine), size))
+        return self._batches("val", (BatchSpec(part, draw(0, 0, part), self.size, plain) for part in parts))
 
     def pipeline_name(self, split: str = "train") -> str:
-        """Where the work is done: resident, cpu or nvjpeg."""
+        """Resident, cpu or nvjpeg. Choosing does what is slow, such as decoding a small dataset."""
         return self._pipeline(split).name
 
     def wait_until_idle(self) -> None:
@@ -89,10 +86,6 @@ class Loader:
         for threads in (self._launcher, self._pool, self._readers):
             threads.shutdown(cancel_futures=True)
         self._pipelines.clear()
-
-    def _val_spec(self, samples: np.ndarray) -> BatchSpec:
-        plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
-        return BatchSpec(samples, draw(0, 0, samples), self.size, plain)
 
     def _batches(self, name: str, specs: Iterable[BatchSpec]) -> Batches:
         split, (asked, sent) = self._split(name), tee(specs)
@@ -124,16 +117,15 @@ class Loader:
     def _choose_pipeline(self, name: str, split: Split) -> Pipeline:
         side = self.dataset.native_size
         if isinstance(split, FileSplit) and side and resident.fits(split, side):
-            split = resident.preload(
-                split, side, f"{self.dataset.fingerprint}/{name}", self._pool, self._cache
-            )
+            identity = f"{self.dataset.fingerprint}/{name}"
+            split = resident.preload(split, side, identity, self._pool, self._cache)
         if not isinstance(split, FileSplit):
             return resident.ResidentPipeline(split, self.device)
         on_cpu = ThreadedPipeline(split, self.device, self._pool, self._readers)
         if self._decoder == "cpu":
             return on_cpu
         on_gpu = NvjpegPipeline(on_cpu, self._launcher)
-        samples = np.resize(split.spread(self._batch_per_rank), self._batch_per_rank)
+        samples = np.resize(split.evenly_spaced(self._batch_per_rank), self._batch_per_rank)
         probe = BatchSpec(samples, draw(0, 0, samples), self.size, self.augment)
         chosen = agrees_with_cpu(on_gpu, probe) and (self._decoder == "nvjpeg" or beats_cpu(on_gpu, probe))
         self._decoder = "nvjpeg" if chosen else "cpu"  # for the other split too
@@ -143,7 +135,7 @@ class Loader:
 def _with_defaults(augment: Augment, dataset: Dataset) -> Augment:
     """`augment` with the dataset's own answers for what was left open."""
     small = dataset.native_size is not None
-    usual_crop = "resized" if not small else "pad" if dataset.shifts else "none"
+    usual_crop = ("pad" if dataset.shifts else "none") if small else "resized"
     return replace(
         augment,
         crop=usual_crop if augment.crop == "auto" else augment.crop,

@@ -1,11 +1,10 @@
 """Packs a dataset into a few large shards. It can be interrupted at any point, and needs no torch."""
 
 import io
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import numpy as np
 from PIL import Image
 
 from tuner.files import read_json, write_json
-from tuner.train.data.cores import polite_cores
 from tuner.train.data.dataset import Dataset, FileSplit, Split
 from tuner.train.data.decode import decode, plain_jpeg
-from tuner.train.data.errors import BrokenImage, DataError
-from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, check_format, files_of
-from tuner.train.data.formats.shards import Entry, open_shards, read_through, write_shard
+from tuner.train.data.errors import BrokenImage, DataError, explaining_os_errors
+from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, Manifest, check_format, files_of
+from tuner.train.data.formats.shards import Entry, open_shards, write_shard
+from tuner.train.data.threads import threaded_map
 
 _SHARD_BYTES = 1 << 30
 _SHARD_IMAGES = 16384
@@ -50,39 +49,32 @@ def pack(
         raise DataError(
             f"these images are only {dataset.native_size} pixels wide; pack them without --max-side"
         )
-    manifest = _plan(dataset, max_side, quality, shard_images)
-    threads = threads or polite_cores()
+    manifest = _new_manifest(dataset, max_side, quality, shard_images)
     result = Packed(images=sum(map(len, dataset.splits.values())))
-    try:
+    fix = "make room or choose another folder, then repeat the command: finished shards are kept"
+    with explaining_os_errors(folder, "cannot be written", fix):
         manifest = _continued(folder, manifest)
-        with ThreadPoolExecutor(threads) as pool:
-            packer = _Packer(dataset, folder, manifest, pool, 4 * threads, advance, result)
-            for name in dataset.splits:
-                packer.pack_split(name)
+        packer = _Packer(dataset, folder, manifest, threads, advance, result)
+        for name in dataset.splits:
+            packer.pack_split(name)
         if (folder / UNFINISHED).exists():
             (folder / UNFINISHED).replace(folder / MANIFEST)
-    except OSError as error:
-        raise DataError(
-            f"{folder}: cannot be written ({error.strerror}); make room or choose another folder, "
-            "then repeat the command: finished shards are kept"
-        ) from None
     result.shards, result.bytes = len(files_of(manifest)), sum(shard["bytes"] for shard in files_of(manifest))
     return result
 
 
-def _plan(dataset: Dataset, max_side: int | None, quality: int, shard_images: int | None) -> dict[str, Any]:
-    max_side = None if dataset.native_size else max_side
+def _new_manifest(dataset: Dataset, max_side: int | None, quality: int, per_shard: int | None) -> Manifest:
     return {
         "format": FORMAT,
         "fingerprint": dataset.fingerprint,
-        "max_side": max_side,
+        "max_side": None if dataset.native_size else max_side,
         "quality": quality,
         "native_size": dataset.native_size,
         "flips": dataset.flips,
         "shifts": dataset.shifts,
         "undivided": dataset.is_undivided,
         "splits": {
-            name: {"images": len(split), "per_shard": shard_images or _images_per_shard(split), "shards": []}
+            name: {"images": len(split), "per_shard": per_shard or _images_per_shard(split), "shards": []}
             for name, split in dataset.splits.items()
         },
         "classes": dataset.classes,
@@ -92,13 +84,13 @@ def _plan(dataset: Dataset, max_side: int | None, quality: int, shard_images: in
 def _images_per_shard(split: Split) -> int:
     sizes = [1]
     if isinstance(split, FileSplit):
-        for index in split.spread(20):
+        for index in split.evenly_spaced(20):
             with suppress(BrokenImage):
                 sizes.append(len(split.read(index)))
     return int(np.clip(_SHARD_BYTES / np.mean(sizes), 256, _SHARD_IMAGES))
 
 
-def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
+def _continued(folder: Path, plan: Manifest) -> Manifest:
     """The manifest to go on with: the one in `folder` if it is of this very pack, else the new plan."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"{folder}: is a file; give a new folder for the pack")
@@ -117,9 +109,8 @@ def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
             raise DataError(f"{folder}: is not empty; give a new folder for the pack")
         write_json(folder / UNFINISHED, plan)
     elif not is_same:
-        options = (
-            f"--max-side {found['max_side']} " * bool(found["max_side"]) + f"--quality {found['quality']}"
-        )
+        options = f"--max-side {found['max_side']} " if found["max_side"] else ""
+        options += f"--quality {found['quality']}"
         raise DataError(
             f"{folder}: holds a pack of other images, or with other options ({options}); "
             "delete it, or choose another folder"
@@ -133,9 +124,8 @@ def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
 class _Packer:
     dataset: Dataset
     folder: Path
-    manifest: dict[str, Any]
-    pool: ThreadPoolExecutor
-    window: int  # images in memory at a time
+    manifest: Manifest
+    threads: int | None
     advance: Callable[[int], object]
     result: Packed
 
@@ -153,7 +143,8 @@ class _Packer:
 
     def _is_whole(self, split: str, shard: dict[str, Any]) -> bool:
         try:
-            broken = list(filter(None, read_through(open_shards(self.folder, split, [shard]))))
+            packed = open_shards(self.folder, split, [shard])
+            broken = [name for index, name in enumerate(packed.names) if not packed.read(index)]
         except DataError:
             return False
         if (self.folder / shard["name"]).stat().st_size != shard["bytes"]:
@@ -164,12 +155,9 @@ class _Packer:
         return True
 
     def _entries(self, split: str, indices: range) -> Iterator[Entry]:
-        ahead: deque[Future[Entry]] = deque()
-        for index in indices:
-            ahead.append(self.pool.submit(self._entry, split, index))
-            while ahead and (len(ahead) >= self.window or index == indices[-1]):
-                yield ahead.popleft().result()
-                self.advance(1)
+        for entry in threaded_map(partial(self._entry, split), indices, self.threads):
+            yield entry
+            self.advance(1)
 
     def _entry(self, split_name: str, index: int) -> Entry:
         split = self.dataset.splits[split_name]
@@ -191,18 +179,16 @@ class _Packer:
         data, max_side = split.read(index), self.manifest["max_side"]
         pixels = decode(data)
         height, width, _ = pixels.shape
-        longest = max(height, width)
+        longest, quality = max(height, width), self.manifest["quality"]
         if max_side and longest > max_side:
             width, height = (max(1, round(side * max_side / longest)) for side in (width, height))
             image = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-            return _encoded(image, "JPEG", quality=self.manifest["quality"])
+            return _encoded(image, "JPEG", quality=quality)
         if plain_jpeg(data):
             return data
         if self.dataset.native_size or longest > 65_500:  # JPEG would blur the one, and cannot hold the other
             return _encoded(Image.fromarray(pixels), "PNG")
-        return _encoded(
-            Image.fromarray(pixels), "JPEG", quality=self.manifest["quality"], subsampling="4:4:4"
-        )
+        return _encoded(Image.fromarray(pixels), "JPEG", quality=quality, subsampling="4:4:4")
 
 
 def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:

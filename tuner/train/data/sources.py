@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tuner.train.data.cache import Cache, Tick, no_tick
-from tuner.train.data.dataset import Dataset, FileSplit, PixelSplit, Split, fingerprint
+from tuner.train.data.dataset import Dataset, PixelSplit, Split, fingerprint
 from tuner.train.data.formats.archives import index_archive
 from tuner.train.data.formats.cifar import open_cifar
 from tuner.train.data.formats.folders import open_folders
@@ -56,10 +56,9 @@ def _digits() -> Dataset:
     pixels = (rows[:, :-1] * 255 // 16).astype(np.uint8).reshape(-1, 8, 8, 1)
     train, val = _divide(PixelSplit(pixels, rows[:, -1]), every=5)
     classes = list("0123456789")
+    identity = fingerprint(classes, train, val)
     # A shift of one pixel in eight pushes strokes out of these tightly framed images.
-    return Dataset(
-        DIGITS, classes, train, val, 8, fingerprint(classes, train, val), flips=False, shifts=False
-    )
+    return Dataset(DIGITS, classes, train, val, 8, identity, flips=False, shifts=False)
 
 
 def _held_out(dataset: Dataset) -> Dataset:
@@ -78,8 +77,4 @@ def _divide(split: Split, every: int) -> tuple[Split, Split]:
     index_in_class = np.empty_like(order)
     index_in_class[order] = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
     held = index_in_class % every == 1
-    if isinstance(split, FileSplit):
-        return split.select(np.flatnonzero(~held)), split.select(np.flatnonzero(held))
-    return PixelSplit(split.pixels[~held], split.labels[~held]), PixelSplit(
-        split.pixels[held], split.labels[held]
-    )
+    return split.select(np.flatnonzero(~held)), split.select(np.flatnonzero(held))

@@ -60,7 +60,9 @@ def survey(
 ) -> Iterator[dict[str, Any]]:
     """A row for each way to load `dataset` here. `models` gives the images a second that each takes."""
     ladder = sorted({cores, *(threads for threads in (1, 4, 12) if threads < cores)})
-    ways = [("cpu", threads) for threads in ladder] + [("nvjpeg", min(2, cores))] * (device.type == "cuda")
+    ways = [("cpu", threads) for threads in ladder]
+    if device.type == "cuda":
+        ways.append(("nvjpeg", min(2, cores)))
     dataset = as_training_set(dataset)
     for number, (decoder, threads) in enumerate(ways):
         loader = Loader(
@@ -70,14 +72,9 @@ def survey(
         with closing(loader), closing(endless(loader, number)) as batches:
             rate, pipeline = images_per_second(batches, seconds), loader.pipeline_name()
         if pipeline in (decoder, "resident"):
-            yield {
-                "pipeline": pipeline,
-                "threads": threads,
-                "images_per_second": round(rate, 1),
-                "cores_needed": {
-                    name: cores_needed(pipeline, threads, rate, need) for name, need in models.items()
-                },
-            }
+            needed = {name: cores_needed(pipeline, threads, rate, need) for name, need in models.items()}
+            measured = {"pipeline": pipeline, "threads": threads, "images_per_second": round(rate, 1)}
+            yield measured | {"cores_needed": needed}
         if pipeline == "resident":
             return
 

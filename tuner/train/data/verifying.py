@@ -1,31 +1,25 @@
 """Reads a whole dataset to find the images that training would skip."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tuner.train.data.cores import polite_cores
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.decode import decode
 from tuner.train.data.errors import BrokenImage
-
-_AT_ONCE = 1024
+from tuner.train.data.threads import threaded_map
 
 
 def broken_images(dataset: Dataset, advance: Callable[[int], object]) -> dict[str, str]:
     """What is wrong with each broken image. A pack that fails a checksum raises DataError."""
     broken = {}
-    with ThreadPoolExecutor(polite_cores()) as pool:
-        for split in dataset.splits.values():
-            if not isinstance(split, FileSplit):  # it was read whole when it was opened
-                advance(len(split))
-                continue
-            for first in range(0, len(split), _AT_ONCE):
-                indices = range(first, min(first + _AT_ONCE, len(split)))
-                for index, problem in zip(indices, pool.map(partial(_problem, split), indices), strict=True):
-                    if problem:
-                        broken[split.name(index)] = problem
-                    advance(1)
+    for split in dataset.splits.values():
+        if not isinstance(split, FileSplit):  # it was read whole when it was opened
+            advance(len(split))
+            continue
+        for index, problem in enumerate(threaded_map(partial(_problem, split), range(len(split)))):
+            if problem:
+                broken[split.name(index)] = problem
+            advance(1)
     return broken
 
 

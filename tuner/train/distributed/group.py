@@ -20,12 +20,14 @@ from tuner.train.distributed.ranks import RankInfo
 from tuner.train.failures import explain
 
 T = TypeVar("T")
-JOIN_SECONDS = 900
+_SET_ADDRESS = "set MASTER_ADDR and MASTER_PORT"
+JOIN_TIMEOUT = timedelta(minutes=15)
 TIMEOUT = timedelta(hours=3)  # ranks wait for each other through indexing, compiling and rank 0's validation
 
 
 class ProcessGroup:
-    def __init__(self, rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) -> None:
+    def __init__(self, rank_info: RankInfo, wanted_device: str, rendezvous_folder: Path) -> None:
+        device = devices.choose_device(wanted_device, rank_info.local_rank)
         self.rank, self.world_size, self.device = rank_info.rank, rank_info.world_size, device
         self.is_main = rank_info.rank == 0
         self.gloo: Any = None
@@ -33,28 +35,17 @@ class ProcessGroup:
             _join(rank_info, device, rendezvous_folder)
             self.gloo = self.new_gloo_group() if device.type == "cuda" else dist.group.WORLD
         self.hosts = self.all_gather(socket.gethostname())
+        self.nodes = len(set(self.hosts))
         self.cores = devices.cores_for_rank(self.hosts.count(socket.gethostname()))
         devices.limit_threads(device, self.cores)
         if device.type == "cuda" and self.world_size > 1:
             self.run_on_all(self._check_own_gpu)
 
-    @classmethod
-    def form(cls, rank_info: RankInfo, wanted_device: str, rendezvous_folder: Path) -> "ProcessGroup":
-        return cls(rank_info, devices.choose_device(wanted_device, rank_info), rendezvous_folder)
-
-    @property
-    def nodes(self) -> int:
-        return len(set(self.hosts))
-
     def new_gloo_group(self) -> Any:
         return dist.new_group(backend="gloo", timeout=TIMEOUT)
 
     def sum(self, numbers: list[float]) -> list[float]:
-        if self.world_size == 1:
-            return numbers
-        tensor = torch.tensor(numbers, dtype=torch.float64)
-        dist.all_reduce(tensor, group=self.gloo)
-        return tensor.tolist()
+        return [sum(column) for column in zip(*self.all_gather(numbers), strict=True)]
 
     def reduce_or(self, bits: int) -> int:
         return self.start_reduce_or(bits)()
@@ -103,10 +94,11 @@ class ProcessGroup:
         except (UserError, OSError) as error:
             failure = explain(error)
         if failure := next(filter(None, self.all_gather(failure)), None):
+            message, status = failure
             if self.is_main:
-                print(failure.message, file=sys.stderr, flush=True)
+                print(message, file=sys.stderr, flush=True)
             self.reduce_or(0)  # a launcher kills the others when one leaves, so leave after the message
-            raise SystemExit(failure.status)
+            raise SystemExit(status)
         return result
 
     def run_on_main(self, action: Callable[[], T]) -> T:
@@ -140,55 +132,44 @@ def _join(rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) ->
     if address and os.environ.get("MASTER_PORT"):
         dist.init_process_group(backend, "env://", **options)
         return
-    note = rendezvous_folder / f".ranks-{hashlib.sha256(rank_info.launch_id.encode()).hexdigest()[:16]}"
-    try:
-        store = (
-            _host_store(note, rank_info, one_node) if rank_info.rank == 0 else _find_store(note, rank_info)
-        )
+    launch = hashlib.sha256(rank_info.launch_id.encode()).hexdigest()[:16]
+    address_file = rendezvous_folder / f".ranks-{launch}"
+    if rank_info.rank > 0:
+        host, port = _read_address(address_file, rank_info.rank)
+        store = dist.TCPStore(host, port, rank_info.world_size, False, JOIN_TIMEOUT)
+        store.set(f"joined-{rank_info.rank}", "1")
         dist.init_process_group(backend, store=store, **options)
-        if rank_info.rank == 0:
-            store.wait([f"joined-{rank}" for rank in range(1, rank_info.world_size)])
+        return
+    try:
+        store = _host_store(address_file, rank_info.world_size, one_node)
+        dist.init_process_group(backend, store=store, **options)
+        store.wait([f"joined-{rank}" for rank in range(1, rank_info.world_size)])
     finally:
-        if rank_info.rank == 0:
-            note.unlink(missing_ok=True)
+        address_file.unlink(missing_ok=True)
 
 
-def _host_store(note: Path, rank_info: RankInfo, one_node: bool) -> dist.Store:
-    """Listen on a port that the system picks, so that none can be taken, and leave word of it."""
-    listener = socket.create_server(("127.0.0.1" if one_node else "", 0), backlog=rank_info.world_size)
+def _host_store(address_file: Path, world_size: int, one_node: bool) -> dist.Store:
+    """Listen on a port that the system picks, so that none can be taken, and write down the address."""
+    listener = socket.create_server(("127.0.0.1" if one_node else "", 0), backlog=world_size)
     host = "127.0.0.1" if one_node else os.environ.get("MASTER_ADDR") or socket.gethostname()
     port = listener.getsockname()[1]
-    timeout = timedelta(seconds=JOIN_SECONDS)
-    store = dist.TCPStore(
-        host,
-        port,
-        rank_info.world_size,
-        True,
-        timeout,
-        wait_for_workers=False,
-        master_listen_fd=listener.detach(),
-    )
+    options: dict[str, Any] = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
+    store = dist.TCPStore(host, port, world_size, True, JOIN_TIMEOUT, **options)
     try:
-        note.parent.mkdir(parents=True, exist_ok=True)
-        write_json(note, [host, port])
+        address_file.parent.mkdir(parents=True, exist_ok=True)
+        write_json(address_file, [host, port])
     except OSError as error:
-        raise UserError(
-            f"cannot write in {note.parent}: {error.strerror}; set MASTER_ADDR and MASTER_PORT"
-        ) from None
+        raise UserError(f"cannot write in {address_file.parent}: {error.strerror}; {_SET_ADDRESS}") from None
     return store
 
 
-def _find_store(note: Path, rank_info: RankInfo) -> dist.Store:
-    deadline = time.monotonic() + JOIN_SECONDS
-    while (address := read_json(note)) is None:
+def _read_address(address_file: Path, rank: int) -> Any:
+    deadline = time.monotonic() + JOIN_TIMEOUT.total_seconds()
+    while (address := read_json(address_file)) is None:
         if time.monotonic() > deadline:
             raise UserError(
-                f"rank {rank_info.rank} found no word of rank 0 in {note.parent}; "
-                "use a folder that all nodes share, or set MASTER_ADDR and MASTER_PORT"
+                f"rank {rank} found no address of rank 0 in {address_file.parent}; "
+                f"use a folder that all nodes share, or {_SET_ADDRESS}"
             )
         time.sleep(0.05)
-    store = dist.TCPStore(
-        address[0], address[1], rank_info.world_size, False, timedelta(seconds=JOIN_SECONDS)
-    )
-    store.set(f"joined-{rank_info.rank}", "1")
-    return store
+    return address

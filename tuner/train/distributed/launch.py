@@ -12,19 +12,18 @@ GRACE_SECONDS = 30  # for the others, once a rank has failed
 INTERRUPTED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
-def start_ranks(count: int, module: str, arguments: Sequence[str]) -> int:
+def start_ranks(count: int, arguments: Sequence[str]) -> int:
     """The exit status of the first rank to fail, or 0."""
     package_parent = str(Path(__file__).parents[3])
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("MASTER_ADDR", "MASTER_PORT")
-    }
-    shared = inherited | {
+    shared = dict(os.environ) | {
         "WORLD_SIZE": str(count),
         "LOCAL_WORLD_SIZE": str(count),
         "TUNE_LAUNCH_ID": os.urandom(8).hex(),
         "TUNE_LAUNCHER_PID": str(os.getpid()),
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_parent])),
     }
+    for name in ("MASTER_ADDR", "MASTER_PORT"):  # an outer job's
+        shared.pop(name, None)
     ranks: list[subprocess.Popen[bytes]] = []
     received: list[int] = []
 
@@ -38,7 +37,7 @@ def start_ranks(count: int, module: str, arguments: Sequence[str]) -> int:
     signal.signal(signal.SIGINT, pass_on)
     for index in range(count):
         env = shared | {"RANK": str(index), "LOCAL_RANK": str(index)}
-        ranks.append(subprocess.Popen([sys.executable, "-m", module, *arguments], env=env))
+        ranks.append(subprocess.Popen([sys.executable, "-m", "tuner.train", *arguments], env=env))
     status = _wait(ranks)
     return 128 + received[0] if received and status in INTERRUPTED else status
 

@@ -6,16 +6,11 @@ from dataclasses import dataclass
 
 from tuner.errors import UserError
 
-# Rank, ranks, local rank, local ranks. The innermost launcher comes first: torchrun and mpirun
-# inherit srun's variables. A batch script has SLURM_NTASKS too, but only a step has SLURM_STEP_NUM_TASKS.
+# RankInfo's first four fields. The innermost launcher comes first: torchrun and mpirun inherit srun's
+# variables. A batch script has SLURM_NTASKS too, but only a step has SLURM_STEP_NUM_TASKS.
 LAUNCHERS = (
     ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"),
-    (
-        "OMPI_COMM_WORLD_RANK",
-        "OMPI_COMM_WORLD_SIZE",
-        "OMPI_COMM_WORLD_LOCAL_RANK",
-        "OMPI_COMM_WORLD_LOCAL_SIZE",
-    ),
+    tuple(f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")),
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""),
 )
@@ -48,9 +43,8 @@ def find_rank(env: Mapping[str, str] = os.environ) -> RankInfo:
         if local_rank is None:
             local_rank = number("SLURM_LOCALID") or 0
         under_srun = names[0] in ("PMI_RANK", "SLURM_PROCID")
-        if local_world_size is None and (
-            world_size == 1 or (under_srun and env.get("SLURM_STEP_NUM_NODES") == "1")
-        ):
+        one_node = world_size == 1 or (under_srun and env.get("SLURM_STEP_NUM_NODES") == "1")
+        if local_world_size is None and one_node:
             local_world_size = world_size
         launch_id = "/".join(env.get(name, "") for name in LAUNCH_IDS)
         return RankInfo(rank, world_size, local_rank, local_world_size, launch_id)

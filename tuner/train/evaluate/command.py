@@ -25,29 +25,17 @@ def parser() -> Parser:
         "Validate saved weights. A checkpoint of ours brings its settings; "
         "a plain state dict needs --model and --data.",
     )
-    flags.add_argument("--load", metavar="FILE", type=Path, help="A checkpoint of ours, or a state dict.")
-    flags.add_argument(
-        "--follow", metavar="DIR", type=Path, help="Validate each epoch of a run or trial as it is saved."
+    flags.add_option("--load FILE", Path, "A checkpoint of ours, or a state dict.")
+    flags.add_option("--follow DIR", Path, "Validate each epoch of a run or trial as it is saved.")
+    flags.add_option("--patience SECONDS", float, "With --follow: end when nothing new comes for this long.")
+    flags.add_option(
+        "--classes FILE", Path, "The model's class names in order, one a line, if the data has only some."
     )
-    flags.add_argument(
-        "--patience",
-        metavar="SECONDS",
-        type=float,
-        default=math.inf,
-        help="With --follow: end when nothing new comes for this long.",
-    )
-    flags.add_argument(
-        "--classes",
-        metavar="FILE",
-        type=Path,
-        help="The model's class names in order, one a line, if the data has only some.",
-    )
-    flags.add_argument(
-        "--predictions", metavar="FILE", type=Path, help="With --load: write each image's class as CSV."
-    )
+    flags.add_option("--predictions FILE", Path, "With --load: write each image's class as CSV.")
     flags.add_argument(
         "--json", action="store_true", help="Print one JSON array of objects and nothing else."
     )
+    flags.set_defaults(patience=math.inf)
     flags.add_settings(EVALUATION_SETTINGS, show_defaults=False)
     return flags
 
@@ -57,7 +45,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    Signals().listen()
+    Signals()  # never deferred, so they end the process at once
     options, given = parser().read(arguments)
     if (options.load is None) == (options.follow is None):
         raise UserError("tune eval: give either --load FILE or --follow DIR")
@@ -68,11 +56,13 @@ def _run(arguments: Sequence[str]) -> int:
     from tuner.train.evaluate.evaluator import Evaluator
     from tuner.train.evaluate.follow import follow
     from tuner.train.outputs.progress import scores
+    from tuner.train.weights import read_file
 
-    group = ProcessGroup.form(find_rank(), given.get("device", "auto"), options.follow or Path.cwd())
+    group = ProcessGroup(find_rank(), given.get("device", "auto"), options.follow or Path.cwd())
     evaluator = Evaluator(given, group, options.classes)
     if options.load:
-        results = iter([evaluator.evaluate(evaluator.read(options.load), options.load, options.predictions)])
+        content = group.run_on_main(lambda: read_file(options.load))
+        results = iter([evaluator.evaluate(content, options.load, options.predictions)])
     else:
         results = follow(options.follow, evaluator, options.patience)
     rows = []

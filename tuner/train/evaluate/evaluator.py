@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,19 @@ from torch import nn
 
 from tuner.errors import UserError
 from tuner.files import write_text
+from tuner.metrics import Row
 from tuner.train import devices, weights
+from tuner.train.data.cache import no_tick
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.errors import DataError, some_of
+from tuner.train.data.formats.label_files import decode_text
+from tuner.train.data.loader import Batches
 from tuner.train.distributed.group import ProcessGroup
-from tuner.train.loop.data_module import Batches, DataModule, open_data
+from tuner.train.loop.data_module import DataModule, open_data
 from tuner.train.loop.validation import validate
 from tuner.train.models.build import build_model
 from tuner.train.outputs import checkpoints
-from tuner.train.outputs.files import Row
-from tuner.train.settings import Settings
+from tuner.train.settings import DEFAULTS, Settings
 from tuner.train.step.replica import move_model
 
 
@@ -31,10 +35,8 @@ class Evaluator:
         self.given, self.group, self._classes_file = given, group, classes_file
         self._data: DataModule | None = None
 
-    def read(self, path: Path) -> Any:
-        return self.group.run_on_main(lambda: weights.read_file(path))
-
-    def evaluate(self, content: Any, path: Path, predictions: Path | None = None) -> Row:
+    def evaluate(self, content: Any, path: Path, table: Path | None = None) -> Row:
+        """With `table`, each image's predicted class is written there."""
         ours = checkpoints.is_ours(content)
         settings = self.group.run_on_all(lambda: self._settings(content, path))
         if self._data is None:
@@ -48,48 +50,40 @@ class Evaluator:
                 yield images, torch.where(labels < 0, labels, outputs[labels.clamp(min=0)])
 
         precision = devices.choose_precision(settings.precision, self.group.device)
-        guesses: list[int] = []
-        row = (
-            validate(model, relabelled(), self.group, precision, guesses=guesses if predictions else None)
-            or {}
-        )
-        if predictions:
-            everyones = [guess for part in self.group.gather(guesses) for guess in part]
-            self.group.run_on_main(lambda: _write_predictions(predictions, data, names, everyones))
-        return ({"epoch": content["epoch"]} if ours else {}) | row | data.report_broken(self.group)
+        predictions: list[int] | None = [] if table else None
+        row = validate(model, relabelled(), self.group, precision, predictions=predictions) or {}
+        if table:
+            of_all_ranks = [label for part in self.group.gather(predictions or []) for label in part]
+            self.group.run_on_main(lambda: _write_predictions(table, data, names, of_all_ranks))
+        return ({"epoch": content["epoch"]} if ours else {}) | row | data.report_broken()
 
     def close(self) -> None:
         if self._data is not None:
-            self._data.close()
+            self._data.loader.close()
 
     def _settings(self, content: Any, path: Path) -> Settings:
         if not checkpoints.is_ours(content):
             if "model" not in self.given:
                 raise UserError(f"{path} does not say which model it is for; add --model NAME")
             return Settings.from_values(self.given)
-        trained = checkpoints.settings_of(content)
+        trained = DEFAULTS | content["settings"]
         # A GPU's share of the training batch is unknown here, so the batch is the default one.
-        kept = {
-            name: getattr(trained, name) for name in ("model", "norm", "val_crop", "interpolation", "data")
-        }
-        is_fake = trained.fake and "data" not in self.given
-        return Settings.from_values(
-            kept | {"image_size": content["image_size"], "fake": is_fake} | self.given
-        )
+        kept = {name: trained[name] for name in ("model", "norm", "val_crop", "interpolation", "data")}
+        kept |= {"image_size": content["image_size"], "fake": trained["fake"] and "data" not in self.given}
+        return Settings.from_values(kept | self.given)
 
     def _open(self, settings: Settings, checkpoint: checkpoints.Checkpoint | None) -> DataModule:
-        dataset = open_data(settings, settings.batch_size, lambda: None, hold_out=False)
+        dataset = open_data(settings, settings.batch_size, hold_out=False)
         if checkpoint is not None and len(dataset.splits) == 1 and not settings.fake:
-            divided = open_data(settings, settings.batch_size, lambda: None)
+            divided = open_data(settings, settings.batch_size)
             if divided.train is not None and len(divided.train) == checkpoint["train_count"]:
                 dataset = divided  # the run held some of these images out, and trained on the rest
         if dataset.val is None:
             raise DataError(f"{settings.data} has no validation images; give the folder that holds val/")
         for note in dataset.notes if self.group.is_main else ():
             print(f"Note: {note}", file=sys.stderr)
-        return DataModule(
-            settings, dataset, max(settings.batch_size, self.group.world_size), self.group, lambda: None
-        )
+        batch = max(settings.batch_size, self.group.world_size)
+        return DataModule(settings, dataset, batch, self.group, no_tick)
 
     def _model(
         self, settings: Settings, content: Any, path: Path, data: DataModule
@@ -120,27 +114,23 @@ class Evaluator:
 def _read_classes(path: Path) -> list[str]:
     """In the usual ImageNet lists a description follows each n01234567."""
     try:
-        raw = path.read_bytes()
+        text = decode_text(path.read_bytes())
     except OSError as error:
         raise UserError(f"--classes: {path}: {error.strerror}") from None
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "surrogateescape")
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return [
-        line[:9] if line[0] == "n" and line[1:9].isdecimal() and line[9:10].isspace() else line
-        for line in lines
-    ]
+    except UnicodeError:
+        raise UserError(f"--classes: {path} is cut short or is not text; save it as UTF-8") from None
+    return [re.sub(r"^(n\d{8})\s.*", r"\1", line.strip()) for line in text.splitlines() if line.strip()]
 
 
-def _write_predictions(path: Path, data: DataModule, names: list[str], guesses: list[int]) -> None:
+def _write_predictions(path: Path, data: DataModule, names: list[str], predictions: list[int]) -> None:
     split, text = data.dataset.splits["val"], io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(["image", "class", "predicted"])
-    for index, guess in enumerate(guesses):
+    for index, label in enumerate(predictions):
         image = split.names[index] if isinstance(split, FileSplit) else str(index)
-        predicted = "" if guess < 0 else names[guess] if guess < len(names) else str(guess)
+        predicted = "" if label < 0 else names[label] if label < len(names) else str(label)
         cells = [image, data.dataset.classes[split.labels[index]], predicted]
-        table.writerow(
-            ["'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells]
-        )  # no formulas
+        # A spreadsheet would run these as formulas.
+        table.writerow(["'" + cell if cell.startswith(tuple("=+-@")) else cell for cell in cells])
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, text.getvalue())

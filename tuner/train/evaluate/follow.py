@@ -4,23 +4,16 @@ import math
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from tuner.errors import UserError
 from tuner.files import read_json
+from tuner.metrics import Row, read_rows
 from tuner.train.evaluate.evaluator import Evaluator
 from tuner.train.outputs import checkpoints
 from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint
-from tuner.train.outputs.files import (
-    ENDED,
-    EVALUATIONS,
-    METRICS,
-    UNVALIDATED,
-    Row,
-    append_row,
-    rows_by_epoch,
-    write_classic_log,
-)
+from tuner.train.outputs.files import ENDED, EVALUATIONS, METRICS, UNVALIDATED, append_row, write_classic_log
 
 POLL_SECONDS = 1.0
 
@@ -29,8 +22,9 @@ def follow(folder: Path, evaluator: Evaluator, patience: float) -> Iterator[Row]
     """A row for each epoch not yet evaluated, until the run has ended. The folder need not exist yet."""
     run, group = FollowedRun(folder), evaluator.group
     while (found := group.run_on_main(lambda: run.wait_for_epoch(patience))) is not None:
-        row = evaluator.evaluate(found[1], found[0])
-        group.run_on_main(lambda: run.record(found[1], row))  # noqa: B023 - called at once
+        path, checkpoint = found
+        row = evaluator.evaluate(checkpoint, path)
+        group.run_on_main(partial(run.record, checkpoint, row))
         yield row
 
 
@@ -53,8 +47,8 @@ class FollowedRun:
         started, has_spoken = time.monotonic(), False
         while True:
             has_ended = (self.output / UNVALIDATED / ENDED).exists()
-            done = rows_by_epoch(self.output / EVALUATIONS)
-            if found := self._next(set(done)):
+            done = {row["epoch"] for row in read_rows(self.output / EVALUATIONS)[0]}
+            if found := self._next(done):
                 return found
             if has_ended or self._last_epoch in done or time.monotonic() - started >= patience:
                 return None
@@ -66,30 +60,25 @@ class FollowedRun:
     def record(self, checkpoint: Checkpoint, row: Row) -> None:
         output = self.output
         by_hand = (output / "checkpoints").is_dir() and (output / METRICS).exists()
-        earlier = rows_by_epoch(output / EVALUATIONS).values()
+        earlier, _ = read_rows(output / EVALUATIONS)
         is_best = all(row["val_top1"] > other["val_top1"] for other in earlier)
         if is_best and checkpoint["settings"]["validation"] == "none":  # otherwise best.pt is the trainer's
-            checkpoints.write(
-                checkpoints.weights_alone(checkpoint), (output / "checkpoints" if by_hand else output) / BEST
-            )
+            folder = output / "checkpoints" if by_hand else output
+            checkpoints.write(checkpoints.weights_alone(checkpoint), folder / BEST)
         append_row(output / EVALUATIONS, row)
         (output / UNVALIDATED / checkpoints.epoch_name(row["epoch"])).unlink(missing_ok=True)
         if by_hand:
             write_classic_log(output)
 
     def _next(self, done: set[int]) -> tuple[Path, Checkpoint] | None:
-        saved = [
-            *self.folder.glob(f"checkpoints/{LAST}"),
-            *self.folder.glob(f"*/checkpoints/{LAST}"),
-        ]
+        saved = [*self.folder.glob(f"checkpoints/{LAST}"), *self.folder.glob(f"*/checkpoints/{LAST}")]
         numbered: dict[int, Path] = {}
         for folder in [*(last.parent for last in saved), self.output / UNVALIDATED]:
             numbered |= checkpoints.epoch_files(folder)
         for path in [*(numbered[epoch] for epoch in sorted(numbered) if epoch not in done), *saved]:
             checkpoint = self._read_if_changed(path)
-            if checkpoint is None or checkpoint["step"] or checkpoint["epoch"] in done:
-                continue
-            return path, checkpoint
+            if checkpoint and not checkpoint["step"] and checkpoint["epoch"] not in done:
+                return path, checkpoint
         return None
 
     def _read_if_changed(self, path: Path) -> Checkpoint | None:
@@ -105,8 +94,6 @@ class FollowedRun:
         if not checkpoints.is_ours(checkpoint):
             raise UserError(f"{path} was not written by this trainer; evaluate it with --load")
         self._seen[path] = changed
-        planned = (
-            read_json(self.output / "params.json") or checkpoint["settings"]
-        )  # epoch may have been raised
+        planned = read_json(self.output / "params.json") or checkpoint["settings"]  # epoch may be raised
         self._last_epoch = planned["epoch"]
         return checkpoint

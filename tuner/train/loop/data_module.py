@@ -1,110 +1,76 @@
 """The trainer's side of the data: opening it as the settings say, and batches for one position."""
 
-import os
 import sys
-from collections.abc import Callable, Generator
+from dataclasses import fields
 from itertools import islice
-from pathlib import Path
 
-from torch import Tensor
-
+from tuner.metrics import Row
+from tuner.train.data.cache import Tick, no_tick, node_cache
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.errors import DataError, some_of
-from tuner.train.data.loader import Loader
+from tuner.train.data.loader import Batches, Loader
 from tuner.train.data.pipelines.augment import Augment
 from tuner.train.data.sources import fake_dataset, open_dataset
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.models import catalogue
-from tuner.train.outputs.files import Row
 from tuner.train.settings import Settings
 
-Batches = Generator[tuple[Tensor, Tensor], None, None]
 FAKE_STEPS = 50
 
 
-def node_cache() -> Path | None:
-    return Path(os.environ["TUNE_CACHE_DIR"]) if os.environ.get("TUNE_CACHE_DIR") else None
-
-
-def open_data(
-    settings: Settings, total_batch: int, tick: Callable[[], None], *, hold_out: bool = True
-) -> Dataset:
+def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick, hold_out: bool = True) -> Dataset:
     if settings.fake:
         classes = 1000 if catalogue.dataset_of(settings.model) == "ImageNet" else 10
         size = settings.image_size or catalogue.input_size(settings.model)
         return fake_dataset(size, classes, total_batch * (settings.max_steps or FAKE_STEPS), total_batch)
     if settings.data is None:
         raise DataError("no dataset was given; add --data PATH (`digits` is built in), or --fake for timing")
-    return open_dataset(os.path.expanduser(settings.data), cache=node_cache(), hold_out=hold_out, tick=tick)  # noqa: PTH111
+    return open_dataset(settings.data, cache=node_cache(), hold_out=hold_out, tick=tick)
 
 
 class DataModule:
     """One loader. Trials with the same stream key share it."""
 
     def __init__(
-        self,
-        settings: Settings,
-        dataset: Dataset,
-        total_batch: int,
-        group: ProcessGroup,
-        tick: Callable[[], None],
+        self, settings: Settings, dataset: Dataset, total_batch: int, group: ProcessGroup, tick: Tick
     ) -> None:
-        self.dataset, self._rank = dataset, group.rank
+        self.dataset, self._group = dataset, group
         self.size = settings.image_size or catalogue.input_size(settings.model, dataset.native_size)
         self.train_count = 0 if dataset.train is None else len(dataset.train)
         self.fingerprint = dataset.fingerprint.partition("-")[0]  # the rest says how a copy was resized
         self.batch = min(total_batch, self.train_count)
-        self._loader = Loader(
+        self.loader = Loader(
             dataset,
             size=self.size,
             batch_size=total_batch,
             rank=group.rank,
             world_size=group.world_size,
             seed=settings.seed,
-            augment=Augment(
-                crop=settings.crop,
-                flip=settings.flip,
-                min_area=settings.min_area,
-                color_jitter=settings.color_jitter,
-                lighting=settings.lighting,
-                val_crop=settings.val_crop,
-                interpolation=settings.interpolation,
-            ),
+            augment=Augment(**{field.name: getattr(settings, field.name) for field in fields(Augment)}),
             device=group.device,
             threads=group.cores if settings.workers is None else settings.workers,
             decoder=settings.decoder,
             cache=node_cache(),
             tick=tick,
         )
-        self.steps_per_epoch = min(self._loader.steps_per_epoch, settings.max_steps or sys.maxsize)
+        self.steps_per_epoch = min(self.loader.steps_per_epoch, settings.max_steps or sys.maxsize)
         self._named: set[str] = set()
 
-    def prepare(self) -> str:
-        """Do now what is slow, such as decoding a small dataset. Returns resident, cpu or nvjpeg."""
-        return self._loader.pipeline_name()
-
-    def wait_until_idle(self) -> None:
-        self._loader.wait_until_idle()
-
     def train_batches(self, epoch: int, first_step: int, size: int) -> Batches:
-        yield from islice(
-            self._loader.train_batches(epoch, first_step, size), self.steps_per_epoch - first_step
-        )
+        batches = self.loader.train_batches(epoch, first_step, size)
+        yield from islice(batches, self.steps_per_epoch - first_step)
 
     def val_batches(self, *, master_only: bool = False) -> Batches:
         if not master_only:
-            yield from self._loader.val_batches()
-        elif self._rank == 0:
-            yield from self._loader.val_batches(0, 1)
+            yield from self.loader.val_batches()
+        elif self._group.is_main:
+            yield from self.loader.val_batches(0, 1)
 
-    def report_broken(self, group: ProcessGroup) -> Row:
+    def report_broken(self) -> Row:
         """Count the unreadable images met so far, and name the new ones. All ranks call it."""
-        broken = set().union(*group.all_gather(set(self._loader.broken)))
-        if group.is_main and (new := sorted(broken - self._named)):
+        broken = set().union(*self._group.all_gather(set(self.loader.broken)))
+        if self._group.is_main and (new := sorted(broken - self._named)):
             count = f"{len(new)} broken image{'s' * (len(new) > 1)}"
             print(f"Warning: skipped {count}: {some_of(new, 50)}", file=sys.stderr, flush=True)
         self._named = broken
         return {"broken_images": len(broken)} if broken else {}
-
-    def close(self) -> None:
-        self._loader.close()

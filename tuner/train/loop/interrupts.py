@@ -1,5 +1,6 @@
 """What breaks off training: signals, the stop file, the checkpoint timer and divergence."""
 
+import math
 import os
 import signal
 import time
@@ -21,12 +22,12 @@ def status_for(events: int) -> int:
 
 
 class Signals:
+    """Handles SIGTERM and SIGINT from its creation on. They end the process at once until `defer`."""
+
     def __init__(self) -> None:
         self._received = 0
         self._deferring = False
         self._launcher = os.environ.get("TUNE_LAUNCHER_PID")
-
-    def listen(self) -> None:
         signal.signal(signal.SIGTERM, self._handle)
         signal.signal(signal.SIGINT, self._handle)
 
@@ -42,7 +43,7 @@ class Signals:
         self._deferring = True
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
+    def undeferred(self) -> Iterator[None]:
         """For a long call with nothing to lose, such as compiling."""
         deferring, self._deferring = self._deferring, False
         try:
@@ -63,30 +64,25 @@ class Interrupts:
         self._save_seconds, self._is_main = save_seconds, is_main
         self._looked = self._saved = time.monotonic()
         self._stop_seen = False
-        self._leaving_since: float | None = None
+        self._deadline = math.inf  # for a validation that is under way
 
     def events(self, *, fresh: bool = False) -> int:
         """Only rank 0 keeps the timer and reads the stop file."""
         events = BY_SIGNAL.get(self._signals.received, 0)
-        if self._is_main:
-            events |= STOP * self._stop_asked(fresh) | SAVE * (
-                time.monotonic() - self._saved >= self._save_seconds
-            )
+        if self._is_main and self._stop_asked(fresh):
+            events |= STOP
+        if self._is_main and time.monotonic() - self._saved >= self._save_seconds:
+            events |= SAVE
         return events
 
     def note_saved(self) -> None:
         self._saved = time.monotonic()
 
     def ends_validation(self, already_agreed: int) -> bool:
-        """Ranks validate without a word between them, so here each looks for itself."""
-        if self._leaving_since is None and (
-            already_agreed & LEAVE or self._signals.received or self._stop_asked(False)
-        ):
-            self._leaving_since = time.monotonic()
-        return (
-            self._leaving_since is not None
-            and time.monotonic() - self._leaving_since > VALIDATION_GRACE_SECONDS
-        )
+        """Ranks do not communicate while they validate, so here each looks for itself."""
+        if already_agreed & LEAVE or self._signals.received or self._stop_asked(False):
+            self._deadline = min(self._deadline, time.monotonic() + VALIDATION_GRACE_SECONDS)
+        return time.monotonic() > self._deadline
 
     def _stop_asked(self, fresh: bool) -> bool:
         if not self._stop_seen and (fresh or time.monotonic() - self._looked >= STOP_FILE_SECONDS):

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import UserError
@@ -25,29 +24,32 @@ from tuner.train.step.replica import Replica
 def train(runs: Sequence[tuple[Settings, Outputs]], group: ProcessGroup, signals: Signals) -> int:
     """Returns the process's exit status."""
     use_local_cache()
-    prefixes = [f"[{number + 1}] " * (len(runs) > 1) for number in range(len(runs))]
-    plans = [plan for run, prefix in zip(runs, prefixes, strict=True) if (plan := _plan(*run, group, prefix))]
+    plans = []
+    for number, (settings, outputs) in enumerate(runs, 1):
+        if plan := _plan(settings, outputs, group, prefix=f"[{number}] " if len(runs) > 1 else ""):
+            plans.append(plan)
     data_modules: dict[Hashable, DataModule] = {}
+    trials = []
     try:
         with heartbeat_while_busy([plan.progress for plan in plans]):
-            trials = [
-                _set_up(plan, _data(plan, plans, data_modules, group), group, signals) for plan in plans
-            ]
+            for plan in plans:
+                key = (stream_key(plan.staged_settings.values()), plan.total_batch)
+                if key not in data_modules:
+                    data_modules[key] = _open(plan, group, waiting=plans)
+                trials.append(_set_up(plan, data_modules[key], group, signals))
         signals.defer()
         cohorts: dict[Hashable, list[Trial]] = {}
         for trial in trials:
             cohorts.setdefault((trial.data, trial.epoch, trial.step), []).append(trial)
-            if trial.train_step.graph_runner is not None:
-                trial.train_step.graph_runner.before_capture += [
-                    data.wait_until_idle for data in data_modules.values()
-                ]
+            if runner := trial.train_step.graph_runner:
+                runner.before_capture += [data.loader.wait_until_idle for data in data_modules.values()]
         running = [_train_cohort(cohort) for cohort in cohorts.values()]
         while running:
             running = [cohort for cohort in running if next(cohort, False)]
         return max((trial.status or 0 for trial in trials), default=0)
     finally:
         for data in data_modules.values():
-            data.close()
+            data.loader.close()
 
 
 def _train_cohort(trials: list[Trial]) -> Iterator[bool]:
@@ -60,9 +62,8 @@ def _train_cohort(trials: list[Trial]) -> Iterator[bool]:
             asked = time.monotonic()
             for images, labels in batches:
                 # The host is ahead of a GPU, so its wait costs nothing while the GPU still has work.
-                waited = (time.monotonic() - asked) * all(
-                    trial.train_step.stream.is_idle() for trial in trials
-                )
+                is_idle = all(trial.train_step.stream.is_idle() for trial in trials)
+                waited = time.monotonic() - asked if is_idle else 0.0
                 for trial in trials:  # all are queued before any is waited for, so that they overlap
                     trial.take_step(images, labels)
                 for trial in trials:
@@ -90,27 +91,20 @@ def _plan(settings: Settings, outputs: Outputs, group: ProcessGroup, prefix: str
     if checkpoint is None or checkpoint["epoch"] < settings.epoch:
         return plan
     if checkpoint["settings"]["data"] != settings.data:  # moved, or another dataset?
-        with closing(_data(plan, [plan], {}, group)) as data:
+        data = _open(plan, group, waiting=[plan])
+        with closing(data.loader):
             group.run_on_all(lambda: _check_data(plan, data, group))
     progress.say(f"Nothing to do: {outputs.checkpoints / checkpoints.LAST} has all {settings.epoch} epochs.")
     return None
 
 
-def _data(
-    plan: Plan, plans: list[Plan], data_modules: dict[Hashable, DataModule], group: ProcessGroup
-) -> DataModule:
+def _open(plan: Plan, group: ProcessGroup, waiting: list[Plan]) -> DataModule:
     def tick() -> None:
-        for waiting in plans:
-            waiting.progress.heartbeat()
+        for other in waiting:
+            other.progress.heartbeat()
 
-    settings = replace(plan.settings, data=plan.outputs.staged_data or plan.settings.data)
-    key = (stream_key(settings.values()), plan.total_batch)
-    if key not in data_modules:
-        dataset = group.run_on_all(lambda: open_data(settings, plan.total_batch, tick))
-        data_modules[key] = group.run_on_all(
-            lambda: DataModule(settings, dataset, plan.total_batch, group, tick)
-        )
-    return data_modules[key]
+    dataset = group.run_on_all(lambda: open_data(plan.staged_settings, plan.total_batch, tick))
+    return group.run_on_all(lambda: DataModule(plan.settings, dataset, plan.total_batch, group, tick))
 
 
 def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals) -> Trial:
@@ -122,14 +116,11 @@ def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals)
         notes.append(f"continuing from {plan.progress.position:.6g} epochs")
     elif settings.weights is not None:
         path = Path(settings.weights).expanduser()
-        fresh = group.run_on_all(
-            lambda: weights.load_into(
-                model, weights.state_dict_in(weights.read_file(path), path), path, new_classes=True
-            )
-        )
+        state = group.run_on_all(lambda: weights.state_dict_in(weights.read_file(path), path))
+        fresh = group.run_on_all(lambda: weights.load_into(model, state, path, new_classes=True))
         notes.append(f"starting from {path}" + (f", with a new head for {classes} classes" if fresh else ""))
     trial = Trial(plan, Replica(settings, model, group, data.batch, classes), data, signals)
-    plan.progress.say(_first_line(trial, group.run_on_all(data.prepare)))
+    plan.progress.say(_first_line(trial, group.run_on_all(data.loader.pipeline_name)))
     for note in notes:
         plan.progress.say(f"Note: {note}")
     plan.checkpoint = None  # it is large
@@ -137,30 +128,22 @@ def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals)
 
 
 def _check_data(plan: Plan, data: DataModule, group: ProcessGroup) -> None:
+    path, checkpoint, ranks = plan.settings.data, plan.checkpoint, group.world_size
     if not data.train_count:
-        raise DataError(
-            f"{plan.settings.data} has no training images; give the folder that holds train/ and val/"
-        )
-    if data.batch < group.world_size:
-        raise UserError(
-            f"a batch of {data.batch} images cannot be shared by {group.world_size} ranks; raise batch_size"
-        )
-    if plan.checkpoint is None:
+        raise DataError(f"{path} has no training images; give the folder that holds train/ and val/")
+    if data.batch < ranks:
+        raise UserError(f"a batch of {data.batch} images cannot be shared by {ranks} ranks; raise batch_size")
+    if checkpoint is None:
         return
-    then = (plan.checkpoint["train_count"], len(plan.checkpoint["classes"]), plan.checkpoint["image_size"])
-    now = (data.train_count, len(data.dataset.classes), data.size)
-    if then == now and plan.checkpoint.get("fingerprint", data.fingerprint) != data.fingerprint:
-        raise DataError(
-            f"{plan.outputs.checkpoints / checkpoints.LAST} was trained on "
-            f"{plan.checkpoint['settings']['data']}, and {plan.settings.data} has other images or labels; "
-            "give the same data, or another output folder"
-        )
+    described = "{:,} images in {} classes at {} pixels".format
+    then = described(checkpoint["train_count"], len(checkpoint["classes"]), checkpoint["image_size"])
+    now = described(data.train_count, len(data.dataset.classes), data.size)
+    last, fix = plan.outputs.checkpoints / checkpoints.LAST, "give the same data, or another output folder"
     if then != now:
-        described = "{:,} images in {} classes at {} pixels".format
-        raise DataError(
-            f"{plan.outputs.checkpoints / checkpoints.LAST} was trained on {described(*then)}, but "
-            f"{plan.settings.data} has {described(*now)}; give the same data, or another output folder"
-        )
+        raise DataError(f"{last} was trained on {then}, but {path} has {now}; {fix}")
+    if checkpoint.get("fingerprint", data.fingerprint) != data.fingerprint:
+        original = checkpoint["settings"]["data"]
+        raise DataError(f"{last} was trained on {original}, and {path} has other images or labels; {fix}")
 
 
 def _first_line(trial: Trial, pipeline: str) -> str:

@@ -2,23 +2,25 @@
 
 import math
 import time
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import torch
 from torch import Tensor
 
+from tuner.metrics import Row
 from tuner.train.loop.data_module import DataModule
 from tuner.train.loop.interrupts import DIVERGED, LEAVE, MID_EPOCH, STOP, Interrupts, Signals, status_for
 from tuner.train.loop.validation import validate
 from tuner.train.outputs import checkpoints
 from tuner.train.outputs.checkpoints import Checkpoint
-from tuner.train.outputs.files import Outputs, Row
+from tuner.train.outputs.files import Outputs
 from tuner.train.outputs.progress import Progress, duration, heartbeat_while_busy, scores
 from tuner.train.outputs.writer import TrialWriter
 from tuner.train.settings import Settings
 from tuner.train.step.replica import Replica
 from tuner.train.step.schedule import Plateau, Schedule, size_at
+
+BEST_LINE = " Best val top1: {val_top1:.2f}% in epoch {epoch}."
 
 
 @dataclass
@@ -31,15 +33,18 @@ class Plan:
     total_batch: int
     checkpoint: Checkpoint | None
 
+    @property
+    def staged_settings(self) -> Settings:
+        return replace(self.settings, data=self.outputs.staged_data or self.settings.data)
+
 
 class Trial:
     def __init__(self, plan: Plan, replica: Replica, data: DataModule, signals: Signals) -> None:
         self.settings, self.progress, self.replica, self.data = plan.settings, plan.progress, replica, data
         self.group, self.train_step = replica.group, replica.train_step
         self.writer = TrialWriter(plan.settings, plan.outputs)
-        self.interrupts = Interrupts(
-            signals, plan.outputs.stop_file, plan.settings.checkpoint_seconds, self.group.is_main
-        )
+        stop_file, save_seconds = plan.outputs.stop_file, plan.settings.checkpoint_seconds
+        self.interrupts = Interrupts(signals, stop_file, save_seconds, self.group.is_main)
         self.total_batch, self.steps = plan.total_batch, data.steps_per_epoch
         per_update = plan.total_batch / (self.group.world_size if plan.settings.sync == "easgd" else 1)
         self.schedule = Schedule(plan.settings, per_update, self.steps)
@@ -64,14 +69,13 @@ class Trial:
 
     def take_step(self, images: Tensor, labels: Tensor) -> None:
         if self.train_step.is_new_shape(images):
-            sizes = [
-                size_at(self.settings, self.data.size, e) for e in range(self.epoch, self.settings.epoch)
-            ]
-            with heartbeat_while_busy([self.progress]), self._signals.at_once():  # the last step was saved
+            epochs_left = range(self.epoch, self.settings.epoch)
+            sizes = [size_at(self.settings, self.data.size, epoch) for epoch in epochs_left]
+            with heartbeat_while_busy([self.progress]), self._signals.undeferred():  # all is saved
                 self.train_step.prepare(images, labels, sizes.count(self.size) * self.steps - self.step)
             self.progress.start_epoch()  # compiling says nothing about the pace
-        rate = self.schedule.rate(self.epoch, self.step, self.plateau.cuts)
-        self.train_step.run(images, labels, rate, self.epoch * self.steps + self.step)
+        lr = self.schedule.rate(self.epoch, self.step, self.plateau.cuts)
+        self.train_step.run(images, labels, lr, self.epoch * self.steps + self.step)
 
     def finish_step(self, waited: float) -> None:
         self.step += 1
@@ -80,20 +84,15 @@ class Trial:
         self.progress.count(self.data.batch, waited)
         self.progress.position = self.epoch + self.step / self.steps
         self.progress.heartbeat()
-        if self.progress.redraw_due():
-            self.progress.redraw(
-                f"epoch {self.epoch + 1}/{self.settings.epoch} {self.step / self.steps:4.0%}  "
-                f"loss {loss / max(count, 1):.3f}  {self._pace()}"
-            )
+        where = f"epoch {self.epoch + 1}/{self.settings.epoch} {self.step / self.steps:4.0%}"
+        self.progress.redraw(lambda: f"{where}  loss {loss / max(count, 1):.3f}  {self._pace()}")
         if self.step < self.steps:
-            events = self.replica.strategy.poll(
-                self.interrupts.events() | DIVERGED * (not math.isfinite(loss))
-            )
-            if events:
+            diverged = 0 if math.isfinite(loss) else DIVERGED
+            if events := self.replica.strategy.poll(self.interrupts.events() | diverged):
                 self._barrier(events | MID_EPOCH)
 
     def end_epoch(self) -> None:
-        events = MID_EPOCH  # under easgd, others may still be training, and call meetings
+        events = MID_EPOCH  # under easgd, others may still be training, and call for barriers
         while events & MID_EPOCH and self.status is None:
             events = self._barrier(self.interrupts.events(fresh=True))
         if self.status is not None:
@@ -104,18 +103,15 @@ class Trial:
             self._save()
             self._leave(self.group.reduce_or(events | self.interrupts.events()) | STOP)
             return
-        row |= validated | self.data.report_broken(self.group) | {"seconds": round(self._seconds(), 3)}
-        self.group.run_on_main(lambda: self.writer.add_row(row))
+        row = self._add_row(row | validated | self.data.report_broken())
         if not math.isfinite(row.get("val_loss", 0)):
             self._diverged("validation")
             return
         self._advance(row)
         events = self.group.reduce_or(events | self.interrupts.events(fresh=True))
         if self.epoch == self.settings.epoch:
-            best = (
-                self.best and f" Best val top1: {self.best['val_top1']:.2f}% in epoch {self.best['epoch']}."
-            )
-            self._end(0, f"Finished.{best or ''} Checkpoints are in {self.writer.outputs.checkpoints}")
+            best = BEST_LINE.format(**self.best) if self.best else ""
+            self._end(0, f"Finished.{best} Checkpoints are in {self.writer.outputs.checkpoints}")
         elif events & LEAVE:
             self._leave(events)
 
@@ -123,8 +119,7 @@ class Trial:
         """Do what any rank has called for. What is called at the end of an epoch waits for its validation."""
         events = self.replica.strategy.barrier(events)
         if not math.isfinite(self._totals()[0]):
-            row = self._training_row() | {"train_loss": math.nan, "seconds": round(self._seconds(), 3)}
-            self.group.run_on_main(lambda: self.writer.add_row(row))
+            self._add_row(self._training_row() | {"train_loss": math.nan})
             self._diverged("training")
         elif events & MID_EPOCH:
             self._save()
@@ -133,6 +128,11 @@ class Trial:
             else:
                 self.replica.strategy.leave_barrier(self.interrupts.events)
         return events
+
+    def _add_row(self, row: Row) -> Row:
+        row["seconds"] = round(self._seconds(), 3)
+        self.group.run_on_main(lambda: self.writer.add_row(row))
+        return row
 
     def _totals(self) -> list[float]:
         return self.group.sum(self.train_step.totals.tolist())
@@ -143,8 +143,7 @@ class Trial:
     def _pace(self) -> str:
         epochs_left = self.settings.epoch - self.epoch
         images_left = (epochs_left * self.steps - self.step) * self.data.batch
-        training = images_left / (self.progress.images_per_second or math.inf)
-        return self.progress.pace(training + epochs_left * self._validation_seconds)
+        return self.progress.pace(images_left, epochs_left * self._validation_seconds)
 
     def _training_row(self) -> Row:
         loss, right, count = self._totals()
@@ -165,35 +164,27 @@ class Trial:
 
         def should_stop() -> bool:
             self.progress.heartbeat()
-            if self.progress.redraw_due():
-                self.progress.redraw(f"epoch {self.epoch + 1}/{self.settings.epoch} validating")
+            self.progress.redraw(lambda: f"epoch {self.epoch + 1}/{self.settings.epoch} validating")
             return self.interrupts.ends_validation(events)
 
         started = time.monotonic()
         batches = self.data.val_batches(master_only=self.settings.validation == "master")
+        precision, passes = self.train_step.precision, self.settings.accumulate
+        free_memory = self.train_step.release_memory
         with self.replica.eval_model() as model:
-            row = validate(
-                model,
-                batches,
-                self.group,
-                self.train_step.precision,
-                passes=self.settings.accumulate,
-                should_stop=should_stop,
-                free_memory=self.train_step.release_memory,
-            )
+            row = validate(model, batches, self.group, precision, passes, should_stop, free_memory)
         self._validation_seconds = time.monotonic() - started
         return row
 
     def _advance(self, row: Row) -> None:
-        is_best = "val_top1" in row and (self.best is None or row["val_top1"] > self.best["val_top1"])
-        if is_best:
+        if "val_top1" in row and (self.best is None or row["val_top1"] > self.best["val_top1"]):
             self.best = {"epoch": row["epoch"], "val_top1": row["val_top1"]}
         if "val_loss" in row:
             self.plateau.observe(row["val_loss"])
         self.epoch, self.step = self.epoch + 1, 0
         self._started, self._earlier_seconds = time.monotonic(), 0.0
         self.train_step.totals.zero_()
-        self._save(is_best=is_best)
+        self._save(ends_epoch=True)
         parts = [
             f"epoch {self.epoch}/{self.settings.epoch}",
             f"lr {row['lr']:.3g}",
@@ -203,10 +194,9 @@ class Trial:
         ]
         self.progress.say(" | ".join(parts))
 
-    def _save(self, is_best: bool | None = None) -> None:
-        """`is_best` is given at the end of an epoch."""
+    def _save(self, *, ends_epoch: bool = False) -> None:
         state = self.replica.state(self.step)
-        checkpoint: dict[str, Any] = {
+        checkpoint: Checkpoint = {
             "format": checkpoints.FORMAT,
             "settings": self.settings.values(),
             "epoch": self.epoch,
@@ -222,10 +212,7 @@ class Trial:
             "plateau": asdict(self.plateau),
             **state,
         }
-        if is_best is None:
-            self.group.run_on_main(lambda: self.writer.save(checkpoint))
-        else:
-            self.group.run_on_main(lambda: self.writer.save_epoch(checkpoint, is_best=is_best))
+        self.group.run_on_main(lambda: self.writer.save(checkpoint, ends_epoch=ends_epoch))
         self.interrupts.note_saved()
         self.progress.saved = self.epoch + checkpoint["step"] / self.steps
         self.progress.heartbeat(now=True)
@@ -240,14 +227,13 @@ class Trial:
     def _diverged(self, phase: str) -> None:
         self.group.run_on_main(self.writer.mark_diverged)
         self._end(
-            0,
-            f"Epoch {self.epoch + 1} diverged: the {phase} loss is not finite. Try a lower lr_value.",
+            0, f"Epoch {self.epoch + 1} diverged: the {phase} loss is not finite. Try a lower lr_value."
         )
 
     def _leave(self, events: int) -> None:
-        place = f"step {self.step} of epoch {self.epoch + 1}" if self.step else f"epoch {self.epoch}"
+        position = f"step {self.step} of epoch {self.epoch + 1}" if self.step else f"epoch {self.epoch}"
         again = " The same command continues from there." if self.writer.outputs.by_hand else ""
-        self._end(status_for(events), f"Stopped and saved after {place}.{again}")
+        self._end(status_for(events), f"Stopped and saved after {position}.{again}")
 
     def _end(self, status: int, message: str) -> None:
         self.status = status

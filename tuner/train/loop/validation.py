@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tuner.metrics import Row
 from tuner.train import devices
 from tuner.train.data.errors import DataError
+from tuner.train.data.loader import Batches
 from tuner.train.distributed.group import ProcessGroup
-from tuner.train.loop.data_module import Batches
 from tuner.train.models.build import split_output
-from tuner.train.outputs.files import Row
 
 
 @torch.no_grad()
@@ -21,15 +21,14 @@ def validate(
     batches: Batches,
     group: ProcessGroup,
     precision: str,
-    *,
     passes: int = 1,
     should_stop: Callable[[], bool] = lambda: False,
     free_memory: Callable[[], None] = lambda: None,
-    guesses: list[int] | None = None,
+    predictions: list[int] | None = None,
 ) -> Row | None:
-    """All ranks call it, each with its own images. `gives_up` is asked after each batch; None if it did.
+    """All ranks call it, each with its own images. None if `should_stop` said so after a batch.
 
-    Each image's predicted class is appended to `guesses`, or a negative number for a broken image.
+    Each image's predicted class is appended to `predictions`, or a negative number for a broken image.
     """
     totals = torch.zeros(4, dtype=torch.float64, device=group.device)
     stopped = False
@@ -45,8 +44,8 @@ def validate(
             hits = logits.topk(min(5, logits.shape[1])).indices == labels[:, None]
             loss = functional.cross_entropy(logits, labels, reduction="none")  # 0 for a broken image
             totals += torch.stack([x.double().sum() for x in (loss, hits[:, 0], hits, labels >= 0)])
-            if guesses is not None:
-                guesses += torch.where(labels < 0, labels, logits.argmax(1)).tolist()
+            if predictions is not None:
+                predictions += torch.where(labels < 0, labels, logits.argmax(1)).tolist()
             if group.device.type == "cuda":
                 torch.cuda.current_stream().synchronize()  # or batches would pile up in its memory
             if stopped := should_stop():

@@ -13,8 +13,8 @@ GROUPS = 32
 
 
 def is_norm(module: nn.Module) -> bool:
-    batch_or_instance = nn.modules.batchnorm._NormBase
-    return isinstance(module, batch_or_instance | nn.GroupNorm | nn.LayerNorm | nn.RMSNorm)
+    is_batch_or_instance = hasattr(module, "track_running_stats")
+    return is_batch_or_instance or isinstance(module, nn.GroupNorm | nn.LayerNorm | nn.RMSNorm)
 
 
 def find_classifier(model: nn.Module) -> tuple[str, nn.Linear | nn.Conv2d]:

@@ -38,12 +38,12 @@ def build_model(settings: Settings, classes: int, size: int) -> nn.Module:
 def count_parameters(name: str) -> int:
     """With the classes of the model's usual dataset. No memory is taken for the weights."""
     classes = 1000 if catalogue.dataset_of(name) == "ImageNet" else 10
-    with _Unfilled():
+    with _MetaWeights():
         model = _by_name(name, classes, catalogue.input_size(name))
     return sum(parameter.numel() for parameter in model.parameters())
 
 
-class _Unfilled(torch.overrides.TorchFunctionMode):
+class _MetaWeights(torch.overrides.TorchFunctionMode):
     """Weights get a shape and no values. Not all on the meta device, where RegNet cannot do its sums."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -68,7 +68,7 @@ def split_output(output: Any) -> tuple[Tensor, list[Tensor]]:
 
 
 @contextmanager
-def explaining_misfits(name: str, images: Tensor) -> Iterator[None]:
+def explaining_shape_errors(name: str, images: Tensor) -> Iterator[None]:
     """Turn torch's complaints about too small an input into advice."""
     try:
         yield
@@ -85,7 +85,7 @@ def explaining_misfits(name: str, images: Tensor) -> Iterator[None]:
 def _by_name(name: str, classes: int, size: int | None) -> nn.Module:
     if name == "smallnet":
         return SmallNet(classes)
-    if ":" in name:
+    if catalogue.is_users_own(name):
         return _users_own(name, classes)
     if shape := catalogue.cifar_shape(name):
         return CifarNet(shape, classes)
@@ -147,12 +147,8 @@ def _users_own(name: str, classes: int) -> nn.Module:
 
 def _call_with_classes(name: str, make: Any, classes: int) -> Any:
     signature = inspect.signature(make)
-    forms: list[tuple[tuple[int, ...], dict[str, int]]] = [
-        ((), {"num_classes": classes}),
-        ((), {}),
-        ((classes,), {}),
-    ]
-    for args, kwargs in forms:
+    calls: list[Any] = [((), {"num_classes": classes}), ((), {}), ((classes,), {})]
+    for args, kwargs in calls:
         try:
             signature.bind(*args, **kwargs)
         except TypeError:

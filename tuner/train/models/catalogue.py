@@ -89,7 +89,7 @@ def dataset_of(model: str) -> str:
     """The label that a run name gets when `dataset` is unset."""
     if model == "smallnet":
         return "Digits"
-    if ":" in model:
+    if is_users_own(model):
         return "Custom"
     return "CIFAR10" if cifar_shape(model) else "ImageNet"
 
@@ -98,10 +98,10 @@ def input_size(model: str, native_size: int | None = None) -> int:
     """Pixels a side. Small networks and users' own take small images as they come."""
     if model == "smallnet" or cifar_shape(model):
         return native_size or 32
-    if ":" in model:
+    if is_users_own(model):
         return native_size or 224
     return _SIZES.get(model, 224)
 
 
 def takes_group_norm(model: str) -> bool:
-    return "resne" in model or model == "smallnet" or ":" in model or cifar_shape(model) is not None
+    return "resne" in model or model == "smallnet" or is_users_own(model) or cifar_shape(model) is not None

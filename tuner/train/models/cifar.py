@@ -12,6 +12,10 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return conv
 
 
+def _norm_relu(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU()]
+
+
 class BasicBlock(nn.Module):
     """Its shortcut has no parameters: it skips pixels and pads channels with zeros."""
 
@@ -24,9 +28,8 @@ class BasicBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(functional.relu(self.bn1(self.conv1(x)))))
         if self.padding:
-            x = functional.pad(
-                x[:, :, :: self.stride, :: self.stride], (0, 0, 0, 0, self.padding, self.padding)
-            )
+            x = x[:, :, :: self.stride, :: self.stride]
+            x = functional.pad(x, (0, 0, 0, 0, self.padding, self.padding))
         return functional.relu(x + residual)
 
 
@@ -34,16 +37,12 @@ class PreActivationBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, bottleneck: bool) -> None:
         super().__init__()
         inner = outputs // 4 if bottleneck else outputs
-        self.entry = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU())
-        layers: list[nn.Module] = [_conv(inputs, inner, 1) if bottleneck else _conv(inputs, inner, 3, stride)]
+        self.entry = nn.Sequential(*_norm_relu(inputs))
         if bottleneck:
-            layers += [nn.BatchNorm2d(inner), nn.ReLU(), _conv(inner, inner, 3, stride)]
-        layers += [
-            nn.BatchNorm2d(inner),
-            nn.ReLU(),
-            nn.Dropout(0.0),
-            _conv(inner, outputs, 1 if bottleneck else 3),
-        ]
+            layers = [_conv(inputs, inner, 1), *_norm_relu(inner), _conv(inner, inner, 3, stride)]
+        else:
+            layers = [_conv(inputs, inner, 3, stride)]
+        layers += [*_norm_relu(inner), nn.Dropout(0.0), _conv(inner, outputs, 1 if bottleneck else 3)]
         self.branch = nn.Sequential(*layers)
         self.shortcut = _conv(inputs, outputs, 1, stride) if inputs != outputs or stride != 1 else None
 
@@ -67,10 +66,9 @@ class CifarNet(nn.Module):
                     blocks.append(PreActivationBlock(channels, outputs, stride, shape.bottleneck))
                 channels = outputs
         if shape.family == "resnet":
-            blocks = [nn.BatchNorm2d(16), nn.ReLU(), *blocks]
+            self.features = nn.Sequential(_conv(3, 16, 3), *_norm_relu(16), *blocks)
         else:
-            blocks = [*blocks, nn.BatchNorm2d(channels), nn.ReLU()]
-        self.features = nn.Sequential(_conv(3, 16, 3), *blocks)
+            self.features = nn.Sequential(_conv(3, 16, 3), *blocks, *_norm_relu(channels))
         self.fc = nn.Linear(channels, num_classes)
 
     def forward(self, x: Tensor) -> Tensor:

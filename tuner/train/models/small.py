@@ -15,9 +15,7 @@ class Stage(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
         if x.shape[-1] > GRID:
-            x = functional.max_pool2d(
-                x, 2, ceil_mode=True
-            )  # first, so that the rest is a quarter of the work
+            x = functional.max_pool2d(x, 2, ceil_mode=True)  # first, to leave a quarter of the work
         return functional.relu(self.norm(x))
 
 

@@ -43,8 +43,9 @@ def epoch_files(folder: Path) -> dict[int, Path]:
     return dict(sorted((int(number), path) for number, path in numbered.items() if number.isdecimal()))
 
 
-def keep_newest(folder: Path, count: int) -> None:
-    for path in list(epoch_files(folder).values())[:-count]:
+def write_epoch(checkpoint: Checkpoint, folder: Path, keep: int) -> None:
+    write(checkpoint, folder / epoch_name(checkpoint["epoch"]))
+    for path in list(epoch_files(folder).values())[:-keep]:
         path.unlink(missing_ok=True)
 
 
@@ -90,11 +91,6 @@ def is_ours(content: Any) -> bool:
     return isinstance(content, dict) and isinstance(content.get("format"), int) and "settings" in content
 
 
-def settings_of(checkpoint: Checkpoint) -> Settings:
-    """Settings added since it was written take their defaults."""
-    return Settings.from_values(checkpoint["settings"])
-
-
 def find_resumable(folder: Path, settings: Settings) -> Checkpoint | None:
     """This trial's last checkpoint, or a shorter run's that leads to it. Any other is refused."""
     for leftover in folder.glob(".tmp-*"):
@@ -122,8 +118,5 @@ def _check_same_trial(checkpoint: Any, path: Path, settings: Settings) -> None:
         reason = "start_size" if settings.start_size else f"step_type {settings.step_type}"
         fix = f"{reason} stretches with the epochs, so a longer run starts afresh: {fix}"
     if differing:
-        spelled = [
-            f"{name} is {json.dumps(theirs[name])} there and {json.dumps(ours[name])} here"
-            for name in differing
-        ]
+        spelled = [f"{n} is {json.dumps(theirs[n])} there and {json.dumps(ours[n])} here" for n in differing]
         raise UserError(f"{path} belongs to another trial ({', '.join(spelled)}); {fix}")

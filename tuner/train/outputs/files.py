@@ -5,12 +5,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tuner.classic.log import format_log
 from tuner.files import write_text
+from tuner.metrics import Row, add_evaluations, read_rows
 
-Row = dict[str, Any]
 METRICS, EVALUATIONS, UNVALIDATED, ENDED = "metrics.jsonl", "eval.jsonl", "unvalidated", "ended"
 
 
@@ -51,22 +50,6 @@ def append_row(path: Path, row: Row) -> None:
         os.fsync(file.fileno())
 
 
-def rows_by_epoch(*paths: Path) -> dict[int, Row]:
-    """Later rows replace earlier ones of their file, and add to those of earlier files."""
-    merged: dict[int, Row] = {}
-    for path in paths:
-        latest = {}
-        for line in path.read_bytes().splitlines() if path.exists() else []:
-            try:
-                row = json.loads(line)
-                latest[int(row["epoch"])] = row
-            except (ValueError, KeyError, TypeError):
-                continue  # torn by a kill; the epoch is done again
-        for epoch, row in latest.items():
-            merged[epoch] = merged.get(epoch, {}) | row
-    return dict(sorted(merged.items()))
-
-
 def write_classic_log(folder: Path) -> None:
-    rows = rows_by_epoch(folder / METRICS, folder / EVALUATIONS)
-    write_text(folder / "log.txt", format_log(rows.values()), durable=False)
+    rows = add_evaluations(read_rows(folder / METRICS)[0], read_rows(folder / EVALUATIONS)[0])
+    write_text(folder / "log.txt", format_log(rows), durable=False)

@@ -1,18 +1,19 @@
 """What a trial says while it runs: lines for people, and a file that tells the worker it is alive."""
 
+import math
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
 
 from tuner.files import write_json
+from tuner.metrics import Row
 from tuner.train import devices
-from tuner.train.outputs.files import Row
 
 HEARTBEAT_SECONDS = 2.0
 REDRAW_SECONDS = 0.25
@@ -63,24 +64,20 @@ class Progress:
             with suppress(OSError):  # a closed terminal or a full log must not cost the checkpoint
                 print(("\r\x1b[K" if self._live else "") + self._prefix + text, flush=True)
 
-    def redraw_due(self) -> bool:
-        return self._live and time.monotonic() - self._drawn >= REDRAW_SECONDS
+    def redraw(self, text: Callable[[], str]) -> None:
+        """Show a line on a terminal until the next one, but only a few times a second."""
+        if self._live and time.monotonic() - self._drawn >= REDRAW_SECONDS:
+            self._drawn = time.monotonic()
+            with suppress(OSError):
+                print("\r\x1b[K" + text()[: shutil.get_terminal_size().columns - 1], end="", flush=True)
 
-    def redraw(self, text: str) -> None:
-        self._drawn = time.monotonic()
-        with suppress(OSError):
-            print("\r\x1b[K" + text[: shutil.get_terminal_size().columns - 1], end="", flush=True)
-
-    def pace(self, seconds_left: float) -> str:
-        speed = f"{self.images_per_second:,.0f} img/s, {self.data_wait:.0f}% data wait"
-        return f"{speed}, {duration(seconds_left)} left"
+    def pace(self, images_left: int, other_seconds: float) -> str:
+        left = duration(images_left / (self.images_per_second or math.inf) + other_seconds)
+        return f"{self.images_per_second:,.0f} img/s, {self.data_wait:.0f}% data wait, {left} left"
 
     def heartbeat(self, *, now: bool = False) -> None:
-        if (
-            self._path is None
-            or not self._enabled
-            or (not now and time.monotonic() - self._last_heartbeat < HEARTBEAT_SECONDS)
-        ):
+        is_due = now or time.monotonic() - self._last_heartbeat >= HEARTBEAT_SECONDS
+        if self._path is None or not self._enabled or not is_due:
             return
         self._last_heartbeat = time.monotonic()
         report = {

@@ -6,18 +6,10 @@ from typing import Any
 
 from tuner.errors import UserError
 from tuner.files import write_text
-from tuner.train.outputs import checkpoints
-from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint, epoch_name
-from tuner.train.outputs.files import (
-    ENDED,
-    EVALUATIONS,
-    METRICS,
-    UNVALIDATED,
-    Outputs,
-    Row,
-    append_row,
-    write_classic_log,
-)
+from tuner.metrics import Row
+from tuner.train.outputs import checkpoints, files
+from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint
+from tuner.train.outputs.files import ENDED, EVALUATIONS, METRICS, UNVALIDATED, Outputs
 from tuner.train.settings import Settings
 
 MOST_UNVALIDATED = 10  # epochs' weights left waiting for `tune eval --follow`
@@ -42,35 +34,30 @@ class TrialWriter:
             folder.mkdir(parents=True, exist_ok=True)
             write_text(folder / "params.json", json.dumps(self.settings.values(), indent=2) + "\n")
         except OSError as error:
-            raise UserError(
-                f"--out: cannot write in {folder} ({error.strerror}); choose another folder"
-            ) from None
+            reason = error.strerror
+            raise UserError(f"--out: cannot write in {folder} ({reason}); choose another folder") from None
         for name in (METRICS, EVALUATIONS):
             if afresh and (folder / name).exists():  # of a run that left no checkpoint
                 (folder / name).replace(folder / f"{name}.old")
 
     def add_row(self, row: Row) -> None:
-        append_row(self.outputs.metrics, row)
+        files.append_row(self.outputs.metrics, row)
         if self.outputs.by_hand:
-            write_classic_log(self.outputs.folder)
+            files.write_classic_log(self.outputs.folder)
         if self.settings.tensorboard:
             self._add_events(row)
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        checkpoints.write(checkpoint, self.outputs.checkpoints / LAST)
-
-    def save_epoch(self, checkpoint: Checkpoint, *, is_best: bool) -> None:
+    def save(self, checkpoint: Checkpoint, *, ends_epoch: bool) -> None:
         """last.pt goes last: until it is there, the epoch is done again, and the others with it."""
-        folder, name = self.outputs.checkpoints, epoch_name(checkpoint["epoch"])
-        if is_best:
+        folder, epoch, best = self.outputs.checkpoints, checkpoint["epoch"], checkpoint["best"]
+        if ends_epoch and best and best["epoch"] == epoch:
             checkpoints.write(checkpoints.weights_alone(checkpoint), folder / BEST)
-        if self.settings.validation == "none":
-            checkpoints.write(checkpoints.weights_alone(checkpoint), self._waiting / name)
-            checkpoints.keep_newest(self._waiting, max(MOST_UNVALIDATED, self.settings.keep_checkpoints))
-        if self.settings.keep_checkpoints:
-            checkpoints.write(checkpoint, folder / name)
-            checkpoints.keep_newest(folder, self.settings.keep_checkpoints)
-        self.save(checkpoint)
+        if ends_epoch and self.settings.validation == "none":
+            count = max(MOST_UNVALIDATED, self.settings.keep_checkpoints)
+            checkpoints.write_epoch(checkpoints.weights_alone(checkpoint), self._waiting, keep=count)
+        if ends_epoch and self.settings.keep_checkpoints:
+            checkpoints.write_epoch(checkpoint, folder, keep=self.settings.keep_checkpoints)
+        checkpoints.write(checkpoint, folder / LAST)
 
     def mark_diverged(self) -> None:
         """Tell a follower that no more epochs will come."""
@@ -91,7 +78,6 @@ class TrialWriter:
             self._board = SummaryWriter(str(self.outputs.folder / "tensorboard"), purge_step=row["epoch"])
         for name, value in row.items():
             if name != "epoch":
-                self._board.add_scalar(
-                    name.replace("train_", "train/").replace("val_", "val/"), value, row["epoch"]
-                )
+                tag = name.replace("train_", "train/").replace("val_", "val/")
+                self._board.add_scalar(tag, value, row["epoch"])
         self._board.flush()

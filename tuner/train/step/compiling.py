@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tuner.train.data.cache import node_cache
 from tuner.train.settings import Settings
 
 # Compiling takes about 45 s on an H100 and saves 45 to 70 microseconds on each 224-pixel image.
@@ -35,7 +36,7 @@ class MaybeCompiled(nn.Module):
         return (self.compiled or self.model)(images)
 
     def try_compiling(self, dry_run: Callable[[], None]) -> bool:
-        """`rehearse` goes forward and backward, which is when each is compiled. It leaves no trace."""
+        """`dry_run` goes forward and backward, which is when each is compiled. It leaves no trace."""
         buffers = [buffer.clone() for buffer in self.model.buffers()]
         try:
             if self.compiled is None:
@@ -55,18 +56,17 @@ def warn(what: str, error: Exception) -> None:
     print(f"Warning: {what} ({type(error).__name__}: {reason[:200]})", file=sys.stderr, flush=True)
 
 
-def repays(images_left: int, size: int, batch: int, *, graphed: bool, cached: bool) -> bool:
+def pays_off(images_left: int, size: int, batch: int, graphed: bool, cached: bool) -> bool:
     """Whether compiling for a GPU saves more than it costs. Images and batch are one GPU's."""
     needed = IMAGES_TO_REPAY * (SMALL_IMAGE_FACTOR if size < 128 else 1) * (CACHED_FACTOR if cached else 1)
     return images_left >= needed and (graphed or batch >= LEAST_BATCH_WITHOUT_GRAPH)
 
 
-def use_local_cache() -> Path:
+def use_local_cache() -> None:
     """Keep compiled code on the node. In the home folder, jobs would trip over each other's."""
-    root = Path(os.environ.get("TUNE_CACHE_DIR") or Path(tempfile.gettempdir()) / f"tune-{os.getuid()}")
+    root = node_cache() or Path(tempfile.gettempdir(), f"tune-{os.getuid()}")
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(root / "inductor"))
     os.environ.setdefault("TRITON_CACHE_DIR", str(root / "triton"))
-    return root
 
 
 def cache_marker(settings: Settings, shape: tuple[int, ...], precision: str) -> Path:

@@ -4,7 +4,7 @@ An update, a shard, an average or an exchange is then one operation on one tenso
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,13 @@ from tuner.errors import UserError
 from tuner.train.models.adapt import is_norm
 
 ALIGNMENT = 64  # elements; cuDNN and compiled kernels want aligned addresses
+
+
+class _Layout(NamedTuple):
+    start: int
+    strides: tuple[int, ...]
+    order: list[int]  # of the dimensions in memory
+    padding: Tensor
 
 
 class FlatParameters:
@@ -25,50 +32,44 @@ class FlatParameters:
         decays = _decaying(model, decay_on)
         self.model = model
         self.parameters = dict(sorted(named.items(), key=lambda item: id(item[1]) not in decays))
-        self._layout: dict[str, tuple[int, tuple[int, ...]]] = {}
+        self._layout: dict[str, _Layout] = {}
         self.decaying = length = 0
         for name, parameter in self.parameters.items():
-            self._layout[name] = (length, torch.empty_like(parameter).stride())
-            length += -(-parameter.numel() // ALIGNMENT) * ALIGNMENT
+            strides = torch.empty_like(parameter).stride()
+            order = sorted(range(parameter.ndim), key=strides.__getitem__, reverse=True)
+            padding = parameter.new_zeros(-parameter.numel() % ALIGNMENT)
+            self._layout[name] = _Layout(length, strides, order, padding)
+            length += parameter.numel() + len(padding)
             if id(parameter) in decays:
                 self.decaying = length
-        self.values = next(iter(named.values())).new_zeros(length)
+        self.values = self.join({name: parameter.detach() for name, parameter in named.items()})
         tracking = [module for module in model.modules() if getattr(module, "track_running_stats", False)]
         self._statistics = [b for module in tracking for b in module.buffers() if b.is_floating_point()]
         self.gradients = torch.zeros_like(self.values)
-        self._gradient_views = list(self.split(self.gradients).values())
         for name, view in self.split(self.values).items():
-            view.copy_(self.parameters[name].detach())
             self.parameters[name].data = view
 
     def split(self, vector: Tensor) -> dict[str, Tensor]:
         """Views of a vector like ours, by parameter."""
         return {
-            name: vector[start:].as_strided(self.parameters[name].shape, strides)
-            for name, (start, strides) in self._layout.items()
+            name: vector[entry.start :].as_strided(self.parameters[name].shape, entry.strides)
+            for name, entry in self._layout.items()
         }
 
-    def join(self, tensors: Mapping[str, Tensor]) -> Tensor:
-        vector = torch.zeros_like(self.values)
-        for name, view in self.split(vector).items():
-            view.copy_(tensors[name])
-        return vector
+    def join(self, tensors: Mapping[str, Tensor], out: Tensor | None = None) -> Tensor:
+        """The reverse of `split`. On a GPU, one `cat` takes far fewer kernels than a copy of each."""
+        pieces = []
+        for name, entry in self._layout.items():
+            pieces += [tensors[name].permute(entry.order).flatten(), entry.padding]
+        return torch.cat(pieces, out=out)
 
     def collect_gradients(self) -> None:
         """Move what backward left on the parameters into `gradients`."""
-        views, found = [], []
-        for view, parameter in zip(self._gradient_views, self.parameters.values(), strict=True):
-            if parameter.grad is None:
-                view.zero_()
-            else:
-                views.append(view)
-                found.append(parameter.grad)
-        torch._foreach_copy_(views, found)
-        self.drop_gradients()
-
-    def drop_gradients(self) -> None:
-        for parameter in self.parameters.values():
+        found = {}
+        for name, parameter in self.parameters.items():
+            found[name] = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
             parameter.grad = None
+        self.join(found, out=self.gradients)
 
     def snapshot(self) -> Tensor:
         """A copy of all that an average must cover: parameters and running statistics."""
@@ -76,9 +77,9 @@ class FlatParameters:
 
     def restore(self, snapshot: Tensor) -> None:
         tensors = [self.values, *self._statistics]
-        torch._foreach_copy_(
-            tensors, snapshot.to(self.values.device).split([len(tensor) for tensor in tensors])
-        )
+        parts = snapshot.to(self.values.device).split([len(tensor) for tensor in tensors])
+        for tensor, part in zip(tensors, parts, strict=True):
+            tensor.copy_(part)
 
 
 def cpu_copies(tensors: dict[str, Any]) -> dict[str, Any]:

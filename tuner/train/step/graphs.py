@@ -52,7 +52,7 @@ class TrialStream:
         return not self._queued or self._queued[-1].query()
 
     def join(self) -> None:
-        """Put what the main stream does next, such as reusing a batch's memory, after this lane's work."""
+        """Put what the main stream does next, such as reusing a batch's memory, after this stream's work."""
         if self.stream is not None:
             torch.cuda.current_stream(self.device).wait_stream(self.stream)
 
@@ -63,18 +63,14 @@ class GraphRunner:
     def __init__(self, work: Callable[..., None], after_failure: Callable[[], None]) -> None:
         self._work, self._after_failure = work, after_failure
         self._inputs: list[Tensor] = []
-        self._replay: Callable[[], None] | None = None
+        self.replay: Callable[[], None] | None = None
         self._plain_steps = 0
         self.failed = False
         self.before_capture: list[Callable[[], None]] = []  # to quieten other threads that use the GPU
 
-    @property
-    def is_replaying(self) -> bool:
-        return self._replay is not None
-
     def reset(self) -> None:
         """Drop the graph and its memory. It is captured anew after a few steps."""
-        self._replay, self._plain_steps = None, 0
+        self.replay, self._plain_steps = None, 0
 
     def __call__(self, *tensors: Tensor) -> None:
         if [tensor.shape for tensor in tensors] != [tensor.shape for tensor in self._inputs]:
@@ -82,38 +78,33 @@ class GraphRunner:
             self.reset()
         for fixed, tensor in zip(self._inputs, tensors, strict=True):
             fixed.copy_(tensor)
-        if self._replay is None and not self.failed and self._plain_steps >= WARM_UP_STEPS:
+        if self.replay is None and not self.failed and self._plain_steps >= WARM_UP_STEPS:
             for pause in self.before_capture:
                 pause()
             try:
-                self._replay = capture(lambda: self._work(*self._inputs))
+                self.replay = capture(lambda: self._work(*self._inputs))
             except RuntimeError as error:
                 self.failed = True
                 self._after_failure()
                 warn("the step cannot be a CUDA graph, so it runs without one", error)
-        if self._replay is None:
+        if self.replay is None:
             self._plain_steps += 1
             self._work(*self._inputs)
         else:
-            self._replay()
+            self.replay()
 
 
 def capture(work: Callable[[], None]) -> Callable[[], None]:
     """Record the kernels of `work` on the current stream, which is not the default one. None of them runs."""
-    graph, pool, stream = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle(), torch.cuda.current_stream()
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
     try:
         # torch.cuda.graph does not restore the stream when it fails. And by default it would forbid
         # the loader's threads to allocate meanwhile.
-        with torch.cuda.stream(stream), torch.cuda.graph(graph, pool, stream, "thread_local"):
+        with torch.cuda.stream(stream), torch.cuda.graph(graph, None, stream, "thread_local"):
             work()
     except RuntimeError:
         with suppress(RuntimeError):
             graph.reset()
-        # In torch 2.14 that was all, and the next call refuses. In 2.11 the allocator is still in
-        # capture mode, where it stops freeing batches, and the graph's pool is never given back.
-        with suppress(RuntimeError):
-            torch._C._cuda_endAllocateToPool(stream.device.index, pool)
-            torch._C._cuda_releasePool(stream.device.index, pool)
         with suppress(RuntimeError):  # CUDA reports the failure once more, at the next kernel
             torch.ones(1, device=stream.device)
         raise

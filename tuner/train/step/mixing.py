@@ -13,7 +13,7 @@ class Mixed(NamedTuple):
     images: Tensor
     labels: Tensor
     other_labels: Tensor
-    lam: float  # of each image that is its own
+    lam: float  # the share of each image that is its own
 
 
 def mix(settings: Settings, images: Tensor, labels: Tensor, step: int) -> Mixed:

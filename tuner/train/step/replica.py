@@ -1,4 +1,4 @@
-"""A network with all that trains it: optimiser, synchronisation rule and moving average."""
+"""A network with all that trains it: optimiser, synchronisation strategy and moving average."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from tuner.train.distributed.easgd import ElasticAveraging
 from tuner.train.distributed.group import ProcessGroup
-from tuner.train.distributed.strategy import Strategy
-from tuner.train.distributed.synchronous import AllReduce, DataParallel, ParameterServers
+from tuner.train.distributed.strategy import AllReduce, DataParallel, ParameterServers, Strategy
+from tuner.train.models.catalogue import is_users_own
 from tuner.train.settings import Settings
 from tuner.train.step.flat import FlatParameters, cpu_copies
 from tuner.train.step.train_step import TrainStep, wants_graph
@@ -25,18 +25,16 @@ def move_model(model: nn.Module, settings: Settings, device: torch.device) -> nn
     return model
 
 
-def choose_strategy(settings: Settings, flat: FlatParameters, group: ProcessGroup, graphed: bool) -> Strategy:
+def choose_strategy(settings: Settings, flat: FlatParameters, group: ProcessGroup) -> Strategy:
     if settings.sync == "easgd":
         return ElasticAveraging(flat, group, settings.easgd_period, settings.easgd_alpha)
     if group.world_size == 1:
         return Strategy(flat, group)
     if settings.sync == "ps":
         return ParameterServers(flat, group, settings.servers)
-    return (
-        AllReduce(flat, group)
-        if graphed
-        else DataParallel(flat, group, may_skip_parameters=":" in settings.model)
-    )
+    if wants_graph(settings, group):
+        return AllReduce(flat, group)
+    return DataParallel(flat, group, find_unused_parameters=is_users_own(settings.model))
 
 
 class Replica:
@@ -46,13 +44,10 @@ class Replica:
         self.settings, self.group = settings, group
         self.model = move_model(model, settings, group.device).train()
         self.flat = FlatParameters(model, settings.weight_decay_on)
-        if (
-            group.world_size > 1
-        ):  # a user's model may have drawn its weights from a generator that we do not seed
+        if group.world_size > 1:  # a user's model may draw its weights from a generator that we do not seed
             self.flat.restore(group.broadcast(self.flat.snapshot()))
-        graphed = wants_graph(settings, group.device, group.nodes)
-        self.strategy = choose_strategy(settings, self.flat, group, graphed)
-        self.train_step = TrainStep(settings, self.flat, self.strategy, total_batch, classes, graphed)
+        self.strategy = choose_strategy(settings, self.flat, group)
+        self.train_step = TrainStep(settings, self.strategy, total_batch, classes)
         self._moving_average = self.flat.snapshot() if settings.ema else None
 
     def after_step(self, steps_done: int) -> None:
@@ -94,9 +89,7 @@ class Replica:
             self._average.copy_(self.flat.snapshot())
         workers = state["workers"]
         if self.strategy.centre is not None and len(workers) != self.group.world_size:
-            self.train_step.load_state(
-                workers[0]["optimizer"]
-            )  # other workers than before start from the centre
+            self.train_step.load_state(workers[0]["optimizer"])  # new workers start from the centre
             return int(min(worker["step"] for worker in workers))
         worker = workers[self.group.rank % len(workers)]
         self.model.load_state_dict(worker["model"])

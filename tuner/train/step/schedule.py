@@ -31,10 +31,8 @@ class Schedule:
         self.scale = total_batch / settings.lr_base_batch if settings.lr_base_batch else 1.0
         first = settings.rates[0] if settings.step_type == "specified" else settings.lr_value
         self.peak = first * self.scale
-        if settings.warmup_from is not None:
-            self.start = settings.warmup_from
-        else:
-            self.start = first if settings.lr_base_batch else 0.0
+        usual_start = first if settings.lr_base_batch else 0.0
+        self.start = usual_start if settings.warmup_from is None else settings.warmup_from
         self.warmup_steps = round(settings.warmup_epochs * steps_per_epoch) if self.peak > self.start else 0
 
     def rate(self, epoch: int, step: int, plateau_cuts: int = 0) -> float:
@@ -70,6 +68,4 @@ def size_at(settings: Settings, full_size: int, epoch: int) -> int:
         return full_size
     stage = (SIZE_STAGES + 1) * epoch // settings.epoch
     shortfall = (full_size - settings.start_size) * (SIZE_STAGES - stage) / SIZE_STAGES
-    return (
-        settings.start_size if stage == 0 else max(settings.start_size, full_size - 8 * round(shortfall / 8))
-    )
+    return max(settings.start_size, full_size - 8 * round(shortfall / 8)) if stage else settings.start_size

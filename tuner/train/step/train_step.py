@@ -11,38 +11,32 @@ from torch.nn import functional
 from tuner.errors import UserError
 from tuner.train import devices
 from tuner.train.data.dataset import IGNORED
+from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.strategy import Strategy
-from tuner.train.models.build import explaining_misfits, split_output
+from tuner.train.models.build import explaining_shape_errors, split_output
+from tuner.train.models.catalogue import is_users_own
 from tuner.train.settings import Settings
 from tuner.train.step import compiling
-from tuner.train.step.flat import FlatParameters, cpu_copies
+from tuner.train.step.flat import cpu_copies
 from tuner.train.step.graphs import GraphRunner, TrialStream
 from tuner.train.step.mixing import mix
 from tuner.train.step.optimizers import LossScale, Optimizer
 
 
-def wants_graph(settings: Settings, device: torch.device, nodes: int) -> bool:
+def wants_graph(settings: Settings, group: ProcessGroup) -> bool:
     """A graph would freeze the Python logic of a user's own model, and between nodes overlap matters more."""
-    if device.type != "cuda" or settings.cuda_graph == "never":
+    if group.device.type != "cuda" or settings.cuda_graph == "never":
         return False
-    return settings.cuda_graph == "always" or (
-        ":" not in settings.model and (nodes == 1 or settings.sync != "bsp")
-    )
+    needs_overlap = group.nodes > 1 and settings.sync == "bsp"
+    return settings.cuda_graph == "always" or not (is_users_own(settings.model) or needs_overlap)
 
 
 class TrainStep:
-    def __init__(
-        self,
-        settings: Settings,
-        flat: FlatParameters,
-        strategy: Strategy,
-        total_batch: int,
-        classes: int,
-        graphed: bool,
-    ) -> None:
+    def __init__(self, settings: Settings, strategy: Strategy, total_batch: int, classes: int) -> None:
+        flat, group = strategy.flat, strategy.group
         self.settings, self.flat, self.strategy = settings, flat, strategy
         self.total_batch, self.classes = total_batch, classes
-        self.device = flat.values.device
+        self.device = group.device
         self.precision = devices.choose_precision(settings.precision, self.device)
         self.optimizer = Optimizer(settings, flat, strategy.shard)
         self.loss_scale = LossScale(self.device) if self.precision == "fp16" else None
@@ -53,14 +47,13 @@ class TrainStep:
         with self.stream.entered():
             self.network = strategy.wrap(self.compilable)
         self.stream.join()
+        graphed = wants_graph(settings, group)
         self.graph_runner = GraphRunner(self._local_work, self._recover) if graphed else None
         self._lam = flat.values.new_ones(())
         self._layout = torch.channels_last if settings.channels_last else torch.contiguous_format
         self._shape: tuple[int, ...] = ()
         self._seed = 0
-        self._may_compile = settings.compile == "always" or (
-            settings.compile == "auto" and self.device.type == "cuda"
-        )
+        self._may_compile = settings.compile != "never"
 
     def is_new_shape(self, images: Tensor) -> bool:
         return images.shape != self._shape
@@ -68,16 +61,13 @@ class TrainStep:
     def prepare(self, images: Tensor, labels: Tensor, steps_left: int) -> None:
         """Compile for batches of a new shape, of which `steps_left` will come, if that pays."""
         self._shape = tuple(images.shape)
-        if not self._may_compile:
+        if not self._may_compile or (self.settings.compile == "auto" and self.device.type != "cuda"):
             return
         marker = compiling.cache_marker(self.settings, self._shape, self.precision)
-        if self.settings.compile == "auto" and not compiling.repays(
-            steps_left * len(images),
-            images.shape[-1],
-            len(images) // self.settings.accumulate,
-            graphed=self.graph_runner is not None,
-            cached=marker.exists(),
-        ):
+        batch = len(images) // self.settings.accumulate
+        graphed, cached = self.graph_runner is not None, marker.exists()
+        pays = compiling.pays_off(steps_left * len(images), images.shape[-1], batch, graphed, cached)
+        if self.settings.compile == "auto" and not pays:
             self.compilable.compiled = None
             return
 
@@ -93,13 +83,13 @@ class TrainStep:
             with suppress(OSError):
                 marker.touch()
 
-    def run(self, images: Tensor, labels: Tensor, rate: float, number: int) -> None:
-        """Queue update `number`. Call `lane.rejoin` before using its results or dropping the batch."""
+    def run(self, images: Tensor, labels: Tensor, lr: float, number: int) -> None:
+        """Queue update `number`. Call `stream.join` before using its results or dropping the batch."""
         # Seeding each step leaves no random state to save, and none to share with another trial.
         self._seed = zlib.crc32(f"{self.settings.seed} {number} {self.strategy.group.rank}".encode())
         with self.stream.entered():
             self.stream.seed(self._seed)
-            self.optimizer.rate.fill_(rate)
+            self.optimizer.lr.fill_(lr)
             images, labels, other_labels, lam = mix(self.settings, images, labels, number)
             self._lam.fill_(lam)
             work = self.graph_runner or self._local_work
@@ -126,7 +116,10 @@ class TrainStep:
 
     def _loss(self, images: Tensor, labels: Tensor, other_labels: Tensor) -> Tensor:
         """Summed over the images, so that unequal shares and passes weigh what they should."""
-        with devices.autocast(self.device, self.precision), explaining_misfits(self.settings.model, images):
+        with (
+            devices.autocast(self.device, self.precision),
+            explaining_shape_errors(self.settings.model, images),
+        ):
             logits, auxiliary = split_output(self.network(images))
         if logits.ndim != 2 or logits.shape[1] < self.classes:
             raise UserError(
@@ -142,30 +135,24 @@ class TrainStep:
         return loss
 
     def _cross_entropy(self, logits: Tensor, labels: Tensor, other_labels: Tensor) -> Tensor:
-        def against(targets: Tensor) -> Tensor:
-            smoothing = self.settings.label_smoothing
-            return functional.cross_entropy(
-                logits.float(), targets, reduction="sum", label_smoothing=smoothing
-            )
-
+        options: dict[str, Any] = {"reduction": "sum", "label_smoothing": self.settings.label_smoothing}
+        loss = functional.cross_entropy(logits.float(), labels, **options)
         if self.settings.mixup or self.settings.cutmix:
-            return against(other_labels).lerp(against(labels), self._lam)
-        return against(labels)
+            return functional.cross_entropy(logits.float(), other_labels, **options).lerp(loss, self._lam)
+        return loss
 
     def _update(self) -> None:
         self.strategy.reduce_gradients()
-        divisor = skip = None
-        if self.loss_scale is not None:
-            divisor = self.loss_scale.value
-        if self.loss_scale is not None or self.settings.clip_grad:
+        grad_scale = found_inf = None
+        if self.loss_scale or self.settings.clip_grad:
             norm = self.strategy.global_norm(torch.linalg.vector_norm(self.optimizer.gradients))
-            if self.loss_scale is not None:
-                skip = (~norm.isfinite()).float()
-            if self.settings.clip_grad:
-                divisor = (norm / self.settings.clip_grad).clamp(min=1.0 if divisor is None else divisor)
-        self.optimizer.update(divisor, skip)
-        if self.loss_scale is not None and skip is not None:
-            self.loss_scale.adjust(skip)
+        if self.loss_scale:
+            grad_scale, found_inf = self.loss_scale.value, (~norm.isfinite()).float()
+        if self.settings.clip_grad:
+            grad_scale = (norm / self.settings.clip_grad).clamp(min=1.0 if grad_scale is None else grad_scale)
+        self.optimizer.step(grad_scale, found_inf)
+        if self.loss_scale and found_inf is not None:
+            self.loss_scale.update(found_inf)
         self.strategy.broadcast_parameters()
 
     def release_memory(self) -> None:
@@ -175,7 +162,7 @@ class TrainStep:
         torch.cuda.empty_cache()
 
     def _recover(self) -> None:
-        self.flat.drop_gradients()
+        self.flat.model.zero_grad()
         self.stream.reset_generator(self._seed)
 
     def state(self) -> dict[str, Any]:
@@ -190,7 +177,8 @@ class TrainStep:
 
     def load_state(self, state: dict[str, Any]) -> None:
         for name, slot in self.optimizer.slots.items():
-            slot.copy_(self.flat.join(state["slots"][name])[self.strategy.shard])
+            saved = {key: tensor.to(self.device) for key, tensor in state["slots"][name].items()}
+            slot.copy_(self.flat.join(saved)[self.strategy.shard])
         self.optimizer.updates.fill_(state["updates"])
         if self.loss_scale is not None and state["loss_scale"] is not None:
             self.loss_scale.value.fill_(state["loss_scale"][0])

@@ -31,7 +31,7 @@ def test_an_archive_is_the_same_dataset_as_its_folder(photos, tmp_path, name, in
 def test_an_uncompressed_archive_is_read_in_place(photos, tmp_path):
     path = archive(photos, tmp_path / "a.tar")
     dataset = open_dataset(path, cache=tmp_path / "cache")
-    assert dataset.train.places[0].path == str(path)
+    assert dataset.train.locate(0).path == str(path)
     assert sum(file.stat().st_size for file in (tmp_path / "cache").iterdir()) < 4096
 
 
@@ -105,7 +105,7 @@ def test_ranks_that_start_together_unpack_once(photos, tmp_path):
         "import os, sys, pathlib; from tuner.train.data.sources import open_dataset;"
         "print(flush=True); input();"
         "dataset = open_dataset(sys.argv[1], cache=pathlib.Path(sys.argv[2]));"
-        "print(dataset.fingerprint, os.stat(dataset.train.places[0].path).st_ino)"
+        "print(dataset.fingerprint, os.stat(dataset.train.locate(0).path).st_ino)"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     ranks = [subprocess.Popen([sys.executable, "-c", code, path, cache], **pipes) for _ in range(3)]

@@ -23,7 +23,7 @@ def test_classes_and_order_are_torchvisions(tmp_path):
     assert dataset.classes == reference.classes == ["Z", "a10", "a9", "b", "é $x"]
     train = dataset.train
     assert [
-        (train.places[index].path, label) for index, label in enumerate(train.labels)
+        (train.locate(index).path, label) for index, label in enumerate(train.labels)
     ] == reference.samples
     assert (dataset.kind, dataset.native_size, recognise(root)) == ("folder", None, "folder")
 

@@ -46,10 +46,11 @@ def found(dataset):
         ("val.txt", lines("{file} {index}"), "ascii"),
         ("val/labels.txt", lines("val/{file} {name}").replace("\n", "\r\n"), "utf-8-sig"),
         ("val_labels.csv", "file,label\n" + lines('"{file}","{name}"'), "utf-16"),
+        ("val.txt", lines("{file} {name}"), "utf-16-be"),
         ("LOC_val_solution.csv", "ImageId,PredictionString\n" + lines("{stem},{name} 1 2 3 4 "), "ascii"),
         ("imagenet_2012_validation_synset_labels.txt", lines("{name}") + "\n", "ascii"),
     ],
-    ids=["caffe", "windows", "spreadsheet", "kaggle", "tensorflow"],
+    ids=["caffe", "windows", "spreadsheet", "no BOM", "kaggle", "tensorflow"],
 )
 def test_the_label_files_in_use(tmp_path, name, text, encoding):
     root = imagenet(tmp_path / "data")

@@ -83,7 +83,7 @@ def test_each_crop_has_torchvisions_pixels(photos, either_decoder, interpolation
     images, _ = train_epoch(dataset, size=96, augment=Augment(interpolation=interpolation))
     spec = spec_for(18, 96, crop="resized", flip=True)
     for ours, sample in zip(levels(images), epoch_order(0, 0, 18), strict=True):
-        image = Image.open(dataset.train.places[sample].path)
+        image = Image.open(dataset.train.locate(sample).path)
         theirs = TF.resized_crop(
             image, *spec.window(sample, image.height, image.width), 2 * [96], FILTERS[interpolation]
         )

@@ -1,10 +1,10 @@
-"""The GPU feed, with the CPU as its device. tests/train/test_gpu.py runs the same checks on a GPU."""
+"""The GPU pipeline, with the CPU as its device. tests/train/test_gpu.py runs the same checks on a GPU."""
 
 import pytest
 import torch
 
 from tests.support import gpu_data_checks
-from tests.support.batches import spec_for
+from tests.support.batches import loader_for, spec_for
 from tests.support.gpu_data_checks import COUNT, FULL, assert_like_cpu, mixed_dataset, nvjpeg_pipeline
 from tuner.train.data.pipelines import nvjpeg, resample
 from tuner.train.data.pipelines.nvjpeg import agrees_with_cpu, beats_cpu
@@ -35,9 +35,21 @@ def calls(monkeypatch):
     return recorded
 
 
-@pytest.mark.parametrize("name", [name for name in vars(gpu_data_checks) if name.startswith("check_")])
-def test_the_gpu_checks_hold_on_the_cpu(name, tmp_path):
-    getattr(gpu_data_checks, name)("cpu", tmp_path)
+# The other checks compare the device with the CPU, which here would be a run with itself.
+@pytest.mark.parametrize(
+    "check",
+    [
+        gpu_data_checks.check_nvjpeg_gives_the_cpus_batches,
+        gpu_data_checks.check_a_file_that_nvjpeg_refuses_spoils_no_other,
+    ],
+)
+def test_the_gpu_checks_hold_on_the_cpu(check, tmp_path):
+    check("cpu", tmp_path)
+
+
+def test_the_cpu_serves_where_nvjpeg_is_asked_for_without_a_gpu(tmp_path):
+    with loader_for(mixed_dataset(tmp_path), decoder="nvjpeg") as loader:
+        assert loader.pipeline_name() == "cpu"
 
 
 def test_the_plain_files_of_a_batch_are_decoded_in_one_call(pipeline, calls):

@@ -2,12 +2,12 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import posixpath
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -59,15 +59,11 @@ def index_archive(path: Path, cache: Cache) -> tuple[Path, list[Member]]:
     if _decompressor(path):
         plain = cache.entry(key, ".tar", lambda out: out.writelines(_decompressed(path, cache.tick)))
 
-    def write_index(out: IO[bytes]) -> None:
-        try:
-            with plain.open("rb") as file:
-                members = list(_members(file, 0, "", cache.tick))
-        except _DAMAGE as error:
-            raise _damaged(path, error) from None
-        out.write(json.dumps(members).encode())
+    def list_members() -> list[Member]:
+        with _explaining_damage(path), plain.open("rb") as file:
+            return list(_members(file, 0, "", cache.tick))
 
-    return plain, json.loads(cache.entry(key, ".json", write_index).read_bytes())
+    return plain, cache.value(key, list_members)
 
 
 def _decompressor(path: Path) -> Callable[..., Any] | None:
@@ -79,17 +75,18 @@ def _decompressor(path: Path) -> Callable[..., Any] | None:
 
 
 def _decompressed(path: Path, tick: Tick) -> Iterator[bytes]:
+    with _explaining_damage(path), (_decompressor(path) or open)(path, "rb") as file:
+        while block := file.read(1 << 22):
+            tick()
+            yield block
+
+
+@contextmanager
+def _explaining_damage(path: Path) -> Iterator[None]:
     try:
-        with (_decompressor(path) or open)(path, "rb") as file:
-            while block := file.read(1 << 22):
-                tick()
-                yield block
+        yield
     except _DAMAGE as error:
-        raise _damaged(path, error) from None
-
-
-def _damaged(path: Path, error: Exception) -> DataError:
-    return DataError(f"{path}: the archive is damaged or cut short ({error}); copy it again")
+        raise DataError(f"{path}: the archive is damaged or cut short ({error}); copy it again") from None
 
 
 def _members(file: IO[bytes], start: int, prefix: str, tick: Tick) -> Iterator[Member]:
@@ -117,12 +114,8 @@ def _members(file: IO[bytes], start: int, prefix: str, tick: Tick) -> Iterator[M
     # A link that leaves the archive is not followed: it is an empty, and so a broken, image.
     locations |= {name: locations.get(target, (0, 0)) for name, target in links.items()}
     for name, (offset, size) in locations.items():
-        if (
-            name.endswith(".tar")
-            and size
-            and not posixpath.basename(name).startswith(".")
-            and prefix.count("/") < 8
-        ):
+        is_tar = name.endswith(".tar") and size and not posixpath.basename(name).startswith(".")
+        if is_tar and prefix.count("/") < 8:
             yield from _members(file, offset, f"{prefix}{name.removesuffix('.tar')}/", tick)
         else:
             yield prefix + name, offset, size

@@ -2,12 +2,14 @@
 
 import io
 import pickle
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
-from tuner.train.data.errors import DataError
+from tuner.train.data.errors import DOWNLOAD, DataError
+from tuner.train.data.formats.label_files import decode_text
 from tuner.train.data.formats.tree import Folder
 
 SIDE = 32
@@ -29,15 +31,14 @@ def _split(folder: Folder, names: list[str], classes: int) -> PixelSplit | None:
     if missing == files:
         return None
     if missing:
-        raise DataError(f"{folder.where}: {missing[0]} is missing; download the dataset again")
+        raise DataError(f"{folder.where}: {missing[0]} is missing; {DOWNLOAD}")
     pixels, labels = zip(*(_batch(folder, name, classes) for name in files), strict=True)
-    return PixelSplit(
-        np.ascontiguousarray(np.concatenate(pixels).transpose(0, 2, 3, 1)), np.concatenate(labels)
-    )
+    channels_last = np.concatenate(pixels).transpose(0, 2, 3, 1)
+    return PixelSplit(np.ascontiguousarray(channels_last), np.concatenate(labels))
 
 
 def _batch(folder: Folder, name: str, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    try:
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
         if name.endswith(".bin"):
             label_bytes = 1 if classes == 10 else 2  # CIFAR-100 gives the coarse label first
             rows = np.frombuffer(folder.files[name].read(), np.uint8).reshape(-1, label_bytes + _IMAGE_BYTES)
@@ -48,19 +49,17 @@ def _batch(folder: Folder, name: str, classes: int) -> tuple[np.ndarray, np.ndar
             labels = np.array(batch["labels" if classes == 10 else "fine_labels"], np.int64)
         if labels.min() >= 0 and labels.max() < classes:
             return pixels.reshape(len(labels), 3, SIDE, SIDE), labels
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
     raise _damaged(folder, name)
 
 
 def _class_names(folder: Folder, count: int) -> list[str]:
     names = []
     for name in folder.files.keys() & {"batches.meta.txt", "fine_label_names.txt"}:
-        names = folder.files[name].read().decode(errors="replace").split()
+        with suppress(UnicodeError):
+            names = decode_text(folder.files[name].read()).split()
     for name in folder.files.keys() & {"batches.meta", "meta"}:
-        names = list(
-            map(_text, _unpickle(folder, name).get("label_names" if count == 10 else "fine_label_names", ()))
-        )
+        key = "label_names" if count == 10 else "fine_label_names"
+        names = [_text(value) for value in _unpickle(folder, name).get(key, ())]
     return names if len(names) == count else [str(label) for label in range(count)]
 
 
@@ -82,15 +81,14 @@ class _Unpickler(pickle.Unpickler):
             return _Inert
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes in protocol 2
             return lambda text, _encoding: text.encode("latin-1")
-        raise DataError(f"asks to run {module}.{name}, which no CIFAR file does; download the dataset again")
+        raise DataError(f"asks to run {module}.{name}, which no CIFAR file does; {DOWNLOAD}")
 
 
 def _unpickle(folder: Folder, name: str) -> dict[str, Any]:
     data = folder.files[name].read()
     try:
-        return {
-            _text(key): value for key, value in _Unpickler(io.BytesIO(data), encoding="bytes").load().items()
-        }
+        content = _Unpickler(io.BytesIO(data), encoding="bytes").load()
+        return {_text(key): value for key, value in content.items()}
     except DataError as error:
         raise DataError(f"{folder.where}/{name}: {error}") from None
     except Exception:  # a damaged pickle can raise nearly anything
@@ -102,6 +100,4 @@ def _text(value: Any) -> str:
 
 
 def _damaged(folder: Folder, name: str) -> DataError:
-    return DataError(
-        f"{folder.where}/{name}: is cut short, or is not a CIFAR file; download the dataset again"
-    )
+    return DataError(f"{folder.where}/{name}: is cut short, or is not a CIFAR file; {DOWNLOAD}")

@@ -1,9 +1,9 @@
 """Datasets of image files in class folders, on disk or in archives."""
 
-import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,17 +16,9 @@ from tuner.train.data.formats.layout import Layout
 from tuner.train.data.formats.tree import WHOLE_FILE, DiskFolder, Folder, Location
 
 LARGEST_SMALL_IMAGE = 96
-# A file's name, and its place unless that follows from the name: ImageNet's places would take 400 MB a rank.
-Image = tuple[str, Location | None]
-ByClass = dict[str, list[Image]]
-
-
-class _Places:
-    def __init__(self, where: str, names: list[str], locations: list[Location | None]) -> None:
-        self.where, self.names, self.locations = where, names, locations
-
-    def __getitem__(self, index: int) -> Location:
-        return self.locations[index] or Location(f"{self.where}/{self.names[index]}")
+# A file's name, and its location unless that follows from the name: ImageNet's would take 400 MB a rank.
+Listed = tuple[str, Location | None]
+ByClass = dict[str, list[Listed]]
 
 
 def open_folders(layout: Layout, cache: Cache) -> Dataset:
@@ -35,28 +27,20 @@ def open_folders(layout: Layout, cache: Cache) -> Dataset:
     if layout.val:
         val = _list_flat(layout.val, train) if layout.flat_val else _list_classes(layout.val, cache)
     classes = _agreed_classes(layout, train, val)
-    splits = [_split(layout.train, train, classes), _split(layout.val, val, classes)]
+    splits = _split(layout.train, train, classes), _split(layout.val, val, classes)
     first = splits[0] or splits[1]
     assert first is not None
-    empty = [name for name in classes if not (train or val or {}).get(name)]
-    return Dataset(
-        "folder" if first.places[0].size == WHOLE_FILE else "tar",
-        classes,
-        splits[0],
-        splits[1],
-        native_size(first),
-        fingerprint(classes, *splits),
-        is_undivided=layout.is_undivided,
-        notes=(f"{first.where}: no images in the classes {some_of(empty)}",)
-        if empty and not layout.flat_val
-        else (),
-    )
+    kind = "folder" if first.locate(0).size == WHOLE_FILE else "tar"
+    dataset = Dataset(kind, classes, *splits, native_size(first), fingerprint(classes, *splits))
+    empty = [] if layout.flat_val else [name for name in classes if not (train or val or {}).get(name)]
+    notes = (f"{first.where}: no images in the classes {some_of(empty)}",) if empty else ()
+    return replace(dataset, is_undivided=layout.is_undivided, notes=notes)
 
 
 def native_size(split: FileSplit) -> int | None:
     """The side that nearly all of a few images share, if they are small squares."""
     sizes: Counter[tuple[int, int]] = Counter()
-    for index in split.spread(20):
+    for index in split.evenly_spaced(20):
         with suppress(BrokenImage):
             sizes[image_size(split.read(index))] += 1
     if not sizes:
@@ -74,22 +58,17 @@ def _list_classes(split: Folder, cache: Cache) -> ByClass:
     if cache.folder is None or not on_disk:
         return _scan_classes(split, cache.tick)
     key = sorted((str(path), path.stat().st_mtime_ns) for path in on_disk)
-    entry = cache.entry(
-        key, ".json", lambda file: file.write(json.dumps(_scan_classes(split, cache.tick)).encode())
-    )
+    listed = cache.value(key, lambda: _scan_classes(split, cache.tick))
     return {
         class_name: [(name, location and Location(*location)) for name, location in images]
-        for class_name, images in json.loads(entry.read_bytes()).items()
+        for class_name, images in listed.items()
     }
 
 
 def _scan_classes(split: Folder, tick: Tick) -> ByClass:
-    def list_class(class_name: str) -> list[Image]:
+    def list_class(class_name: str) -> list[Listed]:
         images = split.folders[class_name].images(f"{class_name}/")
-        return [
-            (name, None if location.path == f"{split.where}/{name}" else location)
-            for name, location in images
-        ]
+        return [(name, None if at.path == f"{split.where}/{name}" else at) for name, at in images]
 
     names = sorted(split.folders)
     listed = {}
@@ -138,4 +117,5 @@ def _split(folder: Folder | None, listed: ByClass | None, classes: list[str]) ->
     images = [image for name in classes for image in listed[name]]
     labels = np.repeat(np.arange(len(classes)), [len(listed[name]) for name in classes])
     names, locations = [name for name, _ in images], [location for _, location in images]
-    return FileSplit(folder.where, names, _Places(folder.where, names, locations), labels)
+    where = folder.where
+    return FileSplit(where, names, lambda i: locations[i] or Location(f"{where}/{names[i]}"), labels)

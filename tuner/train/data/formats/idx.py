@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import zlib
+from contextlib import suppress
 
 import numpy as np
 
@@ -15,14 +16,13 @@ from tuner.train.data.formats.tree import Folder
 
 
 def open_idx(folder: Folder) -> Dataset:
-    found: dict[bool, re.Match[str]] = {}
+    found: dict[str, re.Match[str]] = {}
     for match in filter(None, map(IDX_IMAGES.fullmatch, sorted(folder.files))):
-        first = found.setdefault(match["split"] == "train", match)
+        first = found.setdefault("train" if match["split"] == "train" else "val", match)
         if first["stem"] != match["stem"]:
             raise DataError(f"{folder.where}: holds {first[0]} and {match[0]}; keep only one")
-    train, val = (
-        _split(folder, found[is_train]) if is_train in found else None for is_train in (True, False)
-    )
+    train = _split(folder, found["train"]) if "train" in found else None
+    val = _split(folder, found["val"]) if "val" in found else None
     splits = [split for split in (train, val) if split is not None]
     classes = [str(label) for label in range(1 + max(int(split.labels.max()) for split in splits))]
     side = max(splits[0].pixels.shape[1:3])
@@ -46,13 +46,11 @@ def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:
 
 def _array(folder: Folder, name: str, dimensions: int) -> np.ndarray:
     data = folder.files[name].read()
-    try:
+    with suppress(OSError, EOFError, zlib.error, struct.error):
         if data.startswith(b"\x1f\x8b"):  # browsers unzip a download and keep its name
             data = gzip.decompress(data)
         magic, *shape = struct.unpack_from(f">{1 + dimensions}I", data)
         values = np.frombuffer(data, np.uint8, offset=4 + 4 * dimensions)
         if magic == 0x800 + dimensions and 0 < values.size == math.prod(shape):
             return values.reshape(shape).copy()
-    except (OSError, EOFError, zlib.error, struct.error):
-        pass
     raise DataError(f"{folder.where}/{name}: is cut short, or is not an IDX file of bytes; download it again")

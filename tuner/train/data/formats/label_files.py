@@ -1,5 +1,6 @@
 """The classes of images that lie together in one folder, as ImageNet's validation set does."""
 
+import json
 import re
 import struct
 import zlib
@@ -12,6 +13,11 @@ from tuner.train.data.formats.tree import Folder, Location
 _LABEL_FILE = re.compile(r"(?i).*(val|label|ground_truth).*\.(txt|csv|tsv)")
 _KAGGLE = "LOC_val_solution.csv"  # lies four folders above the images
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32. Other bytes are escaped as they are in file names, and so match them."""
+    return data.decode(json.detect_encoding(data), "surrogateescape")
 
 
 def find_label_files(images: Folder) -> Iterator[tuple[Folder, str]]:
@@ -38,8 +44,7 @@ def read_labels(images: Folder, names: list[str], classes: list[str] | None) -> 
 
 
 def _labels_in(file: Location, names: list[str]) -> list[str]:
-    data = file.read()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "surrogateescape")
+    text = decode_text(file.read())
     rows = [_fields(line.strip()) for line in text.splitlines() if line.strip()]
     if all(len(row) == 1 for row in rows):
         if len(rows) != len(names):
@@ -112,12 +117,7 @@ def _upwards(folder: Folder | None) -> list[Folder]:
 
 def _find_in_devkit(images: Folder, name: str) -> Folder | None:
     nearby = _upwards(images)[:3]
-    waiting = [
-        child
-        for folder in nearby
-        for child_name, child in (folder.contents.archives | folder.contents.folders).items()
-        if "devkit" in child_name.lower()
-    ]
+    waiting = [child for near in nearby for key, child in near.children.items() if "devkit" in key.lower()]
     for folder in waiting:
         waiting += folder.contents.folders.values()
     return next((folder for folder in nearby + waiting if name in folder.files), None)

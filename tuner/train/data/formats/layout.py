@@ -102,9 +102,7 @@ def _layout_of(folder: Folder) -> Layout | None:
 
 
 def _divided(root: Folder) -> Layout | None:
-    children = {
-        name.lower(): child for name, child in (root.contents.archives | root.contents.folders).items()
-    }
+    children = {name.lower(): child for name, child in root.children.items()}
     train = next((children[name] for name in _TRAIN_NAMES if name in children), None)
     val_name = next((name for name in _VAL_NAMES if name in children), None)
     val = children[val_name] if val_name else None

@@ -1,6 +1,6 @@
 """The packed format: plain tar files of images, each ending in an index of where they lie.
 
-pack.json gives the place and the SHA-256 of each index, and an index the place and the CRC-32 of each image.
+pack.json gives the offset and SHA-256 of each index, and an index the offset and CRC-32 of each image.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import io
 import json
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from tuner.files import replacing
 from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit
-from tuner.train.data.errors import DataError
+from tuner.train.data.errors import REPACK, DataError
 from tuner.train.data.formats.manifest import read_manifest
 from tuner.train.data.formats.tree import Location
 
@@ -58,20 +58,11 @@ def _append(tar: tarfile.TarFile, name: str, data: bytes) -> int:
 
 def open_pack(folder: Path, tick: Tick = no_tick) -> Dataset:
     manifest = read_manifest(folder)
-    splits = {
-        name: open_shards(folder, name, split["shards"], tick) for name, split in manifest["splits"].items()
-    }
-    return Dataset(
-        "pack",
-        manifest["classes"],
-        splits.get("train"),
-        splits.get("val"),
-        manifest["native_size"],
-        manifest["fingerprint"],
-        flips=manifest["flips"],
-        shifts=manifest["shifts"],
-        is_undivided=manifest["undivided"],
-    )
+    listed = manifest["splits"]
+    splits = {name: open_shards(folder, name, listed[name]["shards"], tick) for name in listed}
+    described = {key: manifest[key] for key in ("classes", "native_size", "fingerprint", "flips", "shifts")}
+    train, val = splits.get("train"), splits.get("val")
+    return Dataset("pack", train=train, val=val, is_undivided=manifest["undivided"], **described)
 
 
 def open_shards(folder: Path, split: str, shards: list[dict[str, Any]], tick: Tick = no_tick) -> FileSplit:
@@ -81,28 +72,16 @@ def open_shards(folder: Path, split: str, shards: list[dict[str, Any]], tick: Ti
     for number, (path, shard) in enumerate(zip(paths, shards, strict=True)):
         text = Location(path, shard["index"]["offset"], shard["index"]["bytes"]).read()
         if hashlib.sha256(text).hexdigest() != shard["index"]["sha256"]:
-            raise DataError(f"{path}: its index does not match its checksum; copy or pack the dataset again")
+            raise DataError(f"{path}: its index does not match its checksum; {REPACK}")
         index = json.loads(text)
         names += index["names"]
         tables.append(np.array([*(index[key] for key in _NUMBERS), [number] * shard["images"]], np.int64))
         tick()
     labels, offsets, sizes, checksums, numbers = np.hstack(tables)
-    places = _ShardPlaces(paths, np.stack([numbers, offsets, sizes], axis=1))
-    return FileSplit(f"{folder}/{split}", names, places, labels, checksums)
+    table = np.stack([numbers, offsets, sizes], axis=1)  # a million locations in 24 MB
 
+    def locate(index: int) -> Location:
+        number, offset, size = table[index].tolist()
+        return Location(paths[number], offset, size)
 
-def read_through(split: FileSplit) -> Iterator[str | None]:
-    """Check each image against its checksum. Yields once per image: its name if it was broken when packed."""
-    for index in range(len(split)):
-        yield None if split.read(index) else split.names[index]
-
-
-class _ShardPlaces:
-    """A million places in 24 MB."""
-
-    def __init__(self, paths: list[str], table: np.ndarray) -> None:
-        self.paths, self.table = paths, table
-
-    def __getitem__(self, index: int) -> Location:
-        number, offset, size = self.table[index].tolist()
-        return Location(self.paths[number], offset, size)
+    return FileSplit(f"{folder}/{split}", names, locate, labels, checksums)

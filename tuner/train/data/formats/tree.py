@@ -7,23 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tuner.train.data.errors import DataError
+from tuner.train.data.errors import DataError, explaining_os_errors
 from tuner.train.data.formats.archives import Member, archive_stem
 
-IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-)
+IMAGE_SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm".split())  # noqa: SIM905
 _STRAY_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"}
 WHOLE_FILE = -1
 
@@ -38,12 +25,9 @@ class Location(NamedTuple):
     size: int = WHOLE_FILE
 
     def read(self) -> bytes:
-        try:
-            with Path(self.path).open("rb") as file:
-                file.seek(self.offset)
-                return file.read(self.size)
-        except OSError as error:
-            raise DataError(f"{self.path}: cannot be read ({error.strerror})") from None
+        with explaining_os_errors(self.path, "cannot be read"), Path(self.path).open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.size)
 
 
 class Contents(NamedTuple):
@@ -76,6 +60,10 @@ class Folder:
         """Archives stand in for folders only where there are none, so that a stray backup is no class."""
         return self.contents.folders or self.contents.archives
 
+    @property
+    def children(self) -> dict[str, "Folder"]:
+        return self.contents.archives | self.contents.folders
+
     def has_images(self) -> bool:
         return any(map(is_image, self.files))
 
@@ -90,43 +78,34 @@ class Folder:
             yield from folder.images(f"{prefix}{name}/", depth + 1)
 
 
-class DiskFolder(Folder):
+class _OnDisk(Folder):
     def __init__(self, path: Path, parent: Folder | None, indexer: Indexer) -> None:
         super().__init__(str(path), parent)
         self.path, self.indexer = path, indexer
 
+
+class DiskFolder(_OnDisk):
     def scan(self) -> Contents:
         found = Contents({}, {}, {})
-        try:
-            with os.scandir(self.path) as entries:
-                for entry in entries:
-                    if _is_stray(entry.name):
-                        continue
-                    # The name comes first: is_dir() costs a stat for each link.
-                    if is_image(entry.name) and not entry.is_dir(follow_symlinks=False):
-                        found.files[entry.name] = Location(entry.path)
-                    elif entry.is_dir():
-                        found.folders[_composed(entry.name)] = DiskFolder(
-                            Path(entry.path), self, self.indexer
-                        )
-                    elif entry.is_symlink() and not entry.is_file():
-                        self.dead_links.append(Path(entry.path))
-                    elif stem := archive_stem(entry.name):
-                        found.archives[_composed(stem)] = ArchiveFolder(Path(entry.path), self, self.indexer)
-                    else:
-                        found.files[entry.name] = Location(entry.path)
-        except OSError as error:
-            raise DataError(
-                f"{self.path}: cannot be listed ({error.strerror}); check its permissions"
-            ) from None
+        with explaining_os_errors(self.path, "cannot be listed"), os.scandir(self.path) as entries:
+            for entry in entries:
+                if _is_stray(entry.name):
+                    continue
+                # The name comes first: is_dir() costs a stat for each link.
+                if is_image(entry.name) and not entry.is_dir(follow_symlinks=False):
+                    found.files[entry.name] = Location(entry.path)
+                elif entry.is_dir():
+                    found.folders[_composed(entry.name)] = DiskFolder(Path(entry.path), self, self.indexer)
+                elif entry.is_symlink() and not entry.is_file():
+                    self.dead_links.append(Path(entry.path))
+                elif stem := archive_stem(entry.name):
+                    found.archives[_composed(stem)] = ArchiveFolder(Path(entry.path), self, self.indexer)
+                else:
+                    found.files[entry.name] = Location(entry.path)
         return found
 
 
-class ArchiveFolder(Folder):
-    def __init__(self, path: Path, parent: Folder | None, indexer: Indexer) -> None:
-        super().__init__(str(path), parent)
-        self.path, self.indexer = path, indexer
-
+class ArchiveFolder(_OnDisk):
     def scan(self) -> Contents:
         plain, members = self.indexer(self.path)
         top, path = Folder(self.where, self.parent), str(plain)
@@ -158,5 +137,5 @@ def _is_stray(name: str) -> bool:
 
 
 def _composed(name: str) -> str:
-    """macOS spells accents apart from their letters; a class keeps its name and its place either way."""
+    """macOS spells accents apart from their letters; a class keeps its name and its index either way."""
     return unicodedata.normalize("NFC", name)

@@ -7,27 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.train.data.errors import DataError
-
-CROPS = ("auto", "resized", "pad", "none")
-INTERPOLATIONS = ("bilinear", "bicubic")
 _ATTEMPTS = 10
 _LOG_RATIO = math.log(4 / 3)
 
 # Each sample's random numbers, by use. Results depend on these positions: only ever add to the end.
-CROP, FLIP, SHIFT, JITTER, JITTER_ORDER, LIGHTING = (
-    slice(0, 22),
-    22,
-    slice(23, 25),
-    slice(25, 28),
-    slice(28, 31),
-    slice(31, 37),
-)
+CROP, FLIP, SHIFT = slice(0, 22), 22, slice(23, 25)
+JITTER, JITTER_ORDER, LIGHTING = slice(25, 28), slice(28, 31), slice(31, 37)
 _DRAWS = 37
 
 
 @dataclass(frozen=True)
 class Augment:
+    """The settings of these names, which are checked there."""
+
     crop: str = "auto"  # auto: resized for photographs, pad for small images
     flip: bool | None = None  # None: unless the images may be digits
     min_area: float = 0.08
@@ -35,16 +27,6 @@ class Augment:
     lighting: float = 0.0
     val_crop: float = 0.875
     interpolation: str = "bilinear"
-
-    def __post_init__(self) -> None:
-        for name, allowed in (("crop", CROPS), ("interpolation", INTERPOLATIONS)):
-            if getattr(self, name) not in allowed:
-                raise DataError(
-                    f"{name}: cannot be {getattr(self, name)!r}; choose from {', '.join(allowed)}"
-                )
-        for name in ("min_area", "val_crop"):
-            if not 0 < getattr(self, name) <= 1:
-                raise DataError(f"{name}: cannot be {getattr(self, name)}; give a share above 0 and up to 1")
 
 
 class Window(NamedTuple):
@@ -57,13 +39,13 @@ class Window(NamedTuple):
 
 
 def epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.argsort(_mix(_key(seed, epoch, 0) + _spread(np.arange(count))))
+    return np.argsort(_mix(_key(seed, epoch, 0) + _counter(np.arange(count))))
 
 
 def draw(seed: int, epoch: int, samples: np.ndarray) -> np.ndarray:
     """A row of numbers, uniform in [0, 1), for each sample."""
-    streams = _mix(_key(seed, epoch, 1) + _spread(samples))
-    return (_mix(streams[:, None] + _spread(np.arange(_DRAWS))) >> np.uint64(11)) / 2.0**53
+    streams = _mix(_key(seed, epoch, 1) + _counter(samples))
+    return (_mix(streams[:, None] + _counter(np.arange(_DRAWS))) >> np.uint64(11)) / 2.0**53
 
 
 def random_window(height: int, width: int, min_area: float, draws: Sequence[float]) -> Window:
@@ -94,12 +76,12 @@ def _mix(values: np.ndarray) -> np.ndarray:
     return values ^ (values >> np.uint64(31))
 
 
-def _spread(counts: np.ndarray) -> np.ndarray:
+def _counter(counts: np.ndarray) -> np.ndarray:
     return (counts.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
 
 
 def _key(*parts: int) -> np.ndarray:
     key = np.zeros(1, np.uint64)
     for part in parts:
-        key = _mix(key + _spread(np.array([part % 2**64], np.uint64)))
+        key = _mix(key + _counter(np.array([part % 2**64], np.uint64)))
     return key

@@ -30,6 +30,9 @@ class BatchSpec:
     def part(self, rows: slice | list[int]) -> "BatchSpec":
         return replace(self, samples=self.samples[rows], draws=self.draws[rows])
 
+    def chunks(self, count: int) -> list[slice]:
+        return [slice(first, first + count) for first in range(0, len(self.samples), count)]
+
     def window(self, row: int, height: int, width: int) -> Window:
         if self.crops_at_random:
             return random_window(height, width, self.augment.min_area, self.draws[row, CROP].tolist())

@@ -1,4 +1,4 @@
-"""The feed that decodes, crops and colours whole batches on the GPU, on a stream and a thread of its own.
+"""The pipeline that decodes, crops and colours whole batches on the GPU, on a stream and a thread of its own.
 
 Everything but the streams also runs with the CPU as its device, which is how it is tested without a GPU.
 """
@@ -17,7 +17,7 @@ import torch
 
 from tuner.train.data.decode import plain_jpeg
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, Pipeline, hand_over, upload
-from tuner.train.data.pipelines.resample import resample_each
+from tuner.train.data.pipelines.resample import put_rows, resample_each
 from tuner.train.data.pipelines.threaded import ThreadedPipeline, crop_samples
 from tuner.train.data.pipelines.transforms import finish
 
@@ -25,6 +25,9 @@ _AHEAD = 2
 _READ_CHUNK = 4
 _PIXELS_AT_ONCE = 96_000_000  # 288 MB; a batch of 256 from ImageNet has about 55 million
 _LARGEST_SIDE = 8192
+_TIMED_BATCHES = 4
+_CPU_MARGIN = 1.2  # the CPU must be clearly faster: its cores are not free
+_MOST_DIFFERENCE = 0.15  # of a standard deviation, about 9 levels of 255; decoders differ by a level or two
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,7 @@ class _Cropped(NamedTuple):
     label: int
 
 
-class _Finished(NamedTuple):
-    images: torch.Tensor
-    labels: np.ndarray
-    ready: torch.cuda.Event | None
+_Finished = tuple[Batch, torch.cuda.Event | None]  # the event marks when the batch is ready
 
 
 class NvjpegPipeline:
@@ -82,20 +82,20 @@ class NvjpegPipeline:
                 if not ahead:
                     return
                 try:
-                    made = ahead[0][1].result()
+                    (images, labels), ready = ahead[0][1].result()
                 except (RuntimeError, ImportError, AttributeError, TypeError) as error:
                     self.fall_back(error)  # out of memory, or a torchvision without this decoder
                     break
                 ahead.popleft()
-                yield hand_over(made.images, made.ready), made.labels
+                yield hand_over(images, ready), labels
         finally:
             for _, job in ahead:
                 job.cancel()
         yield from self.fallback.batches(chain((spec for spec, _ in ahead), waiting))
 
     def _start(self, spec: BatchSpec) -> Future[_Finished]:
-        parts = (slice(first, first + _READ_CHUNK) for first in range(0, len(spec.samples), _READ_CHUNK))
-        reads = [self.fallback.readers.submit(self._read, spec.part(rows)) for rows in parts]
+        parts = [spec.part(rows) for rows in spec.chunks(_READ_CHUNK)]
+        reads = [self.fallback.readers.submit(self._read, part) for part in parts]
         return self.launcher.submit(self._make, spec, reads)
 
     def _read(self, spec: BatchSpec) -> list[_Encoded | _Cropped]:
@@ -118,10 +118,10 @@ class NvjpegPipeline:
     def _make(self, spec: BatchSpec, reads: list[Future[list[_Encoded | _Cropped]]]) -> _Finished:
         items = [item for read in reads for item in read.result()]
         if self.stream is None:
-            return _Finished(*self._assemble(spec, items), None)
+            return self._assemble(spec, items), None
         torch.cuda.set_device(self.device)  # a new thread starts on GPU 0
         with torch.cuda.stream(self.stream):
-            return _Finished(*self._assemble(spec, items), self.stream.record_event())
+            return self._assemble(spec, items), self.stream.record_event()
 
     def _assemble(self, spec: BatchSpec, items: list[_Encoded | _Cropped]) -> Batch:
         labels = self.split.labels[spec.samples]
@@ -135,15 +135,12 @@ class NvjpegPipeline:
                 self.refused.add(int(spec.samples[row]))
                 cropped[row] = self._on_cpu(spec, row, files[row].numpy().tobytes())
             if decoded:
-                self._put_rows(
-                    images, list(decoded), resample_each(list(decoded.values()), spec.part(list(decoded)))
-                )
+                rows = list(decoded)
+                put_rows(images, rows, resample_each(list(decoded.values()), spec.part(rows)))
         if cropped:
             rows = list(cropped)
             labels[rows] = [item.label for item in cropped.values()]
-            self._put_rows(
-                images, rows, upload(np.stack([item.image for item in cropped.values()]), self.device)
-            )
+            put_rows(images, rows, upload(np.stack([item.image for item in cropped.values()]), self.device))
         return finish(images, spec), labels
 
     def _decode(self, files: dict[int, torch.Tensor]) -> dict[int, torch.Tensor]:
@@ -157,9 +154,6 @@ class NvjpegPipeline:
                 return {}
         pairs, half = list(files.items()), len(files) // 2
         return self._decode(dict(pairs[:half])) | self._decode(dict(pairs[half:]))
-
-    def _put_rows(self, batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
-        batch.index_copy_(0, upload(np.array(rows, np.int64), self.device), images)
 
 
 def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]:
@@ -176,13 +170,8 @@ def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]
         yield run
 
 
-_TIMED_BATCHES = 4
-_CPU_MARGIN = 1.2  # the CPU must be clearly faster: its cores are not free
-_MOST_DIFFERENCE = 0.15  # of a standard deviation, about 9 levels of 255; decoders differ by a level or two
-
-
 def agrees_with_cpu(pipeline: NvjpegPipeline, probe: BatchSpec) -> bool:
-    """Whether nvJPEG works here and gives the CPU's images. If not, the feed falls back and says why."""
+    """Whether nvJPEG works here and gives the CPU's images. If not, the pipeline falls back and says why."""
     ((ours, _),) = pipeline.batches([probe])
     if pipeline.name == pipeline.fallback.name:
         return False

@@ -31,14 +31,16 @@ def resample_each(images: Sequence[torch.Tensor], spec: BatchSpec) -> torch.Tens
     result = torch.empty((len(images), spec.size, spec.size, 3), dtype=torch.uint8, device=device)
     for rows in _groups(shapes):
         # What lies beyond each image gets a weight of zero, so the canvas need not be cleared.
-        canvas = torch.empty(
-            (len(rows), 3, *shapes[rows].max(axis=0).tolist()), dtype=torch.uint8, device=device
-        )
+        canvas = result.new_empty(len(rows), 3, *shapes[rows].max(axis=0).tolist())
         for slot, row, (height, width) in zip(canvas, rows, shapes[rows].tolist(), strict=True):
             slot[:, :height, :width].copy_(images[row])
         resized = _resample(canvas, windows[rows], limits[rows], flips[rows], spec)
-        result.index_copy_(0, upload(np.array(rows), device), resized)
+        put_rows(result, rows, resized)
     return result
+
+
+def put_rows(batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None:
+    batch.index_copy_(0, upload(np.array(rows, np.int64), batch.device), images)
 
 
 def _groups(shapes: np.ndarray) -> Iterator[list[int]]:

@@ -1,4 +1,4 @@
-"""The feed for small datasets, which live on the device and are augmented there."""
+"""The pipeline for small datasets, which live on the device and are augmented there."""
 
 from collections.abc import Generator, Iterable
 from concurrent.futures import Executor
@@ -62,9 +62,9 @@ def preload(split: FileSplit, side: int, identity: str, pool: Executor, cache: C
 def _stamps(split: FileSplit) -> list[int]:
     """When a few of the files changed, to notice a dataset that was made again under the same names."""
     stamps = []
-    for index in split.spread(20):
+    for index in split.evenly_spaced(20):
         with suppress(OSError):
-            stamps.append(Path(split.places[index].path).stat().st_mtime_ns)
+            stamps.append(Path(split.locate(index).path).stat().st_mtime_ns)
     return stamps
 
 

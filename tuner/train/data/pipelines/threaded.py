@@ -22,6 +22,7 @@ from tuner.train.data.pipelines.transforms import finish
 
 CHUNK = 8  # images that a thread takes at a time
 READERS = 16  # threads that only read: on a parallel file system, each file is a wait of milliseconds
+_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
 class Threads(ThreadPoolExecutor):
@@ -31,7 +32,7 @@ class Threads(ThreadPoolExecutor):
 
 
 def _disable_openmp() -> None:
-    """Keep this thread's torch calls from starting a team of threads each.
+    """Keep this thread's torch calls from starting threads of their own.
 
     torch.set_num_threads would reach the trainer too; OpenMP's own setting belongs to the calling thread.
     """
@@ -92,11 +93,10 @@ class ThreadedPipeline:
         else:
             # torch recycles pinned memory, and holds it back until the copy from it has finished.
             images = torch.empty(shape, dtype=torch.uint8, pin_memory=True)
-        parts = (slice(first, first + CHUNK) for first in range(0, len(images), CHUNK))
         # As an array, because a tensor made under inference_mode cannot be written to by other threads.
         array = images.numpy()
         chunks = []
-        for rows in parts:
+        for rows in spec.chunks(CHUNK):
             files = self.readers.submit(self.split.read_many, spec.samples[rows])
             chunks.append(self.threads.submit(self._fill, spec.part(rows), files, array[rows]))
         return _Pending(spec, images, chunks)
@@ -118,9 +118,6 @@ class ThreadedPipeline:
         with torch.cuda.stream(self.stream):  # so that the copy overlaps the step that is still running
             images = finish(images.to(self.device, non_blocking=True), spec)
         return hand_over(images, self.stream.record_event()), labels
-
-
-_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
 def crop_samples(split: FileSplit, spec: BatchSpec, files: list[bytes], images: np.ndarray) -> np.ndarray:

@@ -45,12 +45,8 @@ def shift(images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
     count, side = images.shape[:2]
     pad = side // 8
     corners = upload((draws * (2 * pad + 1)).astype(np.int64), images.device)
-    crops = (
-        F.pad(images, (0, 0, pad, pad, pad, pad))
-        .unfold(1, side, 1)
-        .unfold(2, side, 1)
-        .permute(0, 1, 2, 4, 5, 3)
-    )
+    padded = F.pad(images, (0, 0, pad, pad, pad, pad))
+    crops = padded.unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
     return crops[torch.arange(count, device=images.device), corners[:, 0], corners[:, 1]]
 
 
