@@ -59,14 +59,13 @@ def _need_two_devices(device):
 
 def _train_as_on_imagenet(device, folder, ranks):
     """Compiled, in a graph, from nvJPEG, at two sizes. A CPU compiles slowly, so it does less of that."""
-    options = {"model": "resnet18", "compile": "always"}
-    if device == "cpu":
-        options = {
-            "model": "smallnet",
-            "compile": "always" if ranks == 1 and shutil.which("g++") else "never",
-        }
+    options = {"model": "resnet18", "compile": "always", "image_size": 64, "start_size": 48}
+    if device == "cpu" and ranks == 1 and shutil.which("g++"):
+        options |= {"model": "smallnet", "start_size": None}
+    elif device == "cpu":
+        options |= {"model": "smallnet", "compile": "never"}
     options |= {"data": write_photos(folder / "photos", train=240), "decoder": "nvjpeg", "max_steps": None}
-    options |= {"image_size": 64, "start_size": 48, "batch_size": 16, "lr_value": 0.01, "color_jitter": 0.1}
+    options |= {"batch_size": 16, "lr_value": 0.01, "color_jitter": 0.1}
     result = train(folder, device=device, ranks=ranks, env={"TUNE_CACHE_DIR": folder / "cache"}, **options)
     _assert_nothing_fell_back(result)
     assert ("nvjpeg loader" in result.stdout) == (device == "cuda")

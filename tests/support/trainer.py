@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +20,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[2]
 PLAIN, NOISY = "tests.support.networks:plain", "tests.support.networks:noisy"
 QUICK = {"data": "digits", "device": "cpu", "epoch": 2, "max_steps": 6, "batch_size": 32, "lr_value": 0.05}
+COMMANDS = {"train": "tuner.train.command", "eval": "tuner.train.evaluate.command"}
 CAPTURED = "a graph was captured"
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -71,11 +73,16 @@ def _rank(command, arguments, env, cwd, logs, prepare):
         os.dup2(os.open(Path(logs, name), os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     if prepare:
         prepare()
-    if command == "eval":
-        from tuner.train.evaluate.command import main
-    else:
-        from tuner.train.command import main
-    sys.exit(main(arguments))
+    multiprocessing.set_start_method(None, force=True)  # as in a fresh process, for the stock loader
+    if command in COMMANDS:
+        sys.exit(import_module(COMMANDS[command]).main(arguments))
+    sys.argv[1:] = arguments
+    sys.exit(import_module(command).main())
+
+
+def run_json(module, *arguments, **options):
+    """What a module's `main` prints with --json, without the seconds that importing torch takes."""
+    return json.loads(Running(module, [*arguments, "--json"], **options).wait().stdout)
 
 
 def flags(settings):
@@ -201,3 +208,10 @@ def lose_the_compiler():
 def get_sigterm_while_compiling():
     """For `prepare`: the compiler would go on for ten minutes."""
     torch.compile = lambda *_, **__: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(600))
+
+
+def shorten_the_loader_benchmark():
+    """For `prepare`."""
+    from benchmarks import loader
+
+    loader.ROUNDS, loader.BATCH = 1, 4

@@ -1,19 +1,13 @@
 """The benchmarks still run, at a size that measures nothing, and their sums are right."""
 
-import json
-import subprocess
-import sys
+import shutil
 from types import SimpleNamespace
 
 import torch
 
 from benchmarks import gpu, sweep, train
-from tests.support.trainer import ROOT, write_photos
-
-
-def run(name, *arguments):
-    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments), "--device", "cpu", "--json"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))
+from tests.support.images import class_folders
+from tests.support.trainer import run_json, shorten_the_loader_benchmark, write_photos
 
 
 def test_train_as_a_stage_that_fails_midway_and_keeps_its_rows(tmp_path, monkeypatch):
@@ -46,7 +40,8 @@ def test_trains_ratios_worked_by_hand():
 
 
 def test_sweep_trains_both_ways(tmp_path):
-    rows = run("sweep", write_photos(tmp_path), "--trials", 1, "--images", 64, "--cores", 1)
+    arguments = ["--trials", 1, "--images", 64, "--cores", 1, "--device", "cpu"]
+    rows = run_json("benchmarks.sweep", write_photos(tmp_path), *arguments)
     assert [row["way"] for row in rows] == ["stock", "together"]
     assert all(row["seconds_in_epochs"] < row["seconds"] for row in rows)
 
@@ -68,3 +63,12 @@ def test_sweeps_ratios_worked_by_hand(tmp_path, monkeypatch):
     case = {"device": "cpu", "model": "smallnet", "size": 8, "cores": 1, "trials": 2, "images": 4}
     _, ours = sweep.measure(SimpleNamespace(folder=write_photos(tmp_path), **case))
     assert (ours["way"], ours["ratio"], ours["ratio_in_epochs"]) == ("together", 3, 6)
+
+
+def test_loader_on_a_folder_with_only_val(tmp_path):
+    class_folders(tmp_path)
+    shutil.rmtree(tmp_path / "train")
+    arguments = [tmp_path, "--seconds", 0, "--cores", 1]
+    rows = run_json("benchmarks.loader", *arguments, prepare=shorten_the_loader_benchmark)
+    assert [row["pipeline"] for row in rows] == ["stock", "folder", "packed"]
+    assert all(row["images_per_second"] > 0 for row in rows)

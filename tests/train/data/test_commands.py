@@ -1,13 +1,10 @@
-import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.cli import tune, tune_json
 from tests.support.images import write
+from tests.support.trainer import run_json
 from tuner.train.data.throughput import cores_needed
 
 
@@ -32,9 +29,8 @@ def test_packing_into_the_source_is_refused(photos):
 
 
 def test_bench_sizes_the_cores_for_a_model(photos):
-    rows = tune_json(
-        "data", "bench", photos, "--model", "smallnet", "--seconds", 0, "--batch-size", 8, "--device", "cpu"
-    )
+    options = ["--model", "smallnet", "--seconds", 0, "--batch-size", 8, "--device", "cpu"]
+    rows = run_json("tuner.cli.main", "data", "bench", photos, *options)
     assert (rows[0]["pipeline"], rows[0]["threads"]) == ("cpu", 1)
     assert all(row["images_per_second"] > 0 and row["cores_needed"]["smallnet"] >= 2 for row in rows)
 
@@ -50,12 +46,3 @@ def test_bench_sizes_the_cores_for_a_model(photos):
 )
 def test_cores_needed_for_5800_images_a_second(measured, cores):
     assert cores_needed(*measured, 5800) == cores
-
-
-def test_the_loader_benchmark_runs_on_a_folder_with_only_val(photos, tmp_path):
-    shutil.copytree(photos / "val", tmp_path / "data/val")
-    code = "from benchmarks import loader; loader.ROUNDS, loader.BATCH = 1, 4; loader.main()"
-    command = [sys.executable, "-c", code, tmp_path / "data", "--seconds", "0", "--cores", "1", "--json"]
-    rows = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[3]))
-    assert [row["pipeline"] for row in rows] == ["stock", "folder", "packed"]
-    assert all(row["images_per_second"] > 0 for row in rows)

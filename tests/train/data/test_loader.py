@@ -23,8 +23,8 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture(params=["photos", "small"])
-def dataset(spec):
-    return open_dataset(spec.getfixturevalue(spec.param))
+def dataset(request):
+    return open_dataset(request.getfixturevalue(request.param))
 
 
 @pytest.mark.parametrize("augment", [Augment(), COLOURED, Augment(crop="resized"), Augment(crop="pad")])

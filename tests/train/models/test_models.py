@@ -7,8 +7,7 @@ import torch
 import torchvision
 from torch import nn
 
-from tests.support.cli import tune_json
-from tests.support.trainer import load, rows, train
+from tests.support.trainer import load, rows, run_json, train
 from tuner.errors import UserError
 from tuner.report.load.results import model_sizes
 from tuner.train.distributed.group import ProcessGroup
@@ -36,7 +35,7 @@ PUBLISHED = {
 
 @pytest.fixture(scope="module")
 def listed():
-    return {row["name"]: row for row in tune_json("models")}
+    return {row["name"]: row for row in run_json("tuner.cli.main", "models")}
 
 
 def test_the_listing_has_the_published_counts(listed):
@@ -66,30 +65,12 @@ def test_any_valid_depth_and_width():
     assert count_parameters("wrn-40-2") == count_parameters("wrn40_2") == 2_243_546
 
 
-@pytest.mark.parametrize(
-    ("name", "size"),
-    [
-        *[
-            (name, 32)
-            for name in ("resnet8", "preresnet8", "preresnet164", "wrn-10-2", "resnet18", "mobilenetv2")
-        ],
-        *[
-            (name, 32)
-            for name in (
-                "shufflenet_v2_x0_5",
-                "mnasnet0_5",
-                "densenet121",
-                "regnet_x_400mf",
-                "efficientnet-b0",
-            )
-        ],
-        *[
-            ("squeezenet1_1", 64),
-            ("googlenet", 64),
-            ("inception_v3", 299),
-        ],
-    ],
-)
+AT_32_PIXELS = ["resnet8", "preresnet8", "preresnet164", "wrn-10-2", "resnet18", "mobilenetv2"]
+AT_32_PIXELS += ["shufflenet_v2_x0_5", "mnasnet0_5", "densenet121", "regnet_x_400mf", "efficientnet-b0"]
+SIZES = dict.fromkeys(AT_32_PIXELS, 32) | {"squeezenet1_1": 64, "googlenet": 64, "inception_v3": 299}
+
+
+@pytest.mark.parametrize(("name", "size"), SIZES.items())
 def test_one_step_reaches_every_layer_and_auxiliary_head(name, size):
     settings = Settings(model=name, weight_decay=0, momentum=0)
     group = ProcessGroup(RankInfo(), "cpu", Path())

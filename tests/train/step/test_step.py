@@ -213,7 +213,7 @@ def test_a_broken_compiler_costs_a_warning_and_nothing_else(tmp_path):
     assert_same_weights(tmp_path / "tried", tmp_path / "plain")
 
 
-def test_trials_with_other_rates_and_decays_share_one_compilation(monkeypatch, tmp_path):
+def test_trials_with_other_rates_and_decays_share_one_compilation_for_each_size(monkeypatch, tmp_path):
     compiled, real_compile = [], torch.compile
 
     def backend(graph, inputs):
@@ -229,6 +229,7 @@ def test_trials_with_other_rates_and_decays_share_one_compilation(monkeypatch, t
         trained, plain = (
             make(build_model(settings, 10, 8), **values, compile=way) for way in ("always", "never")
         )
-        trained.train_step.prepare(*next(batches()), steps_left=7)
-        assert torch.equal(run(trained), run(plain))
-    assert len(compiled) == 1
+        for size in (8, 14):
+            trained.train_step.prepare(*next(batches(size=size)), steps_left=7)
+            assert torch.equal(run(trained, [size]), run(plain, [size]))
+    assert len(compiled) == 2

@@ -148,7 +148,7 @@ def _join(rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) ->
         address_file.unlink(missing_ok=True)
 
 
-def _host_store(address_file: Path, world_size: int, one_node: bool) -> dist.Store:
+def _host_store(address_file: Path, world_size: int, one_node: bool) -> dist.TCPStore:
     """Listen on a port that the system picks, so that none can be taken, and write down the address."""
     listener = socket.create_server(("127.0.0.1" if one_node else "", 0), backlog=world_size)
     host = "127.0.0.1" if one_node else os.environ.get("MASTER_ADDR") or socket.gethostname()
