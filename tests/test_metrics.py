@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tuner.metrics import continue_rows, curve_of, divergence, read_rows
+from tuner.metrics import continue_rows, curve_of, divergence, goal_by_name, missing_metric, read_rows
 
 
 def read(tmp_path, text, **options):
@@ -49,3 +49,25 @@ def test_only_the_metric_and_losses_mean_divergence():
     assert divergence([{"epoch": 1, "v": 1, "grad_norm": math.inf, "best_loss": math.inf}], "v") is None
     assert divergence([{"epoch": 2, "v": math.inf}], "v") == "v is inf at epoch 2"
     assert divergence([{"epoch": 3, "train_loss": "NaN"}], "v") == "train_loss is nan at epoch 3"
+
+
+@pytest.mark.parametrize(
+    ("goal", "names"),
+    [
+        (
+            "min",
+            "loss val/loss valLoss logloss loss_iou perplexity val_ppl top1_error top5err WER val_mae RMSE",
+        ),
+        ("min", "seconds_per_epoch cross_entropy neg_log_likelihood brier_score false_negative_error"),
+        ("max", "val_top1 acc1 mAP mIoU macro_f1 r2 gloss_accuracy reward_per_cost acc_at_best_loss"),
+        ("max", "neg_loss -loss neg_mean_squared_error negativeLoss"),
+        (None, "fitness power tower_height terrain lossless images_per_second neg_fitness"),
+    ],
+)
+def test_a_metrics_name_tells_its_goal_by_whole_words(goal, names):
+    assert {name: goal_by_name(name) for name in names.split()} == dict.fromkeys(names.split(), goal)
+
+
+def test_the_message_for_a_missing_metric_names_what_was_reported():
+    assert "only loss, val_top_1" in missing_metric("val_top1", ["epoch", "val_top_1", "loss"])
+    assert "$TUNE_METRICS" in missing_metric("val_top1", ["epoch"])

@@ -100,7 +100,7 @@ def test_models_against_their_size_in_a_running_sweep(page, runs):
         for lr in (0.1, 0.2)
     ]
     trials.append(MadeUp({"model": "resnet18", "lr_value": 1}, [99], "running"))
-    write_run(runs / "models", trials, built_in=True, ending=None, choices={"model": list(sizes)})
+    write_run(runs / "models", trials, built_in=True, ending=None, data="/data/imagenet")
     browser = page("models")
     assert (texts(browser, "h2")[0], texts(browser, ".score")) == ("Best so far", ["27.36"])
     assert texts(browser, "#models .textpoint") == ["ImageNet_resnet50", "ImageNet_resnet18"]

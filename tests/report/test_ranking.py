@@ -125,6 +125,13 @@ def test_another_metric(run, grid):
     assert run("best", "grid", "--metric", "val_loss", "--goal", "max", "--json")[0]["value"] == 5
 
 
+def test_a_stored_goal_stands_and_another_metrics_goal_follows_its_name(run, runs):
+    trials = [MadeUp({"lr": lr}, [lr], also={"wer": lr, "neg_loss": lr}) for lr in (1, 2)]
+    write_run(runs / "old", trials, search=SearchSpec(metric="perplexity", goal="max"))
+    for metric, best in [("perplexity", 2), ("wer", 1), ("neg_loss", 2)]:
+        assert run("best", "old", "--metric", metric, "--json")[0]["value"] == best
+
+
 def test_different_metrics_are_never_ranked_together(run, runs):
     write_run(runs / "both", [MadeUp({"lr": 1}, [90])], name="a")
     write_run(
@@ -210,6 +217,7 @@ def test_folders_and_models_side_by_side(run, project):
             project / place / "out",
             [MadeUp({"model": model}, [value], also={"parameters": size})],
             built_in=True,
+            data="/datasets/ILSVRC2012",
         )
     lines = run("best", "a/out", "b/out", "a/out/").splitlines()
     assert lines[-2].split() == ["ImageNet_resnet50@b/out", "76.00", "25.6", "M", "1/1", "1.0"]

@@ -6,7 +6,7 @@ import pytest
 from tests.support.simulated_workers import Simulation, make_sweep, quality, toy_program
 from tuner.search.auto.acquisition import gittins_index
 from tuner.search.auto.fitting import Fit
-from tuner.search.auto.posterior import Prediction
+from tuner.search.auto.gaussian_process import Prediction
 from tuner.search.auto.stages import CurveCache, StageTable, smoothed
 from tuner.search.domain import Domain
 from tuner.search.history import New, TrialView

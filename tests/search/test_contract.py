@@ -1,4 +1,4 @@
-"""What every method promises, whatever the program does."""
+"""What every sampler and stopper promises, whatever the program does."""
 
 from dataclasses import replace
 
@@ -7,19 +7,19 @@ import pytest
 from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, quality, toy_program
 from tuner.search.history import New, Run, TrialView
 from tuner.search.policy import Policy
-from tuner.space.sweep import Confirm, Range
+from tuner.space.sweep import METHODS, STOPPINGS, Confirm, Range
 
+# Whatever is added to these tables is tested here: each sampler, and each stopper on a grid and at random.
 PAIRS = [
-    ("grid", "none"),
-    ("grid", "asha"),
-    ("random", "none"),
-    ("random", "asha"),
-    ("random", "best_curve"),
-    ("tpe", "asha"),
-    ("auto", "none"),
+    (name, stopping)
+    for name, method in METHODS.items()
+    for stopping in (
+        STOPPINGS if name in ("grid", "random") else ["none" if method.has_own_stopper else "asha"]
+    )
 ]
 every_method = pytest.mark.parametrize("how", PAIRS, ids="-".join)
-every_sampler = pytest.mark.parametrize("how", [pair for pair in PAIRS if pair[0] != "grid"], ids="-".join)
+SAMPLING = [pair for pair in PAIRS if not METHODS[pair[0]].is_exhaustive]
+every_sampler = pytest.mark.parametrize("how", SAMPLING, ids="-".join)
 
 
 def ranking(simulation, sign=1):
@@ -90,9 +90,7 @@ def test_a_program_that_cannot_pause_is_stopped_and_a_winner_still_finishes(how)
     done = Simulation(make_sweep(*how, trials=16), pausable=False).run()
     assert ranking(done)[0].state == "completed"
     assert quality(ranking(done)[0].params) > 85
-    assert any(trial.state == "stopped" for trial in done.history) == (
-        how == ("auto", "none") or how[1] != "none"
-    )
+    assert any(trial.state == "stopped" for trial in done.history) == done.sweep.search.stops_early
 
 
 @every_method
@@ -179,7 +177,7 @@ def test_ranges_choices_cases_and_a_searched_length_mix(how):
     assert ranking(done)[0].params["lr"] == 0.03
 
 
-@pytest.mark.parametrize("method", ["random", "tpe", "auto"])
+@pytest.mark.parametrize("method", dict(SAMPLING))
 @pytest.mark.parametrize("ending", ["diverged", "gpu_memory"])
 def test_a_region_that_breaks_is_avoided(method, ending):
     def program(params, epoch):

@@ -8,7 +8,6 @@ from dataclasses import replace
 import pytest
 
 from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep
-from tuner.metrics import missing_metric
 from tuner.search.budget import forecast, most_cost
 from tuner.search.confirm import confirmations
 from tuner.search.domain import Span
@@ -126,11 +125,6 @@ def test_a_range_reaches_both_ends_and_finds_its_values_again(bounds):
 def test_random_covers_a_range_evenly():
     done = Simulation(make_sweep("random", epoch=1, trials=16)).run()
     assert len({int(each.params["decay"] * 8) for each in done.history}) == 8
-
-
-def test_the_message_for_a_missing_metric_names_what_was_reported():
-    assert "only loss, val_top_1" in missing_metric("val_top1", ["epoch", "val_top_1", "loss"])
-    assert "$TUNE_METRICS" in missing_metric("val_top1", ["epoch"])
 
 
 def test_counting_what_could_start_does_not_load_the_sobol_sequence():

@@ -183,7 +183,6 @@ def test_resources_in_their_units(file):
         ({"track_size": [1, 2]}, "only a label"),
         ({"cases": [{"drop_back": True}, {"seed": 1}]}, "only a label"),
         ({"step_type": "cos", "lr_gamma": GAMMAS}, "unused by step_type cos"),
-        ({"search": {"metric": "val_loss"}}, '"goal": "min"'),
         ({"search": {"method": "auto", "stopping": "asha"}}, "its own stopping"),
         ({"resources": {"time": "12:00"}}, "00:12:00"),
         ({"resources": {"memory": 32}}, "32G"),
@@ -196,6 +195,23 @@ def test_resources_in_their_units(file):
 def test_what_is_probably_not_meant_gets_a_note(file, body, says):
     file.load(body)
     assert says in file.notes
+
+
+@pytest.mark.parametrize(
+    ("search", "goal", "says"),
+    [
+        ({"metric": "perplexity"}, "min", "is minimised"),
+        ({"metric": "fitness"}, "max", "is maximised"),
+        ({"metric": "val_acc"}, "max", ""),
+        ({"metric": "neg_loss"}, "max", ""),
+        ({"metric": "val_loss", "goal": "max"}, "max", ""),
+        ({"metric": "fitness", "goal": "min"}, "min", ""),
+        ({}, "max", ""),
+    ],
+)
+def test_a_goal_that_is_not_given_follows_the_metrics_name(file, search, goal, says):
+    assert file.load({"command": ["x"], "search": search}).search.goal == goal
+    assert says in file.notes if says else not file.notes
 
 
 def test_entry_names_that_differ_only_by_case_get_a_note(file):

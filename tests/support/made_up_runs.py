@@ -30,7 +30,9 @@ class MadeUp:
     lost_epochs: int = 0  # that an earlier attempt spent for nothing
 
 
-def write_run(out, trials, *, name="mine", ending="finished", detail="", gpus=1, built_in=False, **sweep):
+def write_run(
+    out, trials, *, name="mine", ending="finished", detail="", gpus=1, built_in=False, data="digits", **sweep
+):
     """Each epoch takes an hour. Returns the trials' folders."""
     command = None if built_in else ["python", "train.py", "--lr", "{lr}"]
     sweep = Sweep(name, command, **sweep)
@@ -43,7 +45,7 @@ def write_run(out, trials, *, name="mine", ending="finished", detail="", gpus=1,
     folder = SweepFolder.named(out, name)
     request = {"gpus": gpus, "nodes": 1, "parallel": 2}
     profile = {"name": "workstation", "backend": "workstation"}
-    version = Version(1, sweep, profile, request, "python3", 1, str(out), data="digits")
+    version = Version(1, sweep, profile, request, "python3", 1, str(out), data=data)
     assert folder.publish(version, "", [spec for spec in specs if not spec.confirms])
     for number, spec in enumerate((spec for spec in specs if spec.confirms), 1):
         folder.propose(number, spec)

@@ -107,10 +107,10 @@ class Policy:
 
     def _unfinished(self, now: Situation, budget: Budget) -> Iterator[TrialView]:
         """Trials that were interrupted, and repeats that wait for a worker."""
-        for trial in now.suspended:
+        for trial in now.begun:
             # A pause that came in its last epoch: only the program's own exit can tell that it is complete.
-            is_unjudged = trial.state == "pending" or not trial.curve or _is_at_its_end(now, trial)
-            if is_unjudged and self._is_affordable(now, budget, trial):
+            is_unjudged = trial.state == "paused" and (not trial.curve or _is_at_its_end(now, trial))
+            if (trial.state == "pending" or is_unjudged) and self._is_affordable(now, budget, trial):
                 yield trial
         for trial in now.repeats:
             if trial.state in ("pending", "paused") and budget.can_repeat(now.hours_to_finish(trial)):

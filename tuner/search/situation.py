@@ -17,42 +17,17 @@ _TRIALS_PER_LEADER = 4
 
 
 class Situation:
-    """Made for every decision, so it takes one pass and works out the rest on demand."""
-
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
         self._sweep = sweep
         self.search = sweep.search
         self.objective = Objective.of(sweep.search)
         self.history = history
-        self.repeats: list[TrialView] = []
-        self.waiting: list[TrialView] = []
-        self.begun: list[TrialView] = []
-        self.suspended: list[TrialView] = []  # begun, and then interrupted or paused
-        for trial in history:
-            if not trial.own:
-                continue
-            if trial.confirms:
-                self.repeats.append(trial)
-            elif trial.state not in ("pending", "paused"):
-                self.begun.append(trial)
-            elif trial.is_waiting:
-                self.waiting.append(trial)
-            else:
-                self.begun.append(trial)
-                self.suspended.append(trial)
-
-    @cached_property
-    def own(self) -> list[TrialView]:
-        return [trial for trial in self.history if trial.own]
-
-    @cached_property
-    def trials(self) -> list[TrialView]:
-        """The sweep's own, without the repeats."""
-        return [trial for trial in self.own if not trial.confirms]
-
-    @cached_property
-    def paused(self) -> list[TrialView]:
-        return [trial for trial in self.suspended if trial.is_promotable]
+        self.own = [trial for trial in history if trial.own]
+        self.trials = [trial for trial in self.own if not trial.confirms]
+        self.repeats = [trial for trial in self.own if trial.confirms]
+        self.waiting = [trial for trial in self.trials if trial.is_waiting]
+        self.begun = [trial for trial in self.trials if not trial.is_waiting]
+        self.paused = [trial for trial in self.begun if trial.state == "paused"]
 
     @cached_property
     def observed(self) -> list[TrialView]:

@@ -65,9 +65,9 @@ class SearchSpec:
         return METHODS[self.method].has_own_stopper or self.stopping != "none"
 
     @property
-    def uses_results(self) -> bool:
-        """Whether what runs can depend on what has been reported."""
-        return not self.is_exhaustive or self.stops_early or bool(self.gpu_hours or self.confirm)
+    def is_plain_grid(self) -> bool:
+        """Every point is trained to its end, whatever the others report."""
+        return self.is_exhaustive and not (self.stops_early or self.trials or self.gpu_hours)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """A worker's view of its sweep. It rereads only what can have changed, so claims stay cheap."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from tuner.search.history import TrialView
 from tuner.search.samplers.grid import start_rank
@@ -91,11 +93,18 @@ class Ledger:
     def history(self, given_up: frozenset[str] = frozenset()) -> list[TrialView]:
         """For the search. Trials in `given_up` have lost their worker, so they are pending again."""
         if self._others is None:
-            self._others = self._read_others() if self.version.sweep.search.uses_results else []
-        views = self._views
-        if given_up:
-            views = views | {each: replace(views[each], state="pending") for each in given_up}
-        return [*views.values(), *(trial for trial in self._others if trial.id not in views)]
+            search = self.version.sweep.search
+            self._others = [] if search.is_plain_grid and not search.confirm else self._read_others()
+        others = [trial for trial in self._others if trial.id not in self.records]
+        return self._views_of(self.records, given_up) + others
+
+    def front(self, given_up: frozenset[str]) -> list[TrialView]:
+        """The history without the trials that have ended, and those behind the head of the queue."""
+        return self._views_of([*self.open, *self._unclaimed, *islice(self._queue, 1)], given_up)
+
+    def _views_of(self, ids: Iterable[str], given_up: frozenset[str]) -> list[TrialView]:
+        views = (self._views[each] for each in ids)
+        return [replace(view, state="pending") if view.id in given_up else view for view in views]
 
     def _read_others(self) -> list[TrialView]:
         sweep = self.version.sweep

@@ -65,7 +65,11 @@ class Claimer:
         return self.ledger.history(self._given_up)
 
     def next_step(self) -> Step | None:
-        return self.policy.next_step(self.history())
+        version = self.ledger.version
+        # The same answer, in a time that does not grow with the grid.
+        is_in_order = version.sweep.search.is_plain_grid and not version.only_confirms
+        step = self.policy.next_step(self.ledger.front(self._given_up)) if is_in_order else None
+        return step or self.policy.next_step(self.history())
 
     def demand(self) -> int:
         """How many trials could start now."""

@@ -126,8 +126,17 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
 
 
 def _best_facts(group: Group | None) -> list[tuple[str, str]]:
+    """A line for each dataset."""
     if group is None:
         return []
+    datasets = dict.fromkeys(each.dataset for each in group.results)
+    if len(datasets) == 1:
+        return _best_fact(group, "")
+    parts = [Group(name, [each for each in group.results if each.dataset == name]) for name in datasets]
+    return [fact for part in parts for fact in _best_fact(part, f" on {part.name}")]
+
+
+def _best_fact(group: Group, where: str) -> list[tuple[str, str]]:
     written = value_format(each.value for each in group.results)
     healthy = [each for each in group.results if each.record.state not in ("diverged", "failed")]
     if group.ranked:
@@ -141,7 +150,7 @@ def _best_facts(group: Group | None) -> list[tuple[str, str]]:
         return []
     if values := describe(best, group.keys):
         remark += f" with {values}"
-    return [("Best", f"{group.metric} {score}{remark}")]
+    return [("Best", f"{group.metric} {score}{where}{remark}")]
 
 
 def _cost_facts(record: SweepRecord, ahead: Outlook) -> list[tuple[str, str]]:

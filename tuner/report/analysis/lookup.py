@@ -15,8 +15,10 @@ def winner(groups: Sequence[Group], place: int = 1) -> Result:
     if not ranked:
         raise UserError("no trial has completed, so none is ranked; `tune status` shows how far they are")
     if ranked[1:]:
-        names = listing(whole.ranked[0].result.record.run for whole in ranked)
-        raise UserError(f"{names} differ in dataset or metric; choose one with --where run=NAME")
+        winners = [whole.ranked[0].result for whole in ranked]
+        key = max(("run", "sweep", "out"), key=lambda key: len({each.get(key) for each in winners}))
+        names = listing(each.get(key) for each in winners)
+        raise UserError(f"{names} differ in dataset or metric; choose one with --where {key}=NAME")
     if not 1 <= place <= len(ranked[0].ranked):
         raise UserError(f"there is no rank {place}; the ranks go from 1 to {len(ranked[0].ranked)}")
     return ranked[0].ranked[place - 1].result

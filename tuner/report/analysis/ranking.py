@@ -10,8 +10,8 @@ from typing import Any
 
 from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
-from tuner.search.objective import Objective, configuration
-from tuner.search.stats import Estimate, estimate, tied_with_best
+from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
+from tuner.space import grid
 
 # Of the trials that are not ranked, the order in which they are listed.
 _APART = ("running", "paused", "stopped", "completed", "cancelled", "diverged", "failed", "pending")
@@ -110,39 +110,53 @@ def trial_json(result: Result) -> dict[str, Any]:
 
 
 def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool = False) -> list[Group]:
-    """A group for each run name in each folder, or for each value of the keys `by`. The best comes first."""
+    """A group for each model or entry in each folder, or for each value of the keys `by`; the best first."""
     by = [known_key(key.strip(), results, "--by") for keys in by for key in keys.split(",")]
     several = len({id(result.folder) for result in results}) > 1
     original = {repeat: result for result in results for repeat in result.repeats}
-    members: dict[tuple[str, str, str], list[Result]] = {}
+    sweeps = {id(result.sweep): result.sweep.sweep for result in results}
+    searches_model = {key: "model" in grid.varying(sweep) for key, sweep in sweeps.items()}
+    members: dict[str, dict[tuple[str, Objective], list[Result]]] = {}
     for result in results:
         if by:
             name = " ".join(f"{key}={text_of(original.get(result, result).get(key))}" for key in by)
         else:
-            name = f"{result.record.run}@{result.folder.label}" if several else result.record.run
-        members.setdefault((name, result.metric, result.objective.goal), []).append(result)
-    names = [name for name, _, _ in members]
-    is_shared = {name for name in names if names.count(name) > 1} if len(set(names)) < len(names) else set()
-    groups = [
-        Group(f"{name} ({goal} {metric})" if name in is_shared else name, found, merge_seeds)
-        for (name, metric, goal), found in members.items()
-    ]
+            name = _group_name(result, searches_model[id(result.sweep)])
+            name += f"@{result.folder.label}" if several else ""
+        dataset = "" if by else result.dataset  # the user's own grouping may cross datasets
+        members.setdefault(name, {}).setdefault((dataset, result.objective), []).append(result)
+    groups = []
+    for name, parts in members.items():
+        datasets, objectives = map(set, zip(*parts, strict=True))
+        for (dataset, objective), found in parts.items():
+            on = f" on {dataset}" if dataset and len(datasets) > 1 else ""
+            measure = f" ({objective.goal} {objective.metric})" if len(objectives) > 1 else ""
+            groups.append(Group(name + on + measure, found, merge_seeds))
     return sorted(groups, key=_place)
 
 
 def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
-    """Groups with one metric on one dataset compete. For each such set: all of it as one, and its parts."""
-    rivals: dict[tuple[str, str, str], list[Group]] = {}
+    """Groups with one objective on one dataset compete. For each such set: all as one, and its parts."""
+    rivals: dict[tuple[str, Objective], list[Group]] = {}
     for group in groups:
-        first = group.results[0]
-        dataset = first.record.run.split("_")[0] if first.is_built_in else ""
-        rivals.setdefault((dataset, group.metric, group.goal), []).append(group)
+        dataset = ", ".join(sorted({result.dataset for result in group.results}))
+        rivals.setdefault((dataset, group.objective), []).append(group)
     found = []
-    for (dataset, metric, _), parts in rivals.items():
-        name = f"all groups ({dataset or metric})" if len(rivals) > 1 else "all groups"
+    for (dataset, objective), parts in rivals.items():
+        label = f"{objective.metric} on {dataset}" if dataset else objective.metric
+        name = "all groups" if len(rivals) == 1 else f"all groups ({label})"
         results = [result for part in parts for result in part.results]
         found.append((Group(name, results, parts[0].merge_seeds) if parts[1:] else parts[0], parts))
     return found
+
+
+def _group_name(result: Result, searches_model: bool) -> str:
+    run = result.record.run
+    if result.is_built_in and searches_model:
+        return f"{result.dataset} ({result.record.sweep})"
+    if result.is_built_in and not result.record.params.get("dataset"):
+        return result.dataset + run.removeprefix(run.partition("_")[0])
+    return run
 
 
 def _place(group: Group) -> tuple[str, str, float, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tuner.report.analysis import effects
 from tuner.report.analysis.ranking import Group, contests
-from tuner.report.load.results import Result, describe, parameter_count
+from tuner.report.load.results import Result, describe, parameter_count, text_of
 from tuner.store.records import Curve
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -77,9 +77,12 @@ def _study(group: Group, models: list[Model]) -> Study:
 
 
 def _models(groups: Sequence[Group]) -> list[Model]:
-    models = [
-        Model(group.name, parameters, group.ranked[0].score)
-        for group in groups
-        if group.ranked and (parameters := parameter_count(group.ranked[0].result))
-    ]
+    """The winner of each model in each group."""
+    models = []
+    for group in groups:
+        winners = {each.result.record.run: each for each in reversed(group.ranked)}
+        for run, winner in winners.items():
+            name = text_of(winner.result.get("model") or run) if len(winners) > 1 else group.name
+            if parameters := parameter_count(winner.result):
+                models.append(Model(name, parameters, winner.score))
     return models if len({model.parameters for model in models}) > 1 else []

@@ -1,5 +1,6 @@
 """Trials of one or more folders, each with the value that it is judged by."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +20,12 @@ from tuner.train.settings import DEFAULTS
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
+# The names that these datasets' folders usually have, without case and punctuation.
+_USUAL_NAMES = {
+    "Digits": ("digits",),
+    "CIFAR10": ("cifar10", "cifar10python", "cifar10batchespy"),
+    "ImageNet": ("imagenet", "imagenet1k", "ilsvrc2012"),
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +49,17 @@ class Result:
     @property
     def is_built_in(self) -> bool:
         return self.sweep.sweep.command is None
+
+    @property
+    def dataset(self) -> str:
+        """What it was trained on; empty if that is unknown. The run name only guesses it, from the model."""
+        # A `dataset` that an own program's sweep searches is a hyperparameter like any other.
+        values = self.record.params if self.is_built_in else self.sweep.sweep.fixed
+        if values.get("dataset"):
+            return spell(values["dataset"])
+        if self.sweep.data:
+            return _dataset_at(self.sweep.data)
+        return self.record.run.partition("_")[0] if self.is_built_in else ""
 
     @property
     def is_complete(self) -> bool:
@@ -134,6 +152,13 @@ def parameter_count(result: Result) -> int | None:
 def model_sizes() -> dict[str, int]:
     """The counts of `tune models`, recorded because importing torch takes seconds and login nodes lack it."""
     return read_json(Path(__file__).with_name("model_sizes.json"))
+
+
+@cache
+def _dataset_at(path: str) -> str:
+    name = re.sub(r"\.(tar(\.\w+)?|tgz|txz|tbz2)$", "", Path(path).name or path)
+    plain = re.sub(r"[\W_]", "", name).lower()
+    return next((label for label, names in _USUAL_NAMES.items() if plain in names), name)
 
 
 def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tuner.report.analysis.costs import unit_of
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, text_of
-from tuner.search.stats import LEVEL
+from tuner.search.objective import LEVEL
 from tuner.store.records import STATES
 from tuner.wording import count, listing, size, value_format
 

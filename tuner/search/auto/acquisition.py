@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from tuner.search.auto.posterior import Prediction
+from tuner.search.auto.gaussian_process import Prediction
 from tuner.search.samplers.features import Array
 
 # Pieces of a standard normal, from the top down, for the news that a stage brings.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
-from tuner.search.auto.kernel import Kernel, Observations
+from tuner.search.auto.gaussian_process import Kernel, Observations
 from tuner.search.samplers.features import Array, Features
 
 # Log-normal priors, as a median and the std of the logarithm, for results scaled to a variance of 1.

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tuner.search.auto.kernel import Indices, Observations
+from tuner.search.auto.gaussian_process import Indices, Observations
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.samplers.features import Array, Features

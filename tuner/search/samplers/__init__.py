@@ -1,4 +1,4 @@
-"""What to try. For each name in `space.sweep.METHODS`, the module of that name has a `SAMPLER`."""
+"""What to try. For `tpe` in `space.sweep.METHODS`, `tpe.py` holds `TpeSampler`, and so on."""
 
 import os
 from abc import ABC, abstractmethod
@@ -45,7 +45,8 @@ class Sampler(ABC):
 def sampler_for(sweep: Sweep) -> Sampler:
     if not sweep.search.is_exhaustive:
         _load_scipy_with_one_thread()
-    return import_module(f"{__name__}.{sweep.search.method}").SAMPLER(sweep)
+    module = import_module(f"{__name__}.{sweep.search.method}")
+    return getattr(module, sweep.search.method.title().replace("_", "") + "Sampler")(sweep)
 
 
 def _load_scipy_with_one_thread() -> None:

@@ -30,6 +30,3 @@ class AutoSampler(RandomSampler):
             return Run(best.trial.id)
         proposals = map(self.domain.params_at, valuation.proposals.points)
         return self.new_trial(now, filterfalse(valuation.is_crowded, proposals))
-
-
-SAMPLER = AutoSampler

@@ -27,6 +27,3 @@ class GridSampler(Sampler):
 
     def most_left(self, now: Situation) -> float:
         return len(now.waiting)
-
-
-SAMPLER = GridSampler

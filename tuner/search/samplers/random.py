@@ -94,6 +94,3 @@ def _is_hopeless(now: Situation) -> bool:
     silent = sum(trial.state == "completed" for trial in now.begun)
     broken = sum(trial.state in ("failed", "diverged") for trial in now.begun)
     return silent >= _MOST_SILENT or broken >= _MOST_BROKEN
-
-
-SAMPLER = RandomSampler

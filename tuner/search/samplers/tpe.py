@@ -45,6 +45,3 @@ class TpeSampler(RandomSampler):
     def _positions(self, trial: TrialView) -> dict[str, float]:
         point = self.domain.point_of(trial) or []
         return {str(number): min(max(position, 0.0), 1.0) for number, position in enumerate(point)}
-
-
-SAMPLER = TpeSampler

@@ -1,4 +1,4 @@
-"""What goes on. For each name in `space.sweep.STOPPINGS`, the module of that name has a `STOPPER`."""
+"""What goes on. For `asha` in `space.sweep.STOPPINGS`, `asha.py` holds `AshaStopper`, and so on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -31,4 +31,5 @@ class Stopper(ABC):
 
 
 def stopper_for(search: SearchSpec) -> Stopper:
-    return import_module(f"{__name__}.{search.stopping}").STOPPER(search)
+    module = import_module(f"{__name__}.{search.stopping}")
+    return getattr(module, search.stopping.title().replace("_", "") + "Stopper")(search)

@@ -60,6 +60,3 @@ class AshaStopper(Stopper):
             elif trial.epochs >= rungs[level + 1]:
                 scores[trial.id] = now.objective.score_at(trial.curve, rungs[level + 1])
         return sorted(scores, key=lambda name: -scores[name])
-
-
-STOPPER = AshaStopper

@@ -25,6 +25,3 @@ class BestCurveStopper(Stopper):
         # Both are taken at their best so far, so that one noisy epoch ends nothing.
         mark = score([(epoch, value) for epoch, value in best if epoch <= trial.epochs])
         return "stop" if score(trial.curve) < mark - margin else "go"
-
-
-STOPPER = BestCurveStopper

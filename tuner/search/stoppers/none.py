@@ -5,7 +5,7 @@ from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 
 
-class NoStopper(Stopper):
+class NoneStopper(Stopper):
     def rungs(self, now: Situation, trial: TrialView) -> list[int]:
         if self.search.gpu_hours is None:
             return []
@@ -15,6 +15,3 @@ class NoStopper(Stopper):
 
     def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
         return "go"
-
-
-STOPPER = NoStopper
