@@ -16,10 +16,11 @@ from unittest import mock
 
 from tests.support.project import project_on_slurm
 from tuner.metrics import summarise
+from tuner.state import Outcome
+from tuner.store.claims import Claim, Claimer
 from tuner.store.ledger import Ledger
-from tuner.store.records import Owner
+from tuner.store.records import Ending, Owner, Usage
 from tuner.store.sweeps import SweepFolder
-from tuner.worker.claims import Claim, Claimer
 
 Row = dict[str, Any]
 SLOTS, EPOCHS, TIMED_CLAIMS = 4, 90, 200
@@ -50,7 +51,7 @@ def busy_with_tune(project: Any, *, lengths_known: bool) -> Row:
     began = time.monotonic()
     project.submit("--out", project.out)
     folder = SweepFolder.named(project.out, "mine")
-    project.until(lambda: folder.ending(1)[0])
+    project.until(lambda: folder.ending(1))
     seconds = time.monotonic() - began
     assert project.states() == ["completed"] * len(DURATIONS)
     return _busy("tune" if lengths_known else "tune, lengths unknown", seconds)
@@ -91,12 +92,12 @@ def at_scale(project: Any, count: int) -> list[Row]:
     rows = [_command(project, count, "submit", "smallnet_grid", "--cluster", "test", "--out", str(out))]
 
     folder, me = SweepFolder.named(out, "smallnet_grid"), Owner("slurm", "1_0", 0, "test", "", "")
-    claimer = Claimer(Ledger(folder), me, lambda owners: set())
+    claimer = Claimer(Ledger(folder), lambda owners: set(), me)
     with mock.patch("os.fsync"):
         for _ in range(count - TIMED_CLAIMS):
             _complete(_claim(claimer))
     began = time.monotonic()
-    claimer = Claimer(Ledger(folder), me, lambda owners: set())
+    claimer = Claimer(Ledger(folder), lambda owners: set(), me)
     rows.append({"measure": "worker start", "trials": count, "seconds": time.monotonic() - began})
     times = []
     for _ in range(TIMED_CLAIMS):
@@ -122,8 +123,7 @@ def _complete(claim: Claim) -> None:
     ceiling = random.Random(claim.spec.id).uniform(50, 75)
     rows = [{"epoch": epoch, "val_top1": ceiling * epoch / (epoch + 5)} for epoch in range(1, EPOCHS + 1)]
     claim.attempt.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    usage = {"seconds": 3600.0, "gpu_hours": 1.0}
-    claim.attempt.end({"outcome": "completed", "summary": summarise(rows, "val_top1", 0)} | usage)
+    claim.attempt.end(Ending(Outcome.COMPLETED), Usage(3600.0, 1.0), summarise(rows, "val_top1", 0))
 
 
 def _command(project: Any, count: int, *arguments: str) -> Row:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -111,17 +112,28 @@ def divergence(rows: Iterable[Row], metric: str) -> str | None:
     return None
 
 
-def summarise(rows: list[Row], metric: str, damaged: int) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class Summary:
     """What listings need, so that they read one small file per trial."""
+
+    metric: str
+    epochs: int
+    curve_epochs: list[int]
+    curve_values: list[float]
+    keys: list[str]
+    damaged: int
+
+
+def summarise(rows: list[Row], metric: str, damaged: int) -> Summary:
     curve = curve_of(rows, metric)
-    return {
-        "metric": metric,
-        "epochs": rows[-1]["epoch"] if rows else 0,
-        "curve_epochs": [epoch for epoch, _ in curve],
-        "curve_values": [value for _, value in curve],
-        "keys": sorted({key for row in rows for key in row} - {"epoch"}),
-        "damaged": damaged,
-    }
+    return Summary(
+        metric=metric,
+        epochs=rows[-1]["epoch"] if rows else 0,
+        curve_epochs=[epoch for epoch, _ in curve],
+        curve_values=[value for _, value in curve],
+        keys=sorted({key for row in rows for key in row} - {"epoch"}),
+        damaged=damaged,
+    )
 
 
 def goal_by_name(metric: str) -> str | None:

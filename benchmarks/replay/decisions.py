@@ -9,6 +9,7 @@ from benchmarks.replay.searchers import SPECS, WORKERS
 from benchmarks.replay.tasks import Task
 from tuner.search.history import TrialView
 from tuner.search.policy import Policy
+from tuner.state import State
 
 TRIALS = 1000
 _MOMENTS = 6  # histories that differ a little, since some decisions are easier than others
@@ -38,9 +39,9 @@ def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[TrialView]:
         share = (
             1.0 if moment == 0 else (1, 1 / 9, 1 / 27, 1 / 27, 1 / 4, 1 / 27, 1 / 2)[(number + moment) % 7]
         )
-        state = ("diverged" if run.diverges else "completed") if share == 1 else "paused"
+        state = (State.DIVERGED if run.diverges else State.COMPLETED) if share == 1 else State.PAUSED
         if number >= TRIALS - WORKERS:
-            share, state = 1 / 4, "running"
+            share, state = 1 / 4, State.RUNNING
         epochs = math.ceil(share * len(run.accuracies))
         curve = [(n, value) for n, value in enumerate(run.accuracies[:epochs], 1) if not math.isnan(value)]
         history.append(TrialView(str(number), fixed | run.params, state, curve, float(epochs)))

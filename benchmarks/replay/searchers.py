@@ -11,6 +11,7 @@ from benchmarks.replay.tasks import Task
 from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import SearchSpec
+from tuner.state import State
 
 WORKERS = 4
 SPECS = {
@@ -64,12 +65,12 @@ class PolicySearcher:
         if step is None:
             return None
         if not isinstance(step, New):
-            self._history[int(step.id)] = replace(self._history[int(step.id)], state="running")
+            self._history[int(step.id)] = replace(self._history[int(step.id)], state=State.RUNNING)
             return int(step.id)
         run = self._untried.take_nearest(step.params)
         if run is not None:
             self._history[run] = TrialView(
-                str(run), self._sweep.fixed | self._task.runs[run].params, "running"
+                str(run), self._sweep.fixed | self._task.runs[run].params, State.RUNNING
             )
         return run
 
@@ -77,7 +78,7 @@ class PolicySearcher:
         before = self._history[run]
         curve = before.curve if math.isnan(accuracy) else [*before.curve, (epoch, accuracy)]
         trial = self._history[run] = TrialView(
-            before.id, before.params, ending or "running", curve, float(epoch)
+            before.id, before.params, State(ending or "running"), curve, float(epoch)
         )
         if ending:
             return False
@@ -85,7 +86,7 @@ class PolicySearcher:
             return True
         verdict = self._policy.review(list(self._history.values()), trial.id)
         if verdict != "go":
-            self._history[run] = replace(trial, state="paused" if verdict == "pause" else "stopped")
+            self._history[run] = replace(trial, state=State.PAUSED if verdict == "pause" else State.STOPPED)
         return verdict == "go"
 
 
@@ -120,7 +121,7 @@ class OptunaSearcher:
     def report(self, run: int, epoch: int, accuracy: float, ending: str | None) -> bool:
         trial = self._trials[run]
         if ending:
-            self._study.tell(trial, accuracy if ending == "completed" else 0.0)
+            self._study.tell(trial, accuracy if ending == State.COMPLETED else 0.0)
             return False
         trial.report(accuracy, epoch)
         if trial.should_prune():

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from tuner.errors import UserError
+from tuner.programs.program import declared_length
 from tuner.search.domain import Domain, Options
-from tuner.search.lengths import declared_length
 from tuner.space.sweep import Params, Range, SearchSpec, Sweep
 
 

@@ -12,10 +12,11 @@ import pytest
 
 from tests.support.slurm import host_binds
 from tuner.cluster.checks import check_image, check_mounts
-from tuner.cluster.containers.binds import data_binds
-from tuner.cluster.containers.images import check_binds, describe_image, python_in, srun_options, wrap
+from tuner.cluster.containers.binds import check_binds, data_binds
+from tuner.cluster.containers.images import describe_image, python_in, srun_options, wrap
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.errors import UserError
+from tuner.programs.builtin.program import Builtin
 from tuner.store.profile import Profile
 
 PROFILE = Profile("test", binds=[*host_binds(), "/no/such/folder"], python=sys.executable)
@@ -142,7 +143,7 @@ def test_the_singularity_command_and_a_simg_file_work(empty_image, tmp_path, onl
     (tmp_path / "singularity").symlink_to(shutil.which("apptainer"))
     tools = Path(shutil.which("apptainer")).parent
     only_commands(singularity=f'PATH={tools}:/usr/bin:/bin exec {tmp_path}/singularity "$@"')
-    assert check_image(PROFILE, image, builtin=True) == "apptainer"
+    assert check_image(PROFILE, image, Builtin.libraries) == "apptainer"
     assert json.loads(inside(image, PRINT_ENVIRONMENT, env={"RANK": "1"}))["RANK"] == "1"
 
 
@@ -152,7 +153,7 @@ def test_a_cut_copy_of_an_image_is_noticed(empty_image, tmp_path):
     for content in (whole[:-1000], b"", b"<html>Not found</html>"):
         (tmp_path / "cut.sif").write_bytes(content)
         with pytest.raises(UserError, match="not a container image, or its copy is incomplete"):
-            check_image(PROFILE, str(tmp_path / "cut.sif"), builtin=True)
+            check_image(PROFILE, str(tmp_path / "cut.sif"), Builtin.libraries)
 
 
 def test_a_virtual_environment_serves_as_an_image(tmp_path, monkeypatch):

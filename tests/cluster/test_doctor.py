@@ -16,6 +16,7 @@ from tests.support.slurm import Node, host_binds, require, wait_until, write_tes
 from tuner.control.doctor.examination import examine, setup_for
 from tuner.control.image import definition
 from tuner.control.submit import SubmitOptions
+from tuner.space.overrides import Override
 
 PROGRAM = """
 import json, os, sys, time
@@ -62,8 +63,14 @@ def photos(tmp_path):
 
 def verdict(check, entry="shell", *overrides, cluster="test", job_seconds=None, **options):
     """The one check's status and words; those after it are not run."""
-    setup = setup_for(SubmitOptions(entry, overrides=overrides, cluster=cluster, **options))
-    found = next(each for each in examine(setup, job_seconds=job_seconds, say=print) if each.check == check)
+    setup = setup_for(
+        SubmitOptions(entry, overrides=list(map(Override.parse, overrides)), cluster=cluster, **options)
+    )
+    found = next(
+        each
+        for each in examine(setup, has_entry=bool(entry), job_seconds=job_seconds, say=print)
+        if each.check == check
+    )
     return f"{found.status}: {found.detail}"
 
 

@@ -1,11 +1,14 @@
 import json
+from dataclasses import asdict
 
+import msgspec
 import pytest
 
 from tests.support.cli import tune, tune_json
-from tuner.cluster.profiles.detection import Profile, all_profiles, choose_profile, detect
+from tuner.cluster.profiles.detection import all_profiles, choose_profile, detect
 from tuner.cluster.profiles.user_settings import load_settings
 from tuner.errors import UserError
+from tuner.store.profile import Profile
 
 HOSTS = {
     "cedar": "cedar1 CEDAR5 cedar1.cedar.computecanada.ca cdr2614 cdr251.int.cedar.computecanada.ca",
@@ -63,7 +66,7 @@ def test_clusters_says_which_and_why():
 
 def test_profiles_survive_freezing():
     for profile in all_profiles():
-        assert Profile.from_json(json.loads(json.dumps(profile.to_json()))) == profile
+        assert msgspec.convert(json.loads(json.dumps(asdict(profile))), Profile) == profile
 
 
 def test_a_file_of_the_same_name_changes_only_what_it_names(own_profile):
@@ -91,7 +94,7 @@ def test_hand_edited_profiles_read_like_clean_ones(own_profile):
         ({"partiton": "a"}, "did you mean partition"),
         ({"extends": "narvel"}, "did you mean narval"),
         ({"cpus_per_gpu": 2.5}, "cpus_per_gpu: must be a whole number"),
-        ({"max_array": 0}, "must be above 0"),
+        ({"max_array": 0}, "must be a whole number, at least 1"),
         ({"max_time": "soon"}, "max_time: 'soon' is not a length of time"),
         ({"hosts": ["("]}, "not a regular expression"),
         ({"gpus": []}, "list the counts"),

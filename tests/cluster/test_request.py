@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from tuner.cluster.checks import check_scheduler
+from tuner.cluster.backend import backend_of
+from tuner.cluster.checks import check_out_folder
 from tuner.cluster.devices import visible_gpus
 from tuner.cluster.profiles.detection import all_profiles, choose_profile
-from tuner.cluster.request import Request, check_account, check_out_folder, resolve
+from tuner.cluster.slurm.request import check_account
+from tuner.cluster.workstation.backend import Workstation
 from tuner.errors import UserError
 from tuner.space.sweep import Resources
 
@@ -14,17 +16,18 @@ HOUR = 3600
 
 
 def ask(site, **resources):
-    return resolve(choose_profile(site), Resources(**resources), None)
+    return backend_of(choose_profile(site)).resolve(choose_profile(site), Resources(**resources), None)
 
 
 def test_an_entry_without_resources_gets_each_sites_smallest_request(only_commands):
     only_commands()
-    requests = {profile.name: resolve(profile, Resources(), None) for profile in all_profiles()}
+    requests = {
+        profile.name: backend_of(profile).resolve(profile, Resources(), None) for profile in all_profiles()
+    }
     assert {name: request.gpus for name, request in requests.items() if request.gpus != 1} == {
         "daint": 4,
         "workstation": 0,
     }
-    assert all(Request.from_json(request.to_json()) == request for request in requests.values())
 
 
 @pytest.mark.parametrize("gpus", range(1, 9))
@@ -74,11 +77,11 @@ def test_the_nearest_gpus_can_always_be_had():
         for gpus, nodes in ((gpus, nodes) for gpus in range(10) for nodes in (1, 2, 3)):
             if profile.backend == "slurm":
                 try:
-                    resolve(profile, Resources(gpus=gpus, nodes=nodes), None)
+                    backend_of(profile).resolve(profile, Resources(gpus=gpus, nodes=nodes), None)
                 except UserError as error:
                     offer = re.search(r"--gpus (\d+)(?: --nodes (\d+))?", str(error))
                     nearest = Resources(gpus=int(offer[1]), nodes=int(offer[2] or nodes))
-                    assert resolve(profile, nearest, None).gpus == nearest.gpus
+                    assert backend_of(profile).resolve(profile, nearest, None).gpus == nearest.gpus
 
 
 @pytest.mark.parametrize(
@@ -131,6 +134,6 @@ def test_a_workstation_has_a_worker_for_each_group_of_gpus(only_commands, monkey
 def test_a_workstation_does_not_pretend_to_have_gpus(only_commands):
     only_commands(nvidia_smi="echo no driver; exit 9")
     profile, request = choose_profile("workstation"), ask("workstation", gpus=2)
-    check_scheduler(replace(profile, fake_gpus=True), request)
+    Workstation().check(replace(profile, fake_gpus=True), request)
     with pytest.raises(UserError, match="has 0 GPUs, not 2; the nearest is --gpus 0"):
-        check_scheduler(profile, request)
+        Workstation().check(profile, request)

@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.cli import tune
 from tests.support.slurm import Node, require, wait_until
+from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.cluster.request import resolve
 from tuner.cluster.scripts import render_script
 from tuner.control.submit import SubmitOptions, plan
 from tuner.errors import UserError
@@ -55,7 +55,9 @@ def script(profile, account="def-lab", resources=None, **changes):
         "command": ["true"],
         "env": {},
     }
-    return render_script(profile, resolve(profile, resources or Resources(), account), **values | changes)
+    return render_script(
+        profile, backend_of(profile).resolve(profile, resources or Resources(), account), **values | changes
+    )
 
 
 def shellcheck(text):

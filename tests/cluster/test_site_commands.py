@@ -10,9 +10,9 @@ from tests.support.cli import tune, tune_json
 from tests.support.slurm import Node, require, wait_until
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
-from tuner.cluster.request import resolve
 from tuner.cluster.scripts import render_script
 from tuner.cluster.slurm.queue import explain_reason, my_jobs, spell_start
+from tuner.cluster.slurm.request import resolve
 from tuner.cluster.slurm.survey import Membership, draft_profile, parse_sinfo
 from tuner.space.sweep import Resources
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tuner.space import names
-from tuner.space.command import fill
+from tuner.programs.command.placeholders import fill
+from tuner.programs.kinds import program_of
 from tuner.space.sweep import Range
 
 
@@ -13,7 +13,7 @@ def test_an_own_program_inherits_nothing_of_the_trainers(file):
         MASTER=master | {"resources": {"gpus": 2}, "env": {"A": "1"}},
         vgg11_a={"momentum": 0},
     )
-    assert names.trial_name(sweep, sweep.fixed) == ("mine", "lr=0.1")
+    assert program_of(sweep).trial_name(sweep.fixed) == ("mine", "lr=0.1")
     assert (sweep.cases, sweep.resources.gpus, sweep.env) == ([], 2, {"A": "1"})
 
 

@@ -7,9 +7,9 @@ import pytest
 from tests.support.cli import tune, tune_json
 from tests.support.made_up_runs import MadeUp, write_run
 from tests.support.simulated_workers import Simulation, make_sweep, quality
+from tuner.programs.kinds import load_sweep
 from tuner.search.next_entry import as_entry, entries_as_text
 from tuner.search.suggest import suggest
-from tuner.space.load import load_sweep
 from tuner.space.sweep import Range, SearchSpec
 
 

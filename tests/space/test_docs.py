@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import tune
-from tuner.space.load import entry_names, load_sweep
+from tuner.programs.kinds import load_sweep
+from tuner.space.load import entry_names
 from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
 from tuner.space.sweep import Resources, SearchSpec
 

@@ -6,8 +6,9 @@ import random
 import pytest
 
 from tuner.errors import UserError
-from tuner.space import grid, names
-from tuner.space.load import entry_names, load_sweep
+from tuner.programs.kinds import load_sweep, program_of
+from tuner.space import grid
+from tuner.space.load import entry_names
 from tuner.space.sweep import Confirm, Range, Resources, Sweep
 
 RATES = [0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1]
@@ -124,7 +125,7 @@ def test_a_classic_file_works_unchanged(file):
     "efficientnet-b1_two":{"track_size": [1000], "init_decay": [0.9,1], "weight_decay":  [4e-5]}
 }""")
     sweep, notes = load_sweep(file.path, "efficientnet-b1", "_two")
-    assert [names.trial_name(sweep, point) for point in grid.points(sweep)] == [
+    assert [program_of(sweep).trial_name(point) for point in grid.points(sweep)] == [
         ("ImageNet_efficientnet-b1", f"0.5_0.8_3_{decay}_1000_30_64_4e-05_0_True_fixedStep")
         for decay in (0.9, 1)
     ]
@@ -164,7 +165,7 @@ def test_the_default_method_and_budget(file):
 def test_a_sweep_survives_being_frozen(file):
     search = {"trials": 5, "confirm": {"top": 2}, "start": [{"lr_value": "0.5", "seed": 2}]}
     sweep = file.load({"lr_value": {"low": 0.1, "high": 1}, "seed": [1, 2], "search": search})
-    names.trial_name(sweep, sweep.fixed | {"lr_value": 1, "seed": 1})
+    program_of(sweep).trial_name(sweep.fixed | {"lr_value": 1, "seed": 1})
     assert (sweep.search.confirm, sweep.search.start) == (Confirm(2, 3), [{"lr_value": 0.5, "seed": 2}])
     assert Sweep.from_json(json.loads(json.dumps(sweep.to_json()))) == sweep
 

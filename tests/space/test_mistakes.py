@@ -3,8 +3,8 @@
 import pytest
 
 from tuner.errors import UserError
+from tuner.programs.kinds import load_sweep
 from tuner.space import grid
-from tuner.space.load import load_sweep
 from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
 
 SPAN = {"low": 0.1, "high": 1}
@@ -59,7 +59,7 @@ HUGE = {key: list(range(1, 1001)) for key in ("epoch", "seed", "batch_size", "lr
         ({"search": {"method": "bayes"}}, "method", "grid, random, tpe, auto"),
         ({"search": {"metric": "val_acc"}}, "metric", "choose from val_top1"),
         ({"search": {"trials": 0}}, "trials", "at least 1"),
-        ({"search": {"confirm": {"seed": 3}}}, "confirm", "did you mean seeds?"),
+        ({"search": {"confirm": {"seed": 3}}}, "seed", "did you mean seeds?"),
         ({"search": {"start": [{"lr_value": 7}]}, "lr_value": SPAN}, "7", "widen the range"),
         ({"search": {"start": [{"seed": 7}]}, "seed": [1, 2]}, "7", "add it there"),
         ({"search": {"start": [{"seed": 7}]}, "seed": {"low": 0, "high": 9, "step": 3}}, "7", "try 6"),

@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tuner.errors import UserError
+from tuner.programs.kinds import program_of
 from tuner.space import grid, names
+from tuner.space.spelling import round_sampled, spell
 from tuner.space.sweep import Sweep
 from tuner.train.settings import DEFAULTS, SETTINGS
 
@@ -65,10 +67,10 @@ def decoded(config):
 @settings(quick, max_examples=200)
 @given(st.dictionaries(TEXT.filter(bool), VALUE, max_size=3))
 def test_an_own_programs_string_round_trips(params):
-    run, config = names.trial_name(OWN, params)
+    run, config = program_of(OWN).trial_name(params)
     if (back := decoded(config)) is not None:
         assert back == params
-        assert names.trial_name(OWN, back) == (run, config)
+        assert program_of(OWN).trial_name(back) == (run, config)
         assert [type(back[key]) is bool for key in params] == [type(v) is bool for v in params.values()]
 
 
@@ -85,13 +87,13 @@ NAMED = [item for item in SETTINGS.values() if item.affects_results and item.nam
 @given(st.lists(st.one_of(*map(values_of, NAMED)), max_size=6))
 def test_the_trainers_string_round_trips(changes):
     params = DEFAULTS | dict(changes)
-    if (back := decoded(names.trial_name(Sweep("a"), params)[1])) is not None:
+    if (back := decoded(program_of(Sweep("a")).trial_name(params)[1])) is not None:
         assert DEFAULTS | back == params
 
 
 @pytest.mark.parametrize("text", HOSTILE)
 def test_any_text_is_a_safe_name(text):
-    run, config = names.trial_name(Sweep(text, command=["true"]), {"note": text})
+    run, config = program_of(Sweep(text, command=["true"])).trial_name({"note": text})
     job = names.job_name(run, config, text)
     assert all(map(is_safe, (run, config, job))) and job.count("@") == 2
     assert names.decode(job) == {"note": text}
@@ -107,37 +109,37 @@ def test_the_classic_string(file):
 def test_other_settings_follow_sorted_unless_default_or_without_effect(file):
     body = {"seed": 2, "label_smoothing": 0.1, "nesterov": False, "workers": 3, "data": "/x"}
     sweep = file.load(CLASSIC_VALUES | body | {"resources": {"gpus": 4}})
-    assert names.trial_name(sweep, sweep.fixed) == (
+    assert program_of(sweep).trial_name(sweep.fixed) == (
         "ImageNet_resnet18",
         CLASSIC + "+label_smoothing=0.1+seed=2",
     )
-    kept = names.identity(sweep, sweep.fixed)
+    kept = program_of(sweep).identity(sweep.fixed)
     assert kept["nesterov"] is False and not {"workers", "data"} & kept.keys()
 
 
 def test_the_model_is_in_the_string_only_when_it_is_searched(file):
     sweep = file.load(CLASSIC_VALUES | {"model": ["resnet20", "vgg11"]})
-    assert [names.trial_name(sweep, point) for point in grid.points(sweep)] == [
+    assert [program_of(sweep).trial_name(point) for point in grid.points(sweep)] == [
         ("CIFAR10_resnet20", CLASSIC + "+model=resnet20"),
         ("ImageNet_vgg11", CLASSIC + "+model=vgg11"),
     ]
     sweep = file.load(CLASSIC_VALUES | {"model": "nets:make", "dataset": "My birds"})
-    assert names.trial_name(sweep, sweep.fixed) == ("My%20birds_nets%3Amake", CLASSIC)
+    assert program_of(sweep).trial_name(sweep.fixed) == ("My%20birds_nets%3Amake", CLASSIC)
 
 
 def test_spellings_are_for_ever():
     values = [0.00004, 0.0, -0.0, 1.0, 1e16, 1e30, True, None, [30, 60.0], "a b", {"b": 1.0, "a": [[2]]}]
-    assert " | ".join(map(names.spell, values)) == (
+    assert " | ".join(map(spell, values)) == (
         '4e-05 | 0 | 0 | 1 | 10000000000000000 | 1e30 | True | None | 30,60 | a b | {"a":[[2]],"b":1}'
     )
     params = {"one": [3], "none": [], "version": "3.10", "who": "Zoé K"}
-    assert names.trial_name(OWN, params)[1] == "none=,+one=3,+version==3.10+who=Zo%C3%A9%20K"
-    assert names.trial_name(OWN, {}) == ("mine", "default")
+    assert program_of(OWN).trial_name(params)[1] == "none=,+one=3,+version==3.10+who=Zo%C3%A9%20K"
+    assert program_of(OWN).trial_name({}) == ("mine", "default")
 
 
 def test_sampled_values_are_short_and_a_momentum_never_becomes_one():
     sampled = [0.0123456, 123456.0, 0.91372, 0.9999371]
-    assert list(map(names.round_sampled, sampled)) == [0.0123, 123000, 0.914, 0.999937]
+    assert list(map(round_sampled, sampled)) == [0.0123, 123000, 0.914, 0.999937]
 
 
 def test_values_that_differ_only_by_case_get_folders_that_differ_everywhere(file):
@@ -153,7 +155,7 @@ def test_long_names_are_cut_and_stay_distinct():
     jobs = set()
     for length in (100, 245, 400):
         for ending in "ab":
-            run, config = names.trial_name(sweep, {"note": "x" * length + ending})
+            run, config = program_of(sweep).trial_name({"note": "x" * length + ending})
             jobs.add(names.job_name(run, config, "ö" * 120))
             assert is_safe(config) and is_safe(f"{run}_4294967295_4000000.stderror")
     assert len(jobs) == 6 and all(map(is_safe, jobs))

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from tuner.programs.kinds import load_sweep
 from tuner.shipped_files import shipped
-from tuner.space.load import entry_names, load_sweep
+from tuner.space.load import entry_names
 
 SHIPPED = shipped("models") / "parameters.json"
 

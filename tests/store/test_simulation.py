@@ -16,19 +16,21 @@ from pathlib import Path
 import pytest
 from greenlet import getcurrent, greenlet
 
+from tests.support.made_up_runs import version_of
 from tuner.metrics import summarise
 from tuner.search.history import New, Run
 from tuner.search.policy import Policy
 from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.state import Outcome
+from tuner.store import claims
 from tuner.store import trial as trial_module
+from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
 from tuner.store.paths import create_run_folder
 from tuner.store.reading import read_snapshot
-from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.records import Ending, Owner, Usage
+from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial, TrialSpec
-from tuner.worker import claims
-from tuner.worker.claims import Claimer
 
 TRIALS, EPOCHS, WORKERS = 2, 2, 3
 SCHEDULES = int(os.environ.get("TUNE_SCHEDULES", 2000))
@@ -66,8 +68,7 @@ class World:
         specs = [] if adaptive else [TrialSpec("s", f"x={x}", {"x": x}) for x in range(TRIALS)]
         create_run_folder(self.out)
         folder = SweepFolder.named(self.out, "s")
-        request = {"gpus": 0, "nodes": 1, "parallel": WORKERS}
-        folder.publish(Version(1, sweep, {"name": "s"}, request, "", 1, ""), "", specs)
+        folder.publish(version_of(sweep, parallel=WORKERS), "", specs)
         return folder
 
     def pause(self):
@@ -86,7 +87,7 @@ class World:
 
     def work(self):
         me = self.owners[getcurrent()]
-        claimer = Claimer(Ledger(self.folder), me, self.dead_among)
+        claimer = Claimer(Ledger(self.folder), self.dead_among, me)
         while me not in self.given_up:
             claimer.look()
             if (step := claimer.next_step()) is None:
@@ -121,7 +122,7 @@ class World:
             state.with_name(".tmp-state").replace(state)
             if me not in self.given_up:
                 self.saved[claim.spec.id] = epoch
-        attempt.end({"outcome": "completed", "summary": summarise(attempt.rows()[0], "val_top1", 0)})
+        attempt.end(Ending(Outcome.COMPLETED), Usage(), summarise(attempt.rows()[0], "val_top1", 0))
 
     def spawn(self):
         def life():

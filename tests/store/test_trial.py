@@ -4,9 +4,11 @@ import pytest
 
 from tuner.errors import UserError
 from tuner.files import read_json
+from tuner.metrics import summarise
+from tuner.state import Outcome, Reason
 from tuner.store.causes import stalled
 from tuner.store.paths import check_run_folder, resolve_out
-from tuner.store.records import AttemptRecord, Owner
+from tuner.store.records import AttemptRecord, Ending, Owner, Usage
 from tuner.store.trial import Trial, TrialSpec, read_trial
 
 SPEC = TrialSpec("run", "x=1", {"x": 1})
@@ -39,7 +41,7 @@ def test_a_stale_writer_cannot_reach_its_successors_checkpoint_or_curve(trial, t
         still_open.write(" no more")
     with stale.metrics_file.open("a") as file:
         file.write('{"epoch": 2, "v": -1}\n')
-    stale.end({"outcome": "completed"})
+    stale.end(Ending(Outcome.COMPLETED), Usage(), summarise([], "val_top1", 0))
 
     assert [path.read_text() for path in trial.checkpoint_folder().iterdir()] == ["good", "good"]
     assert not stale.checkpoints.exists()
@@ -76,8 +78,9 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
 
 def test_a_trial_that_starts_afresh_after_cleaning_is_not_stalled():
     def attempt(position, **more):
+        owner, reason = Owner("", "", 0, "", "", ""), Reason.TIME_LIMIT
         return AttemptRecord(
-            1, Owner("", "", 0, "", "", ""), 1, 0, 0, 0, "interrupted", None, "time limit", position, **more
+            1, owner, 1, 0, 0, 0, Outcome.INTERRUPTED, position=position, reason=reason, **more
         )
 
     again = [attempt(position) for position in (10, 20, 30)]

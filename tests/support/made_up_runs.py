@@ -6,10 +6,12 @@ import random
 from dataclasses import dataclass, field
 
 from tuner.metrics import summarise
-from tuner.space.names import trial_name
+from tuner.programs.kinds import program_of
 from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.state import SweepState
 from tuner.store.paths import create_run_folder
-from tuner.store.records import Owner
+from tuner.store.profile import JobRequest, Profile
+from tuner.store.records import Ending, Owner, SweepEnd, Usage
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import Trial, TrialSpec
 from tuner.train.settings import Settings
@@ -30,6 +32,13 @@ class MadeUp:
     lost_epochs: int = 0  # that an earlier attempt spent for nothing
 
 
+def version_of(sweep, *, gpus=0, parallel=1, project="", data=None):
+    request = JobRequest(gpus, 1, 1, 1, None, 3600, 60, parallel)
+    return Version(
+        1, sweep, Profile("workstation", backend="workstation"), request, "python3", 1, project, data
+    )
+
+
 def write_run(
     out, trials, *, name="mine", ending="finished", detail="", gpus=1, built_in=False, data="digits", **sweep
 ):
@@ -40,12 +49,10 @@ def write_run(
     for trial in trials:
         params = (Settings().identity() if built_in else {}) | sweep.fixed | trial.params
         confirms = None if trial.confirms is None else specs[trial.confirms].id
-        specs.append(TrialSpec(*trial_name(sweep, params), params, confirms))
+        specs.append(TrialSpec(*program_of(sweep).trial_name(params), params, confirms))
     create_run_folder(out)
     folder = SweepFolder.named(out, name)
-    request = {"gpus": gpus, "nodes": 1, "parallel": 2}
-    profile = {"name": "workstation", "backend": "workstation"}
-    version = Version(1, sweep, profile, request, "python3", 1, str(out), data=data)
+    version = version_of(sweep, gpus=gpus, parallel=2, project=str(out), data=data)
     assert folder.publish(version, "", [spec for spec in specs if not spec.confirms])
     for number, spec in enumerate((spec for spec in specs if spec.confirms), 1):
         folder.propose(number, spec)
@@ -53,7 +60,7 @@ def write_run(
         if trial.state != "pending":
             _run(Trial(out / spec.id), spec, trial, sweep, gpus)
     if ending:
-        folder.mark(1, ending, detail)
+        folder.mark(1, SweepEnd(SweepState(ending), detail, lacks_metric=detail.startswith("the program ")))
     return [out / spec.id for spec in specs]
 
 
@@ -61,7 +68,7 @@ def _run(stored, spec, trial, sweep, gpus):
     metric = sweep.search.metric
 
     def usage(epochs):
-        return {"seconds": 3600.0 * epochs, "gpu_hours": float(gpus * epochs)}
+        return Usage(3600.0 * epochs, float(gpus * epochs))
 
     if trial.lost_epochs:
         stored.claim(spec, 1, FAR_WORKER, sweep.name, 1).beat(usage(trial.lost_epochs))
@@ -77,8 +84,8 @@ def _run(stored, spec, trial, sweep, gpus):
     if trial.state == "running":
         attempt.beat(usage(len(rows)))
     else:
-        ending = {"outcome": trial.state, "cause": trial.cause, "detail": trial.detail}
-        attempt.end(ending | usage(len(rows)) | {"summary": summarise(rows, metric, 0)})
+        ending = Ending(trial.state, trial.cause, detail=trial.detail)
+        attempt.end(ending, usage(len(rows)), summarise(rows, metric, 0))
 
 
 def write_search(out, count, *, epochs=27, ending="finished"):

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tuner.errors import UserError
-from tuner.space import grid, names
-from tuner.space.load import load_sweep
+from tuner.programs.kinds import load_sweep, program_of
+from tuner.space import grid
+from tuner.space.overrides import Override
 
 
 class ParameterFile:
@@ -16,7 +17,7 @@ class ParameterFile:
 
     def load(self, body, *overrides, name="resnet18_a", **others):
         self.path.write_text(json.dumps(others | {name: body}, indent=1))
-        sweep, notes = load_sweep(self.path, name, overrides=overrides)
+        sweep, notes = load_sweep(self.path, name, overrides=list(map(Override.parse, overrides)))
         self.notes = "\n".join(notes)
         return sweep
 
@@ -27,7 +28,7 @@ class ParameterFile:
 
     def configs(self, body, *overrides, **options):
         sweep = self.load(body, *overrides, **options)
-        return [names.trial_name(sweep, point)[1] for point in grid.points(sweep)]
+        return [program_of(sweep).trial_name(point)[1] for point in grid.points(sweep)]
 
     def refusal(self, body, *overrides, **options):
         with pytest.raises(UserError) as caught:

@@ -206,5 +206,5 @@ def test_a_program_that_never_reports_the_metric_is_told_what_it_did_report(proj
     project.run()
     sweep = project.snapshot().sweeps["mine"]
     assert sweep.state == "halted"
-    assert "val_top1" in sweep.detail
-    assert "accuracy" in sweep.detail
+    assert "val_top1" in sweep.end.detail
+    assert "accuracy" in sweep.end.detail

@@ -1,10 +1,10 @@
 """Reads the classic tuner's log.txt, as it was left by a killed job or saved by an editor."""
 
-import codecs
 import re
 import unicodedata
 from pathlib import Path
 
+from tuner.encoding import decode_text
 from tuner.errors import UserError
 from tuner.metrics import Row
 
@@ -41,9 +41,7 @@ def read_log(path: Path) -> tuple[list[Row], int]:
 
 
 def _text(path: Path) -> str:
-    raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text = decode_text(path.read_bytes(), path)
     return unicodedata.normalize("NFKC", text).replace("\0", "")
 
 

@@ -15,6 +15,7 @@ from tuner.cli.views.text import note
 if TYPE_CHECKING:
     from tuner.report.analysis.ranking import Group
     from tuner.report.load.folders import Folder
+    from tuner.space.overrides import Override
 
 DEFAULT_PARAMS = Path("models/parameters.json")
 NO_FOLDER = "OUT: name a folder of results"
@@ -106,8 +107,11 @@ class JobOptions(NamedTuple):
     def site(self) -> dict[str, Any]:
         return {"cluster": self.cluster, "data": self.data, "image": self.image, "account": self.account}
 
-    def overrides(self, others: Sequence[str] | None) -> list[str]:
-        return [*(others or ()), *(f"resources.{key}={value}" for key, value in self.resources().items())]
+    def overrides(self, typed: Sequence[str] | None) -> "list[Override]":
+        from tuner.space.overrides import Override
+
+        flags = [Override(f"resources.{key}", value) for key, value in self.resources().items()]
+        return [*map(Override.parse, typed or ()), *flags]
 
 
 class Selection(NamedTuple):

@@ -1,66 +1,54 @@
 """What can be seen to be wrong from the login node, at once. Submitting runs these."""
 
 import os
-import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
+from tuner.cluster.backend import backend_of
 from tuner.cluster.containers.binds import check_binds, plan_binds
 from tuner.cluster.containers.images import describe_image, runtime
-from tuner.cluster.devices import visible_gpus
-from tuner.cluster.request import Request, check_account, check_out_folder
 from tuner.cluster.storage.quotas import group_problem, nearest_existing, spell_bytes
 from tuner.errors import UserError
-from tuner.space import grid
+from tuner.programs.kinds import program_of
 from tuner.space.sweep import Sweep
 from tuner.store.profile import Profile
+from tuner.store.sweeps import Version
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6
 
 
-def quick_checks(
-    profile: Profile,
-    request: Request,
-    *,
-    image: str | None,
-    data: str | None,
-    out: Path,
-    binds: Iterable[str | Path],
-    builtin: bool,
-) -> list[str]:
+def quick_checks(version: Version, out: Path) -> list[str]:
     """Raise UserError for what would make every job fail. Return warnings."""
-    check_scheduler(profile, request)
-    check_account(profile, request)
+    profile, image, binds = version.profile, version.image, version.sweep.binds
+    backend_of(profile).check(profile, version.request)
     warnings = check_writable(profile, out)
-    kind = check_image(profile, image, builtin=builtin)
-    if data:
-        check_data(data, builtin=builtin)
-    binds = list(binds)
+    kind = check_image(profile, image, version.program.libraries)
+    data = [Path(version.data)] if version.data else []
+    if version.data:
+        version.program.check_data(version.data)
     if kind == "apptainer":
-        check_binds([*binds, out, Path(str(image)), *([Path(data)] if data else [])])
+        check_binds([*binds, out, Path(str(image)), *data])
         plan_binds(binds)
     if kind == "srun":
-        check_mounts(Path(str(image)), [out, *([Path(data)] if data and Path(data).exists() else [])])
+        check_mounts(Path(str(image)), [out, *filter(Path.exists, data)])
     if problem := group_problem(profile, out):
         warnings.append(problem)
     return warnings
 
 
-def check_scheduler(profile: Profile, request: Request) -> None:
-    if profile.backend == "slurm":
-        if not shutil.which("sbatch"):
+def check_out_folder(profile: Profile, out: Path) -> None:
+    """Refuse a place where this site's jobs could not write. Touches nothing."""
+    backend_of(profile).check_out_folder(out)
+    real = out.resolve()  # ~/scratch is a link that leads out of /home
+    for root in profile.no_output_under:
+        if real.is_relative_to(Path(os.path.expandvars(root)).resolve()):
             raise UserError(
-                f"There is no sbatch here, and the profile {profile.name} needs Slurm; log in to the "
-                "cluster, or use --cluster workstation, or see the script with --dry-run"
+                f"{out}: jobs on {profile.name} cannot work under {root}; "
+                "put runs on scratch with `export TUNE_RUNS=$SCRATCH/runs`"
             )
-    elif request.gpus and not profile.fake_gpus and request.gpus > (present := len(visible_gpus())):
-        cpu = "" if present else ", which trains on the CPU"
-        raise UserError(
-            f"resources.gpus: this machine has {present} GPUs, not {request.gpus}; "
-            f"the nearest is --gpus {present}{cpu}"
-        )
 
 
 def check_writable(profile: Profile, out: Path) -> list[str]:
@@ -78,12 +66,15 @@ def check_writable(profile: Profile, out: Path) -> list[str]:
     return []
 
 
-def check_image(profile: Profile, image: str | None, *, builtin: bool) -> str:
+def check_image(profile: Profile, image: str | None, libraries: Collection[str] = ()) -> str:
     """The image's kind, as `describe_image` gives it."""
-    from importlib.util import find_spec
 
     kind = describe_image(image, profile)
-    if kind == "none" and builtin and not (profile.modules or profile.setup or find_spec("torch")):
+    if (
+        kind == "none"
+        and "torch" in libraries
+        and not (profile.modules or profile.setup or find_spec("torch"))
+    ):
         raise UserError(
             "The trainer needs torch, which is not installed here, and no image was given; "
             "pass --image FILE (`tune image` builds one), or install tune with its extra `train`"
@@ -114,42 +105,11 @@ def _looks_like_image(path: Path) -> bool:
     return b"hsqs" in head[:128] or b"\x53\xef" in head[1080:]
 
 
-def check_script(sweep: Sweep, project: Path) -> str | None:
-    """The project's script that a command such as `python -u train.py` starts. None where that is unclear."""
-    program, *arguments = sweep.command or [""]
-    script = next((word for word in arguments if word not in ("-u", "-O", "-B")), "")
-    is_interpreter = re.fullmatch(r"python[\d.]*|torchrun|bash|sh", Path(program).name)
-    if not (is_interpreter and re.fullmatch(r"[\w.][\w./ -]*\.(py|sh)", script)):
-        return None
-    if not os.path.lexists(project / script):
-        raise UserError(
-            f"{sweep.name}: its command starts {script}, which is not in {project}; "
-            "correct `command`, or submit from the folder that holds it"
-        )
-    return script
-
-
 def check_data_given(sweep: Sweep, data: str | None) -> None:
-    if sweep.command:
-        has_own_key = "data" in {*sweep.fixed, *sweep.choices, *grid.varying(sweep)}
-        is_needed = any("{data}" in argument for argument in sweep.command) and not has_own_key
-    else:
-        is_needed = not sweep.fixed.get("fake")
-    if is_needed and not data:
+    if program_of(sweep).needs_data and not data:
         raise UserError(
             f"{sweep.name}: no data was given; pass --data PATH, or save it with `tune init --data PATH`"
         )
-
-
-def check_data(data: str, *, builtin: bool) -> str:
-    """The kind of data."""
-    if builtin:
-        from tuner.train.data.formats.layout import recognise
-
-        return recognise(data)
-    if not os.access(data, os.R_OK):
-        raise UserError(f"data: {data} does not exist, or you cannot read it; correct --data")
-    return "folder" if Path(data).is_dir() else "file"
 
 
 def check_mounts(environment_file: Path, paths: Iterable[Path]) -> None:

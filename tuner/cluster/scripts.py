@@ -8,10 +8,9 @@ import jinja2
 
 from tuner.cluster.profiles.files import template_folders
 from tuner.cluster.quoting import directive_option, directive_word, log_pattern, shell_word
-from tuner.cluster.request import Request
 from tuner.errors import UserError
 from tuner.space.quantities import format_time
-from tuner.store.profile import Profile
+from tuner.store.profile import JobRequest, Profile
 
 # Slurm looks at time limits every 30 s, and may send the warning up to a minute early.
 SHORTEST_WARNED_RUN = 120
@@ -19,7 +18,7 @@ SHORTEST_WARNED_RUN = 120
 
 def render_script(
     profile: Profile,
-    request: Request,
+    request: JobRequest,
     *,
     job_name: str,
     workers: int,

@@ -1,16 +1,13 @@
 """Stops sweeps. Running trials save first, so that `tune resume` loses nothing."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tuner.cluster.evidence import Evidence
-from tuner.cluster.slurm import commands as slurm
-from tuner.cluster.slurm.pool import Pool
-from tuner.cluster.workstation import processes as workstation
+from tuner.cluster.backend import Backends
+from tuner.state import SweepState
 from tuner.store.ledger import Ledger
-from tuner.store.records import Owner
+from tuner.store.records import Owner, SweepEnd
 from tuner.store.sweeps import SweepFolder
 from tuner.worker.supervision import CANCEL_PATIENCE
 
@@ -25,29 +22,25 @@ class Cancelled:
 
 def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], None]) -> Cancelled:
     """The mark alone stops every worker, so an interrupted cancel is still a cancel."""
-    folders = [folder for folder in folders if folder.ending(folder.latest_number())[0] != "finished"]
+    folders = [folder for folder in folders if folder.ending() != SweepState.FINISHED]
     ledgers = [Ledger(folder) for folder in folders]
     at_first = _claimed(ledgers)  # some stop within a moment of the mark
     for folder in folders:
-        folder.mark(folder.latest_number(), "cancelled")
-    evidence = Evidence(poll_seconds=math.inf)
-    pools = [Pool(folder, evidence) for folder in folders if folder.version().profile["backend"] == "slurm"]
-    for pool in pools:
-        pool.dismiss(range(pool.folder.latest_number() + 1))
-
-    left = _running(ledgers, evidence)
+        folder.mark(folder.latest_number(), SweepEnd(SweepState.CANCELLED))
+    backends = Backends()
+    for ledger in ledgers:
+        backends[ledger.version.profile.backend].cancel_waiting(ledger.folder)
+    left = _running(ledgers, backends)
     deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)
     if left and not now:
         on_wait()
     while left and time.monotonic() < deadline:
         time.sleep(0.3)
-        left = _running(ledgers, evidence)
+        left = _running(ledgers, backends)
 
     saved = len(at_first.keys() - _claimed(ledgers).keys())
-    answered = slurm.cancel([array for pool in pools for array in pool.crew(fresh=True).versions])
-    for owner in left:
-        workstation.kill(owner)
-    return Cancelled(len(folders), saved, len(left), answered and not evidence.refusal)
+    answers = [backends[each.version.profile.backend].kill(each.folder, left) for each in ledgers]
+    return Cancelled(len(folders), saved, len(left), all(answers))
 
 
 def _claimed(ledgers: Sequence[Ledger]) -> dict[str, Owner]:
@@ -57,7 +50,7 @@ def _claimed(ledgers: Sequence[Ledger]) -> dict[str, Owner]:
     return {trial.id: trial.owner for trial in trials if trial.owner and trial.version}
 
 
-def _running(ledgers: Sequence[Ledger], evidence: Evidence) -> list[Owner]:
+def _running(ledgers: Sequence[Ledger], backends: Backends) -> list[Owner]:
     owners = list(_claimed(ledgers).values())
-    dead = evidence.dead_among(owners)
+    dead = backends.dead_among(owners)
     return [owner for owner in owners if owner not in dead]

@@ -7,14 +7,15 @@ from pathlib import Path
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.opening import open_folders
 from tuner.report.load.results import collect
+from tuner.state import State
 from tuner.store.attempt import CLEANED
 from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
 
-OVER = ("completed", "stopped", "diverged")
-RESUMABLE = ("failed", "cancelled")
+OVER = (State.COMPLETED, State.STOPPED, State.DIVERGED)
+RESUMABLE = (State.FAILED, State.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
     doomed = []
     for trial in snapshot.trials:
         # One without a result may still be waiting for `tune eval`.
-        is_unjudged = trial.state == "completed" and not trial.curve
+        is_unjudged = trial.state == State.COMPLETED and not trial.curve
         if trial.state in OVER + RESUMABLE * resumable_too and trial.id not in spared and not is_unjudged:
             files = (path for place in _places(Trial(folder / trial.id)) for path in place.rglob("*"))
             if size := sum(path.stat().st_size for path in files if path.is_file()):

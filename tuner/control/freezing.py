@@ -10,10 +10,12 @@ from pathlib import Path
 import tuner
 from tuner.cluster.storage.quotas import spell_bytes
 from tuner.errors import UserError
-from tuner.files import temporary_beside
-from tuner.store.code import ENTRIES, FrozenCode
+from tuner.files import temporary_beside, write_json
+from tuner.programs.code import ENTRIES, FrozenCode
+from tuner.programs.program import Program
 from tuner.store.paths import is_run_folder, numbered
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.vocabulary import vocabulary
 
 SOURCE_ENDINGS = (
     ".py",
@@ -110,13 +112,14 @@ def next_code_number(folder: SweepFolder) -> int:
     return max([in_use, *numbered(folder.path, "code-")]) + 1
 
 
-def freeze(destination: FrozenCode, project: ProjectPlan | None) -> None:
+def freeze(destination: FrozenCode, program: Program, project: ProjectPlan | None) -> None:
     code = FrozenCode(temporary_beside(destination.folder))
     try:
         # With its compiled files, which spare every first import a compilation.
         shutil.copytree(Path(tuner.__file__).parent, code.package, ignore=shutil.ignore_patterns("shipped"))
-        for name, text in ENTRIES.items():
+        for name, text in {**ENTRIES, **program.entry_scripts}.items():
             code.entry(name).write_text(text)
+        write_json(code.vocabulary_file, sorted(vocabulary(Version)))
         if project:
             _copy_project(project, code.project)
         code.folder.rename(destination.folder)

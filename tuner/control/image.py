@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tuner
+from tuner.cluster.checks import check_image
 from tuner.cluster.containers import probe
 from tuner.cluster.containers.binds import check_binds
 from tuner.cluster.containers.images import python_in, runtime, wrap
@@ -18,11 +19,10 @@ from tuner.cluster.quoting import PLAIN, shell_word
 from tuner.cluster.scripts import render
 from tuner.errors import UserError
 from tuner.files import temporary_beside
+from tuner.programs.builtin.program import Builtin
 from tuner.store.profile import Profile
-from tuner.train.libraries import LEAST
 
-TRAINER_MODULES = tuple(LEAST)
-OLDEST = {"Python": (3, 11)} | LEAST
+OLDEST_PYTHON = (3, 11)
 MIRROR = "http://deb.debian.org/debian"
 
 
@@ -87,7 +87,9 @@ def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> I
                     "$APPTAINER_TMPDIR; where it is not allowed, build elsewhere and copy the file here"
                 )
         try:
-            inside = check_trainer(look_inside(str(unfinished), Profile("build")), "it")
+            inside = check_trainer(
+                look_inside(str(unfinished), Profile("build"), modules=Builtin.libraries), "it"
+            )
         except UserError as error:
             kept = destination.with_name(
                 f"{destination.stem}-failed-{unfinished.name[-4:]}{destination.suffix}"
@@ -107,10 +109,10 @@ def look_inside(
     image: str | None,
     profile: Profile,
     *,
-    modules: Iterable[str] = TRAINER_MODULES,
+    modules: Iterable[str] = (),
     binds: Iterable[str | Path] = (),
     data: str | None = None,
-    model: str | None = None,
+    model: tuple[str, str] | None = None,
     env: Mapping[str, str] | None = None,
     python: str | None = None,
 ) -> Inside:
@@ -150,12 +152,18 @@ def look_inside(
     raise UserError(f"image: {command[0]} did not start in {name}: {said}; {fix}")
 
 
+def check_for_trainer(file: Path, profile: Profile) -> Inside:
+    if check_image(profile, str(file), Builtin.libraries) == "srun":
+        raise UserError(f"{file}: only a job can start this; run `tune doctor ENTRY --job`")
+    return check_trainer(look_inside(str(file), profile, modules=Builtin.libraries), str(file))
+
+
 def check_trainer(inside: Inside, name: str) -> Inside:
     """Refuse an image in which the built-in trainer could not run."""
     fix = "build one with `tune image`"
     for module, error in inside.errors.items():
         raise UserError(f"image: {name} cannot import {module}: {error}; install it there, or {fix}")
-    for module, oldest in OLDEST.items():
+    for module, oldest in {"Python": OLDEST_PYTHON, **Builtin.libraries}.items():
         version = inside.versions[module]
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
             needed = ".".join(map(str, oldest))

@@ -12,6 +12,7 @@ from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select, why_none
 from tuner.report.load.opening import open_folders
 from tuner.report.load.results import collect
+from tuner.state import Outcome, State
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
@@ -29,7 +30,7 @@ def choose_trial(folder: Path, wanted: str | None, where: Sequence[str]) -> Tria
     if wanted and not in_job:
         return find_trial(rank(chosen), wanted).record
     started = [each.record for each in in_job or chosen if each.record.attempts]
-    urgency = {"running": 2, "failed": 1}
+    urgency = {State.RUNNING: 2, State.FAILED: 1}
     return max(reversed(started), key=lambda trial: urgency.get(trial.state, 0), default=None)
 
 
@@ -46,9 +47,9 @@ class Source:
 
     def goes_on(self) -> bool:
         attempts = Trial(self.folder / self.trial.id).attempts() if self.trial else []
-        if attempts and attempts[-1].outcome not in ("interrupted", "paused"):
-            return attempts[-1].outcome == "running"
-        return not all(sweep.ending(sweep.latest_number())[0] for sweep in SweepFolder.all_in(self.folder))
+        if attempts and attempts[-1].outcome not in (Outcome.INTERRUPTED, Outcome.PAUSED):
+            return attempts[-1].outcome == Outcome.RUNNING
+        return not all(sweep.ending() for sweep in SweepFolder.all_in(self.folder))
 
 
 def pieces(

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.programs.kinds import program_of
+from tuner.programs.program import declared_length, length_key
 from tuner.space import grid
-from tuner.space.names import identity, trial_name
 from tuner.space.sweep import Params, Sweep
+from tuner.state import State
+from tuner.store.history import is_same_work
 from tuner.store.reading import read_trials
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import TrialSpec
-from tuner.train.settings import can_extend
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,12 @@ class TrialPlan:
     notes: list[str]
 
 
-def plan_trials(sweep: Sweep, folder: SweepFolder, data: str | None) -> TrialPlan:
-    wanted = list({spec.id: spec for spec in _grid(sweep)}.values())
+def plan_trials(folder: SweepFolder, ours: Version) -> TrialPlan:
+    sweep = ours.sweep
+    points = grid.points(sweep) if sweep.search.is_exhaustive else ()
+    wanted = list(
+        {spec.id: spec for spec in (TrialSpec.of(ours.program, point) for point in points)}.values()
+    )
     own: dict[str, TrialSpec] = {}
     related: list[TrialSpec] = []
     for other in SweepFolder.all_in(folder.out):
@@ -32,20 +38,36 @@ def plan_trials(sweep: Sweep, folder: SweepFolder, data: str | None) -> TrialPla
             _check_same_values(folder.out, new, old)
         if other == folder:
             own = specs
-        elif shared and version.data != data:
-            raise UserError(
-                f"{folder.out}: {version.sweep.name} has trials of the same names, on {version.data} and "
-                f"not {data}; choose another --out, or tell the data apart with --set dataset=NAME"
-            )
-        if other == folder or (version.data, version.sweep.command) == (data, sweep.command):
-            related += specs.values()
+        elif not is_same_work(ours, version):
+            is_known = sweep.search.is_exhaustive and version.sweep.search.is_exhaustive
+            if shared if is_known else _may_share_names(sweep, version.sweep):
+                raise _same_names(folder.out, ours, version)
+            continue
+        related += specs.values()
     added, notes = _with_parents(sweep, folder.out, [spec for spec in wanted if spec.id not in own], related)
     return TrialPlan(wanted, sorted(added, key=_length, reverse=True), notes)
 
 
-def _grid(sweep: Sweep) -> list[TrialSpec]:
-    points = grid.points(sweep) if sweep.search.is_exhaustive else ()
-    return [TrialSpec(*trial_name(sweep, point), identity(sweep, point)) for point in points]
+def _may_share_names(one: Sweep, other: Sweep) -> bool:
+    """Whether some point could be in both, so that one sweep would take the other's result for its own."""
+    program = program_of(one)
+    if not (program.shares_names and program_of(other).shares_names):
+        return False
+    for key in program.identity(one.fixed | one.choices):
+        ours, theirs = grid.values_of(one, key), grid.values_of(other, key)
+        if theirs and not any(value in theirs for value in ours):
+            return False
+    return True
+
+
+def _same_names(out: Path, ours: Version, theirs: Version) -> UserError:
+    difference = "with other variables in `env`"
+    if ours.data != theirs.data:
+        difference = f"on {theirs.data} and not {ours.data}"
+    return UserError(
+        f"{out}: {theirs.sweep.name} has trials of the same names, {difference}; "
+        "choose another --out, or tell them apart with --set dataset=NAME"
+    )
 
 
 def _length(spec: TrialSpec) -> tuple[float, float]:
@@ -55,7 +77,7 @@ def _length(spec: TrialSpec) -> tuple[float, float]:
         value = spec.params.get(key)
         return value if isinstance(value, int | float) else default
 
-    return number("epoch", 1) * number("image_size", 224) ** 2, -number("batch_size", 0)
+    return (declared_length(spec.params) or 1) * number("image_size", 224) ** 2, -number("batch_size", 0)
 
 
 def _check_same_values(out: Path, new: TrialSpec, old: TrialSpec) -> None:
@@ -77,15 +99,13 @@ def _with_parents(
     families: dict[str, list[TrialSpec]] = {}
     for spec in related:
         families.setdefault(_family(spec.run, spec.params), []).append(spec)
+    program = program_of(sweep)
     result, continued, restarted = [], 0, 0
     for spec in added:
-        shorter = [
-            each for each in families.get(_family(spec.run, spec.params), []) if _is_shorter(each, spec)
-        ]
-        done = [
-            r for r in read_trials(out, shorter, sweep) if r.epochs and r.state in ("completed", "paused")
-        ]
-        if done and (sweep.search.extend if sweep.command else can_extend(spec.params)):
+        family = families.get(_family(spec.run, spec.params), [])
+        shorter = read_trials(out, [each for each in family if _is_shorter(each, spec)], sweep)
+        done = [trial for trial in shorter if trial.epochs and trial.state in (State.COMPLETED, State.PAUSED)]
+        if done and program.can_extend(spec.params):
             spec = replace(spec, parent=max(done, key=lambda record: record.epochs).id)
             continued += 1
         else:
@@ -93,19 +113,15 @@ def _with_parents(
         result.append(spec)
     notes = [f"{continued} of the new trials continue from shorter ones."] if continued else []
     if restarted:
-        why = (
-            'if your program can continue to a larger epoch, say so with "search": {"extend": true}'
-            if sweep.command
-            else "their schedule depends on the number of epochs"
-        )
+        why = program.why_not_extended
         notes.append(f"{restarted} of the new trials start afresh although shorter ones exist: {why}.")
     return result, notes
 
 
 def _family(run: str, params: Params) -> str:
-    return json.dumps([run, params | {"epoch": None}], sort_keys=True)
+    return json.dumps([run, params | {length_key(params) or "epoch": None}], sort_keys=True)
 
 
 def _is_shorter(one: TrialSpec, other: TrialSpec) -> bool:
-    short, long = one.params.get("epoch"), other.params.get("epoch")
-    return isinstance(short, int | float) and isinstance(long, int | float) and short < long
+    short, long = declared_length(one.params), declared_length(other.params)
+    return short is not None and long is not None and short < long

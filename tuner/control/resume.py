@@ -4,12 +4,12 @@ import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.cluster.request import resolve
 from tuner.control.freezing import next_code_number
 from tuner.control.starting import Submitted, absolute, call_up_workers, check, check_same_batch, record
+from tuner.state import State
 from tuner.store.attempt import Attempt
-from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.sweeps import SweepFolder, Version
 
@@ -42,19 +42,18 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
     version = _changed(folder, previous, changes)
     check_same_batch(folder, previous, version)
     notes = check(folder, version)
-    command = version.sweep.command
-    if "confirm" in changes.search and command and not any("{seed}" in argument for argument in command):
+    if "confirm" in changes.search and not version.program.uses_seed:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
         )
     trials = read_trials(folder.out, folder.specs(), version.sweep)
-    states = ("failed",) * changes.failed + ("running",) * changes.take_over
-    released = [trial for trial in trials if trial.state in states]
+    is_wanted = {State.FAILED: changes.failed, State.RUNNING: changes.take_over}
+    released = [trial for trial in trials if is_wanted.get(trial.state)]
     # Before the version, which is what makes live workers look at ended trials again.
     for trial in released:
         Attempt(folder.out / trial.id, trial.attempts).release(version.note)
     notes += record(folder, version, [], len(trials) or version.parallel)
-    if (failed := sum(trial.state == "failed" for trial in trials)) and not changes.failed:
+    if (failed := sum(trial.state == State.FAILED for trial in trials)) and not changes.failed:
         notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
     return call_up_workers(folder, notes=notes)
 
@@ -70,14 +69,16 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         resources=replace(sweep.resources, **changes.resources),
         search=replace(sweep.search, **changes.search),
     )
-    profile = choose_profile(changes.cluster) if changes.cluster else Profile.from_json(previous.profile)
-    is_closed = previous.only_confirms or folder.ending(previous.number)[0] is not None
+    profile = choose_profile(changes.cluster) if changes.cluster else previous.profile
+    is_closed = previous.only_confirms or folder.ending(previous.number) is not None
     return replace(
         previous,
         number=previous.number + 1,
         sweep=sweep,
-        profile=profile.to_json(),
-        request=resolve(profile, sweep.resources, changes.account or previous.request["account"]).to_json(),
+        profile=profile,
+        request=backend_of(profile).resolve(
+            profile, sweep.resources, changes.account or previous.request.account
+        ),
         python=sys.executable,
         code=next_code_number(folder) if changes.new_code else previous.code,
         data=absolute(changes.data) or previous.data,

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tuner.cluster.backend import backend_of
+from tuner.cluster.checks import check_out_folder
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
-from tuner.cluster.request import check_out_folder, resolve
 from tuner.control.freezing import next_code_number
 from tuner.control.planning import TrialPlan, plan_trials
 from tuner.control.starting import (
@@ -22,14 +23,19 @@ from tuner.control.starting import (
     script_for,
 )
 from tuner.errors import UserError
+from tuner.programs.kinds import load_sweep, program_of
+from tuner.programs.program import Program
 from tuner.search.budget import most_trials
-from tuner.space.load import load_sweep
-from tuner.space.names import escape
+from tuner.space.overrides import Override
+from tuner.space.spelling import escape
 from tuner.space.sweep import Sweep
+from tuner.state import BROKEN_OFF, OPEN
 from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
+from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.submissions import Submissions
 from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.vocabulary import vocabulary_of, without_later_settings
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class SubmitOptions:
     sub_conf: str | None = None
     out: str | None = None
     params: Path = Path("models/parameters.json")
-    overrides: Sequence[str] = ()
+    overrides: Sequence[Override] = ()
     cluster: str | None = None
     data: str | None = None
     image: str | None = None
@@ -65,41 +71,85 @@ class Plan:
         return script_for(self.folder, self.version, self.trial_count)
 
 
-def plan(options: SubmitOptions) -> Plan:
+@dataclass(frozen=True)
+class Setup:
+    """What a submission will use. `tune doctor` checks the same."""
+
+    sweep: Sweep
+    folder: SweepFolder
+    previous: Version | None
+    keeps_code: bool
+    profile: Profile
+    data: str | None
+    image: str | None
+    account: str | None
+    replaced: dict[str, dict[str, Any]]
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.sweep)
+
+    @property
+    def project(self) -> Path:
+        """The copy that trials will run, where that is frozen already."""
+        if not (self.previous and self.keeps_code):
+            return Path.cwd()
+        frozen = self.folder.code(self.previous.code).project
+        return frozen if frozen.is_dir() else Path(self.previous.project)
+
+
+def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     """What is not given is taken from the sweep's last submission, and then from the settings file."""
-    sweep, notes = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
     out = resolve_out(escape(sweep.name) if options.out is None else str(options.out))
     if is_run_folder(out):
         check_run_folder(out)
     folder = SweepFolder.named(out, sweep.name)
     previous = folder.version() if folder.latest_number() else None
-    saved = load_settings()
+    saved, cluster = load_settings(), options.cluster
     replaced: dict[str, dict[str, Any]] = {}
     if previous:
         sweep, replaced = _with_resumed_values(sweep, previous)
-        before = {"cluster": previous.profile["name"], "account": previous.request["account"]}
-        before |= {"data": previous.data, "image": previous.image}
-        saved = replace(saved, **{key: value for key, value in before.items() if value})
-    profile = choose_profile(options.cluster or (saved.cluster if previous else None))
-    check_out_folder(profile, out)
+        before = {"account": previous.request.account, "data": previous.data, "image": previous.image}
+        saved = replace(saved, **{key: value for key, value in before.items() if value})  # type: ignore[arg-type]
+        cluster = cluster or previous.profile.name
     keeps_code = previous is not None and not options.new_code and _has_worked(folder)
-    data = absolute(options.data or (None if sweep.command else sweep.fixed.get("data")) or saved.data)
+    if previous and keeps_code and folder.code(previous.code).folder.exists():
+        sweep = without_later_settings(sweep, vocabulary_of(folder.code(previous.code)))
+    return Setup(
+        sweep=sweep,
+        folder=folder,
+        previous=previous,
+        keeps_code=keeps_code,
+        profile=choose_profile(cluster),
+        data=absolute(options.data or program_of(sweep).data_in_entry or saved.data),
+        image=absolute(options.image or saved.image),
+        account=options.account or saved.account,
+        replaced=replaced,
+    )
+
+
+def plan(options: SubmitOptions) -> Plan:
+    sweep, notes = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
+    setup = set_up(sweep, options)
+    folder, previous, profile = setup.folder, setup.previous, setup.profile
+    check_out_folder(profile, folder.out)
+    kept = previous if setup.keeps_code else None
     version = Version(
         number=folder.latest_number() + 1,
-        sweep=sweep,
-        profile=profile.to_json(),
-        request=resolve(profile, sweep.resources, options.account or saved.account).to_json(),
+        sweep=setup.sweep,
+        profile=profile,
+        request=backend_of(profile).resolve(profile, setup.sweep.resources, setup.account),
         python=sys.executable,
-        code=previous.code if previous and keeps_code else next_code_number(folder),
-        project=previous.project if previous and keeps_code else str(Path.cwd()),
-        data=data,
-        image=absolute(options.image or saved.image),
-        links=previous.links if previous and keeps_code else [],
+        code=kept.code if kept else next_code_number(folder),
+        project=kept.project if kept else str(Path.cwd()),
+        data=setup.data,
+        image=setup.image,
+        links=kept.links if kept else [],
         place=str(folder.path),
-        replaced=replaced,
-        note="submitted" + (" with new code" if previous and not keeps_code else ""),
+        replaced=setup.replaced,
+        note="submitted with new code" if previous and not kept else "submitted",
     )
-    trials = plan_trials(sweep, folder, data)
+    trials = plan_trials(folder, version)
     if previous:
         notes += _compare(folder, previous, version)
         version = replace(version, dropped=_dropped(folder, previous, trials))
@@ -111,7 +161,7 @@ def submit(options: SubmitOptions) -> Submitted:
     folder, version, previous = planned.folder, planned.version, planned.previous
     notes = planned.notes + check(folder, version)
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
-    if not is_unchanged or folder.ending(version.number - 1)[0] in ("cancelled", "halted"):
+    if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
         notes += record(folder, version, planned.trials.added, planned.trial_count)
     return call_up_workers(folder, len(planned.trials.added), notes)
 
@@ -123,7 +173,7 @@ def _has_worked(folder: SweepFolder) -> bool:
 
 def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
     name = version.sweep.name
-    if version.code == previous.code and version.sweep.command != previous.sweep.command:
+    if version.code == previous.code and version.program.as_entry() != previous.program.as_entry():
         raise UserError(
             f"{folder.out}: {name} was submitted with another command; add --new-code to go on with the new "
             "one, or choose another --out"
@@ -134,11 +184,9 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
             f"{folder.out}: {name} has been training on {previous.data}, not {version.data}; if that is "
             f"the same data, use `tune resume {folder.out} --data PATH`; otherwise choose another --out"
         )
-    shown = ("gpus", "nodes", "parallel")
+    old, new = asdict(previous.request), asdict(version.request)
     changes = [
-        f"{key} {previous.request[key]} to {version.request[key]}"
-        for key in shown
-        if previous.request[key] != version.request[key]
+        f"{key} {old[key]} to {new[key]}" for key in ("gpus", "nodes", "parallel") if old[key] != new[key]
     ]
     notes = [f"Changed since the last submission: {', '.join(changes)}."] if changes else []
     if version.code == previous.code:
@@ -161,7 +209,7 @@ def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[s
 def _dropped(folder: SweepFolder, previous: Version, trials: TrialPlan) -> list[str]:
     """Narrowing an entry after a cancel or a halt must not bring the rest back to life."""
     dropped = set(previous.dropped)
-    if folder.ending(previous.number)[0] in ("cancelled", "halted"):
+    if folder.ending(previous.number) in BROKEN_OFF:
         records = read_trials(folder.out, folder.planned(previous.number), previous.sweep)
-        dropped |= {trial.id for trial in records if trial.state in ("pending", "paused", "running")}
+        dropped |= {trial.id for trial in records if trial.state in OPEN}
     return sorted(dropped - {spec.id for spec in trials.wanted})

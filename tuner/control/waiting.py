@@ -1,22 +1,56 @@
-"""Waits for a run folder's sweeps, without pestering the scheduler."""
+"""Waits for sweeps, without pestering the scheduler."""
 
 import time
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
+from tuner.cluster.backend import backend_of
 from tuner.cluster.observing import observe
+from tuner.state import State, SweepState
 from tuner.store.records import Snapshot
 from tuner.store.sweeps import SweepFolder
 
+LONGEST_PAUSE = 60  # seconds between looks at a long sweep in a queue
 
-def wait(folder: Path) -> Snapshot:
-    """Return once no sweep is active. Files tell of an ending at once; only idleness needs Slurm."""
-    began = next_look = time.monotonic()
-    while True:
-        has_ended = all(each.ending(each.latest_number())[0] for each in SweepFolder.all_in(folder))
-        if has_ended or time.monotonic() >= next_look:
-            snapshot = observe(folder)
-            is_busy = any(trial.state == "running" for trial in snapshot.trials)
-            if not is_busy and all(sweep.state != "active" for sweep in snapshot.sweeps.values()):
-                return snapshot
-            next_look = time.monotonic() + min(60.0, 5 + (time.monotonic() - began) / 4)
-        time.sleep(5.0 if has_ended else min(5.0, 0.2 + (time.monotonic() - began) / 200))
+
+def is_at_work(snapshot: Snapshot, sweep: str | None = None) -> bool:
+    """A cancelled sweep is, while its trials save."""
+    names = {name for name in snapshot.sweeps if sweep in (None, name)}
+    running = {
+        trial.owner for trial in snapshot.trials if trial.sweep in names and trial.state == State.RUNNING
+    }
+    is_active = any(snapshot.sweeps[name].state == SweepState.ACTIVE for name in names)
+    return is_active or bool(running - snapshot.out_of_reach)
+
+
+def has_result(snapshot: Snapshot, name: str) -> bool:
+    """Whether the sweep has finished, with a completed trial that it asked for itself."""
+    # A trial that two sweeps want is listed under only one of them.
+    wanted = {spec.id for spec in SweepFolder.named(snapshot.folder, name).specs()}
+    completed = (trial.id in wanted for trial in snapshot.trials if trial.state == State.COMPLETED)
+    return snapshot.sweeps[name].state == SweepState.FINISHED and any(completed)
+
+
+def follow(snapshots: Sequence[Snapshot], sweep: str | None = None) -> Iterator[list[Snapshot]]:
+    """These, and then a fresh look now and then, until all their sweeps, or the one named, are at rest."""
+    snapshots, began, reading = list(snapshots), time.monotonic(), 0.0
+    yield snapshots
+    while busy := [each.folder for each in snapshots if is_at_work(each, sweep)]:
+        sweeps = [folder for out in busy for folder in SweepFolder.all_in(out)]
+        pause = 0.5
+        if any(backend_of(folder.version().profile).has_queue for folder in sweeps):
+            # Each look asks a scheduler that everyone shares, so looks get rarer as the wait gets longer.
+            pause = min(1 + (time.monotonic() - began) / 20, LONGEST_PAUSE)
+        _sleep(max(pause, 4 * reading), sweeps)
+        looked = time.monotonic()
+        snapshots = [observe(each.folder) if each.folder in busy else each for each in snapshots]
+        reading = time.monotonic() - looked
+        yield snapshots
+
+
+def _sleep(seconds: float, sweeps: Sequence[SweepFolder]) -> None:
+    """Wakes early once the files say that every sweep has ended."""
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(min(left, 2))
+        if all(folder.ending() for folder in sweeps):
+            return

@@ -8,6 +8,7 @@ from tuner.search.history import TrialView
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 from tuner.space.sweep import Sweep
+from tuner.state import State
 
 _SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
 _MOST_RESERVED = 0.85  # of the budget; with no search at all there would be nothing worth confirming
@@ -21,7 +22,7 @@ class Budget:
         self._stopper = stopper
         self.left = self.spare = math.inf
         if now.search.gpu_hours is not None:
-            running = [trial for trial in now.own if trial.state == "running"]
+            running = [trial for trial in now.own if trial.state == State.RUNNING]
             self.left = now.search.gpu_hours - now.spent
             promised = sum(self.hours_to_next_stop(trial) for trial in running if not now.is_leader(trial))
             self.spare = self.left - promised - self._reserve(now.search.gpu_hours)
@@ -47,13 +48,13 @@ class Budget:
         return self.left > 0 and (needed <= self.left or leader.id == self._now.leaders[0].id)
 
     def can_repeat(self, cost: float) -> bool:
-        running = [trial for trial in self._now.own if trial.state == "running"]
+        running = [trial for trial in self._now.own if trial.state == State.RUNNING]
         return self.left > 0 and cost + sum(map(self._now.hours_to_finish, running)) <= self.left
 
     def _reserve(self, budget: float) -> float:
         now = self._now
         finishing = [now.hours_to_finish(leader) for leader in now.leaders]
-        pending = [repeat for repeat in now.repeats if repeat.state == "pending"]
+        pending = [repeat for repeat in now.repeats if repeat.state == State.PENDING]
         confirming = now.hours_to_confirm + sum(map(now.hours_to_finish, pending))
         if now.search.confirm and now.repeats:
             # A newcomer among the leaders may cost more than the one it displaces, or come after its repeats.
@@ -93,7 +94,9 @@ def forecast(sweep: Sweep, history: Sequence[TrialView], *, only_confirms: bool 
         return None
     budget = sweep.search.gpu_hours
     left = math.inf if budget is None else max(0.0, budget - now.spent)
-    certain = [t for t in now.leaders + now.repeats if t.state in ("running", "pending", "paused")]
+    certain = [
+        t for t in now.leaders + now.repeats if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
+    ]
     concluding = sum(map(now.hours_to_finish, certain)) + now.hours_to_confirm
     if only_confirms:
         return min(left, concluding)

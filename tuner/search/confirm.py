@@ -8,6 +8,7 @@ from tuner.search.domain import hashable
 from tuner.search.history import New, TrialView
 from tuner.search.objective import Objective, configuration
 from tuner.space.sweep import Sweep
+from tuner.state import State
 
 FIRST_FRESH_SEED = 1001
 
@@ -16,7 +17,7 @@ def finalists(objective: Objective, history: Sequence[TrialView], top: int) -> l
     """One trial for each of the best fully trained configurations, by its mean over any swept seeds."""
     groups = defaultdict(list)
     for trial in history:
-        if trial.own and not trial.confirms and trial.state == "completed" and trial.curve:
+        if trial.own and not trial.confirms and trial.state == State.COMPLETED and trial.curve:
             groups[configuration(trial.params)].append(trial)
     ranked = sorted(groups.values(), key=lambda g: objective.sort_key(objective.mean(t.curve for t in g)))
     return [group[0] for group in ranked[:top]]

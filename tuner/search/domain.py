@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tuner.programs.kinds import program_of
 from tuner.search.history import TrialView
-from tuner.space.names import identity, round_sampled
+from tuner.space.spelling import round_sampled
 from tuner.space.sweep import Params, Range, Sweep
 
 
@@ -149,7 +150,7 @@ class Domain:
 
     def key(self, params: Params) -> Hashable:
         """Equal for two sets of values exactly when they are the same trial."""
-        return hashable(identity(self._sweep, params))
+        return hashable(program_of(self._sweep).identity(params))
 
     def key_of(self, trial: TrialView) -> Hashable:
         return self._look_up(trial)[0]

@@ -5,19 +5,20 @@ from typing import Literal
 
 from tuner.metrics import Curve
 from tuner.space.sweep import Params
+from tuner.state import Cause, State
 
 # A lost node or a full disk says nothing about the values that were being tried.
-_CAUSES_IN_THE_VALUES = ("gpu_memory", "host_memory", "program", None)
+_CAUSES_IN_THE_VALUES = (Cause.GPU_MEMORY, Cause.HOST_MEMORY, Cause.PROGRAM, None)
 
 
 @dataclass(frozen=True, slots=True)
 class TrialView:
     id: str
     params: Params
-    state: str  # pending, running, paused, completed, stopped, diverged, failed, cancelled
+    state: State
     curve: Curve = ()  # of the search's metric
     gpu_hours: float = 0.0  # allocated so far, lost attempts included
-    cause: str | None = None  # of a failure
+    cause: Cause | None = None  # of a failure
     own: bool = True  # False: another sweep's trial, to learn from but never to run or to pay for
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     pausable: bool = True  # False once its program is known to ignore the stop file
@@ -29,21 +30,23 @@ class TrialView:
     @property
     def is_waiting(self) -> bool:
         """Added but never begun, like most of a grid."""
-        return self.state == "pending" and not self.curve and not self.gpu_hours
+        return self.state == State.PENDING and not self.curve and not self.gpu_hours
 
     @property
     def is_under_way(self) -> bool:
         """It goes on without a further decision."""
-        return self.state in ("running", "pending")
+        return self.state in (State.RUNNING, State.PENDING)
 
     @property
     def is_promotable(self) -> bool:
-        return self.own and self.state == "paused"
+        return self.own and self.state == State.PAUSED
 
     @property
     def broke(self) -> bool:
         """Whether it ended badly in a way that similar values would repeat."""
-        return self.state == "diverged" or (self.state == "failed" and self.cause in _CAUSES_IN_THE_VALUES)
+        return self.state == State.DIVERGED or (
+            self.state == State.FAILED and self.cause in _CAUSES_IN_THE_VALUES
+        )
 
     @property
     def has_result(self) -> bool:

@@ -5,20 +5,13 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Any
 
+from tuner.programs.program import declared_length
 from tuner.search.domain import is_number
 from tuner.search.history import TrialView
 from tuner.space.sweep import Params, Sweep
+from tuner.state import State
 
-LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
 _SHORTEST_GUESS = 16
-
-
-def declared_length(params: Params) -> int | None:
-    for key in LENGTH_KEYS:
-        value: Any = params.get(key)
-        if is_number(value) and value >= 1:
-            return round(value)
-    return None
 
 
 class Lengths:
@@ -29,7 +22,7 @@ class Lengths:
     """
 
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
-        completed = [trial for trial in history if trial.state == "completed" and trial.curve]
+        completed = [trial for trial in history if trial.state == State.COMPLETED and trial.curve]
         self.measured = bool(completed)
         self._guess = max(_SHORTEST_GUESS, 2 * max((trial.epochs for trial in history), default=0))
         self._keys: list[str] = []
@@ -49,7 +42,7 @@ class Lengths:
         return max(1, round((declared_length(params) or 1) * math.exp(exponent)))
 
     def of(self, trial: TrialView) -> int:
-        if trial.state == "completed" and trial.curve:
+        if trial.state == State.COMPLETED and trial.curve:
             return max(1, trial.epochs)
         if trial.id not in self._planned:
             self._planned[trial.id] = self.planned(trial.params)

@@ -4,28 +4,31 @@ import json
 from dataclasses import asdict, fields
 from typing import Any
 
+from tuner.programs.kinds import program_of
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Range, Resources, SearchSpec, Sweep
 from tuner.space.syntax import read_number
-from tuner.train.settings import DEFAULTS
 
 _ALWAYS_WRITTEN = ("model", "epoch", "weight_decay")  # a name or MASTER would otherwise decide these
 _TIMES = ("time", "grace_time", "hang_time")
 
 
 def as_entry(sweep: Sweep) -> dict[str, Any]:
+    program = program_of(sweep)
+    keys = program.keys
+
     def written(value: Any) -> Any:
         """An own program's text stays text, even where it looks like a number."""
-        is_text = isinstance(value, str) and sweep.command is not None
+        is_text = isinstance(value, str) and keys.is_open
         looks_otherwise = is_text and (read_number(value) is not None or value in ("True", "False"))
         return {"text": value} if looks_otherwise else value
 
     def alone(value: Any) -> Any:
-        return [value] if isinstance(value, list | dict) and sweep.command is not None else written(value)
+        return [value] if isinstance(value, list | dict) and keys.is_open else written(value)
 
-    entry: dict[str, Any] = {} if sweep.command is None else {"command": sweep.command}
+    entry = program.as_entry()
     for key, value in sweep.fixed.items():
-        if sweep.command is not None or key in _ALWAYS_WRITTEN or value != DEFAULTS.get(key):
+        if key in _ALWAYS_WRITTEN or key not in keys.defaults or value != keys.defaults[key]:
             entry[key] = alone(value)
     entry |= {key: list(map(written, values)) for key, values in sweep.choices.items()}
     entry |= {key: _range(bounds) for key, bounds in sweep.ranges.items()}

@@ -10,6 +10,7 @@ from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.samplers import sampler_for
 from tuner.search.situation import Situation
 from tuner.space.sweep import Sweep
+from tuner.state import State
 
 
 class Policy:
@@ -50,7 +51,7 @@ class Policy:
         if trial.confirms or not trial.curve:
             return "go"
         pausable = all(other.pausable for other in history if other.own)  # one program runs them all
-        trial = replace(trial, state="paused", pausable=pausable)
+        trial = replace(trial, state=State.PAUSED, pausable=pausable)
         now, budget = self._assess([trial if other.id == id else other for other in history])
         if _is_at_its_end(now, trial):
             return "go"  # it is about to exit by itself
@@ -88,9 +89,9 @@ class Policy:
         if self._search.gpu_hours is None:
             return ""
         advice = "`tune resume --gpu-hours N` raises it"
-        if now.paused and all(trial.state != "completed" for trial in now.trials):
+        if now.paused and all(trial.state != State.COMPLETED for trial in now.trials):
             return f"the gpu_hours budget did not cover one whole training; {advice}"
-        undone = sum(trial.state in ("pending", "paused") for trial in now.repeats)
+        undone = sum(trial.state in (State.PENDING, State.PAUSED) for trial in now.repeats)
         undone += len(confirmations(self._sweep, history))
         advice = "`tune confirm --gpu-hours N` raises it"
         return f"the gpu_hours budget left {undone} of the confirmations undone; {advice}" if undone else ""
@@ -109,11 +110,11 @@ class Policy:
         """Trials that were interrupted, and repeats that wait for a worker."""
         for trial in now.begun:
             # A pause that came in its last epoch: only the program's own exit can tell that it is complete.
-            is_unjudged = trial.state == "paused" and (not trial.curve or _is_at_its_end(now, trial))
-            if (trial.state == "pending" or is_unjudged) and self._is_affordable(now, budget, trial):
+            is_unjudged = trial.state == State.PAUSED and (not trial.curve or _is_at_its_end(now, trial))
+            if (trial.state == State.PENDING or is_unjudged) and self._is_affordable(now, budget, trial):
                 yield trial
         for trial in now.repeats:
-            if trial.state in ("pending", "paused") and budget.can_repeat(now.hours_to_finish(trial)):
+            if trial.state in (State.PENDING, State.PAUSED) and budget.can_repeat(now.hours_to_finish(trial)):
                 yield trial
 
     def _promotions(self, now: Situation, budget: Budget, may_start: bool) -> list[TrialView]:
@@ -138,14 +139,14 @@ class Policy:
     def _starts_left(self, now: Situation, budget: Budget) -> int:
         left = min((self._search.trials or math.inf) - len(now.begun), self._sampler.most_left(now))
         if self._search.gpu_hours is not None:
-            typical = TrialView("", self._sampler.domain.complete({}), "pending")
+            typical = TrialView("", self._sampler.domain.complete({}), State.PENDING)
             cost = budget.hours_to_next_stop(now.waiting[0] if now.waiting else typical)
             left = min(left, budget.spare // cost if cost else self._workers * (budget.spare > 0))
         return self._workers if left == math.inf else max(0, int(left))
 
     def _repeats(self, now: Situation, budget: Budget) -> Iterator[New]:
         """Confirmation waits until no running trial can change who the finalists are."""
-        if any(trial.state == "running" for trial in now.begun):
+        if any(trial.state == State.RUNNING for trial in now.begun):
             return
         by_id = {trial.id: trial for trial in now.begun}
         cost = 0.0

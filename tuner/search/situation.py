@@ -11,6 +11,7 @@ from tuner.search.history import TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.objective import Objective
 from tuner.space.sweep import Sweep
+from tuner.state import State
 
 _MOST_LEADERS = 3
 _TRIALS_PER_LEADER = 4
@@ -27,7 +28,7 @@ class Situation:
         self.repeats = [trial for trial in self.own if trial.confirms]
         self.waiting = [trial for trial in self.trials if trial.is_waiting]
         self.begun = [trial for trial in self.trials if not trial.is_waiting]
-        self.paused = [trial for trial in self.begun if trial.state == "paused"]
+        self.paused = [trial for trial in self.begun if trial.state == State.PAUSED]
 
     @cached_property
     def observed(self) -> list[TrialView]:
@@ -52,7 +53,7 @@ class Situation:
         if trial.broke:
             return -math.inf, trial.epochs
         share = max(1, trial.epochs) / self.lengths.of(trial)
-        stage = 1 if trial.state == "completed" else round(math.log(share, self.search.reduction))
+        stage = 1 if trial.state == State.COMPLETED else round(math.log(share, self.search.reduction))
         return stage, self.objective.score(trial.curve)
 
     @cached_property
@@ -80,7 +81,7 @@ class Situation:
     @cached_property
     def start_up_epochs(self) -> float:
         """What starting the program costs, from how much dearer an epoch is in the shortest trials."""
-        timed = sorted((t.epochs, t.gpu_hours) for t in self.own if t.curve and t.state != "running")
+        timed = sorted((t.epochs, t.gpu_hours) for t in self.own if t.curve and t.state != State.RUNNING)
         if len(timed) < 2:
             return 0.0
         few, their_hours = map(statistics.median, zip(*timed[: len(timed) // 2], strict=True))
@@ -91,11 +92,11 @@ class Situation:
 
     def hours_for(self, trial: TrialView, epochs: int) -> float:
         """To train a trial for so many epochs more, starting it first unless it is running."""
-        start_up = 0 if trial.state == "running" else self.start_up_epochs
+        start_up = 0 if trial.state == State.RUNNING else self.start_up_epochs
         return (epochs + start_up) * (self._rate(trial) or self.usual_rate or 0.0)
 
     def hours_to_finish(self, trial: TrialView) -> float:
-        if trial.state == "completed":
+        if trial.state == State.COMPLETED:
             return 0.0
         return self.hours_for(trial, self.lengths.of(trial) - trial.epochs)
 
@@ -105,11 +106,11 @@ class Situation:
     @cached_property
     def leaders(self) -> list[TrialView]:
         """Those to train fully: the head of the ranking, best first, and then at most one challenger."""
-        alive = ("completed", "running", "paused", "pending")
+        alive = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
         contenders = self.best_first(trial for trial in self.begun if trial.curve and trial.state in alive)
         count = self._leader_count()
         # The ranking favours whoever has trained longest, so a latecomer needs another way in.
-        best_at_epoch = {t.epochs: t for t in reversed(contenders[count:]) if t.state != "completed"}
+        best_at_epoch = {t.epochs: t for t in reversed(contenders[count:]) if t.state != State.COMPLETED}
         challengers = [best_at_epoch[epoch] for epoch in sorted(best_at_epoch, reverse=True)]
         return [*contenders[:count], *islice(filter(self._holds_the_record, challengers), 1)]
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.errors import UserError
+from tuner.programs.kinds import program_of
 from tuner.search.domain import Domain, Options, Span, is_number
 from tuner.search.history import TrialView
 from tuner.search.objective import configuration
 from tuner.search.situation import Situation
-from tuner.space.names import round_sampled, spell
+from tuner.space.spelling import round_sampled, spell
 from tuner.space.sweep import Params, Range, Sweep
-from tuner.train.settings import SETTINGS
 
 NEXT = "_next"
 _RISK = 0.03  # that luck alone keeps a part of the space out of the top places
@@ -59,7 +59,7 @@ def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
     start = [{key: best[key] for key in searched if key in best}] if is_inside and searched else []
     search = replace(sweep.search, start=[] if sweep.search.is_exhaustive else start)
     # An own program's trials carry their entry's name, so under a new one a grid would train them all again.
-    name = sweep.name if sweep.command and search.is_exhaustive else sweep.name + NEXT
+    name = sweep.name if not program_of(sweep).shares_names and search.is_exhaustive else sweep.name + NEXT
     following = replace(sweep, name=name, ranges=ranges, choices=choices, cases=cases, search=search)
     return Suggestion(following, reasons)
 
@@ -186,9 +186,9 @@ def _validity(sweep: Sweep, key: str) -> IsValid:
     is_share = bool(given) and min(given) >= 0 and max(given) <= 1 and max(given) < 10 * (min(given) or 1)
 
     def is_valid(value: float) -> bool:
-        if sweep.command is None:
+        if declared := program_of(sweep).keys.declared.get(key):
             try:
-                SETTINGS[key].parse(value)
+                declared.parse(value)
             except UserError:
                 return False
             return True

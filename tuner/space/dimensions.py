@@ -9,17 +9,16 @@ from typing import Any
 
 from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space.document import Place
-from tuner.space.entry import Entry, Given, shown
+from tuner.space.document import Location
+from tuner.space.entry import RESERVED, Entry, Given
 from tuner.space.grid import MOST_POINTS
 from tuner.space.overrides import COMMAND_LINE
+from tuner.space.rules import Count, shown
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params, Range
+from tuner.space.validation import validate
 from tuner.space.values import Reader, distinct
-from tuner.train.setting import Setting
-from tuner.train.settings import DEFAULTS
 
-_COUNT = Setting("count", int, None, "", at_least=1)
 _CASES = '[{"batch_size": 64, "lr_value": 0.1}, {"batch_size": 256, "lr_value": 0.4}]'
 
 
@@ -30,30 +29,31 @@ class Dimensions:
     lists: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
     cases: list[Params] = field(default_factory=list)
-    places: dict[str, Place] = field(default_factory=dict)  # of the keys that the user gave
+    locations: dict[str, Location] = field(default_factory=dict)  # of the keys that the user gave
+
+    def in_every_trial(self) -> list[str]:
+        first_case = self.cases[0] if self.cases else {}
+        shared = [key for key in first_case if all(key in case for case in self.cases)]
+        return [*self.lists, *self.ranges, *shared]
 
 
 def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
-    dimensions = Dimensions()
-    if entry.is_own_program:
-        counts = {count: key for count, key in classic.COUNTS.items() if key in entry.values}
-        skipped = ["command", "cases", *counts]
-    else:
-        counts = classic.COUNTS
-        skipped = ["command", "cases", *counts, *classic.IGNORED]
-        dimensions.lists = {key: [DEFAULTS[key]] for key in (*classic.FIELDS, *DEFAULTS)}
+    dimensions = Dimensions({key: [value] for key, value in reader.keys.defaults.items()})
+    present = {*entry.values, *dimensions.lists}
+    counts = {count: key for count, key in classic.COUNTS.items() if key in present}
+    skipped = [*RESERVED, *counts, *reader.keys.ignored]
     # Sorted, so that the order of keys in the file changes neither the grid's order nor a search's proposals.
     for key, given in sorted(entry.values.items()):
         if key not in skipped:
-            read = reader.read(key, given.value, given.place)
-            dimensions.places[key] = given.place
+            read = reader.read(key, given.value, given.location)
+            dimensions.locations[key] = given.location
             if isinstance(read, Range):
                 dimensions.ranges[key] = read
                 dimensions.lists.pop(key, None)
             else:
                 dimensions.lists[key] = read
     _keep_samples(dimensions, entry, counts, reader)
-    if "cases" in entry.values and entry.values["cases"].value is not None:
+    if entry.has("cases"):
         _add_cases(dimensions, entry, reader)
     return dimensions
 
@@ -62,41 +62,40 @@ def _keep_samples(dimensions: Dimensions, entry: Entry, counts: dict[str, str], 
     generator = random.Random(1)
     for count_key, key in counts.items():
         count, listed = entry.values.get(count_key), entry.values.get(key)
-        if count is None:
+        if count is None or str(count.value).strip().lower() in ("none", "null", "auto", ""):
             continue
-        with count.place.blamed():
-            wanted = _COUNT.parse(count.value)
-        if wanted is None:
-            continue
+        wanted = validate(count.value, Count, count.location)
         is_inherited = listed is not None and listed.layer > count.layer
-        if listed and is_inherited and listed.place.source == COMMAND_LINE.source:
-            _draw_as_the_file_would(generator, key, listed, wanted)
+        if listed and is_inherited and listed.location.source == COMMAND_LINE.source:
+            _draw_as_the_file_would(generator, Reader(reader.keys, []), key, listed, wanted)
         elif key in dimensions.ranges:
             if not is_inherited:
-                raise count.place.error(f"{key} is a range, not a list; remove this and set search.trials")
+                raise count.location.error(f"{key} is a range, not a list; remove this and set search.trials")
         else:
             values = dimensions.lists[key]
             written = len(listed.value) if listed and isinstance(listed.value, list) else 1
             if wanted > written and not is_inherited:
-                raise count.place.error(
+                raise count.location.error(
                     f"asks for {wanted} values, but {key} has {written}; lower it to {written} or add values"
                 )
             kept = generator.sample(range(len(values)), min(wanted, len(values)))
             dimensions.lists[key] = [values[index] for index in sorted(kept)]
             if dropped := [value for index, value in enumerate(values) if index not in kept]:
                 reader.notes.append(
-                    f"{count.place}: keeps {len(kept)} of {len(values)} values of {key} "
+                    f"{count.location}: keeps {len(kept)} of {len(values)} values of {key} "
                     f"and drops {', '.join(map(spell, dropped))}"
                 )
 
 
-def _draw_as_the_file_would(generator: random.Random, key: str, listed: Given, wanted: int) -> None:
+def _draw_as_the_file_would(
+    generator: random.Random, reader: Reader, key: str, listed: Given, wanted: int
+) -> None:
     """Values typed with --set are all kept, and do not change which of the other list's are."""
     in_file = listed.overridden
     while in_file and in_file.layer == listed.layer:
         in_file = in_file.overridden
     with suppress(UserError):
-        values = Reader(False, []).read(key, in_file.value, in_file.place) if in_file else [None]
+        values = reader.read(key, in_file.value, in_file.location) if in_file else [None]
         if isinstance(values, list):
             generator.sample(values, min(wanted, len(values)))
 
@@ -107,16 +106,22 @@ def _add_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> None:
         beside = entry.values.get(key)
         is_in_all = all(key in case for case in cases)
         if beside and is_in_all and beside.layer == entry.values["cases"].layer:
-            raise beside.place.error("every case has its own value for this, so it is never used; remove it")
+            raise beside.location.error(
+                "every case has its own value for this, so it is never used; remove it"
+            )
         if key in dimensions.ranges and not is_in_all:
-            raise dimensions.places[key].error("only some cases replace this range; give it in all or none")
+            raise dimensions.locations[key].error(
+                "only some cases replace this range; give it in all or none"
+            )
         dimensions.ranges.pop(key, None)
-        dimensions.places[key] = entry.values["cases"].place
+        dimensions.locations[key] = entry.values["cases"].location
         if otherwise := dimensions.lists.pop(key, None):
             cases = [case if key in case else case | {key: otherwise} for case in cases]
     count = sum(math.prod(map(len, case.values())) for case in cases)
     if count > MOST_POINTS:
-        raise entry.values["cases"].place.error(f"these make {count:,} cases, too many; shorten their lists")
+        raise entry.values["cases"].location.error(
+            f"these make {count:,} cases, too many; shorten their lists"
+        )
     dimensions.cases = distinct(
         dict(zip(case, values, strict=True)) for case in cases for values in itertools.product(*case.values())
     )
@@ -127,19 +132,19 @@ def _add_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> None:
 def _read_cases(entry: Entry, reader: Reader) -> list[dict[str, list[Any]]]:
     given = entry.values["cases"]
     if not isinstance(given.value, list) or not given.value:
-        raise given.place.error(f"expected a list of objects, got {shown(given.value)}; write {_CASES}")
+        raise given.location.error(f"expected a list of objects, got {shown(given.value)}; write {_CASES}")
     cases = []
     for index, written in enumerate(given.value):
-        place = given.place[index]
+        location = given.location[index]
         if not isinstance(written, dict):
-            raise place.error(f"a case is an object, not {shown(written)}; write {_CASES}")
+            raise location.error(f"a case is an object, not {shown(written)}; write {_CASES}")
         case = {}
         for key, value in written.items():
-            if key in classic.IGNORED and not entry.is_own_program:
+            if key in reader.keys.ignored:
                 continue
-            read = reader.read(key, value, place[key])
+            read = reader.read(key, value, location[key])
             if isinstance(read, Range):
-                raise place[key].error(f"a case cannot hold a range; move {key} out of the cases")
+                raise location[key].error(f"a case cannot hold a range; move {key} out of the cases")
             if key not in entry.values or entry.values[key].layer <= given.layer:
                 case[key] = read
         cases.append(case)

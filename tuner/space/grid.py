@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from tuner.space.spelling import encode_value
 from tuner.space.sweep import Params, Sweep
@@ -31,3 +32,9 @@ def varying(sweep: Sweep) -> list[str]:
         if len({encode_value(case[key]) if key in case else None for case in sweep.cases}) > 1
     ]
     return [*differing, *(key for key, values in sweep.choices.items() if len(values) > 1), *sweep.ranges]
+
+
+def values_of(sweep: Sweep, key: str) -> list[Any]:
+    """Those that are listed for a key, wherever they are given. A range lists none."""
+    in_cases = [case[key] for case in sweep.cases if key in case]
+    return sweep.choices.get(key) or in_cases or ([sweep.fixed[key]] if key in sweep.fixed else [])

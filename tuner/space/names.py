@@ -3,73 +3,55 @@
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cache
 
 from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space import grid
 from tuner.space.spelling import (
     decode_value,
     encode_key,
     encode_value,
     escape,
-    round_sampled,
-    spell,
     unescape,
     without_capitals,
 )
 from tuner.space.sweep import Params, Sweep
-from tuner.train.models.catalogue import dataset_of
-from tuner.train.settings import SETTINGS
-
-__all__ = [
-    "decode",
-    "escape",
-    "identity",
-    "job_name",
-    "name_in_path",
-    "round_sampled",
-    "spell",
-    "split_job_name",
-    "trial_name",
-]
 
 NO_VALUES = "default"  # the config string of an own program that has no keys
 _LONGEST = 255  # bytes in a file name
 _LONGEST_RUN = 100
 _CUT_CONFIG = 150  # leaves room for the rest of a job name
 _CUT = re.compile(r"\+cut-[0-9a-f]{16}$")
-_IN_RUN_NAME = ("model", "dataset")
-_NAMED_DEFAULTS = {
-    name: setting.default
-    for name, setting in sorted(SETTINGS.items())
-    if setting.affects_results and name not in (*classic.FIELDS, *_IN_RUN_NAME)
-}
-_NO_EFFECT = frozenset(name for name, setting in SETTINGS.items() if not setting.affects_results)
 
 
-def identity(sweep: Sweep, params: Params) -> Params:
-    """The values that make a trial what it is. Speed settings may change from one attempt to the next."""
-    if sweep.command is not None:
-        return dict(params)
-    return {key: value for key, value in params.items() if key not in _NO_EFFECT}
+@cache
+def run_name(text: str) -> str:
+    return _fit(escape(text), _LONGEST_RUN)
 
 
-def trial_name(sweep: Sweep, params: Params) -> tuple[str, str]:
-    """The run name and the config string."""
-    searched_run_keys, twins = _survey(sweep)
-    if sweep.command is not None:
-        run, pieces, named = _run_name(sweep.name), [], list(params)
-    else:
-        run = _run_name(f"{params.get('dataset') or _dataset_of(params['model'])}_{params['model']}")
-        pieces = ["_".join([encode_value(params[key]).replace("_", "%5F") for key in classic.FIELDS])]
-        named = [key for key, default in _NAMED_DEFAULTS.items() if params.get(key, default) != default]
-        named += searched_run_keys
-    for key in sorted(named):
-        piece = _piece(key, params[key])
+def classic_head(params: Params) -> str:
+    """The eleven values that begin a config string of the classic tuner."""
+    return "_".join([encode_value(params[key]).replace("_", "%5F") for key in classic.FIELDS])
+
+
+def config_string(values: Params, twins: Collection[str], head: str = "") -> str:
+    pieces = [head] if head else []
+    for key in sorted(values):
+        piece = _piece(key, values[key])
         pieces.append(without_capitals(piece) if piece in twins else piece)
     config = "+".join(pieces) or NO_VALUES
-    return run, config if len(config) <= _LONGEST else _fit(config, _CUT_CONFIG)
+    return config if len(config) <= _LONGEST else _fit(config, _CUT_CONFIG)
+
+
+def case_twins(sweep: Sweep) -> set[str]:
+    """Pieces of config strings that differ only by case, which a Mac or Windows would take for one."""
+    pairs = [(key, value) for key, values in sweep.choices.items() for value in values]
+    pairs += [pair for case in sweep.cases for pair in case.items()]
+    alike = defaultdict(set)
+    for key, value in pairs:
+        alike[_piece(key, value).lower()].add(_piece(key, value))
+    return {piece for pieces in alike.values() if len(pieces) > 1 for piece in pieces}
 
 
 def job_name(run: str, config: str, out_name: str) -> str:
@@ -143,24 +125,3 @@ def _fit(name: str, length: int) -> str:
         return name
     ending = f"+cut-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return re.sub(r"(%.?|\+)$", "", name[: length - len(ending)]) + ending
-
-
-_dataset_of = cache(dataset_of)
-
-
-@cache
-def _run_name(text: str) -> str:
-    return _fit(escape(text), _LONGEST_RUN)
-
-
-def _survey(sweep: Sweep) -> tuple[list[str], set[str]]:
-    """What names owe to the sweep: the searched keys of the run name, and pieces alike but for case."""
-    if "names" not in sweep.derived:
-        pairs = [(key, value) for key, values in sweep.choices.items() for value in values]
-        pairs += [pair for case in sweep.cases for pair in case.items()]
-        alike = defaultdict(set)
-        for piece in (_piece(key, value) for key, value in pairs):
-            alike[piece.lower()].add(piece)
-        twins = {piece for pieces in alike.values() if len(pieces) > 1 for piece in pieces}
-        sweep.derived["names"] = [key for key in grid.varying(sweep) if key in _IN_RUN_NAME], twins
-    return sweep.derived["names"]

@@ -2,7 +2,7 @@
 
 from tuner.space import grid
 from tuner.space.document import printable
-from tuner.space.entry import shown
+from tuner.space.rules import shown
 from tuner.space.spelling import spell
 from tuner.space.sweep import Range, Sweep
 

@@ -2,34 +2,42 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner.errors import did_you_mean
-from tuner.space.document import Place, printable
+from tuner.space.document import Location, printable
 from tuner.space.entry import RESERVED, SECTIONS, Entry
+from tuner.space.keys import Keys
 from tuner.space.syntax import BadSyntax, parse
 
-COMMAND_LINE = Place("command line")
+COMMAND_LINE = Location("command line")
 
 # Their text is taken as typed, commas and brackets included.
 _VERBATIM = ("data", "weights", "search.metric")
 _VERBATIM_RESOURCES = ("time", "gpu_type", "partition", "qos", "constraint", "mail")
 
 
-def apply_overrides(entry: Entry, overrides: Sequence[str], notes: list[str]) -> None:
-    entry.layers += 1
-    for override in overrides:
-        dotted, equals, text = override.partition("=")
-        dotted = dotted.strip()
-        if not dotted or not equals:
-            raise COMMAND_LINE.error(f"--set takes KEY=VALUE, got {override!r}; write --set lr_value=0.1,0.2")
-        if dotted == "extends" or (dotted == "command" and not entry.is_own_program):
+class Override(NamedTuple):
+    key: str  # a dot reaches into a section or a range
+    value: Any
+
+    @classmethod
+    def parse(cls, text: str) -> "Override":
+        dotted, equals, value = text.partition("=")
+        if not dotted.strip() or not equals:
+            raise COMMAND_LINE.error(f"--set takes KEY=VALUE, got {text!r}; write --set lr_value=0.1,0.2")
+        return cls(dotted.strip(), read_typed(dotted.strip(), value))
+
+
+def apply_overrides(entry: Entry, overrides: Sequence[Override], keys: Keys, notes: list[str]) -> None:
+    entry.layers.append(COMMAND_LINE.source)
+    for dotted, value in overrides:
+        if dotted == "extends" or (dotted == "command" and not entry.has(dotted)):
             raise COMMAND_LINE[dotted].error("cannot be set here; write it in the file")
         key, *inner = _split(entry, dotted)
-        value = _read_value(dotted, text)
         if inner:
-            value = _placed(entry, key, inner, value)
-        elif entry.is_own_program and key not in (*entry.values, *RESERVED):
+            value = _nested(entry, key, inner, value)
+        elif keys.is_open and key not in (*entry.values, *RESERVED):
             near = did_you_mean(key, map(printable, entry.values))
             notes.append(f"{COMMAND_LINE[key]}: is a new key for this entry{near}")
         entry.put(key, value, COMMAND_LINE[key])
@@ -44,7 +52,7 @@ def _split(entry: Entry, dotted: str) -> list[str]:
     return dotted.split(".", 1) if is_range and dotted not in entry.values else [dotted]
 
 
-def _placed(entry: Entry, key: str, inner: list[str], value: Any) -> dict[str, Any]:
+def _nested(entry: Entry, key: str, inner: list[str], value: Any) -> dict[str, Any]:
     if key not in SECTIONS:
         return entry.values[key].value | {inner[0]: value}
     if len(inner) == 2:
@@ -53,12 +61,15 @@ def _placed(entry: Entry, key: str, inner: list[str], value: Any) -> dict[str, A
     return {inner[0]: value}
 
 
-def _read_value(dotted: str, text: str) -> Any:
+def read_typed(dotted: str, text: str) -> Any:
+    """The value that text stands for when it is typed for this key."""
     section, _, inner = dotted.partition(".")
     if section == "env" and inner:
         return text
     if dotted in _VERBATIM or (section == "resources" and inner in _VERBATIM_RESOURCES):
-        return None if text == "null" else text if not text.startswith("[") else _parse(dotted, text)
+        if text.startswith("["):
+            return _parse(dotted, text)
+        return None if text == "null" else text
     if dotted == "resources.sbatch" and not text.startswith("["):
         return [text]
     if text.lstrip().startswith(("[", "{")):
@@ -68,7 +79,9 @@ def _read_value(dotted: str, text: str) -> Any:
             items = parse(f"[{text}]")[0]
             return items if len(items) > 1 else items[0]
     items = [_read_word(word) for word in text.split(",") if word.strip()]
-    return items if "," in text else items[0] if items else text
+    if "," in text:
+        return items
+    return items[0] if items else text
 
 
 def _parse(dotted: str, text: str) -> Any:

@@ -5,8 +5,9 @@ from typing import Any
 from tuner.errors import did_you_mean
 from tuner.metrics import goal_by_name
 from tuner.space.dimensions import Dimensions
-from tuner.space.document import Place
-from tuner.space.entry import Entry, Given, shown
+from tuner.space.document import Location
+from tuner.space.entry import Entry, Given
+from tuner.space.rules import shown
 from tuner.space.sections import read_section
 from tuner.space.spelling import encode_value, spell
 from tuner.space.sweep import METHODS, Params, Range, SearchSpec
@@ -22,24 +23,24 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     method = values.setdefault("method", "auto" if dimensions.ranges else "grid")
     if METHODS[method].is_exhaustive:
         for key in list(dimensions.ranges):
-            dimensions.lists[key] = steps_of(key, dimensions.ranges.pop(key), dimensions.places[key])
+            dimensions.lists[key] = steps_of(key, dimensions.ranges.pop(key), dimensions.locations[key])
     elif "trials" not in values and "gpu_hours" not in values:
         values["trials"] = DEFAULT_TRIALS
         reader.notes.append(
-            f"{entry.place}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} trials; "
-            "set search.trials or search.gpu_hours"
+            f"{entry.location}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} "
+            "trials; set search.trials or search.gpu_hours"
         )
     if METHODS[method].has_own_stopper and "stopping" in values:
         reader.notes.append(
-            f"{given['stopping'].place}: not used, because the {method} method makes its own stopping "
+            f"{given['stopping'].location}: not used, because the {method} method makes its own stopping "
             f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
         )
     if "metric" in values and "goal" not in values:
         values["goal"] = _assumed_goal(given["metric"], reader.notes)
     if "start" in values:
-        place = given["start"].place
+        location = given["start"].location
         values["start"] = [
-            _starting_point(point, place[index], dimensions, reader)
+            _starting_point(point, location[index], dimensions, reader)
             for index, point in enumerate(values["start"])
         ]
     return SearchSpec(**values)
@@ -50,37 +51,39 @@ def _assumed_goal(metric: Given, notes: list[str]) -> str:
     name = shown(metric.value)
     if goal == "min":
         notes.append(
-            f'{metric.place}: no goal is given, and {name} is minimised, going by its name; add "goal": '
+            f'{metric.location}: no goal is given, and {name} is minimised, going by its name; add "goal": '
             '"max" if higher is better, or "goal": "min" to silence this'
         )
     elif goal is None:
         notes.append(
-            f'{metric.place}: no goal is given, so {name} is maximised; add "goal": "min" '
+            f'{metric.location}: no goal is given, so {name} is maximised; add "goal": "min" '
             'if lower is better, or "goal": "max" to silence this'
         )
     return goal or "max"
 
 
-def _starting_point(written: Params, place: Place, dimensions: Dimensions, reader: Reader) -> Params:
+def _starting_point(written: Params, location: Location, dimensions: Dimensions, reader: Reader) -> Params:
     in_cases = {key for case in dimensions.cases for key in case}
     known = [*dimensions.lists, *dimensions.ranges, *in_cases]
     point = {}
     for key, value in written.items():
         if key not in known:
             fix = did_you_mean(key, known) or "; remove it"
-            raise place[key].error(f"is not a key of this entry{fix}")
-        point[key] = reader.one(key, value, place[key])
+            raise location[key].error(f"is not a key of this entry{fix}")
+        point[key] = reader.one(key, value, location[key])
         if key in dimensions.ranges:
-            _check_within(point[key], dimensions.ranges[key], place[key])
+            _check_within(point[key], dimensions.ranges[key], location[key])
         elif key in dimensions.lists and not _is_among(point[key], dimensions.lists[key]):
             choices = shown(dimensions.lists[key])
-            raise place[key].error(f"{shown(value)} is not among the entry's values, {choices}; add it there")
+            raise location[key].error(
+                f"{shown(value)} is not among the entry's values, {choices}; add it there"
+            )
     together = in_cases & point.keys()
     if together and not any(
         all(key in case and _is_among(point[key], [case[key]]) for key in together)
         for case in dimensions.cases
     ):
-        raise place.error("no case has these values; add one that does, or change them")
+        raise location.error("no case has these values; add one that does, or change them")
     return point
 
 
@@ -88,13 +91,13 @@ def _is_among(value: Any, choices: list[Any]) -> bool:
     return encode_value(value) in map(encode_value, choices)
 
 
-def _check_within(value: Any, span: Range, place: Place) -> None:
+def _check_within(value: Any, span: Range, location: Location) -> None:
     if type(value) not in (int, float) or not span.low <= value <= span.high:
         bounds = f"{spell(span.low)} to {spell(span.high)}"
-        raise place.error(f"{shown(value)} is outside the range, {bounds}; change it or widen the range")
+        raise location.error(f"{shown(value)} is outside the range, {bounds}; change it or widen the range")
     if step := span.step or int(span.integer):
         steps = (value - span.low) / step
         if abs(steps - round(steps)) > 1e-6:
-            raise place.error(
+            raise location.error(
                 f"{shown(value)} is between two steps; try {span.low + round(steps) * step:.10g}"
             )

@@ -1,25 +1,33 @@
-"""A checked entry of parameters.json. It is frozen into the run folder, so new fields need defaults."""
+"""A checked entry of parameters.json. It is frozen into the run folder, so new fields need defaults.
+
+A field of `SearchSpec` or `Resources` is a key of that section, and its type says what the key accepts.
+"""
 
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
+
+from tuner.space.rules import Count, CountOrZero, Line, Megabytes, Rule, SbatchOption, Seconds, TimeLimit
 
 Params = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Range:
-    low: float
-    high: float
+    low: int | float
+    high: int | float
     log: bool = False
-    step: float | None = None
+    step: int | float | None = None
     integer: bool = False
 
 
 @dataclass(frozen=True)
 class Confirm:
-    top: int = 3
-    seeds: int = 3
+    top: Count = 3
+    seeds: Count = 3
+
+
+_GOALS = {"maximize": "max", "maximise": "max", "minimize": "min", "minimise": "min"}
 
 
 @dataclass(frozen=True)
@@ -42,18 +50,18 @@ STOPPINGS = ("none", "asha", "best_curve")
 
 @dataclass(frozen=True)
 class SearchSpec:
-    method: str = "grid"
-    stopping: str = "none"
-    metric: str = "val_top1"
-    goal: str = "max"
-    trials: int | None = None
-    gpu_hours: float | None = None
+    method: Annotated[str, Rule(choices=tuple(METHODS))] = "grid"
+    stopping: Annotated[str, Rule(choices=STOPPINGS, synonyms={"false": "none"})] = "none"
+    metric: Line = "val_top1"
+    goal: Annotated[str, Rule(choices=("max", "min"), synonyms=_GOALS)] = "max"
+    trials: Annotated[int, Rule(at_least=1, example=30)] | None = None
+    gpu_hours: Annotated[float, Rule(above=0, example=100)] | None = None
     confirm: Confirm | None = None
-    seed: int = 0
+    seed: Annotated[int, Rule(at_least=0, below=2**32)] = 0
     start: list[Params] = field(default_factory=list)  # points to try first; they may give only some keys
-    grace: int | None = None  # epochs before a trial can be paused or stopped
-    margin: float | None = None  # best_curve: how far behind is too far, in the metric's units
-    reduction: int = 3  # asha: one in this many goes on at each rung
+    grace: CountOrZero | None = None  # epochs before a trial can be paused or stopped
+    margin: Annotated[float, Rule(at_least=0)] | None = None  # best_curve: how far behind is too far
+    reduction: Annotated[int, Rule(at_least=2)] = 3  # asha: one in this many goes on at each rung
     extend: bool = False  # an own program can continue from the checkpoint of a shorter trial
 
     @property
@@ -74,23 +82,23 @@ class SearchSpec:
 class Resources:
     """What an entry asks for. None leaves it to the site."""
 
-    gpus: int | None = None  # per node
-    nodes: int = 1
-    time: int | None = None  # seconds
-    parallel: int | None = None
-    launch: str = "per_gpu"  # or per_node
-    cpus: int | None = None  # per node
-    memory: int | None = None  # MB per node
-    gpu_type: str | None = None  # a MIG slice is a type too
-    partition: str | None = None
-    qos: str | None = None
-    constraint: str | None = None
-    mail: str | None = None
-    sbatch: list[str] = field(default_factory=list)  # further options, such as --exclude=node7
-    trials_per_gpu: int = 1
-    chain: int | None = None  # jobs queued up front for each worker, where jobs cannot submit
-    grace_time: int | None = None  # seconds a trial gets to save before the time limit
-    hang_time: int = 3600  # seconds without a sign of life before a trial is restarted
+    gpus: CountOrZero | None = None  # per node
+    nodes: Count = 1
+    time: TimeLimit | None = None
+    parallel: Count | None = None
+    launch: Annotated[str, Rule(choices=("per_gpu", "per_node"))] = "per_gpu"
+    cpus: Count | None = None  # per node
+    memory: Megabytes | None = None  # per node
+    gpu_type: Line | None = None  # a MIG slice is a type too
+    partition: Line | None = None
+    qos: Line | None = None
+    constraint: Line | None = None
+    mail: Line | None = None
+    sbatch: list[SbatchOption] = field(default_factory=list)  # such as --exclude=node7
+    trials_per_gpu: Count = 1
+    chain: Count | None = None  # jobs queued up front for each worker, where jobs cannot submit
+    grace_time: Seconds | None = None  # that a trial gets to save before the time limit
+    hang_time: Seconds = 3600  # without a sign of life before a trial is restarted
     stage: bool = True  # copy an archive or packed data to the node's own disk
 
 
@@ -117,10 +125,6 @@ class Sweep:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Sweep":
-        confirm = stored["search"]["confirm"]
-        parsed: dict[str, Any] = {
-            "ranges": {key: Range(**bounds) for key, bounds in stored["ranges"].items()},
-            "search": SearchSpec(**stored["search"] | {"confirm": confirm and Confirm(**confirm)}),
-            "resources": Resources(**stored["resources"]),
-        }
-        return cls(**stored | parsed)
+        import msgspec  # the rank launcher imports this module, and has the standard library only
+
+        return msgspec.convert(stored, cls)

@@ -9,7 +9,7 @@ import re
 from bisect import bisect_right
 from typing import Any
 
-Keys = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _DEEPEST = 50
 _BLANK = re.compile(r"(?:[\s\ufeff\u200b-\u200f\u2060]+|(?://|#|```)[^\n]*|/\*.*?\*/)*", re.DOTALL)
@@ -39,7 +39,7 @@ def read_number(text: str) -> int | float | None:
     return number if math.isfinite(number) else None
 
 
-def parse(text: str, *, unquoted_text: bool = False) -> tuple[Any, dict[Keys, int]]:
+def parse(text: str, *, unquoted_text: bool = False) -> tuple[Any, dict[KeyPath, int]]:
     """The value, and the line of each of its parts. `unquoted_text` is for what a shell has unquoted."""
     parser = _Parser(text, unquoted_text)
     value = parser.value(())
@@ -53,7 +53,7 @@ class _Parser:
         self.text = text
         self.unquoted_text = unquoted_text
         self.at = 0
-        self.lines: dict[Keys, int] = {}
+        self.lines: dict[KeyPath, int] = {}
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def line(self, at: int | None = None) -> int:
@@ -80,7 +80,7 @@ class _Parser:
         rest = self.text[self.at : self.at + 30].partition("\n")[0].rstrip()
         return repr(rest) if rest else "the end"
 
-    def value(self, keys: Keys) -> Any:
+    def value(self, keys: KeyPath) -> Any:
         first = self.peek()
         self.lines.setdefault(keys, self.line())
         if len(keys) > _DEEPEST:
@@ -91,7 +91,7 @@ class _Parser:
             return self.array(keys)
         return self.string() if first in _CLOSING_QUOTES else self.word()
 
-    def object(self, keys: Keys) -> dict[str, Any]:
+    def object(self, keys: KeyPath) -> dict[str, Any]:
         opened, members = self.open(), {}
         while not self.closes("}", opened):
             line, key = self.line(), self.key()
@@ -105,7 +105,7 @@ class _Parser:
             self.comma("}", opened)
         return members
 
-    def array(self, keys: Keys) -> list[Any]:
+    def array(self, keys: KeyPath) -> list[Any]:
         opened = self.open()
         items: list[Any] = []
         while not self.closes("]", opened):

@@ -8,138 +8,132 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tuner.errors import did_you_mean
-from tuner.space.document import Place
-from tuner.space.entry import RESERVED, TRAINER_KEYS, shown
+from tuner.space.document import Location
+from tuner.space.entry import RESERVED
 from tuner.space.grid import MOST_POINTS
+from tuner.space.keys import Key, Keys
+from tuner.space.rules import shown
 from tuner.space.sections import section_of
 from tuner.space.spelling import encode_value, spell
 from tuner.space.sweep import Range
 from tuner.space.syntax import read_number
-from tuner.train.setting import Setting
-from tuner.train.settings import SETTINGS
+from tuner.space.validation import validate
 
 T = TypeVar("T")
 
 _RANGE_KEYS = ("low", "high", "log", "step")
 _RANGE = '{"low": 0.01, "high": 1, "log": true}'
-_LOG = Setting("log", bool, True, "")
-_NUMBER = Setting("number", float, None, "")
-# The two keys of an own program that the search itself counts with.
-_OWN_SETTINGS = {"epoch": Setting("epoch", int, 10, "", at_least=1)}
-_OWN_WHOLE = ("epoch", "seed")
+_ALWAYS_WHOLE = ("seed",)  # confirming counts with it
 
 
 @dataclass
 class Reader:
-    is_own_program: bool
+    keys: Keys
     notes: list[str]
 
-    def read(self, key: str, written: Any, place: Place) -> list[Any] | Range:
+    def read(self, key: str, written: Any, location: Location) -> list[Any] | Range:
         """A range, or the distinct choices: one, for a fixed value."""
-        self._check_key(key, place)
+        self._check_key(key, location)
         if isinstance(written, dict) and not _is_marked_text(written):
-            return self._range(key, written, place)
-        setting = self._setting(key)
+            return self._range(key, written, location)
+        setting = self.keys.declared.get(key)
         holds_lists = isinstance(written, list) and any(isinstance(item, list) for item in written)
         if not isinstance(written, list) or (setting and setting.is_list and not holds_lists):
-            return [self.one(key, written, place)]
+            return [self.one(key, written, location)]
         if not written:
-            raise place.error("the list is empty, which would leave no trials; add a value or remove the key")
-        return distinct(self.one(key, item, place[index]) for index, item in enumerate(written))
+            raise location.error(
+                "the list is empty, which would leave no trials; add a value or remove the key"
+            )
+        return distinct(self.one(key, item, location[index]) for index, item in enumerate(written))
 
-    def one(self, key: str, written: Any, place: Place) -> Any:
+    def one(self, key: str, written: Any, location: Location) -> Any:
         if isinstance(written, dict) and "low" in written and "high" in written:
-            raise place.error(f"a range cannot stand here; give it by itself, as {shown(key)}: {_RANGE}")
+            raise location.error(f"a range cannot stand here; give it by itself, as {shown(key)}: {_RANGE}")
         if _is_marked_text(written):
             written = written["text"]
-        elif self.is_own_program:
-            written = self._unquoted(written, place)
+        elif self.keys.is_open:
+            written = self._unquoted(written, location)
         elif isinstance(written, str):
             written = written.strip()
-        setting = self._setting(key)
-        with place.blamed():
+        setting = self.keys.declared.get(key)
+        with location.blamed():
             return setting.parse(written) if setting else written
 
-    def _setting(self, key: str) -> Setting | None:
-        return (_OWN_SETTINGS if self.is_own_program else SETTINGS).get(key)
-
-    def _check_key(self, key: str, place: Place) -> None:
+    def _check_key(self, key: str, location: Location) -> None:
         if key in RESERVED:
-            raise place.error("this applies to a whole entry; move it there")
-        if self.is_own_program and not key:
-            raise place.error("a key is empty; give it a name")
-        if not self.is_own_program and key not in SETTINGS:
-            fix = did_you_mean(key, (*TRAINER_KEYS, *RESERVED))
-            if section := section_of(key):
-                fix = f'; it belongs in "{section}": {{"{key}": ...}}, or --set {section}.{key}=...'
-            elif key in ("lr", "learning_rate"):
-                fix = "; did you mean lr_value?"
-            elif key.strip("_s") in ("comment", "description", "note", "remark"):
-                fix = '; write a remark as a // comment, or under the key "_comment"'
-            listed = '; `tune train --help` lists the settings, and your own program needs a "command"'
-            raise place.error(f"unknown key{fix or listed}")
+            raise location.error("this applies to a whole entry; move it there")
+        if not key:
+            raise location.error("a key is empty; give it a name")
+        if self.keys.explain_unknown is None or key in self.keys.declared:
+            return
+        if section := section_of(key):
+            fix = f'; it belongs in "{section}": {{"{key}": ...}}, or --set {section}.{key}=...'
+        elif key.strip("_s") in ("comment", "description", "note", "remark"):
+            fix = '; write a remark as a // comment, or under the key "_comment"'
+        else:
+            fix = self.keys.explain_unknown(key)
+        raise location.error(f"unknown key{fix}")
 
-    def _unquoted(self, written: Any, place: Place) -> Any:
+    def _unquoted(self, written: Any, location: Location) -> Any:
         if isinstance(written, list):
-            return [self._unquoted(item, place) for item in written]
+            return [self._unquoted(item, location) for item in written]
         if not isinstance(written, str):
             return written
         number = read_number(written)
         if number is None:
             if re.fullmatch(r"-?0,\d+", written):
-                self.notes.append(f"{place}: {written} is passed as text; a number needs a decimal point")
+                self.notes.append(f"{location}: {written} is passed as text; a number needs a decimal point")
             return {"True": True, "False": False}.get(written, written)
         if spell(number) != written:
             keep = json.dumps({"text": written})
             self.notes.append(
-                f"{place}: read as the number {spell(number)}; to keep it as text, write {keep}"
+                f"{location}: read as the number {spell(number)}; to keep it as text, write {keep}"
             )
         return number
 
-    def _range(self, key: str, written: dict[str, Any], place: Place) -> Range:
-        setting = self._setting(key)
-        self._check_range_keys(key, written, place)
+    def _range(self, key: str, written: dict[str, Any], location: Location) -> Range:
+        setting = self.keys.declared.get(key)
+        self._check_range_keys(key, written, location)
         if setting and (setting.kind not in (int, float) or setting.is_list):
-            raise place.error(f"is {setting.allowed}, so it has no range; give a list of choices")
-        low, high = (_number(written[end], place[end], setting) for end in ("low", "high"))
-        step = None if written.get("step") is None else _number(written["step"], place["step"], None)
-        with place["log"].blamed():
-            log = _LOG.parse(written.get("log") or False)
+            raise location.error(f"is {setting.allowed}, so it has no range; give a list of choices")
+        low, high = (_number(written[end], location[end], setting) for end in ("low", "high"))
+        step = None if written.get("step") is None else _number(written["step"], location["step"], None)
+        log = validate(written.get("log") or False, bool, location["log"])
         if low >= high:
             fix = "swap them" if low > high else f"write just {spell(low)}"
-            raise place.error(f"a range needs low < high, got {spell(low)} and {spell(high)}; {fix}")
+            raise location.error(f"a range needs low < high, got {spell(low)} and {spell(high)}; {fix}")
         if log and low <= 0:
-            raise place["low"].error(f"a log range needs low > 0, got {spell(low)}; try 1e-5")
+            raise location["low"].error(f"a log range needs low > 0, got {spell(low)}; try 1e-5")
         if step is not None and not 0 < step <= (high - low) * (1 + 1e-9):
-            raise place["step"].error(f"must be above 0 and at most {high - low:.10g}; got {spell(step)}")
+            raise location["step"].error(f"must be above 0 and at most {high - low:.10g}; got {spell(step)}")
         whole_steps = step is not None and step.is_integer() and low.is_integer()
         if log and step is not None and not (whole_steps and step == 1):
-            raise place["step"].error(
+            raise location["step"].error(
                 "a log range has no step, except 1 for whole numbers; remove one of them"
             )
-        is_whole = setting.kind is int if setting else key in _OWN_WHOLE
+        is_whole = setting.kind is int if setting else key in _ALWAYS_WHOLE
         if is_whole and not (low.is_integer() and (step is None or whole_steps)):
-            raise place.error("takes whole numbers; make low and step whole")
+            raise location.error("takes whole numbers; make low and step whole")
         if step is not None:
             high = _rounded(low + step * math.floor((high - low) / step + 1e-9))
         if is_whole or (whole_steps and not setting):
             return Range(int(low), int(high), log, None if log or not step else int(step), integer=True)
         if not setting and low.is_integer() and high.is_integer() and high - low > 1 and step is None:
-            self.notes.append(f'{place}: this range includes fractions; for whole numbers, add "step": 1')
+            self.notes.append(f'{location}: this range includes fractions; for whole numbers, add "step": 1')
         return Range(low, high, log, None if log else step)
 
-    def _check_range_keys(self, key: str, written: dict[str, Any], place: Place) -> None:
-        if self.is_own_program and not written.keys() & {*_RANGE_KEYS, "min", "max"}:
+    def _check_range_keys(self, key: str, written: dict[str, Any], location: Location) -> None:
+        if self.keys.is_open and not written.keys() & {*_RANGE_KEYS, "min", "max"}:
             fix = did_you_mean(key, RESERVED) or "; to pass an object as a value, put it in a list: [{...}]"
-            raise place.error(f"an object is read as a range, such as {_RANGE}{fix}")
+            raise location.error(f"an object is read as a range, such as {_RANGE}{fix}")
         for name in written:
             if name not in _RANGE_KEYS:
                 meant = {"min": "low", "max": "high"}.get(name, name)
                 fix = did_you_mean(meant, _RANGE_KEYS) or f"; a range has {', '.join(_RANGE_KEYS)}"
-                raise place[name].error(f"unknown key{fix}")
+                raise location[name].error(f"unknown key{fix}")
         for end in ("low", "high"):
             if end not in written:
-                raise place.error(f"the range has no {end}; write it like {_RANGE}")
+                raise location.error(f"the range has no {end}; write it like {_RANGE}")
 
 
 def distinct(values: Iterable[T]) -> list[T]:
@@ -149,26 +143,28 @@ def distinct(values: Iterable[T]) -> list[T]:
     return list(firsts.values())
 
 
-def steps_of(key: str, span: Range, place: Place) -> list[Any]:
+def steps_of(key: str, span: Range, location: Location) -> list[Any]:
     """Every value of a stepped range, for a grid."""
     step = span.step or span.integer
     if not step:
-        raise place.error(
+        raise location.error(
             f'a grid cannot cover all of {key}\'s range; add a "step", give a list, '
             "or set search.method to auto"
         )
     count = round((span.high - span.low) / step) + 1
     if count > MOST_POINTS:
-        raise place.error(f"{count:,} steps are too many for a grid; take larger ones, or search with auto")
+        raise location.error(
+            f"{count:,} steps are too many for a grid; take larger ones, or search with auto"
+        )
     values = [span.low + index * step for index in range(count)]
     return values if span.integer else distinct(map(_rounded, values))
 
 
-def _number(written: Any, place: Place, setting: Setting | None) -> float:
-    with place.blamed():
-        number = (setting or _NUMBER).parse(written)
+def _number(written: Any, location: Location, setting: Key | None) -> float:
+    with location.blamed():
+        number = setting.parse(written) if setting else validate(written, float, location)
     if number is None:
-        raise place.error(f"must be a number, got {shown(written)}")
+        raise location.error(f"must be a number, got {shown(written)}")
     return float(number)
 
 

@@ -2,17 +2,56 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.files import copy_durably, read_json, temporary_beside, write_json, write_text
-from tuner.metrics import Row, continue_rows, read_rows
-from tuner.store.records import AttemptRecord, Owner
+import msgspec
 
-PREFIX = "attempt-"
+from tuner.files import copy_durably, read_json, temporary_beside, write_json, write_text
+from tuner.metrics import Row, Summary, continue_rows, read_rows
+from tuner.programs.files import TrialFiles
+from tuner.state import Cause, Outcome, Reason
+from tuner.store.causes import REASON_WORDS
+from tuner.store.records import AttemptRecord, Ending, Owner, Usage
+
+PREFIX, OUTPUT = "attempt-", "output"
 CLAIM, BEAT, END, RELEASED = "claim.json", "beat.json", "end.json", "released.json"
 CLEANED = "cleaned"  # the user deleted the checkpoints, so a later attempt starts from the beginning
+
+
+class Facts(msgspec.Struct):
+    """What an attempt's claim, beat or end says. The end repeats the claim, so that one read tells all."""
+
+    owner: Owner | None = None
+    sweep: str = ""
+    version: int = 0
+    started: float = 0.0
+    seconds: float = 0.0
+    gpu_hours: float = 0.0
+    pausable: bool = True
+    outcome: Outcome | None = None
+    cause: Cause | None = None
+    reason: Reason | None = None
+    detail: str = ""
+    retry: bool = False
+    position: float = 0.0
+    summary: Summary | None = None
+
+    def __post_init__(self) -> None:
+        if self.outcome == Outcome.INTERRUPTED and self.reason is None:  # as the first release wrote it
+            named = (reason for reason, words in REASON_WORDS.items() if self.detail.startswith(words))
+            self.reason = next(named, Reason.OUTSIDE)
+
+
+def read_facts(folder: Path | str) -> Facts:
+    # The beat is deleted after the end is written, so the end gets a second look.
+    stored = (
+        read_json(f"{folder}/{END}") or read_json(f"{folder}/{BEAT}") or read_json(f"{folder}/{END}") or {}
+    )
+    if "owner" not in stored:
+        stored |= read_json(f"{folder}/{CLAIM}")
+    return msgspec.convert(stored, Facts)
 
 
 @dataclass(frozen=True)
@@ -47,6 +86,17 @@ class Attempt:
     @property
     def classic_log(self) -> Path:
         return self.folder / "log.txt"
+
+    @property
+    def files(self) -> TrialFiles:
+        return TrialFiles(
+            params=self.folder / "params.json",
+            metrics=self.metrics_file,
+            checkpoints=self.checkpoints,
+            stop=self.stop_file,
+            output=self.trial_folder / OUTPUT,
+            progress=self.progress_file,
+        )
 
     def is_superseded(self) -> bool:
         return Attempt(self.trial_folder, self.number + 1).folder.exists()
@@ -89,12 +139,13 @@ class Attempt:
             return
         shutil.rmtree(doomed, ignore_errors=True)
 
-    def beat(self, usage: dict[str, Any]) -> None:
+    def beat(self, usage: Usage) -> None:
         """Keep the account of time used, in case this worker is killed."""
-        write_json(self.folder / BEAT, usage)
+        write_json(self.folder / BEAT, asdict(usage))
 
-    def end(self, ending: dict[str, Any]) -> None:
-        write_json(self.folder / END, read_json(self.folder / CLAIM) | ending)  # one read then tells all
+    def end(self, ending: Ending, usage: Usage, summary: Summary) -> None:
+        claim = read_json(self.folder / CLAIM)
+        write_json(self.folder / END, claim | asdict(ending) | asdict(usage) | {"summary": asdict(summary)})
         (self.folder / BEAT).unlink(missing_ok=True)
 
     def release(self, why: str) -> None:
@@ -102,23 +153,20 @@ class Attempt:
         write_json(self.folder / RELEASED, {"why": why})
 
     def record(self, *, is_last: bool) -> AttemptRecord:
-        claim = read_json(self.folder / CLAIM)
-        facts = read_json(self.folder / END) or {
-            **(read_json(self.folder / BEAT) or {}),
-            "outcome": "running" if is_last else "lost",
-            "position": self.position(self.rows()[0]),
-        }
+        facts = read_facts(self.folder)
+        assert facts.owner
         return AttemptRecord(
             number=self.number,
-            owner=Owner(**claim["owner"]),
-            version=claim["version"],
-            started=claim["started"],
-            seconds=facts.get("seconds", 0.0),
-            gpu_hours=facts.get("gpu_hours", 0.0),
-            outcome=facts["outcome"],
-            cause=facts.get("cause"),
-            detail=facts.get("detail", ""),
-            position=facts.get("position", 0.0),
+            owner=facts.owner,
+            version=facts.version,
+            started=facts.started,
+            seconds=facts.seconds,
+            gpu_hours=facts.gpu_hours,
+            outcome=facts.outcome or (Outcome.RUNNING if is_last else Outcome.LOST),
+            cause=facts.cause,
+            reason=facts.reason,
+            detail=facts.detail,
+            position=facts.position if facts.outcome else self.position(self.rows()[0]),
             clean_slate=(self.folder / RELEASED).exists() or (self.folder / CLEANED).exists(),
         )
 

@@ -1,38 +1,54 @@
 """Why trials fail, what to do about each cause, and when another attempt can succeed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from tuner.state import Cause, Outcome, Reason
 from tuner.store.records import AttemptRecord
 
+
+@dataclass(frozen=True)
+class Remedy:
+    advice: str
+    flags: str = ""  # for `tune resume OUT --failed`
+
+
 REMEDIES = {
-    "gpu_memory": "Lower batch_size, raise accumulate, or add GPUs: tune resume OUT --failed --gpus N",
-    "host_memory": "Ask for more memory: tune resume OUT --failed --memory 64G",
-    "node": "Check the GPU and its driver with tune doctor --job, then: tune resume OUT --failed",
-    "data": "Check the path and the files, then: tune resume OUT --failed --data PATH",
-    "container": "Check the image and binds with tune doctor, then: tune resume OUT --failed --image FILE",
-    "disk": "Free space or quota (tune clean OUT helps), then: tune resume OUT --failed",
-    "no_progress": "Give it longer jobs or checkpoints, then: tune resume OUT --failed --time 24:00:00",
-    "program": "Mend the program, then: tune resume OUT --failed --new-code",
+    Cause.GPU_MEMORY: Remedy("Lower batch_size, raise accumulate, or add GPUs", "--gpus N"),
+    Cause.HOST_MEMORY: Remedy("Ask for more memory", "--memory 64G"),
+    Cause.NODE: Remedy("Check the GPU and its driver (tune doctor --job helps)"),
+    Cause.DATA: Remedy("Check the path and the files", "--data PATH"),
+    Cause.CONTAINER: Remedy("Check the image and binds (tune doctor helps)", "--image FILE"),
+    Cause.DISK: Remedy("Free space or quota (tune clean helps)"),
+    Cause.NO_PROGRESS: Remedy("Give it longer jobs or checkpoints", "--time 24:00:00"),
+    Cause.PROGRAM: Remedy("Mend the program", "--new-code"),
 }
-
+# The first release stored only these words, and its frozen workers still go by them, so they never change.
+REASON_WORDS = {
+    Reason.NO_CONTROLLER: "Slurm's controller did not answer srun",
+    Reason.SHARED_FAILURE: "the process that it shared failed, so it goes on alone",
+    Reason.BUDGET: "the gpu_hours budget is spent",
+    Reason.TIME_LIMIT: "time limit",
+    Reason.PREEMPTED: "preempted, or its job was cancelled",
+    Reason.HUNG: "hung: no sign of life for longer than resources.hang_time",
+}
 # The other causes would fail the same way again.
-RETRIES = {"node": 3, "container": 1}
-
+RETRIES = {Cause.NODE: 3, Cause.CONTAINER: 1}
 # Attempts in a row that may get no further. Being killed is not the trial's fault, so it counts for less.
 FRUITLESS_TURNS = 3
 FRUITLESS_KILLS = 10
-OWN_FAULTS = ("time limit", "hung")
+OWN_FAULTS = (Reason.TIME_LIMIT, Reason.HUNG)
 
 
-def may_retry(cause: str, earlier: Sequence[AttemptRecord]) -> bool:
+def may_retry(cause: Cause, earlier: Sequence[AttemptRecord]) -> bool:
     """Attempts that advanced in between wipe the slate: a long trial can meet several bad nodes."""
     return sum(attempt.cause == cause for attempt in _fruitless(earlier)) < RETRIES.get(cause, 0)
 
 
 def stalled(attempts: Sequence[AttemptRecord]) -> str | None:
     """Why to give up on a trial whose attempts, all ended, get nowhere."""
-    fruitless = [attempt for attempt in _fruitless(attempts) if attempt.outcome != "cancelled"]
-    own = [attempt for attempt in fruitless if attempt.detail.startswith(OWN_FAULTS)]
+    fruitless = [attempt for attempt in _fruitless(attempts) if attempt.outcome != Outcome.CANCELLED]
+    own = [attempt for attempt in fruitless if attempt.reason in OWN_FAULTS]
     if len(own) < FRUITLESS_TURNS and len(fruitless) < FRUITLESS_KILLS:
         return None
     last = fruitless[-1]
@@ -43,6 +59,8 @@ def _fruitless(attempts: Sequence[AttemptRecord]) -> Sequence[AttemptRecord]:
     """The attempts since the trial last advanced."""
     furthest, since = 0.0, 0
     for index, attempt in enumerate(attempts):
-        if attempt.position > furthest or attempt.clean_slate:
-            furthest, since = 0.0 if attempt.clean_slate else attempt.position, index + 1
+        if attempt.clean_slate:
+            furthest, since = 0.0, index + 1
+        elif attempt.position > furthest:
+            furthest, since = attempt.position, index + 1
     return attempts[since:]

@@ -7,12 +7,12 @@ from itertools import islice
 
 from tuner.search.history import TrialView
 from tuner.search.samplers.grid import start_rank
-from tuner.store.reading import comparable, read_trials, view_of
+from tuner.state import OPEN, Outcome, State, trial_state
+from tuner.store.history import related_trials, view_of
+from tuner.store.reading import read_trials
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import TrialSpec, read_trial
-
-OPEN_STATES = ("pending", "running", "paused")
 
 
 class Ledger:
@@ -51,12 +51,12 @@ class Ledger:
         before = self.records.get(record.id)
         self.attempts += record.attempts - (before.attempts if before else 0)
         self.records[record.id] = record
-        self._views[record.id] = view_of(record, on_gpus=self.version.gpus > 0)
-        if record.state == "completed" and record.curve and record.version:
+        self._views[record.id] = view_of(record, self.version.gpus)
+        if record.state == State.COMPLETED and record.curve and record.version:
             self._worked_in.add(record.version)
-        if record.state not in OPEN_STATES:
+        if record.state not in OPEN:
             self.open.pop(record.id, None)
-            if record.version == self.version.number and (not before or before.state in OPEN_STATES):
+            if record.version == self.version.number and (not before or before.state in OPEN):
                 self.settled.append(record)
         elif record.attempts:
             self.open[record.id] = record
@@ -88,13 +88,17 @@ class Ledger:
         )
 
     def running(self) -> list[TrialRecord]:
-        return [record for record in self.open.values() if record.state == "running"]
+        return [record for record in self.open.values() if record.state == State.RUNNING]
 
     def history(self, given_up: frozenset[str] = frozenset()) -> list[TrialView]:
         """For the search. Trials in `given_up` have lost their worker, so they are pending again."""
         if self._others is None:
             search = self.version.sweep.search
-            self._others = [] if search.is_plain_grid and not search.confirm else self._read_others()
+            self._others = (
+                []
+                if search.is_plain_grid and not search.confirm
+                else related_trials(self.folder.out, self.version)
+            )
         others = [trial for trial in self._others if trial.id not in self.records]
         return self._views_of(self.records, given_up) + others
 
@@ -104,15 +108,6 @@ class Ledger:
 
     def _views_of(self, ids: Iterable[str], given_up: frozenset[str]) -> list[TrialView]:
         views = (self._views[each] for each in ids)
-        return [replace(view, state="pending") if view.id in given_up else view for view in views]
-
-    def _read_others(self) -> list[TrialView]:
-        sweep = self.version.sweep
-        records: dict[str, TrialRecord] = {}
-        for folder in SweepFolder.all_in(self.folder.out):
-            if folder != self.folder:
-                specs = [spec for spec in folder.specs() if spec.id not in self.specs]
-                other = folder.version().sweep
-                found = read_trials(folder.out, specs, sweep)
-                records |= {record.id: record for record in comparable(found, other, sweep)}
-        return [view_of(record, on_gpus=self.version.gpus > 0, own=False) for record in records.values()]
+        return [
+            replace(view, state=trial_state(Outcome.LOST)) if view.id in given_up else view for view in views
+        ]

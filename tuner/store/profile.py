@@ -1,36 +1,45 @@
-"""What is known of one site. It is frozen into run folders, so new fields need defaults."""
+"""What is known of one site, and what one job asks of it.
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+Both are frozen into run folders, so new fields need defaults. A field of `Profile` is a key of its file.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from tuner.space.rules import Count, CountOrZero, Megabytes, Pattern, Rule, TimeLimit
+
+# Each is the folder tuner/cluster/NAME.
+BACKENDS = ("slurm", "workstation")
+Pause = Annotated[float, Rule(at_least=0)]  # seconds
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
     description: str = ""
-    backend: str = "slurm"  # or workstation
+    backend: Annotated[str, Rule(choices=BACKENDS)] = "slurm"
     template: str = "base.sbatch.j2"
 
     # How the site is recognised
     variables: dict[str, str] = field(default_factory=dict)
-    hosts: list[str] = field(default_factory=list)  # regular expressions for the full name
+    hosts: list[Pattern] = field(default_factory=list)  # for the full name
 
-    # What a job may ask for. Memory is in MB and times are in seconds.
-    gpus: list[int] = field(default_factory=lambda: list(range(9)))  # per node
+    # What a job may ask for
+    gpus: list[CountOrZero] = field(default_factory=lambda: list(range(9)))  # per node
     gpu_type: str | None = None
     gpu_types: dict[str, dict[str, Any]] = field(default_factory=dict)  # each with the fields it changes
     mig: bool = False
     whole_nodes_together: bool = False  # a job on several nodes must take all their GPUs
-    cpus_per_gpu: int = 4
-    memory_per_gpu: int | None = None  # None: the site decides, and --mem is left out
-    cpus_without_gpu: int = 4
-    memory_without_gpu: int | None = None
-    node_cpus: int | None = None
-    node_memory: int | None = None
-    min_time: int = 0
-    default_time: int = 43200
-    max_time: int | None = None
-    parallel: int = 8
+    cpus_per_gpu: Count = 4
+    memory_per_gpu: Megabytes | None = None  # None: the site decides, and --mem is left out
+    cpus_without_gpu: Count = 4
+    memory_without_gpu: Megabytes | None = None
+    node_cpus: Count | None = None
+    node_memory: Megabytes | None = None
+    min_time: TimeLimit = 0
+    default_time: TimeLimit = 43200
+    max_time: TimeLimit | None = None
+    parallel: Count = 8
     needs_account: bool = False
     account: str | None = None
     partition: str | None = None
@@ -40,13 +49,13 @@ class Profile:
     sbatch: list[str] = field(default_factory=list)
 
     # How the scheduler wants to be treated
-    max_jobs: int | None = None
-    max_array: int = 1000
+    max_jobs: Count | None = None
+    max_array: Count = 1000
     can_requeue: bool = True
     can_submit: bool = True  # from compute nodes
-    chain: int = 1
-    submit_spacing: float = 1.0
-    poll_seconds: float = 60.0
+    chain: Count = 1
+    submit_spacing: Pause = 1.0
+    poll_seconds: Pause = 60.0
 
     # Inside a job
     modules: list[str] = field(default_factory=list)
@@ -54,7 +63,7 @@ class Profile:
     env: dict[str, str] = field(default_factory=dict)
     binds: list[str] = field(default_factory=list)
     srun_args: list[str] = field(default_factory=list)
-    container: str = "apptainer"  # or srun
+    container: Annotated[str, Rule(choices=("apptainer", "srun"))] = "apptainer"
     python: str = "python3"
     fake_gpus: bool = False
 
@@ -65,9 +74,22 @@ class Profile:
     project_roots: list[str] = field(default_factory=list)  # files there must belong to the project's group
     file_quotas: dict[str, int] = field(default_factory=dict)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Profile":
-        return cls(**stored)
+@dataclass(frozen=True)
+class JobRequest:
+    gpus: int  # per node
+    nodes: int
+    tasks_per_node: int
+    cpus_per_task: int
+    memory: int | None  # MB per node; None leaves it to the site
+    time: int  # seconds
+    grace_time: int
+    parallel: int
+    chain: int = 1
+    account: str | None = None
+    gpu_type: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    mail: str | None = None
+    sbatch: list[str] = field(default_factory=list)

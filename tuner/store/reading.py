@@ -2,73 +2,93 @@
 
 import gc
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tuner.errors import UserError
-from tuner.search.history import TrialView
 from tuner.space.sweep import Sweep
+from tuner.state import Outcome, State, SweepState, sweep_state, trial_state
 from tuner.store.paths import check_run_folder
-from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import TrialSpec, read_trial
 
-# What becomes of trials that were still waiting when their sweep ended.
-LEFT_OVER = {"cancelled": "cancelled", "finished": "stopped"}
+DeadAmong = Callable[[Iterable[Owner]], set[Owner]]
 
 
-def read_snapshot(folder: Path) -> Snapshot:
-    return apply_endings(read_unsettled(folder))
-
-
-def read_unsettled(folder: Path) -> Snapshot:
-    """Each trial as its own files have it, before its sweep's ending is taken into account."""
+def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -> Snapshot:
+    """`dead_among` says which workers are gone; without it, a trial runs for as long as its files say so."""
     check_run_folder(folder)
-    sweeps: dict[str, SweepRecord] = {}
-    trials: dict[str, TrialRecord] = {}
+    snapshot = Snapshot(folder, {}, [])
+    listed: dict[str, TrialRecord] = {}
     try:
         for sweep_folder in SweepFolder.all_in(folder):
-            record = read_sweep(sweep_folder)
-            sweeps[record.sweep.name] = record
-            dropped = set(sweep_folder.version().dropped)
-            for trial in read_trials(folder, sweep_folder.specs(), record.sweep):
-                if trial.id in dropped and trial.state in ("pending", "paused", "running"):
-                    trial.state = "cancelled"
+            record, trials = _read_sweep(sweep_folder, dead_among)
+            snapshot.sweeps[record.sweep.name] = record
+            for trial in trials:
                 # A trial that two sweeps want is listed once, with one that can still run it.
-                if trial.id not in trials or (record.state == "active" and trial.state == "pending"):
-                    trials[trial.id] = trial
+                if trial.id not in listed or (not record.end and trial.state == State.PENDING):
+                    listed[trial.id] = trial
     except PermissionError as error:
         raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
-    return Snapshot(folder, sweeps, list(trials.values()))
+    snapshot.trials.extend(listed.values())
+    return snapshot
 
 
-def read_sweep(folder: SweepFolder) -> SweepRecord:
+def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord, list[TrialRecord]]:
     version = folder.version()
-    ending, detail = folder.ending(version.number)
-    return SweepRecord(
-        sweep=version.sweep,
-        state=ending or "active",
-        detail=detail,
+    sweep, end, dropped = version.sweep, folder.end(version.number), set(version.dropped)
+    specs = {spec.id: spec for spec in folder.specs()}
+    trials = {trial.id: trial for trial in read_trials(folder.out, list(specs.values()), sweep)}
+
+    def reread(trial_id: str) -> TrialRecord:
+        trials[trial_id] = read_trial(folder.out, specs[trial_id], sweep.name, sweep.search.metric)
+        return trials[trial_id]
+
+    for trial in lost_among(list(trials.values()), dead_among, reread):
+        trial.outcome, trial.detail = Outcome.LOST, "its job was lost; it goes on from its last checkpoint"
+
+    def settle(state: SweepState) -> None:
+        for trial in trials.values():
+            trial.state = trial_state(
+                trial.outcome, retry=trial.retry, dropped=trial.id in dropped, sweep=state
+            )
+
+    settle(SweepState.ACTIVE)
+    is_busy = any(trial.state == State.RUNNING for trial in trials.values())
+    state = sweep_state(end.state if end else None, is_busy=is_busy)
+    if state != SweepState.ACTIVE:
+        settle(state)
+    record = SweepRecord(
+        sweep=sweep,
+        state=state,
+        end=end,
         gpus=version.gpus,
         parallel=version.parallel,
-        cluster=version.profile["name"],
+        cluster=version.profile.name,
         data=version.data,
         image=version.image,
         only_confirms=version.only_confirms,
     )
+    return record, list(trials.values())
 
 
-def apply_endings(snapshot: Snapshot) -> Snapshot:
-    busy = {trial.sweep for trial in snapshot.trials if trial.state == "running"}
-    sweeps = {
-        name: replace(record, state="active") if record.state == "finished" and name in busy else record
-        for name, record in snapshot.sweeps.items()
-    }
-    for trial in snapshot.trials:
-        if trial.state in ("pending", "paused"):
-            trial.state = LEFT_OVER.get(sweeps[trial.sweep].state, trial.state)
-    return replace(snapshot, sweeps=sweeps)
+def lost_among(
+    trials: Iterable[TrialRecord], dead_among: DeadAmong, reread: Callable[[str], TrialRecord]
+) -> list[TrialRecord]:
+    """The running trials whose workers are dead, each as it was read after that became known.
+
+    A worker may end its trial and then exit, between the first reading and the question.
+    """
+    running = [trial for trial in trials if trial.state == State.RUNNING]
+    dead = dead_among(trial.owner for trial in running if trial.owner)
+    lost = []
+    for trial in running:
+        if trial.owner in dead:
+            again = reread(trial.id)
+            if again.state == State.RUNNING and again.attempts == trial.attempts:
+                lost.append(again)
+    return lost
 
 
 def read_trials(out: Path, specs: Sequence[TrialSpec], sweep: Sweep) -> list[TrialRecord]:
@@ -87,40 +107,3 @@ def read_trials(out: Path, specs: Sequence[TrialSpec], sweep: Sweep) -> list[Tri
     finally:
         if collecting:
             gc.enable()
-
-
-def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
-    """A sweep's trials as its search sees them, followed by other sweeps' that it can learn from."""
-    record = snapshot.sweeps[sweep_name]
-    by_sweep = {name: [t for t in snapshot.trials if t.sweep == name] for name in snapshot.sweeps}
-    on_gpus = record.gpus > 0
-    trials = [view_of(trial, on_gpus=on_gpus) for trial in by_sweep.pop(sweep_name)]
-    for name, theirs in by_sweep.items():
-        other = snapshot.sweeps[name].sweep
-        if other.search.metric == record.sweep.search.metric:
-            trials += [
-                view_of(t, on_gpus=on_gpus, own=False) for t in comparable(theirs, other, record.sweep)
-            ]
-    return trials
-
-
-def comparable(records: Iterable[TrialRecord], theirs: Sweep, ours: Sweep) -> list[TrialRecord]:
-    """Those of another sweep's trials that ran the same program and have something to teach."""
-    if theirs.command != ours.command:
-        return []
-    return [record for record in records if record.attempts and record.state != "running"]
-
-
-def view_of(record: TrialRecord, *, on_gpus: bool, own: bool = True) -> TrialView:
-    return TrialView(
-        id=record.id,
-        params=record.params,
-        state=record.state,
-        curve=record.curve,
-        # Without GPUs, a budget counts a trial's hours as if it held one.
-        gpu_hours=record.gpu_hours if on_gpus else record.seconds / 3600,
-        cause=record.cause,
-        own=own,
-        confirms=record.confirms,
-        pausable=record.pausable,
-    )

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tuner.metrics import Curve
 from tuner.space.sweep import Params, Sweep
-
-STATES = ("pending", "running", "paused", "completed", "stopped", "diverged", "failed", "cancelled")
-
-Curve = Sequence[tuple[int, float]]
+from tuner.state import Cause, Outcome, Reason, State, SweepState
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +21,26 @@ class Owner:
     host: str
 
 
+@dataclass(frozen=True)
+class Ending:
+    """How an attempt ended."""
+
+    outcome: Outcome
+    cause: Cause | None = None
+    reason: Reason | None = None
+    detail: str = ""  # for people: the reason in words, or the telling lines of its log
+    retry: bool = False  # it failed, and another attempt may not
+    position: float = 0.0
+    node: str | None = None  # where the first rank failed
+
+
+@dataclass
+class Usage:
+    seconds: float = 0.0
+    gpu_hours: float = 0.0
+    pausable: bool = True
+
+
 @dataclass(frozen=True, slots=True)
 class AttemptRecord:
     number: int
@@ -31,12 +49,12 @@ class AttemptRecord:
     started: float  # by the worker's clock: for display, never for decisions
     seconds: float
     gpu_hours: float
-    # running, lost, interrupted, paused, stopped, completed, diverged, failed or cancelled
-    outcome: str
-    cause: str | None = None
-    detail: str = ""  # why it ended, or the telling lines of its log
+    outcome: Outcome
+    cause: Cause | None = None
+    detail: str = ""
     position: float = 0.0  # epochs done, with the part of one that a checkpoint holds
     clean_slate: bool = False  # the user has since asked for a retry, or deleted its checkpoints
+    reason: Reason | None = None
 
 
 @dataclass(slots=True)
@@ -45,8 +63,8 @@ class TrialRecord:
     config: str
     params: Params  # every value that affects results
     sweep: str
-    state: str = "pending"
-    cause: str | None = None
+    state: State = State.PENDING
+    cause: Cause | None = None
     detail: str = ""
     epochs: int = 0  # the last one reported
     curve: Curve = ()  # (epoch, finite value of the sweep's metric), by epoch
@@ -58,8 +76,12 @@ class TrialRecord:
     keys: Sequence[str] = ()  # the names that the program reported
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
-    owner: Owner | None = None  # of the last attempt
-    version: int = 0  # of the sweep at the last attempt; 0 when another sweep made that
+    # Of the last attempt
+    outcome: Outcome | None = None
+    reason: Reason | None = None
+    retry: bool = False
+    owner: Owner | None = None
+    version: int = 0  # of the sweep; 0 when another sweep made the attempt
 
     @property
     def id(self) -> str:
@@ -68,11 +90,17 @@ class TrialRecord:
 
 
 @dataclass(frozen=True)
+class SweepEnd:
+    state: SweepState  # finished, halted or cancelled
+    detail: str = ""  # why it halted, or finished early
+    lacks_metric: bool = False  # it halted because no trial reports its metric
+
+
+@dataclass(frozen=True)
 class SweepRecord:
     sweep: Sweep  # as last submitted
-    # active, finished, cancelled, halted, or idle: work is left but no job is there to do it
-    state: str
-    detail: str = ""  # why it halted or finished early
+    state: SweepState
+    end: SweepEnd | None = None
     gpus: int = 0  # that one trial holds, over all nodes
     parallel: int = 1
     workers_running: int | None = None  # None: the scheduler was not asked, or did not answer
@@ -89,3 +117,4 @@ class Snapshot:
     sweeps: dict[str, SweepRecord]
     trials: list[TrialRecord]
     notes: list[str] = field(default_factory=list)  # warnings for the reader
+    out_of_reach: set[Owner] = field(default_factory=set)  # workers of which nothing can be learned here

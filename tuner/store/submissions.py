@@ -6,6 +6,8 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from tuner.files import publish_folder, read_json, write_json
 from tuner.store.paths import numbered
 from tuner.store.records import Owner
@@ -37,10 +39,10 @@ class Submissions:
             if number not in self._known or self._known[number].job is None:
                 folder = self.folder / str(number)
                 stored = read_json(folder / "intent.json") | (read_json(folder / "result.json") or {})
-                stored["by"] = stored["by"] and Owner(**stored["by"])
+
                 if self._is_the_originals(stored["version"]):
                     stored |= {"job": "", "token": "none", "by": None}
-                self._known[number] = Submission(**stored)
+                self._known[number] = msgspec.convert(stored, Submission)
         return [self._known[number] for number in sorted(self._known)]
 
     def _is_the_originals(self, version: int) -> bool:

@@ -4,20 +4,30 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tuner.files import is_out_of_room, publish_folder, read_json, temporary_beside, write_json, write_text
-from tuner.space.names import escape
-from tuner.space.sweep import Params, Sweep
-from tuner.store.code import FrozenCode
-from tuner.store.paths import numbered
-from tuner.store.trial import TrialSpec
+import msgspec
 
-ENDINGS = ("cancelled", "halted", "finished")  # the first that is there counts
+from tuner.files import is_out_of_room, publish_folder, read_json, temporary_beside, write_json, write_text
+from tuner.programs.code import FrozenCode
+from tuner.programs.kinds import program_of
+from tuner.programs.program import Program
+from tuner.space.spelling import escape
+from tuner.space.sweep import Params, Sweep
+from tuner.state import SweepState
+from tuner.store.paths import numbered
+from tuner.store.profile import JobRequest, Profile
+from tuner.store.records import SweepEnd
+from tuner.store.trial import TrialSpec
+from tuner.store.vocabulary import first_vocabulary, in_first_format, words_used
+
+ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the first that is there counts
 SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
-DISK_FULL = "the disk or the quota is full"
+DISK_FULL = SweepEnd(SweepState.HALTED, "the disk or the quota is full")
+# The first release's workers die of a field that they do not know, even in another sweep of their folder.
+FIRST_FORMAT_FILE, WHOLE_FILE = "sweep.json", "version.json"
 
 
 @dataclass(frozen=True)
@@ -26,8 +36,8 @@ class Version:
 
     number: int
     sweep: Sweep
-    profile: dict[str, Any]
-    request: dict[str, Any]
+    profile: Profile
+    request: JobRequest
     python: str  # the submitting interpreter
     code: int  # which frozen copy
     project: str  # where the user submitted from
@@ -43,17 +53,21 @@ class Version:
 
     @property
     def gpus(self) -> int:
-        return int(self.request["gpus"] * self.request["nodes"])
+        return self.request.gpus * self.request.nodes
 
     @property
     def parallel(self) -> int:
-        return int(self.request["parallel"])
+        return self.request.parallel
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.sweep)
 
     def fits_jobs_of(self, other: "Version") -> bool:
         """Whether a job that was queued for `other` can do this version's work."""
 
         def job_shape(version: Version) -> tuple[Any, ...]:
-            request = version.request | {"parallel": 0}
+            request = replace(version.request, parallel=0)
             return version.profile, request, version.python, version.code, version.place
 
         return job_shape(self) == job_shape(other)
@@ -93,8 +107,10 @@ class SweepFolder:
         return max(numbered(self.path, "version-"), default=0)
 
     def version(self, number: int | None = None) -> Version:
-        stored = read_json(self.version_folder(number or self.latest_number()) / "sweep.json")
-        return Version(**stored | {"sweep": Sweep.from_json(stored["sweep"])})
+        folder = self.version_folder(number or self.latest_number())
+        return msgspec.convert(
+            read_json(folder / WHOLE_FILE) or read_json(folder / FIRST_FORMAT_FILE), Version
+        )
 
     def publish(self, version: Version, script: str, added: Sequence[TrialSpec]) -> bool:
         """False when another command published this number first."""
@@ -105,11 +121,13 @@ class SweepFolder:
         ]
         self.logs.mkdir(parents=True, exist_ok=True)  # Slurm fails a job silently without it
         files = {
-            "sweep.json": json.dumps(asdict(version), indent=1) + "\n",
+            FIRST_FORMAT_FILE: json.dumps(in_first_format(version), indent=1) + "\n",
             "trials.json": json.dumps({"common": common, "trials": trials}) + "\n",
             "job.sh": script,
-            SPARE_ENDING: json.dumps({"detail": DISK_FULL}) + "\n",
+            SPARE_ENDING: json.dumps({"detail": DISK_FULL.detail}) + "\n",
         }
+        if not words_used(version) <= first_vocabulary():
+            files[WHOLE_FILE] = json.dumps(asdict(version), indent=1) + "\n"
         return publish_folder(self.version_folder(version.number), files)
 
     def planned(self, up_to: int) -> list[TrialSpec]:
@@ -126,7 +144,7 @@ class SweepFolder:
     def proposals(self, after: int = 0) -> list[TrialSpec]:
         specs: list[TrialSpec] = []
         while stored := read_json(self.path / "proposals" / str(after + len(specs) + 1) / "trial.json"):
-            specs.append(TrialSpec(**stored))
+            specs.append(msgspec.convert(stored, TrialSpec))
         return specs
 
     def propose(self, number: int, spec: TrialSpec) -> bool:
@@ -134,15 +152,14 @@ class SweepFolder:
         return publish_folder(self.path / "proposals" / str(number), {"trial.json": json.dumps(asdict(spec))})
 
     def specs(self) -> list[TrialSpec]:
-        return list(
-            {spec.id: spec for spec in self.planned(self.latest_number()) + self.proposals()}.values()
-        )
+        specs = self.planned(self.latest_number()) + self.proposals()
+        return list({spec.id: spec for spec in specs}.values())
 
-    def mark(self, number: int, ending: str, detail: str = "") -> None:
+    def mark(self, number: int, end: SweepEnd) -> None:
         """An ending belongs to one version, so the next submit or resume lifts it."""
-        marker = self.version_folder(number) / f"{ending}.json"
+        marker = self.version_folder(number) / f"{end.state}.json"
         try:
-            write_json(marker, {"detail": detail})
+            write_json(marker, {"detail": end.detail, "lacks_metric": end.lacks_metric})
         except OSError as error:
             if not is_out_of_room(error):
                 raise
@@ -159,11 +176,18 @@ class SweepFolder:
         probe.unlink()
         return True
 
-    def ending(self, number: int) -> tuple[str | None, str]:
-        for ending in ENDINGS:
-            if marker := read_json(self.version_folder(number) / f"{ending}.json"):
-                return ending, marker["detail"]
-        return None, ""
+    def end(self, number: int | None = None) -> SweepEnd | None:
+        """Of that version, or of the latest."""
+        folder = self.version_folder(number or self.latest_number())
+        for state in ENDINGS:
+            if marker := read_json(folder / f"{state}.json"):
+                by_first_release = marker["detail"].startswith("the program ")  # which stored only the words
+                return SweepEnd(state, marker["detail"], marker.get("lacks_metric", by_first_release))
+        return None
+
+    def ending(self, number: int | None = None) -> SweepState | None:
+        end = self.end(number)
+        return end.state if end else None
 
 
 def _common_values(specs: Sequence[TrialSpec]) -> Params:

@@ -5,17 +5,15 @@ import os
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from tuner.files import publish_folder, read_json, temporary_beside
+from tuner.files import publish_folder, temporary_beside
 from tuner.metrics import Row, add_evaluations, read_rows, summarise
+from tuner.programs.program import Program
 from tuner.space.sweep import Params
-from tuner.store.attempt import BEAT, CLAIM, END, PREFIX, RELEASED, Attempt
+from tuner.state import Outcome, trial_state
+from tuner.store.attempt import CLAIM, OUTPUT, PREFIX, RELEASED, Attempt, Facts, read_facts
 from tuner.store.paths import numbered
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
-
-# An interrupted trial waits for a worker, like one that has not started.
-STATE_AFTER = {"interrupted": "pending", "cancelled": "pending"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +26,10 @@ class TrialSpec:
     confirms: str | None = None
     parent: str | None = None  # the id of a shorter trial whose checkpoint it starts from
 
+    @classmethod
+    def of(cls, program: Program, params: Params, confirms: str | None = None) -> "TrialSpec":
+        return cls(*program.trial_name(params), program.identity(params), confirms)
+
     @property
     def id(self) -> str:
         return f"{self.config}/{self.run}"
@@ -38,8 +40,12 @@ class Trial:
     folder: Path
 
     @property
+    def out(self) -> Path:
+        return self.folder.parent.parent
+
+    @property
     def output_folder(self) -> Path:
-        return self.folder / "output"
+        return self.folder / OUTPUT
 
     def all_attempts(self) -> list[Attempt]:
         return [Attempt(self.folder, number) for number in numbered(self.folder, PREFIX)]
@@ -94,7 +100,7 @@ class Trial:
 
     def link_classic_log(self, job_name: str) -> None:
         """Point tmps/JOB_NAME/checkpoints/log.txt at the newest attempt's."""
-        link = self.folder.parent.parent / "tmps" / job_name / "checkpoints" / "log.txt"
+        link = self.out / "tmps" / job_name / "checkpoints" / "log.txt"
         link.parent.mkdir(parents=True, exist_ok=True)
         linked = None
         # Looking again mends the link when a stale worker was held up between looking and linking.
@@ -121,40 +127,34 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
         return record
     for number in numbers:
         attempt = f"{folder}/{PREFIX}{number}"
-        # The beat is deleted after the end is written, so the end gets a second look.
-        facts = (
-            read_json(f"{attempt}/{END}") or read_json(f"{attempt}/{BEAT}") or read_json(f"{attempt}/{END}")
-        )
-        facts = facts or {}
-        record.seconds += facts.get("seconds", 0.0)
-        record.gpu_hours += facts.get("gpu_hours", 0.0)
-        record.pausable &= facts.get("pausable", True)
-        if facts.get("outcome") == "failed" or (number != numbers[-1] and facts.get("outcome") is None):
-            record.lost_gpu_hours += facts.get("gpu_hours", 0.0)
+        facts = read_facts(attempt)
+        record.seconds += facts.seconds
+        record.gpu_hours += facts.gpu_hours
+        record.pausable &= facts.pausable
+        if facts.outcome == Outcome.FAILED or (number != numbers[-1] and facts.outcome is None):
+            record.lost_gpu_hours += facts.gpu_hours
     record.attempts = numbers[-1]
     _set_state(record, attempt, facts)
     _set_results(record, folder, facts, metric)
     return record
 
 
-def _set_state(record: TrialRecord, attempt: str, facts: dict[str, Any]) -> None:
-    outcome = facts.get("outcome", "running")
-    claim = facts if "owner" in facts else read_json(f"{attempt}/{CLAIM}")
-    record.owner = Owner(**claim["owner"])
-    record.version = claim["version"] if claim["sweep"] == record.sweep else 0
-    record.state = STATE_AFTER.get(outcome, outcome)
-    record.cause, record.detail = facts.get("cause"), facts.get("detail", "")
-    if outcome in ("failed", "running") and Path(attempt, RELEASED).exists():
-        record.state, record.cause, record.detail = "pending", None, ""
-    elif facts.get("retry"):
-        record.state = "pending"
+def _set_state(record: TrialRecord, attempt: str, facts: Facts) -> None:
+    record.owner, record.outcome = facts.owner, facts.outcome or Outcome.RUNNING
+    record.version = facts.version if facts.sweep == record.sweep else 0
+    if record.outcome in (Outcome.FAILED, Outcome.RUNNING) and Path(attempt, RELEASED).exists():
+        record.retry = True
+    else:
+        record.cause, record.reason, record.detail = facts.cause, facts.reason, facts.detail
+        record.retry = facts.retry
+    record.state = trial_state(record.outcome, retry=record.retry)
 
 
-def _set_results(record: TrialRecord, folder: str, facts: dict[str, Any], metric: str) -> None:
-    summary = facts.get("summary")
+def _set_results(record: TrialRecord, folder: str, facts: Facts, metric: str) -> None:
+    summary = facts.summary
     # Epochs without the metric may have been evaluated since, by `tune eval --follow`.
-    if not summary or summary["metric"] != metric or len(summary["curve_epochs"]) < summary["epochs"]:
-        rows, damaged = Trial(Path(folder))._rows(still_written="outcome" not in facts)
-        summary = summarise(rows, metric, summary["damaged"] if summary else damaged)
-    record.epochs, record.keys, record.damaged_lines = summary["epochs"], summary["keys"], summary["damaged"]
-    record.curve = list(zip(summary["curve_epochs"], summary["curve_values"], strict=True))
+    if not summary or summary.metric != metric or len(summary.curve_epochs) < summary.epochs:
+        rows, damaged = Trial(Path(folder))._rows(still_written=facts.outcome is None)
+        summary = summarise(rows, metric, summary.damaged if summary else damaged)
+    record.epochs, record.keys, record.damaged_lines = summary.epochs, summary.keys, summary.damaged
+    record.curve = list(zip(summary.curve_epochs, summary.curve_values, strict=True))

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from tuner.cores import usable_cores
 from tuner.errors import UserError
-from tuner.train.data.cores import usable_cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _NO_GPU = "A GPU was asked for, but there is no usable GPU: {}. To use the CPU, set device to cpu"

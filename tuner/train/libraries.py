@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from tuner.errors import UserError
+from tuner.train import LEAST
 
-LEAST = {"torch": (2, 11), "torchvision": (0, 26), "numpy": (1, 23), "PIL": (9, 1)}
 FIX = "install them with `pip install 'tune-slurm[train]'`, or use an image that has them"
 
 

@@ -1,34 +1,45 @@
 """From how a program ended and what it last printed, to why."""
 
+import errno
 import re
+import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.cluster.slurm.commands import NO_ANSWER
+from tuner.errors import UserError
+from tuner.state import Cause, Reason
+from tuner.store.causes import REASON_WORDS
 
 TAIL_BYTES = 64_000
 TELLING_LINES = 4
-NO_CONTROLLER = "Slurm's controller did not answer srun"
+
 
 # The first cause with a matching line wins. None: nothing is wrong with the trial, so it is tried again.
-SIGNS: list[tuple[str | None, str]] = [
-    ("host_memory", r"unable to write to file </torch_|[Oo]ut of shared memory"),
+SIGNS: list[tuple[Cause | None, str]] = [
+    (Cause.HOST_MEMORY, r"unable to write to file </torch_|[Oo]ut of shared memory"),
     (
-        "disk",
+        Cause.DISK,
         r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing|File too large",
     ),
     (
-        "gpu_memory",
+        Cause.GPU_MEMORY,
         r"CUDA out of memory|CUDA error: out of memory|cuda\.OutOfMemoryError|_STATUS_ALLOC_FAILED",
     ),
-    ("host_memory", r"oom[-_]kill|Out Of Memory|\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc"),
-    ("host_memory", r"[Ee]xceeded (job|step) memory limit"),
-    ("container", r"^(FATAL: {2,}|Image error:)"),
-    ("data", r"^Data error:"),
-    ("node", r"no usable GPU|No CUDA GPUs are available|uncorrectable ECC|fallen off the bus|\bXid\b"),
-    ("node", r"CUDA(-capable device.* busy| driver initialization failed| unknown error)|no NVIDIA driver"),
-    ("node", r"Stale file handle|Input/output error|Transport endpoint is not connected"),
+    (
+        Cause.HOST_MEMORY,
+        r"oom[-_]kill|Out Of Memory|\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc",
+    ),
+    (Cause.HOST_MEMORY, r"[Ee]xceeded (job|step) memory limit"),
+    (Cause.CONTAINER, r"^(FATAL: {2,}|Image error:)"),
+    (Cause.DATA, r"^Data error:"),
+    (Cause.NODE, r"no usable GPU|No CUDA GPUs are available|uncorrectable ECC|fallen off the bus|\bXid\b"),
+    (
+        Cause.NODE,
+        r"CUDA(-capable device.* busy| driver initialization failed| unknown error)|no NVIDIA driver",
+    ),
+    (Cause.NODE, r"Stale file handle|Input/output error|Transport endpoint is not connected"),
     (None, r"[Aa]ddress already in use|EADDRINUSE"),
 ]
 LOST_PEER = re.compile(
@@ -38,14 +49,30 @@ FROM_SLURM = re.compile(r"^(srun|slurmstepd)(-\S+)?: |^\[\S+\] error: ")
 FROM_RUNTIME = re.compile(r"^(INFO|WARNING): {2,}")
 LAUNCHER_CHATTER = re.compile(r"^[WE]\d{4} \d\d:|^\[rank\d+\]:\[W")
 EXCEPTION = re.compile(r"^(\[rank\d+\]: )?[\w.]*(Error|Exception|Interrupt)\b")
+DATA_FOLDER = re.compile(r"(data|datasets?)([-_].*)?|.*(imagenet|cifar).*", re.IGNORECASE)
+CAUSE_OF_ERRNO = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], Cause.DISK),
+    **dict.fromkeys([errno.ESTALE, errno.EIO, errno.ENOTCONN], Cause.NODE),
+    errno.ENOMEM: Cause.HOST_MEMORY,
+}
 KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    cause: str | None  # None: an interruption
+    cause: Cause | None  # None: an interruption
     detail: str
     node: str | None = None  # where the first rank failed
+    reason: Reason = Reason.OUTSIDE  # of an interruption
+
+
+def diagnose_own(error: OSError | UserError) -> Diagnosis:
+    """Of the worker's own failure to start a trial. The only mistake that it can meet is in the image."""
+    if isinstance(error, UserError):
+        return Diagnosis(Cause.CONTAINER, f"Image error: {error}")
+    if isinstance(error, shutil.Error):  # it keeps only the words of each copy's error
+        return diagnose(1, [str(error)])
+    return Diagnosis(CAUSE_OF_ERRNO.get(error.errno or 0, Cause.PROGRAM), _join([str(error)]))
 
 
 def log_tail(path: Path, start: int) -> list[str]:
@@ -73,21 +100,30 @@ def diagnose(status: int, lines: list[str], *, started: bool = True, data: str |
     if was_killed:
         return Diagnosis(None, f"killed by {signal.Signals(number).name}")
     if not started and any(re.search(NO_ANSWER, line) for line in by_slurm):
-        return Diagnosis(None, NO_CONTROLLER)
+        return Diagnosis(None, REASON_WORDS[Reason.NO_CONTROLLER], reason=Reason.NO_CONTROLLER)
     if not started:
-        return Diagnosis("node", _join(by_slurm or telling) or f"srun ended with status {status}")
+        return Diagnosis(Cause.NODE, _join(by_slurm or telling) or f"srun ended with status {status}")
     last = telling[-1] if telling else ""
     if LOST_PEER.search(last):
         return Diagnosis(None, "it lost touch with another rank")
     if "FileNotFoundError" in last and _is_about_data(last, data):
-        return Diagnosis("data", _join(telling))
+        return Diagnosis(Cause.DATA, _join(telling))
     if 0 < number < signal.NSIG and number in set(signal.Signals):
         telling.append(f"ended by {signal.Signals(number).name}")
-    return Diagnosis("program", _join(telling) or f"exit status {status}")
+    return Diagnosis(Cause.PROGRAM, _join(telling) or f"exit status {status}")
 
 
 def _is_about_data(line: str, data: str | None) -> bool:
-    return bool(data and data in line) or re.search(r"(?i)data(set)?s?\b|imagenet|cifar", line) is not None
+    """Whether what is missing is the sweep's data, or lies in a folder that is named like data."""
+    quoted = re.findall(r"['\"]([^'\"]+)['\"]", line)
+    if data and data in line:
+        return True
+    if not quoted:
+        return re.search(r"(?i)\b(data|datasets?|imagenet|cifar\d*)\b", line) is not None
+    missing = Path(quoted[-1])
+    # Many clusters keep everything under /data, so a folder that is there proves nothing.
+    absent = [path.name for path in (missing, *missing.parents) if not (path.is_absolute() and path.exists())]
+    return any(map(DATA_FOLDER.fullmatch, absent))
 
 
 def _telling(lines: list[str]) -> list[str]:

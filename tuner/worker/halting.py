@@ -4,51 +4,56 @@ import re
 from collections.abc import Sequence
 
 from tuner.metrics import missing_metric
+from tuner.state import MEMORY_CAUSES, Cause, State, SweepState
 from tuner.store.ledger import Ledger
-from tuner.store.records import TrialRecord
+from tuner.store.records import SweepEnd, TrialRecord
 
 FIRST_ALIKE = 3
 FIRST_BY_VALUES = 5  # other values may well need less memory, and a search's first draws are often wild
 IN_A_ROW = 5
-NOT_THE_VALUES_FAULT = ("data", "container", "node", "disk")
+NOT_THE_VALUES_FAULT = (Cause.DATA, Cause.CONTAINER, Cause.NODE, Cause.DISK)
 
 
-def reason_to_halt(ledger: Ledger) -> str | None:
+def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     """Derived afresh each time, so a running trial that gets further lifts it."""
     settled = ledger.settled
     if len(settled) < FIRST_ALIKE:
         return None
     recent = settled[-IN_A_ROW:]
     if len(recent) == IN_A_ROW and recent[0].cause in NOT_THE_VALUES_FAULT and _failed_alike(recent):
-        return f"{IN_A_ROW} trials in a row failed alike ({recent[0].cause})"
+        return SweepEnd(SweepState.HALTED, f"{IN_A_ROW} trials in a row failed alike ({recent[0].cause})")
     if ledger.has_worked():
         return None
 
     sweep = ledger.version.sweep
     under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
     if _failed_alike(settled):
-        by_values = ("gpu_memory", "host_memory", *["program"] * (not sweep.search.is_exhaustive))
-        enough = FIRST_BY_VALUES if settled[0].cause in by_values else FIRST_ALIKE
+        cause = settled[0].cause
+        may_be_the_values = cause in MEMORY_CAUSES or (
+            cause == Cause.PROGRAM and not sweep.search.is_exhaustive
+        )
+        enough = FIRST_BY_VALUES if may_be_the_values else FIRST_ALIKE
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
-            return f"the first {len(settled)} trials failed alike ({settled[0].cause})"
-    # The built-in trainer may leave validation to `tune eval --follow`.
-    should_report = sweep.fixed.get("validation") != "none"
+            return SweepEnd(SweepState.HALTED, f"the first {len(settled)} trials failed alike ({cause})")
+    should_report = ledger.version.program.reports_metric(settled[0].params)
     if should_report and all(map(_was_silent, settled)) and not any(trial.curve for trial in under_way):
-        return missing_metric(sweep.search.metric, settled[0].keys)
+        return SweepEnd(
+            SweepState.HALTED, missing_metric(sweep.search.metric, settled[0].keys), lacks_metric=True
+        )
     return None
 
 
 def _was_silent(trial: TrialRecord) -> bool:
-    return trial.state == "completed" and not trial.curve
+    return trial.state == State.COMPLETED and not trial.curve
 
 
 def _failed_alike(trials: Sequence[TrialRecord]) -> bool:
     first = _signature(trials[0])
-    return all(trial.state == "failed" and _signature(trial) == first for trial in trials)
+    return all(trial.state == State.FAILED and _signature(trial) == first for trial in trials)
 
 
-def _signature(trial: TrialRecord) -> tuple[str | None, str]:
+def _signature(trial: TrialRecord) -> tuple[Cause | None, str]:
     """A program's failures are alike when they end in the same words."""
-    last_line = (trial.detail.splitlines() or [""])[-1] if trial.cause == "program" else ""
+    last_line = (trial.detail.splitlines() or [""])[-1] if trial.cause == Cause.PROGRAM else ""
     return trial.cause, re.sub(r"\S*[\d/]\S*", "", last_line)

@@ -14,12 +14,13 @@ from typing import IO, Any
 
 import submitit
 
+from tuner.cluster.backend import Backends
 from tuner.cluster.devices import visible_gpus
-from tuner.cluster.evidence import Evidence
-from tuner.cluster.workstation import processes as workstation
+from tuner.state import SweepState
+from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
+from tuner.store.records import SweepEnd
 from tuner.store.sweeps import SweepFolder, Version
-from tuner.worker.claims import Claimer
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.signals import Signals
 
@@ -45,7 +46,7 @@ class Keeper:
         self.folder, self.version = folder, version
         self.executor = submitit.LocalExecutor(scratch)
         self.executor.update_parameters(timeout_min=NO_TIME_LIMIT)
-        self.claimer = Claimer(Ledger(folder), workstation.owner_of(os.getpid()), Evidence().dead_among)
+        self.claimer = Claimer(Ledger(folder), Backends(poll_seconds=0).dead_among)
         self.slots: list[Slot] = []
         self.started = 0
 
@@ -61,9 +62,8 @@ class Keeper:
             if self.claimer.ledger.attempts != attempts:
                 attempts, started_then = self.claimer.ledger.attempts, self.started
             if self.started - started_then > MOST_BARREN + self.version.parallel:
-                self.folder.mark(
-                    self.version.number, "halted", f"workers do not start; see {self.folder.logs}"
-                )
+                why = f"workers do not start; see {self.folder.logs}"
+                self.folder.mark(self.version.number, SweepEnd(SweepState.HALTED, why))
             for _ in range(missing):
                 self._start_worker()
             if not self.slots and (signals.terminated or self._is_relieved()):
@@ -73,7 +73,7 @@ class Keeper:
     def _is_relieved(self) -> bool:
         """A later submission has a keeper of its own."""
         number = self.version.number
-        return self.folder.latest_number() != number or self.folder.ending(number)[0] is not None
+        return self.folder.latest_number() != number or self.folder.ending(number) is not None
 
     def _missing(self) -> int:
         if self._is_relieved():
@@ -97,20 +97,15 @@ class Keeper:
         if devices:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
         log = self.folder.logs / f"{os.getpid()}_{self.started}.log"
-        argv = [
-            "bash",
-            "-c",
-            'exec bash "$0" >>"$1" 2>&1',
-            str(self.folder.script(self.version.number)),
-            str(log),
-        ]
+        script = self.folder.script(self.version.number)
+        argv = ["bash", "-c", 'exec bash "$0" >>"$1" 2>&1', str(script), str(log)]
         job = self.executor.submit(submitit.helpers.CommandFunction(argv, verbose=False, env=environment))
         self.slots.append(Slot(job, list(devices.values())))
         self.started += 1
 
     def _lock_gpus(self) -> dict[str, IO[bytes]] | None:
         """Locks on this machine's own disk, so that the user's sweeps take turns on its GPUs."""
-        wanted = 0 if self.version.profile["fake_gpus"] else self.version.gpus
+        wanted = 0 if self.version.profile.fake_gpus else self.version.gpus
         locks: dict[str, IO[bytes]] = {}
         for name, lock in _free_gpus() if wanted else ():
             locks[name] = lock

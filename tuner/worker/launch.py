@@ -2,19 +2,16 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from tuner.cluster.containers.images import srun_options
-from tuner.cluster.request import Request
+from tuner.cluster.allocation import Allocation
 from tuner.files import read_json, write_json
-from tuner.store.code import FrozenCode
-from tuner.store.profile import Profile
+from tuner.programs.code import FrozenCode
+from tuner.store.claims import Claim
 from tuner.store.records import Owner
-from tuner.worker.claims import Claim
 from tuner.worker.contract import plan_ranks
 from tuner.worker.diagnosis import Diagnosis, diagnose, log_tail
 from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE
@@ -23,14 +20,15 @@ LONGEST_TICK = 10.0  # a longer gap means that we were suspended, and the progra
 
 
 class Launch:
-    def __init__(self, claims: Sequence[Claim], code: FrozenCode, me: Owner, cache: str) -> None:
+    def __init__(self, claims: Sequence[Claim], code: FrozenCode, allocation: Allocation) -> None:
         first = claims[0]
         self._folder, self._version = first.attempt.folder, first.version
-        self._stdout, self._stderr = _log_files(claims, me)
+        self._stdout, self._stderr = _log_files(claims, allocation.me)
         self._log_start = {log: log.stat().st_size for log in (self._stdout, self._stderr)}
-        self._by_srun = me.backend == "slurm"
-        plan = plan_ranks(claims, code, master=me.host if self._by_srun else "127.0.0.1", cache=cache)
-        write_json(self._folder / "launch.json", plan, durable=False)
+        self._allocation = allocation
+        plan_file = self._folder / "launch.json"
+        write_json(plan_file, asdict(plan_ranks(claims, code, allocation)), durable=False)
+        commands = allocation.rank_commands(["-S", str(code.entry("rank")), str(plan_file)], first.version)
         self._watched = [self._stdout, self._stderr, self._folder / "staging"]
         for attempt in (claim.attempt for claim in claims):
             self._watched += [attempt.metrics_file, attempt.progress_file, attempt.checkpoints]
@@ -40,27 +38,8 @@ class Launch:
         with self._stdout.open("ab") as stdout, self._stderr.open("ab") as stderr:
             self._processes = [
                 subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, cwd=self._folder)
-                for argv in self._commands(code)
+                for argv in commands
             ]
-
-    def _commands(self, code: FrozenCode) -> list[list[str]]:
-        request, profile = Request.from_json(self._version.request), Profile.from_json(self._version.profile)
-        own_options = srun_options(profile, self._version.image)
-        # Where srun itself enters the container, the host's interpreter is out of reach.
-        python = profile.python if own_options else sys.executable
-        rank = [python, "-S", str(code.entry("rank")), str(self._folder / "launch.json")]
-        if not self._by_srun:
-            return [[*rank, str(number)] for number in range(request.tasks_per_node)]
-        srun = [
-            *("srun", "--kill-on-bad-exit=1", "--export=ALL", "--input=none"),
-            f"--nodes={request.nodes}",
-            f"--ntasks={request.nodes * request.tasks_per_node}",
-            f"--ntasks-per-node={request.tasks_per_node}",
-            f"--cpus-per-task={request.cpus_per_task}",  # Slurm 22.05 does not hand this on from sbatch
-        ]
-        if self._version.sweep.resources.trials_per_gpu > 1:
-            srun.append("--overlap")
-        return [[*srun, *profile.srun_args, *own_options, *rank]]
 
     def status(self) -> int | None:
         """None while any process runs."""
@@ -79,8 +58,7 @@ class Launch:
         for process in self._processes:
             if process.stdin and not process.stdin.closed:
                 process.stdin.close()
-                if self._by_srun:
-                    process.terminate()  # srun answers by killing its step
+                self._allocation.end_ranks(process)
 
     def listen(self, seconds: float) -> None:
         """Only changes count, never time stamps against our own clock."""
@@ -102,7 +80,7 @@ class Launch:
         lines = self._tail(self._stderr)
         if all(line.startswith(("srun:", "slurmstepd")) for line in lines):
             lines = self._tail(self._stdout) + lines
-        started = first_failure is not None or not self._by_srun
+        started = first_failure is not None or not self._allocation.has_queue
         first_failure = first_failure or {"status": status, "node": None}
         found = diagnose(first_failure["status"], lines, started=started, data=self._version.data)
         return replace(found, node=first_failure["node"])

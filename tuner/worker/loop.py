@@ -2,23 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from tuner.cluster.slurm.pool import Need
+from tuner.cluster.allocation import Allocation, Need
+from tuner.cluster.backend import Backends
 from tuner.errors import UserError
 from tuner.search.history import Run, Step
-from tuner.space.names import identity
+from tuner.state import BROKEN_OFF, Cause, Reason, SweepState
 from tuner.store.causes import stalled
+from tuner.store.claims import Claim, Claimer
 from tuner.store.ledger import Ledger
+from tuner.store.records import Ending
 from tuner.store.sweeps import DISK_FULL, SweepFolder, Version
-from tuner.train.settings import stream_key
-from tuner.worker.allocation import Allocation
-from tuner.worker.claims import Claim, Claimer
-from tuner.worker.diagnosis import NO_CONTROLLER, Diagnosis, diagnose
+from tuner.worker.diagnosis import Diagnosis, diagnose_own
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.launch import Launch
 from tuner.worker.signals import Signals
-from tuner.worker.supervision import CANCEL_PATIENCE, SHARED_FAILURE, Supervision
+from tuner.worker.supervision import CANCEL_PATIENCE, Supervision
 from tuner.worker.watch import Watch
 
 TEND_EVERY_POLLS = 5
@@ -32,14 +31,20 @@ def say(text: str) -> None:
 
 class Worker:
     def __init__(
-        self, folder: SweepFolder, queued_for: Version, allocation: Allocation, signals: Signals
+        self,
+        folder: SweepFolder,
+        queued_for: Version,
+        allocation: Allocation,
+        backends: Backends,
+        signals: Signals,
     ) -> None:
         self.folder = folder
         self.queued_for = queued_for
         self.allocation = allocation
         self.signals = signals
         self.ledger = Ledger(folder)
-        self.claimer = Claimer(self.ledger, allocation.me, allocation.evidence.dead_among)
+        self.claimer = Claimer(self.ledger, backends.dead_among, allocation.me)
+        allocation.clear_dead_caches(backends.dead_among)
         self.running: list[Supervision] = []
         self._charged_until = allocation.started
         self._next_tend = 0.0
@@ -51,9 +56,9 @@ class Worker:
         self._found_nothing = False
 
     def run(self) -> None:
-        self.allocation.clear_caches(own=False)
+
         self.claimer.look()
-        if self._ending() is None and self.allocation.me.job.endswith("_0"):
+        if self.allocation.me.job.endswith("_0"):
             self._tend()  # a follow-up job has nothing behind it yet
         patience = time.monotonic() + WAIT_FOR_CONTROLLER
         while True:
@@ -65,13 +70,12 @@ class Worker:
             if self.signals.terminated or self._is_stale or self._leave() or time.monotonic() > patience:
                 return
 
-    def _ending(self) -> str | None:
-        """`finished` is not one: whoever finds more work may do it."""
-        ending, _ = self.folder.ending(self.ledger.version.number)
-        return None if ending == "finished" else ending
+    def _is_broken_off(self) -> bool:
+        """Having finished is no obstacle: whoever finds more work may do it."""
+        return self.folder.ending(self.ledger.version.number) in BROKEN_OFF
 
     def _is_out_of_time(self) -> bool:
-        grace = self.queued_for.request["grace_time"]
+        grace = self.queued_for.request.grace_time
         return self.signals.warned or self.allocation.seconds_left() < grace + 1.2 * self._seconds_to_advance
 
     def _may_claim(self) -> bool:
@@ -80,7 +84,7 @@ class Worker:
         return not (
             self.signals.terminated
             or self._is_stale
-            or self._ending()
+            or self._is_broken_off()
             or self._is_out_of_time()
             or self._bad_nodes
             or (self._awaits_controller and not self.allocation.is_answered())
@@ -105,20 +109,19 @@ class Worker:
                 return claim
 
     def _can_share(self, claim: Claim, step: Step) -> bool:
-        params = identity(claim.version.sweep, self.claimer.params_of(step))
-        is_alike = stream_key(claim.spec.params) == stream_key(params)
+        program = claim.version.program
+        params = program.identity(self.claimer.params_of(step))
+        is_alike = program.sharing_key(claim.spec.params) == program.sharing_key(params)
         return is_alike and not (isinstance(step, Run) and self._goes_alone(step.id))
 
     def _goes_alone(self, trial_id: str) -> bool:
         """As the trial stood before it was claimed. Alone, a failure shows whose it was."""
         record = self.ledger.records.get(trial_id)
-        return record is not None and record.detail.startswith(SHARED_FAILURE)
+        return record is not None and record.reason == Reason.SHARED_FAILURE
 
     def _fill_slots(self) -> None:
-        """Own programs share a GPU as separate processes; built-in trials share one process."""
-        sweep = self.ledger.version.sweep
-        sharers = sweep.resources.trials_per_gpu
-        processes, group = (sharers, 1) if sweep.command else (1, sharers)
+        processes = self.ledger.version.program.processes
+        group = self.ledger.version.sweep.resources.trials_per_gpu // processes
         while len(self.running) < processes and (first := self._claim()):
             claims = [first]
             size = 1 if self._goes_alone(first.spec.id) else group
@@ -130,7 +133,7 @@ class Worker:
         watches = []
         for watch in map(Watch, claims):
             if why := stalled(watch.earlier):  # its attempts were killed before they could say so
-                self._record(watch, watch.finish(Diagnosis("no_progress", why)))
+                self._record(watch, watch.finish(Diagnosis(Cause.NO_PROGRESS, why)))
             else:
                 watches.append(watch)
         if not watches:
@@ -139,9 +142,9 @@ class Worker:
             for watch in watches:
                 watch.prepare()
             code = self.folder.code(self.queued_for.code)
-            launch = Launch([each.claim for each in watches], code, self.allocation.me, self.allocation.cache)
+            launch = Launch([each.claim for each in watches], code, self.allocation)
         except (OSError, UserError) as error:
-            failure = diagnose(1, [f"Image error: {error}" if isinstance(error, UserError) else str(error)])
+            failure = diagnose_own(error)
             for watch in watches:
                 self._record(watch, watch.finish(failure))
             return
@@ -161,7 +164,7 @@ class Worker:
         for supervision in list(self.running):
             if supervision.is_superseded():
                 self._is_stale = True  # we were given up for dead, and the trial is another's
-                supervision.stop_all("preempted", patience=0)
+                supervision.stop_all(Reason.PREEMPTED, patience=0)
             if (status := supervision.launch.status()) is not None:
                 self.running.remove(supervision)
                 endings = supervision.finish(status, was_terminated=self.signals.terminated)
@@ -169,7 +172,7 @@ class Worker:
                     self._record(watch, ending)
                 ended = True
             elif supervision.tick(seconds):
-                self._next_tend = min(self._next_tend, self.allocation.evidence.asked_at + self._poll_seconds)
+                self._next_tend = min(self._next_tend, self.allocation.next_poll)
         is_stopping = any(watch.reason for each in self.running for watch in each.watches)
         if not ended and not is_stopping and time.monotonic() >= self._next_tend:
             self._tend()
@@ -189,44 +192,44 @@ class Worker:
         return seconds
 
     def _pass_on_stops(self) -> None:
-        left, grace = self.allocation.seconds_left(), self.queued_for.request["grace_time"]
+        left, grace = self.allocation.seconds_left(), float(self.queued_for.request.grace_time)
         if self.signals.terminated:
-            reason, patience = "preempted", grace
-        elif self.folder.ending(self.folder.latest_number())[0] == "cancelled":
-            reason, patience = "cancel", min(grace, CANCEL_PATIENCE)
+            reason, patience = Reason.PREEMPTED, grace
+        elif self.folder.ending() == SweepState.CANCELLED:
+            reason, patience = Reason.CANCEL, min(grace, CANCEL_PATIENCE)
         elif self.signals.warned or left < grace:
-            reason, patience = "time limit", min(grace + 60, left - min(LAST_SECONDS, grace / 4))
+            reason, patience = Reason.TIME_LIMIT, min(grace + 60, left - min(LAST_SECONDS, grace / 4))
         else:
             return
         for supervision in self.running:
             supervision.stop_all(reason, patience)
 
-    def _record(self, watch: Watch, ending: dict[str, Any]) -> None:
-        why = f" ({ending['cause']})" if ending["cause"] else ""
-        say(f"{ending['outcome']}{why} at epoch {watch.epochs} {ending['detail']}".strip())
+    def _record(self, watch: Watch, ending: Ending) -> None:
+        why = f" ({ending.cause})" if ending.cause else ""
+        say(f"{ending.outcome}{why} at epoch {watch.epochs} {ending.detail}".strip())
         self._seconds_to_advance = watch.seconds_to_advance or self._seconds_to_advance
-        if ending["cause"] == "node" and self.allocation.me.backend == "slurm":
-            self._bad_nodes.add(ending["node"] or self.allocation.me.host)
-        self._awaits_controller = ending["detail"] == NO_CONTROLLER
-        if ending["outcome"] == "interrupted" and not (watch.reason or self._awaits_controller):
+        if ending.cause == Cause.NODE and self.allocation.has_queue:
+            self._bad_nodes.add(ending.node or self.allocation.me.host)
+        self._awaits_controller = ending.reason == Reason.NO_CONTROLLER
+        if ending.reason in (Reason.OUTSIDE, Reason.SHARED_FAILURE):
             # Slurm may have taken our node for lost. In a job that is gone, the next attempt could only fail.
             self._is_stale |= self.allocation.was_given_up(fresh=True)
-        if ending["cause"] == "disk" and not self.folder.has_room():  # it may have been the node's own
-            self.folder.mark(self.ledger.version.number, "halted", DISK_FULL)
+        if ending.cause == Cause.DISK and not self.folder.has_room():  # it may have been the node's own
+            self.folder.mark(self.ledger.version.number, DISK_FULL)
 
     def _need(self) -> Need:
         # A claim names only the first of its job's nodes.
-        trials = self.ledger.open.values() if self.queued_for.request["nodes"] == 1 else ()
-        bad_nodes = self._bad_nodes | {t.owner.host for t in trials if t.owner and t.cause == "node"}
+        trials = self.ledger.open.values() if self.queued_for.request.nodes == 1 else ()
+        bad_nodes = self._bad_nodes | {t.owner.host for t in trials if t.owner and t.cause == Cause.NODE}
         busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
         demand = 0 if reason_to_halt(self.ledger) else self.claimer.demand()
         return Need(demand, busy, self.ledger.attempts, bad_nodes)
 
     def _tend(self) -> None:
         self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self._poll_seconds
-        if self.allocation.me.backend == "slurm":
+        if self.allocation.has_queue:
             self.claimer.look()
-            if self._ending() is None:
+            if not self._is_broken_off():
                 self.allocation.tend(self.ledger.version, self._need())
 
     def _leave(self) -> bool:
@@ -237,15 +240,13 @@ class Worker:
         if self.allocation.was_given_up(fresh=True):
             return True
         version = self.ledger.version
-        halt = reason_to_halt(self.ledger)
-        is_done = self._found_nothing or (not self._ending() and self.claimer.next_step() is None)
-        if not self._ending() and not self.claimer.running() and (is_done or halt):
-            ending = ("finished", self.claimer.shortfall()) if is_done else ("halted", halt or "")
-            self.folder.mark(version.number, *ending)
-        elif not self._ending():
-            return self._hand_on(version)
-        say(f"the sweep is {self.folder.ending(version.number)[0]}")
-        self.allocation.dismiss_waiting(version.number)
+        if not self._is_broken_off():
+            end = None if self.claimer.running() else self.claimer.finish() or reason_to_halt(self.ledger)
+            if end is None:
+                return self._hand_on(version)
+            self.folder.mark(version.number, end)
+        say(f"the sweep is {self.folder.ending(version.number)}")
+        self.allocation.cancel_waiting(version.number)
         # Whoever has submitted again meanwhile counted on the jobs that we have just cancelled.
         return self.folder.latest_number() == version.number
 
@@ -255,7 +256,7 @@ class Worker:
         can_go_on = self._has_claimed and version.fits_jobs_of(self.queued_for) and not self._bad_nodes
         if need.demand and can_go_on and self._is_out_of_time():
             say("out of time; the work goes on in another job")
-            self.allocation.clear_caches(own=True)
+            self.allocation.clear_own_cache()
             if self.allocation.requeue():
                 return True
         if self._found_nothing:

@@ -6,9 +6,11 @@ import time
 import traceback
 from pathlib import Path
 
+from tuner.cluster.backend import Backends
 from tuner.files import is_out_of_room, write_text
+from tuner.state import SweepState
+from tuner.store.records import SweepEnd
 from tuner.store.sweeps import DISK_FULL, SweepFolder
-from tuner.worker.allocation import allocation_for
 from tuner.worker.signals import Signals
 
 MOST_CRASHES = 3
@@ -21,18 +23,19 @@ def main() -> None:
 
     folder = SweepFolder(Path(sys.argv[1]))
     version = folder.version(int(sys.argv[2]))
-    allocation = allocation_for(folder, version)
+    backends = Backends(version.profile.poll_seconds)
+    allocation = backends[version.profile.backend].allocation(folder, version)
     say(f"worker {allocation.me.job} on {allocation.me.host}")
     try:
-        Worker(folder, version, allocation, signals).run()
+        Worker(folder, version, allocation, backends, signals).run()
     except Exception as error:
         if is_out_of_room(error):
-            folder.mark(folder.latest_number(), "halted", DISK_FULL)
+            folder.mark(folder.latest_number(), DISK_FULL)
         elif time.monotonic() - allocation.started < SHORT_LIFE:
             _note_crash(folder, error)
         raise
     finally:
-        allocation.clear_caches(own=True)
+        allocation.clear_own_cache()
 
 
 def _note_crash(folder: SweepFolder, error: Exception) -> None:
@@ -41,4 +44,6 @@ def _note_crash(folder: SweepFolder, error: Exception) -> None:
     version_folder = folder.version_folder(number)
     write_text(version_folder / f"crash-{os.urandom(4).hex()}.txt", traceback.format_exc())
     if len(list(version_folder.glob("crash-*.txt"))) >= MOST_CRASHES:
-        folder.mark(number, "halted", f"workers keep crashing ({error!r}); see {folder.logs}")
+        folder.mark(
+            number, SweepEnd(SweepState.HALTED, f"workers keep crashing ({error!r}); see {folder.logs}")
+        )

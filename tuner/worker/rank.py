@@ -13,22 +13,40 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tuner.cluster.containers.binds import data_binds
 from tuner.cluster.containers.images import node_local_folder, wrap
 from tuner.errors import UserError
 from tuner.files import publish_folder, read_json
+from tuner.programs.files import DATA_MARK
 from tuner.store.profile import Profile
 from tuner.worker.staging import staged
 
 FIRST_FAILURE = "first-failure"
 EXITED_WELL = "exited-0"  # rank 0 did, and of its own accord
-DATA_MARK = "\0data\0"  # stands for {data} until this node knows where its copy is
+
 PASSED_ON = ("NCCL_", "GLOO_", "SLURM_", "TORCH_")
 
 _terminated = threading.Event()
+
+
+@dataclass(frozen=True)
+class RankPlan:
+    """All that the worker tells its ranks."""
+
+    command: list[str]
+    env: dict[str, str]
+    profile: Profile
+    image: str | None
+    binds: list[str]  # as the user wrote them
+    folders: list[str]  # further ones to bind
+    workdir: str
+    gpus: bool
+    data: str | None
+    stage: bool
+    cache: str
 
 
 def cache_folder(profile: Profile, name: str) -> Path:
@@ -38,18 +56,19 @@ def cache_folder(profile: Profile, name: str) -> Path:
 
 def main() -> None:
     plan_file = Path(sys.argv[1])
-    plan = read_json(plan_file)
+    stored = read_json(plan_file)
+    plan = RankPlan(**stored | {"profile": Profile(**stored["profile"])})
     by_srun = len(sys.argv) < 3
     rank = int(os.environ["SLURM_PROCID"] if by_srun else sys.argv[2])
     local_rank = int(os.environ["SLURM_LOCALID"]) if by_srun else rank
     try:
         argv, environment = _prepare(plan, plan_file.parent, rank, local_rank)
-        status = _run(argv, environment, plan["workdir"], by_srun=by_srun)
+        status = _run(argv, environment, plan.workdir, by_srun=by_srun)
     except UserError as error:
         print(f"Image error: {error}", file=sys.stderr)
         status = 255
     except OSError as error:
-        print(f"tune: cannot start {plan['command'][0]}: {error}", file=sys.stderr)
+        print(f"tune: cannot start {plan.command[0]}: {error}", file=sys.stderr)
         status = 127
     with suppress(OSError):  # a full disk: the exit status will have to do
         if status:
@@ -60,35 +79,32 @@ def main() -> None:
     sys.exit(status if status >= 0 else 128 - status)
 
 
-def _prepare(
-    plan: dict[str, Any], attempt: Path, rank: int, local_rank: int
-) -> tuple[list[str], dict[str, str]]:
-    profile = Profile.from_json(plan["profile"])
-    cache = cache_folder(profile, plan["cache"])
+def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple[list[str], dict[str, str]]:
+    cache = cache_folder(plan.profile, plan.cache)
     cache.parent.mkdir(mode=0o700, exist_ok=True)
     cache.mkdir(exist_ok=True)
-    node = rank // int(plan["env"]["LOCAL_WORLD_SIZE"])
+    node = rank // int(plan.env["LOCAL_WORLD_SIZE"])
     ranks = {"RANK": rank, "LOCAL_RANK": local_rank, "NODE_RANK": node, "GROUP_RANK": node}
     env = {name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}
-    env |= (
-        plan["env"] | {name: str(number) for name, number in ranks.items()} | {"TUNE_CACHE_DIR": str(cache)}
-    )
-    data, binds = plan["data"], [*plan["binds"], *map(Path, plan["folders"])]
+    env |= plan.env | {name: str(number) for name, number in ranks.items()}
+    env["TUNE_CACHE_DIR"] = str(cache)
+    data = plan.data
+    binds: list[str | Path] = [*plan.binds, *map(Path, plan.folders)]
     if data:
-        if plan["stage"]:
+        if plan.stage:
             data = staged(data, cache, copies=local_rank == 0, alive=(attempt / "staging").touch)
         env["TUNE_DATA"] = data
         if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
-            binds += data_binds(Path(data)) if plan["image"] else []
-    command = [argument.replace(DATA_MARK, data or "") for argument in plan["command"]]
+            binds += data_binds(Path(data)) if plan.image else []
+    command = [argument.replace(DATA_MARK, data or "") for argument in plan.command]
     return wrap(
         command,
-        profile=profile,
-        image=plan["image"],
+        profile=plan.profile,
+        image=plan.image,
         env=env,
         binds=binds,
-        workdir=plan["workdir"],
-        gpus=plan["gpus"],
+        workdir=plan.workdir,
+        gpus=plan.gpus,
     )
 
 

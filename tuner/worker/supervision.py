@@ -3,16 +3,17 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from tuner.worker.claims import Claimer
+from tuner.state import MEMORY_CAUSES, Cause, Reason
+from tuner.store.causes import REASON_WORDS
+from tuner.store.claims import Claimer
+from tuner.store.records import Ending
 from tuner.worker.diagnosis import Diagnosis
 from tuner.worker.launch import Launch
 from tuner.worker.watch import Watch
 
 HANG_FACTOR = 3  # times the longest silence that the program has come out of
 CANCEL_PATIENCE = 30.0
-SHARED_FAILURE = "the process that it shared failed, so it goes on alone"
 
 
 class Supervision:
@@ -22,13 +23,13 @@ class Supervision:
         self.started = time.monotonic()
         self._claimer = claimer
         self._version = watches[0].claim.version
-        self._grace = float(self._version.request["grace_time"])
+        self._grace = float(self._version.request.grace_time)
         self._next_beat = self.started + 1
         # A false alarm must not repeat itself.
-        hangs = sum(attempt.detail.startswith("hung") for attempt in watches[0].earlier)
+        hangs = sum(attempt.reason == Reason.HUNG for attempt in watches[0].earlier)
         self._hang_time = self._version.sweep.resources.hang_time * 2**hangs
 
-    def stop_all(self, reason: str, patience: float) -> None:
+    def stop_all(self, reason: Reason, patience: float) -> None:
         for watch in self.watches:
             watch.ask_to_stop(reason, patience=patience)
 
@@ -39,7 +40,7 @@ class Supervision:
         """Whether the search was consulted, which may have made work for other workers."""
         self.launch.listen(seconds)
         if self.launch.silence > max(self._hang_time, HANG_FACTOR * self.launch.longest_silence):
-            self.stop_all("hung", patience=0)
+            self.stop_all(Reason.HUNG, patience=0)
         reviewed = [self._review(watch) for watch in self.watches if watch.read_metrics()]
         if time.monotonic() >= self._next_beat:
             self._beat()
@@ -49,7 +50,7 @@ class Supervision:
         return any(reviewed)
 
     def _review(self, watch: Watch) -> bool:
-        if watch.reason == "pause" and watch.ignores_stop_file:
+        if watch.reason == Reason.PAUSE and watch.ignores_stop_file:
             watch.give_up_pausing()
         if watch.reason or watch.reached_last_epoch:
             return False
@@ -59,9 +60,10 @@ class Supervision:
         watch.beat()
         self._claimer.look()
         verdict = self._claimer.policy.review(self._claimer.history(), watch.claim.spec.id)
-        if verdict != "go":
-            # A pause waits for the end of the epoch, however long that is.
-            watch.ask_to_stop(verdict, patience=math.inf if verdict == "pause" else self._grace)
+        if verdict == "pause":
+            watch.ask_to_stop(Reason.PAUSE, patience=math.inf)  # until the epoch's end, however long that is
+        elif verdict == "stop":
+            watch.ask_to_stop(Reason.STOP, patience=self._grace)
         return True
 
     def _beat(self) -> None:
@@ -72,17 +74,18 @@ class Supervision:
         if self._claimer.ledger.version.sweep.search.gpu_hours is not None:
             self._claimer.look()
             if self._claimer.policy.over_budget(self._claimer.history()):
-                self.stop_all("budget", patience=min(self._grace, CANCEL_PATIENCE))
+                self.stop_all(Reason.BUDGET, patience=min(self._grace, CANCEL_PATIENCE))
 
-    def finish(self, status: int, *, was_terminated: bool) -> list[dict[str, Any]]:
+    def finish(self, status: int, *, was_terminated: bool) -> list[Ending]:
         for watch in self.watches:
             watch.read_metrics()
         failure = self.launch.diagnosis(status)
         if was_terminated and not self.launch.terminated:
-            self.stop_all("preempted", patience=0)
+            self.stop_all(Reason.PREEMPTED, patience=0)
         shared = len(self.watches) > 1
-        if shared and failure and failure.cause in ("program", "gpu_memory", "host_memory"):
-            failure = Diagnosis(None, f"{SHARED_FAILURE}\n{failure.detail}")
+        if shared and failure and failure.cause in (Cause.PROGRAM, *MEMORY_CAUSES):
+            reason = Reason.SHARED_FAILURE
+            failure = Diagnosis(None, f"{REASON_WORDS[reason]}\n{failure.detail}", reason=reason)
         return [
             watch.finish(None if shared and watch.reached_last_epoch else failure) for watch in self.watches
         ]

@@ -29,14 +29,17 @@ def clusters(
             for profile in profiles
         )
         return
-    from tuner.cluster.request import spell_counts
+    from tuner.cluster.backend import backend_of
+    from tuner.cluster.slurm.request import spell_counts
     from tuner.space.quantities import format_time
 
     rows = []
     for profile in profiles:
         mark = "*" if profile.name == chosen.name else ""
         gpus = (
-            f"{spell_counts(profile.gpus)} {profile.gpu_type or ''}" if profile.backend == "slurm" else None
+            f"{spell_counts(profile.gpus)} {profile.gpu_type or ''}"
+            if backend_of(profile).has_queue
+            else None
         )
         longest = profile.max_time and format_time(profile.max_time)
         rows.append([mark, profile.name, profile.description, gpus, longest])

@@ -118,7 +118,7 @@ def bench(
         check_model(model)
     dataset = _open(data)
     import_torch()
-    from tuner.train.data.cores import usable_cores
+    from tuner.cores import usable_cores
     from tuner.train.data.throughput import survey
     from tuner.train.devices import choose_device, device_name
 

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli.views.text import note, paragraph, print_lines
+from tuner.state import SweepState
 
 DEMO_ENTRY = "smallnet_digits"
 
@@ -16,12 +17,13 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folde
     from tuner.control.submit import SubmitOptions, submit
     from tuner.report.load.opening import as_typed
     from tuner.shipped_files import shipped
+    from tuner.space.overrides import Override
 
     options = SubmitOptions(
         DEMO_ENTRY,
         out=out,
         params=shipped("models") / "parameters.json",
-        overrides=["resources.gpus=0"],
+        overrides=[Override("resources.gpus", 0)],
         cluster="workstation",
         data="digits",
         image="none",
@@ -40,5 +42,5 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folde
         print_ranking([folder], worst=worst, top=3)
     report = f"tune report {as_typed(folder)}"
     print(f"\n  {report}   # the pictures\n  {'tune init'.ljust(len(report))}   # a search of your own")
-    if snapshot.sweeps[DEMO_ENTRY].state != "finished":
+    if snapshot.sweeps[DEMO_ENTRY].state != SweepState.FINISHED:
         raise typer.Exit(1)

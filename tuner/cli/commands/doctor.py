@@ -9,7 +9,7 @@ from tuner.cli.views.text import labelled, note, paragraph, print_json, print_li
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
-    from tuner.control.doctor.findings import Finding
+    from tuner.cluster.findings import Finding
 
 STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 MARGIN = 21
@@ -34,14 +34,14 @@ def doctor(
 
     if job and not model:
         raise UserError("--job trains an entry's first point; name one, as in `tune doctor ENTRY --job`")
-    overrides = job_options.overrides(overrides)
-    setup = setup_for(SubmitOptions(model, sub_conf, out, params, overrides, **job_options.site()))
+    changes = job_options.overrides(overrides)
+    setup = setup_for(SubmitOptions(model, sub_conf, out, params, changes, **job_options.site()))
     if not as_json:
         print(f"Checking {setup.sweep.name + ' on ' if model else ''}{setup.profile.name}\n", flush=True)
     for ending in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)  # so that the job is cancelled, as by Ctrl-C
     findings = []
-    for finding in examine(setup, job_seconds=seconds if job else None, say=note):
+    for finding in examine(setup, has_entry=bool(model), job_seconds=seconds if job else None, say=note):
         findings.append(finding)
         if not as_json:
             _print(finding)

@@ -14,7 +14,7 @@ from tuner.report.render.commands import checkpoint
 
 def export_winner(groups: Sequence[Group], output: Path, last: bool) -> None:
     best = winner(groups)
-    source = checkpoint(best, last=last) if best.is_built_in else None
+    source = checkpoint(best, last=last)
     if source is None:
         if folder := best.folder.checkpoints(best.record):
             raise UserError(

@@ -43,7 +43,6 @@ def image(
     cluster: Annotated[str | None, options.cluster_option("The profile whose modules to load.")] = None,
 ) -> None:
     """Build the training image with pinned versions, and check it."""
-    from tuner.cluster.checks import check_image
     from tuner.cluster.profiles.detection import choose_profile
     from tuner.control import image as images
 
@@ -63,9 +62,7 @@ def image(
     except UserError as error:
         note(str(error))  # Apptainer may be on PATH without them
     if check:
-        if check_image(profile, str(file), builtin=True) == "srun":
-            raise UserError(f"{file}: only a job can start this; run `tune doctor ENTRY --job`")
-        inside = images.check_trainer(images.look_inside(str(file), profile), str(file))
+        inside = images.check_for_trainer(file, profile)
     else:
         inside = images.build(file, text, profile, sandbox=sandbox)
     print(f"{file} works: {inside.summary()}")

@@ -35,6 +35,7 @@ def init(
     On a Slurm that no profile knows, it drafts one.
     Repeat it to change a setting; an empty value, such as --image "", removes one.
     """
+    from tuner.cluster.backend import backend_of
     from tuner.cluster.profiles.detection import choose_profile
     from tuner.cluster.profiles.files import profile_files
     from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings, read_settings, user_file
@@ -68,7 +69,7 @@ def init(
     steps = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
     if profile.needs_account and not (settings.account or profile.account):
         steps.append("tune init --account NAME     # `sshare -U` lists yours")
-    if profile.backend == "slurm" and not settings.image:
+    if backend_of(profile).has_queue and not settings.image:
         steps.append("tune init --image FILE       # optional; `tune image` builds one")
     if not settings.data:
         steps.append("tune init --data PATH        # where your images are")

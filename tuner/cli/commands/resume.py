@@ -4,7 +4,6 @@ import typer
 
 from tuner.cli import options
 from tuner.cli.commands.submit import wait_for_result
-from tuner.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.control.resume import Changes
@@ -24,15 +23,12 @@ def resume(
 ) -> None:
     """Continue after a cancel or a halt, with the frozen entry. What you change is recorded."""
     from tuner.control.resume import Changes
-    from tuner.space.quantities import parse_memory, parse_time
+    from tuner.space.document import Location
+    from tuner.space.sections import RESOURCE_KEYS
+    from tuner.space.validation import validate
 
-    resources = job_options.resources()
-    for key, parse in (("time", parse_time), ("memory", parse_memory)):
-        try:
-            if key in resources:
-                resources[key] = parse(resources[key])
-        except UserError as error:
-            raise UserError(f"--{key}: {error}") from None
+    given = job_options.resources().items()
+    resources = {key: validate(value, RESOURCE_KEYS[key], Location(f"--{key}")) for key, value in given}
     search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
     site = job_options.site()
     changes = Changes(resources, search, new_code=new_code, failed=failed, take_over=take_over, **site)

@@ -31,8 +31,8 @@ def submit(
     if out and out_word and out != out_word:
         raise UserError(f"The run folder is given twice, as {out_word} and as --out {out}; keep one")
     out = out_word if out is None else out
-    overrides, site = job_options.overrides(overrides), job_options.site()
-    wanted = submitting.SubmitOptions(model, sub_conf, out, params, overrides, new_code=new_code, **site)
+    changes, site = job_options.overrides(overrides), job_options.site()
+    wanted = submitting.SubmitOptions(model, sub_conf, out, params, changes, new_code=new_code, **site)
     if dry_run:
         plan = submitting.plan(wanted)
         note(*plan.notes)
@@ -48,6 +48,7 @@ def wait_for_result(folder: Path, sweep: str | None = None) -> None:
     """Exits 1 unless the sweeps finished with a result, for scripts that go on from here."""
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
+    from tuner.control.waiting import has_result
 
     try:
         snapshot = watch(folder, sweep)
@@ -56,6 +57,6 @@ def wait_for_result(folder: Path, sweep: str | None = None) -> None:
         raise typer.Exit(130) from None
     print()
     print_ranking([folder])
-    states = {record.state for name, record in snapshot.sweeps.items() if sweep in (None, name)}
-    if states != {"finished"} or not any(trial.state == "completed" for trial in snapshot.trials):
+    names = [name for name in snapshot.sweeps if sweep in (None, name)]
+    if not all(has_result(snapshot, name) for name in names):
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ def suggest(out: options.Out, entry: options.Entry = None, as_json: options.Json
     from tuner.search import suggest as suggesting
     from tuner.search.next_entry import as_entry, entries_as_text
     from tuner.space.document import printable
-    from tuner.store.reading import history
+    from tuner.store.history import history
 
     snapshot = open_folders([out])[0].snapshot
     if entry is not None and entry not in snapshot.sweeps:

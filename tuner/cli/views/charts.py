@@ -11,17 +11,18 @@ from tuner.cli.views.tables import Styled, crowding, table
 from tuner.cli.views.text import has_blocks, page_width, paint
 from tuner.report.load.results import Result
 from tuner.report.render.tables import Grid
+from tuner.state import State
 from tuner.wording import value_format
 
-STATE_STYLES = {
-    "completed": "green",
-    "running": "cyan",
-    "paused": "yellow",
-    "cancelled": "yellow",
-    "diverged": "magenta",
-    "failed": "red",
-    "pending": "dim",
-    "stopped": "dim",
+STATE_STYLES: dict[str, str] = {
+    State.COMPLETED: "green",
+    State.RUNNING: "cyan",
+    State.PAUSED: "yellow",
+    State.CANCELLED: "yellow",
+    State.DIVERGED: "magenta",
+    State.FAILED: "red",
+    State.PENDING: "dim",
+    State.STOPPED: "dim",
 }
 SPARK_WIDTHS = (12, 8, 5)  # the first that fits
 

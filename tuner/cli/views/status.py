@@ -12,12 +12,22 @@ from tuner.report.load.filters import select, why_none
 from tuner.report.load.folders import Folder, LooseFolder
 from tuner.report.load.results import Result, collect, describe
 from tuner.report.render import tables as grids
+from tuner.state import State, SweepState
 from tuner.store.records import SweepRecord
 from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 12
 _STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}
-_LISTED = ("running", "completed", "paused", "stopped", "diverged", "failed", "cancelled", "pending")
+_LISTED = (
+    State.RUNNING,
+    State.COMPLETED,
+    State.PAUSED,
+    State.STOPPED,
+    State.DIVERGED,
+    State.FAILED,
+    State.CANCELLED,
+    State.PENDING,
+)
 
 
 def status_lines(
@@ -65,7 +75,7 @@ def overview_lines(folders: Sequence[Folder]) -> list[str]:
             ahead = outlook(folder.snapshot, name, trials)
             label = folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}"
             done = None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%"
-            failed = sum(trial.record.state == "failed" for trial in trials) or None
+            failed = sum(trial.record.state == State.FAILED for trial in trials) or None
             ranked = Group(name, trials).ranked if trials else []
             best = value_format([ranked[0].score])(ranked[0].score) if ranked else None
             left = duration(ahead.seconds_left) if ahead.seconds_left else None
@@ -82,9 +92,9 @@ def _by_sweep(folder: Folder, results: Sequence[Result], only: str | None) -> di
 
 
 def _state(record: SweepRecord, trials: Sequence[Result]) -> str:
-    if record.state != "active":
+    if record.state != SweepState.ACTIVE:
         return record.state
-    if record.workers_running or any(trial.record.state == "running" for trial in trials):
+    if record.workers_running or any(trial.record.state == State.RUNNING for trial in trials):
         return "running"
     return "queued" if record.workers_waiting else "active"
 
@@ -105,18 +115,18 @@ def _summary(folder: Folder, name: str, trials: list[Result], group: Group | Non
     title = name if name == folder.label else f"{name} in {folder.label}"
     progress = f"{state}, {int(100 * (ahead.share_done or 0))}%"
     progress += f", about {duration(ahead.seconds_left)} left" if ahead.seconds_left else ""
-    if record.state == "finished":
+    if record.state == SweepState.FINISHED:
         progress = state
     width = min(30, page_width() - len(progress) - 4)
     if ahead.most_trials:
         facts = [("Trials", f"{facts[0][1]}; the search tries up to {ahead.most_trials:,}")]
     facts += _best_facts(group) + _cost_facts(record, ahead)
-    if record.state == "active" and record.workers_running is not None:
+    if record.state == SweepState.ACTIVE and record.workers_running is not None:
         waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
         why = "; `tune queue` says why they wait" if state == "queued" else ""
         facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}{why}"))
-    if record.state == "finished" and record.detail:
-        facts.append(("Ended", record.detail))
+    if record.state == SweepState.FINISHED and record.end and record.end.detail:
+        facts.append(("Ended", record.end.detail))
     heading = [*paragraph(title, style="bold"), f"  {bar(ahead.share_done or 0, width, style)}  {progress}"]
     return heading + _facts(facts)
 
@@ -138,7 +148,7 @@ def _best_facts(group: Group | None) -> list[tuple[str, str]]:
 
 def _best_fact(group: Group, where: str) -> list[tuple[str, str]]:
     written = value_format(each.value for each in group.results)
-    healthy = [each for each in group.results if each.record.state not in ("diverged", "failed")]
+    healthy = [each for each in group.results if each.record.state not in (State.DIVERGED, State.FAILED)]
     if group.ranked:
         winner = group.ranked[0]
         best, score = winner.result, written(winner.score)
@@ -174,7 +184,7 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
     listed.sort(key=lambda result: _LISTED.index(result.record.state))
     shown = listed
     if not every and len(listed) > MOST_ROWS + 1:
-        shown = [result for result in listed[:MOST_ROWS] if result.record.state != "pending"]
+        shown = [result for result in listed[:MOST_ROWS] if result.record.state != State.PENDING]
     if not shown:
         return []
     lines = trial_table(grids.trials_grid(shown, group.keys), shown, Scale.of(group.results))

@@ -1,6 +1,7 @@
 """What `tune submit`, `resume` and `confirm` say that they started."""
 
 from tuner.cli.views.text import note, paragraph, print_lines
+from tuner.cluster.backend import backend_of
 from tuner.control.starting import Submitted
 from tuner.report.load.opening import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
@@ -49,14 +50,14 @@ def _who(submitted: Submitted) -> str:
         return "Nothing is left to run."
     workers = f"{count(submitted.workers, 'worker')} with "
     workers += count(version.gpus, "GPU") if version.gpus else "no GPU"
-    if (nodes := version.request["nodes"]) > 1:
+    if (nodes := version.request.nodes) > 1:
         workers += f" on {nodes} nodes"
     if submitted.workers > 1 and version.gpus:
         workers += " each"
-    if version.profile["backend"] == "workstation":
+    if not backend_of(version.profile).has_queue:
         return f"Started job {submitted.job_id} on this machine: {workers}"
-    limit = format_time(version.request["time"])
-    return f"Submitted job {submitted.job_id} to {version.profile['name']}: {workers}, {limit} at a time"
+    limit = format_time(version.request.time)
+    return f"Submitted job {submitted.job_id} to {version.profile.name}: {workers}, {limit} at a time"
 
 
 def _cost(submitted: Submitted) -> list[str]:

@@ -12,8 +12,9 @@ from tuner.report.analysis.ranking import Group, trial_json
 from tuner.report.load.opening import short_path
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables as grids
-from tuner.report.render.commands import commands, is_worth_showing
+from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
+from tuner.state import State
 from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 6
@@ -50,7 +51,7 @@ def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
 def _heading(result: Result, group: Group) -> list[str]:
     record = result.record
     written = value_format([result.value])
-    facts = [record.state + (f" ({record.cause})" if record.state == "failed" and record.cause else "")]
+    facts = [record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else "")]
     facts.append(f"{grids.epochs_text(result)} epochs")
     standing = next((each for each in group.ranked if each.result is result), None)
     if standing:
@@ -64,7 +65,7 @@ def _heading(result: Result, group: Group) -> list[str]:
     if standing and standing.estimate:
         seeds = f"{count(len(standing.seeds), 'fresh seed')}: {', '.join(map(written, standing.seeds))}"
         lines += paragraph(f"Mean {written(standing.score)} on {seeds}", indent=2)
-    if record.state != "completed":
+    if record.state != State.COMPLETED:
         lines += [part for line in record.detail.splitlines() for part in paragraph(line, indent=4)]
     if record.damaged_lines:
         skipped = f"Skipped {count(record.damaged_lines, 'damaged line')} in its metrics."
@@ -73,11 +74,8 @@ def _heading(result: Result, group: Group) -> list[str]:
 
 
 def _values(result: Result, group: Group) -> list[str]:
-    fixed = [key for key in result.record.params if key not in group.keys]
-    rest = ""
-    if result.is_built_in:
-        fixed = [key for key in fixed if is_worth_showing(key, result.get(key))]
-        rest = " (the rest are defaults)"
+    fixed = [key for key in result.program.telling_values(result.record.params) if key not in group.keys]
+    rest = " (the rest are defaults)" if result.program.keys.defaults else ""
     lines = []
     for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):
         if text:

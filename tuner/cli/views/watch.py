@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console
@@ -11,13 +11,10 @@ from rich.text import Text
 
 from tuner.cli.views.status import progress_lines, status_lines
 from tuner.cli.views.text import print_lines
-from tuner.cluster.observing import observe
+from tuner.control import waiting
 from tuner.report.load.folders import Folder
 from tuner.report.load.opening import open_folders
 from tuner.store.records import Snapshot
-from tuner.store.sweeps import SweepFolder
-
-LONGEST_PAUSE = 60  # seconds between looks at a long sweep on Slurm
 
 
 def watch(folder: Path, sweep: str | None = None) -> Snapshot:
@@ -55,30 +52,8 @@ def follow(
 def _while_active(folders: list[Folder], sweep: str | None) -> Iterator[None]:
     """Yields for each look, having brought the folders up to date."""
 
-    def active(folder: Folder) -> list[str]:
-        records = folder.snapshot.sweeps.items()
-        return [
-            record.cluster for name, record in records if record.state == "active" and sweep in (None, name)
-        ]
-
-    began, reading = time.monotonic(), 0.0
-    while clusters := {cluster for folder in folders for cluster in active(folder)}:
-        yield
-        # Each look asks Slurm, which everyone shares, so looks get rarer as the wait gets longer.
-        waited = time.monotonic() - began
-        pause = 0.5 if clusters == {"workstation"} else min(1 + waited / 20, LONGEST_PAUSE)
-        _sleep(max(pause, 4 * reading), [folder.path for folder in filter(active, folders)])
-        looked = time.monotonic()
-        for folder in filter(active, folders):
-            folder.snapshot = observe(folder.path)
-        reading = time.monotonic() - looked
-
-
-def _sleep(seconds: float, paths: Sequence[Path]) -> None:
-    """Wakes early once the files say that every sweep has ended."""
-    until = time.monotonic() + seconds
-    while (left := until - time.monotonic()) > 0:
-        time.sleep(min(left, 2))
-        sweeps = [sweep for path in paths for sweep in SweepFolder.all_in(path)]
-        if all(sweep.ending(sweep.latest_number())[0] for sweep in sweeps):
-            return
+    for snapshots in waiting.follow([folder.snapshot for folder in folders], sweep):
+        for folder, snapshot in zip(folders, snapshots, strict=True):
+            folder.snapshot = snapshot
+        if any(waiting.is_at_work(snapshot, sweep) for snapshot in snapshots):
+            yield

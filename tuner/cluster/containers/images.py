@@ -11,16 +11,6 @@ from tuner.cluster.containers.binds import check_binds, plan_binds
 from tuner.errors import UserError
 from tuner.store.profile import Profile
 
-__all__ = [
-    "check_binds",
-    "describe_image",
-    "node_local_folder",
-    "python_in",
-    "runtime",
-    "srun_options",
-    "wrap",
-]
-
 COMPILE_CACHES = {
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",

@@ -19,9 +19,9 @@ def version_of(module: str) -> dict:
         return {"error": repr(error)}
 
 
-def size_of(model: str) -> dict:
+def size_of(module: str, model: str) -> dict:
     try:
-        return {"parameters": importlib.import_module("tuner.train.models.build").count_parameters(model)}
+        return {"parameters": importlib.import_module(module).count_parameters(model)}
     except Exception as error:
         return {"error": str(error)}
 
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     found = {
         "python": list(sys.version_info[:3]),
         "modules": {module: version_of(module) for module in asked["modules"]},
-        "model": size_of(asked["model"]) if asked["model"] else {},
+        "model": size_of(*asked["model"]) if asked["model"] else {},
         "unreadable": first_unreadable(Path(asked["data"])) if asked["data"] else "",
     }
     print(MARK + json.dumps(found))

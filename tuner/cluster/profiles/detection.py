@@ -5,12 +5,11 @@ import re
 import shutil
 import socket
 
+from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.files import load_profile, profile_files
 from tuner.cluster.profiles.user_settings import load_settings
 from tuner.errors import UserError
 from tuner.store.profile import Profile
-
-__all__ = ["Profile", "all_profiles", "choose_profile", "detect", "full_hostname"]
 
 # The Alliance's software stack sets this on machines that are none of its sites.
 NO_SITE = ("", "computecanada")
@@ -47,7 +46,7 @@ def detect(hostname: str | None = None) -> tuple[Profile, str]:
         for profile in profiles
         if all(_site_named_by(variable) in NO_SITE for variable in profile.variables)
         and profile.hosts
-        and (has_slurm or hostname or profile.backend == "workstation")
+        and (has_slurm or hostname or not backend_of(profile).has_queue)
     ]
     if possible:
         host = (hostname or full_hostname()).strip().rstrip(".")

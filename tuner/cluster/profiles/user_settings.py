@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tuner.errors import UserError, did_you_mean
+from tuner.space.document import read_with_location
+from tuner.space.validation import validate_keys
 
 PROJECT_FILE = Path("tune.json")
 KEYS = ("cluster", "account", "image", "data")
@@ -45,16 +46,8 @@ def read_settings(path: Path) -> dict[str, str | None]:
     """One file's values as written; none when there is no such file."""
     if not path.is_file():
         return {}
-    from tuner.space.document import read_document
-
-    values = read_document(path)
-    for key, value in values.items():
-        if key not in KEYS:
-            hint = did_you_mean(key, KEYS) or f"; the settings are {', '.join(KEYS)}"
-            raise UserError(f"{path}: unknown setting {key}{hint}")
-        if value is not None and not isinstance(value, str):
-            raise UserError(f"{path}: {key} must be text, got {value!r}; put it in quotes")
-    return values
+    values, location = read_with_location(path)
+    return validate_keys(values, dict.fromkeys(KEYS, str | None), location)
 
 
 def _expand(text: str, file: Path) -> str:

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from pathlib import Path
 
 from tuner.errors import UserError
@@ -38,16 +39,26 @@ ADVICE = {
     NO_ANSWER: "Slurm's controller is not answering; try again later, or use --cluster workstation",
 }
 
-# What a job's state says about its processes. Any other state is unknown, and so not dead.
-WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD")
-RUNNING = ("RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
-ENDING = ("COMPLETING", "STAGE_OUT")
-ENDED = (
-    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"),
-    *("PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"),
-)
-PHASES = {"waiting": WAITING, "running": RUNNING, "ending": ENDING, "ended": ENDED}
 
+class Phase(StrEnum):
+    """What a job's state says about its processes."""
+
+    WAITING = auto()
+    RUNNING = auto()
+    ENDING = auto()
+    ENDED = auto()
+    UNKNOWN = auto()  # and so not dead
+
+
+PHASES = {
+    Phase.WAITING: ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD"),
+    Phase.RUNNING: ("RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"),
+    Phase.ENDING: ("COMPLETING", "STAGE_OUT"),
+    Phase.ENDED: (
+        *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"),
+        *("PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"),
+    ),
+}
 KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 JOB_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "TMPDIR", "HOSTNAME")
 
@@ -66,7 +77,7 @@ class Job:
     """A job, or one task of an array."""
 
     id: str
-    phase: str  # waiting, running, ending, ended or unknown
+    phase: Phase
     restarts: int
     seconds_left: int | None
     seconds_used: int
@@ -78,7 +89,7 @@ class Job:
         return self.id.partition("_")[0]
 
     def waits_because(self, pattern: str) -> bool:
-        return self.phase == "waiting" and re.search(pattern, self.reason) is not None
+        return self.phase == Phase.WAITING and re.search(pattern, self.reason) is not None
 
 
 def explain_refusal(stderr: str) -> str:
@@ -141,7 +152,7 @@ def configuration() -> dict[str, str]:
     return dict(re.findall(r"^(\w+) *= *(.*?) *$", run(["scontrol", "show", "config"]), re.MULTILINE))
 
 
-def phase_of(state: str) -> str:
+def phase_of(state: str) -> Phase:
     """Also for states as Slurm cuts and decorates them: `OUT_OF_ME+`, `CANCELLED by 7`."""
     word = (state.upper().split() or [""])[0]
     cut = word.endswith("+") and len(word) > 1
@@ -150,7 +161,7 @@ def phase_of(state: str) -> str:
         for phase, states in PHASES.items()
         if any(name.startswith(word[:-1]) if cut else name == word for name in states)
     }
-    return phases.pop() if len(phases) == 1 else "unknown"
+    return phases.pop() if len(phases) == 1 else Phase.UNKNOWN
 
 
 def queue() -> dict[str, Job]:

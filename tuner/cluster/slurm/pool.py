@@ -5,8 +5,10 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tuner.cluster.evidence import Evidence
+from tuner.cluster.allocation import Need
 from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm.commands import Phase
+from tuner.cluster.slurm.liveness import Queue
 from tuner.store.profile import Profile
 from tuner.store.records import Owner
 from tuner.store.submissions import Submission, Submissions
@@ -18,16 +20,8 @@ USERS_IN_FLIGHT_SECONDS = 10
 MOST_BARREN = 8  # submissions by workers without a single attempt in between
 
 
-@dataclass(frozen=True)
-class Need:
-    demand: int  # trials that a worker could start now
-    busy: Collection[str] = ()  # jobs that are running trials
-    attempts: int = 0
-    bad_nodes: Collection[str] = ()
-
-
 @dataclass
-class Crew:
+class SweepJobs:
     """A sweep's jobs in the queue."""
 
     workers: list[slurm.Job] = field(default_factory=list)  # running, or waiting for nothing but a node
@@ -51,27 +45,27 @@ class Crew:
         return slurm.explain_refusal(f"job {job.array} can never start here ({job.reason})")
 
 
-def crew_of(submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job]) -> Crew:
+def jobs_of(submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job]) -> SweepJobs:
     by_array = {submission.job: submission for submission in submissions if submission.job}
     by_token = {submission.token: submission for submission in submissions}
-    ours = [
+    found = [
         (job, submission)
         for job in jobs.values()
-        if job.phase != "ended" and (submission := by_array.get(job.array) or by_token.get(job.comment))
+        if job.phase != Phase.ENDED and (submission := by_array.get(job.array) or by_token.get(job.comment))
     ]
-    crew = Crew(versions={job.array: submission.version for job, submission in ours})
-    for job, submission in ours:
-        if job.phase == "waiting" and any(array in crew.versions for array in submission.after):
-            crew.standby[job.array] = submission
+    ours = SweepJobs(versions={job.array: submission.version for job, submission in found})
+    for job, submission in found:
+        if job.phase == Phase.WAITING and any(array in ours.versions for array in submission.after):
+            ours.standby[job.array] = submission
         else:
-            (crew.ending if job.phase == "ending" else crew.workers).append(job)
-    return crew
+            (ours.ending if job.phase == Phase.ENDING else ours.workers).append(job)
+    return ours
 
 
 class Pool:
-    def __init__(self, folder: SweepFolder, evidence: Evidence, me: Owner | None = None) -> None:
+    def __init__(self, folder: SweepFolder, queue: Queue, me: Owner | None = None) -> None:
         self.folder = folder
-        self.evidence = evidence
+        self.queue = queue
         self.me = me
         self.submissions = Submissions(folder)
         self.submitted: list[Submission] = []
@@ -82,24 +76,24 @@ class Pool:
 
     def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
         """Top the pool up, and put jobs behind it. False when Slurm did not answer, so nothing is sure."""
-        profile = Profile.from_json(version.profile)
+        profile = version.profile
         may_grow, fresh = True, leaving or self.me is None
         asked_for = 0  # jobs that end at once must not be replaced without end
         self.refusal = None
         while True:
             # In this order: a job that is in the records is then in the queue too, or has ended.
             submissions = self.submissions.read()
-            jobs = self.evidence.jobs(fresh=fresh)
+            jobs = self.queue.jobs(fresh=fresh)
             if jobs is None:
                 return False
-            crew = crew_of(submissions, jobs)
-            self._release(crew)
+            ours = jobs_of(submissions, jobs)
+            self._release(ours)
             if leaving and self.me:
-                crew.workers = [job for job in crew.workers if job.id != self.me.job]
-            room = (profile.max_jobs or math.inf) - sum(job.phase != "ended" for job in jobs.values())
-            count = _shortfall(version, profile, need, crew, room) if may_grow else 0
+                ours.workers = [job for job in ours.workers if job.id != self.me.job]
+            room = (profile.max_jobs or math.inf) - sum(job.phase != Phase.ENDED for job in jobs.values())
+            count = _shortfall(version, profile, need, ours, room) if may_grow else 0
             count = min(count, version.parallel - asked_for, need.demand - asked_for)
-            after = [] if count else _to_stand_behind(version, profile, crew)
+            after = [] if count else _to_stand_behind(version, profile, ours)
             if not (count or after):
                 return True
             if not fresh:
@@ -107,35 +101,35 @@ class Pool:
                 continue
             if self._leave_to_others(submissions, jobs, need):
                 return True
-            wanted = count or (1 if profile.can_submit else len(crew.workers) or 1)
+            wanted = count or (1 if profile.can_submit else len(ours.workers) or 1)
             intent = Submission(len(submissions) + 1, version.number, wanted, after, self.me, need.attempts)
             if not self.submissions.intend(intent):
                 continue
             if self._submit(version, profile, intent, need):
                 asked_for += 0 if after else self.submitted[-1].workers
                 if after and profile.can_submit:
-                    slurm.cancel(list(crew.standby), only_waiting=True)
-                    self.evidence.jobs(fresh=True)
+                    slurm.cancel(list(ours.standby), only_waiting=True)
+                    self.queue.jobs(fresh=True)
                     return True
             elif after:
                 return True
             else:
                 may_grow = False
 
-    def crew(self, *, fresh: bool = False) -> Crew:
-        return crew_of(self.submissions.read(), self.evidence.jobs(fresh=fresh) or {})
+    def jobs(self) -> SweepJobs:
+        return jobs_of(self.submissions.read(), self.queue.jobs(fresh=True) or {})
 
-    def dismiss(self, versions: Collection[int]) -> None:
+    def cancel_waiting(self, versions: Collection[int]) -> None:
         """Cancel the jobs of these versions that have not started."""
-        crew = self.crew(fresh=True)
-        waiting = {job.array for job in crew.workers if job.phase == "waiting"} | set(crew.standby)
+        ours = self.jobs()
+        waiting = {job.array for job in ours.workers if job.phase == Phase.WAITING} | set(ours.standby)
         slurm.cancel(
-            sorted(array for array in waiting if crew.versions[array] in versions), only_waiting=True
+            sorted(array for array in waiting if ours.versions[array] in versions), only_waiting=True
         )
 
-    def _release(self, crew: Crew) -> None:
+    def _release(self, ours: SweepJobs) -> None:
         """Slurm holds a job that a node failed to launch, and whatever waits behind it waits for ever."""
-        for job in crew.workers:
+        for job in ours.workers:
             if job.waits_because(slurm.HELD_BY_SLURM) and (job.id, job.restarts) not in self._released:
                 self._released.add((job.id, job.restarts))
                 slurm.succeeds("scontrol", "release", job.id)
@@ -155,7 +149,7 @@ class Pool:
         return (
             abs(time.time() - last.made) < patience
             and all(job.comment != last.token for job in jobs.values())
-            and not self.evidence.dead_among(filter(None, [last.by]))
+            and not (last.by and self.queue.dead_among([last.by]))
         )
 
     def _submit(self, version: Version, profile: Profile, intent: Submission, need: Need) -> bool:
@@ -193,35 +187,35 @@ class Pool:
         """The id of a job that Slurm took without saying so; empty when it took none; None when unknown."""
         jobs = None
         for _ in range(2):
-            time.sleep(min(5.0, max(1.0, self.evidence.poll_seconds)))
-            jobs = self.evidence.jobs(fresh=True)
+            time.sleep(min(5.0, max(1.0, self.queue.poll_seconds)))
+            jobs = self.queue.jobs(fresh=True)
             for job in (jobs or {}).values():
                 if job.comment == intent.token:
                     return job.array
         return None if jobs is None else ""
 
 
-def _shortfall(version: Version, profile: Profile, need: Need, crew: Crew, room: float) -> int:
-    free = sum(job.id not in need.busy for job in crew.workers)
+def _shortfall(version: Version, profile: Profile, need: Need, ours: SweepJobs, room: float) -> int:
+    free = sum(job.id not in need.busy for job in ours.workers)
     wanted = math.ceil(need.demand / version.sweep.resources.trials_per_gpu)
-    missing = min(version.parallel - len(crew.workers), wanted - free, profile.max_array)
+    missing = min(version.parallel - len(ours.workers), wanted - free, profile.max_array)
     # Leave room under the job limit for what has to stand behind the workers.
     if profile.can_submit:
-        fits = room - (not crew.standby)
+        fits = room - (not ours.standby)
     else:
-        fits = min(room, (room + len(crew.workers)) / (1 + version.request["chain"]) - len(crew.workers))
-    return max(0, int(min(missing, max(fits, 0 if crew.workers else 1))))
+        fits = min(room, (room + len(ours.workers)) / (1 + version.request.chain) - len(ours.workers))
+    return max(0, int(min(missing, max(fits, 0 if ours.workers else 1))))
 
 
-def _to_stand_behind(version: Version, profile: Profile, crew: Crew) -> list[str]:
+def _to_stand_behind(version: Version, profile: Profile, ours: SweepJobs) -> list[str]:
     """The arrays that a further job should wait for; none when enough jobs wait already."""
-    if not crew.workers:
+    if not ours.workers:
         return []
-    working = {job.array for job in crew.workers}
+    working = {job.array for job in ours.workers}
     if profile.can_submit:
-        covered = any(working <= set(standby.after) for standby in crew.standby.values())
-        return [] if covered else crew.arrays
-    return [] if len(crew.standby) >= version.request["chain"] else sorted({*crew.arrays, *crew.standby})
+        covered = any(working <= set(standby.after) for standby in ours.standby.values())
+        return [] if covered else ours.arrays
+    return [] if len(ours.standby) >= version.request.chain else sorted({*ours.arrays, *ours.standby})
 
 
 def _options(version: Version, intent: Submission, size: int, bad_nodes: Sequence[str]) -> list[str]:
@@ -229,8 +223,7 @@ def _options(version: Version, intent: Submission, size: int, bad_nodes: Sequenc
     if intent.after:
         options.append("--dependency=afterany:" + ":".join(intent.after))
     if bad_nodes:
-        given = [
-            each.partition("=")[2] for each in version.request["sbatch"] if each.startswith("--exclude=")
-        ]
+        excluded = (each for each in version.request.sbatch if each.startswith("--exclude="))
+        given = [option.partition("=")[2] for option in excluded]
         options.append("--exclude=" + ",".join([*given, *bad_nodes]))
     return options

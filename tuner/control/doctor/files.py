@@ -4,16 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.cluster.checks import (
-    check_data,
-    check_data_given,
-    check_image,
-    check_mounts,
-    check_script,
-    check_writable,
-)
+from tuner.cluster.backend import backend_of
+from tuner.cluster.checks import check_data_given, check_image, check_mounts, check_writable
 from tuner.cluster.containers.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.containers.images import describe_image
+from tuner.cluster.findings import Answer
 from tuner.cluster.storage.disks import file_system
 from tuner.cluster.storage.quotas import (
     group_name,
@@ -24,10 +19,12 @@ from tuner.cluster.storage.quotas import (
     spell_bytes,
 )
 from tuner.control import image as images
-from tuner.control.doctor.findings import Answer, Setup
+from tuner.control.submit import Setup
 from tuner.errors import UserError
-from tuner.search.budget import most_trainings
-from tuner.train.models.catalogue import is_users_own
+from tuner.search.history import New
+from tuner.search.policy import Policy
+from tuner.space import grid
+from tuner.space.sweep import Params, Sweep
 
 FILES_PER_TRIAL = 40  # its folders, logs and records, over two attempts
 BYTES_PER_PARAMETER = 16  # last.pt with the optimizer's state and an average, and best.pt
@@ -44,42 +41,50 @@ def modules_load(setup: Setup) -> Answer:
     return "ok", " ".join(setup.profile.modules) or "the profile's setup lines run"
 
 
-def image_starts(setup: Setup) -> tuple[Answer, int | None]:
+def first_point(sweep: Sweep) -> Params:
+    if sweep.search.is_exhaustive:
+        return next(grid.points(sweep))
+    step = Policy(sweep, 1).next_step([])
+    if not isinstance(step, New):
+        raise UserError(f"{sweep.name}: its search would start no trial; raise its budget")
+    return step.params
+
+
+def image_starts(setup: Setup, *, has_entry: bool) -> tuple[Answer, int | None]:
     """Also the number of parameters of the entry's first model, where the image can tell."""
-    if check_image(setup.profile, setup.image, builtin=setup.builtin) == "srun":
+    program, env = setup.program, setup.profile.env | setup.sweep.env
+    if check_image(setup.profile, setup.image, program.libraries) == "srun":
         return ONLY_IN_A_JOB, None
-    command = setup.sweep.command
-    name = setup.image or ("this environment" if command else "tune's own environment")
-    if command and not Path(command[0]).name.startswith(("python", "torchrun")):
-        return ("skipped", f"{command[0]} is not Python; add --job to try it"), None
-    model = setup.first_point()["model"] if setup.has_entry and setup.builtin else None
-    inside = images.look_inside(
-        setup.image,
-        setup.profile,
-        modules=images.TRAINER_MODULES if setup.builtin else ["torch"],
-        model=None if model and is_users_own(model) else model,
-        env=setup.profile.env | setup.sweep.env,
-        # A path may lie in the project, which only a real trial has around it.
-        python=command[0] if command and command[0].startswith("python") and "/" not in command[0] else None,
-    )
-    if not setup.builtin:
-        if inside.errors:
-            return (
-                "warning",
-                f"{name} has no working torch; if your program needs it, install it there",
-            ), None
-        return ("ok", f"{name}: {inside.summary()}"), None
+    if program.executable:
+        return _own_python_starts(setup, program.executable, env), None
+    name = setup.image or "tune's own environment"
+    model = program.sample_model(first_point(setup.sweep)) if has_entry else None
+    inside = images.look_inside(setup.image, setup.profile, modules=program.libraries, model=model, env=env)
     images.check_trainer(inside, name)
-    if inside.model_error:
-        raise UserError(f"{name} cannot build {model}: {inside.model_error.removeprefix('Image error: ')}")
-    on_gpus = setup.profile.backend == "slurm" and setup.sweep.resources.gpus != 0 and max(setup.profile.gpus)
+    if model and inside.model_error:
+        raise UserError(f"{name} cannot build {model[1]}: {inside.model_error.removeprefix('Image error: ')}")
+    on_gpus = (
+        backend_of(setup.profile).has_queue and setup.sweep.resources.gpus != 0 and max(setup.profile.gpus)
+    )
     if on_gpus and not setup.profile.fake_gpus and inside.versions["torch"].endswith("+cpu"):
         raise UserError(f"the torch of {name} was built without CUDA; build an image with `tune image`")
     return ("ok", f"{name}: {inside.summary()}"), inside.parameters
 
 
+def _own_python_starts(setup: Setup, executable: str, env: dict[str, str]) -> Answer:
+    name = setup.image or "this environment"
+    if not Path(executable).name.startswith(("python", "torchrun")):
+        return "skipped", f"{executable} is not Python; add --job to try it"
+    # A path may lie in the project, which only a real trial has around it.
+    python = executable if executable.startswith("python") and "/" not in executable else None
+    inside = images.look_inside(setup.image, setup.profile, modules=["torch"], env=env, python=python)
+    if inside.errors:
+        return "warning", f"{name} has no working torch; if your program needs it, install it there"
+    return "ok", f"{name}: {inside.summary()}"
+
+
 def program_is_there(setup: Setup) -> Answer:
-    if script := check_script(setup.sweep, Path.cwd()):
+    if script := setup.program.check_script(setup.project):
         return "ok", f"{script} is in this project"
     return "skipped", "the command names no script of this project; add --job to try it"
 
@@ -88,33 +93,33 @@ def binds_work(setup: Setup) -> Answer:
     kind = describe_image(setup.image, setup.profile)
     if kind == "srun":
         data = [Path(setup.data)] if setup.data and Path(setup.data).exists() else []
-        check_mounts(Path(str(setup.image)), [setup.out, *data])
+        check_mounts(Path(str(setup.image)), [setup.folder.out, *data])
         return "ok", f"{setup.image} mounts the output and the data"
     if kind != "apptainer":
         return "skipped", "there is no container"
-    check_binds([*setup.sweep.binds, setup.out])
+    check_binds([*setup.sweep.binds, setup.folder.out])
     planned = plan_binds(setup.sweep.binds, optional=setup.profile.binds)
-    if setup.builtin:
-        images.look_inside(setup.image, setup.profile, modules=(), binds=setup.sweep.binds)
+    if not setup.program.executable:
+        images.look_inside(setup.image, setup.profile, binds=setup.sweep.binds)
     absent = [bind for bind in setup.profile.binds if not Path(parse_bind(bind).source).exists()]
     if absent:
         return "warning", f"{', '.join(absent)} will be left out, being absent; correct the profile's binds"
     return "ok", ", ".join([*(bind.target for bind in planned), "the data and the output"])
 
 
-def data_readable(setup: Setup, *, image_works: bool) -> Answer:
-    if setup.has_entry:
+def data_readable(setup: Setup, *, has_entry: bool, image_works: bool) -> Answer:
+    if has_entry:
         check_data_given(setup.sweep, setup.data)
     if not setup.data:
         return "skipped", "none was given"
-    kind = check_data(setup.data, builtin=setup.builtin)
+    kind = setup.program.check_data(setup.data)
     if kind == "digits":
         return "ok", "the digits that come with tune"
     data = Path(setup.data)
     if not image_works:
         return "ok", f"{data} ({kind}), as seen from here"
     binds: list[str | Path] = [*data_binds(data), *setup.sweep.binds]
-    inside = images.look_inside(setup.image, setup.profile, modules=(), binds=binds, data=setup.data)
+    inside = images.look_inside(setup.image, setup.profile, binds=binds, data=setup.data)
     if inside.unreadable:
         raise UserError(
             f"a trial cannot read {inside.unreadable}; mend its permissions or, if it is a link, "
@@ -123,25 +128,25 @@ def data_readable(setup: Setup, *, image_works: bool) -> Answer:
     return "ok", f"{data} ({kind}) can be read by a trial"
 
 
-def output_fits(setup: Setup, parameters: int | None) -> Answer:
-    check_writable(setup.profile, setup.out)
-    folder = nearest_existing(setup.out)
+def output_fits(setup: Setup, trials: int | None, parameters: int | None) -> Answer:
+    check_writable(setup.profile, setup.folder.out)
+    folder = nearest_existing(setup.folder.out)
     try:
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".tmp-", buffering=0) as file:
             file.write(bytes(4096))
     except OSError as error:
         raise UserError(f"cannot write in {folder}: {error.strerror}; choose another --out") from None
-    trials = most_trainings(setup.sweep) if setup.has_entry else None
+
     each = BYTES_PER_TRIAL + BYTES_PER_PARAMETER * (parameters or 0)
     files, size = FROZEN_CODE[0] + (trials or 0) * FILES_PER_TRIAL, FROZEN_CODE[1] + (trials or 0) * each
-    if problem := room_problem(setup.profile, setup.out, files=files, size=size):
+    if problem := room_problem(setup.profile, setup.folder.out, files=files, size=size):
         raise UserError(
             f"{problem}; make room (`tune clean` helps), run fewer trials, or choose another --out"
         )
     is_nodes_own = file_system(folder) == "tmpfs" or any(map(folder.resolve().is_relative_to, NODES_OWN))
-    if setup.profile.backend == "slurm" and is_nodes_own and not setup.profile.fake_gpus:
+    if backend_of(setup.profile).has_queue and is_nodes_own and not setup.profile.fake_gpus:
         return "warning", f"{folder} seems to be this node's own, unseen by jobs; choose a shared --out"
-    detail = f"{setup.out} is writable, with {spell_bytes(shutil.disk_usage(folder).free)} free"
+    detail = f"{setup.folder.out} is writable, with {spell_bytes(shutil.disk_usage(folder).free)} free"
     if trials:
         unknown = "" if parameters else ", checkpoints apart"
         detail += f"; the sweep needs about {spell_bytes(size)} in {files:,} files{unknown}"
@@ -149,9 +154,9 @@ def output_fits(setup: Setup, parameters: int | None) -> Answer:
 
 
 def group_right(setup: Setup) -> Answer:
-    group = project_group(setup.profile, setup.out)
+    group = project_group(setup.profile, setup.folder.out)
     if group is None:
         return "skipped", "the output is not in a project's space"
-    if problem := group_problem(setup.profile, setup.out):
+    if problem := group_problem(setup.profile, setup.folder.out):
         raise UserError(problem)
     return "ok", f"new files will belong to {group_name(group)}"

@@ -1,31 +1,26 @@
 """`tune doctor --job`: the entry's first point, as a real sweep of one trial that is stopped early."""
 
-import math
 import os
-import re
 import shutil
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-from tuner.cluster.evidence import Evidence
-from tuner.cluster.observing import count_workers
-from tuner.cluster.request import resolve
-from tuner.cluster.slurm import commands as slurm
-from tuner.cluster.slurm.queue import my_jobs, spell_start
+from tuner.cluster.backend import backend_of
+from tuner.cluster.findings import Finding
 from tuner.cluster.storage.quotas import spell_bytes
 from tuner.control.cancel import cancel
-from tuner.control.doctor.findings import Finding, Setup
+from tuner.control.doctor.files import first_point
 from tuner.control.planning import plan_trials
 from tuner.control.starting import call_up_workers, record
+from tuner.control.submit import Setup
 from tuner.errors import UserError
+from tuner.programs.program import declared_length
 from tuner.search.budget import most_cost, most_trainings
-from tuner.search.lengths import declared_length
-from tuner.space.quantities import parse_memory
 from tuner.space.sweep import SearchSpec
+from tuner.state import Outcome, Reason
 from tuner.store.causes import REMEDIES
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import Trial
@@ -48,11 +43,10 @@ class Observed:
 
 def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[Finding]:
     """Trains for `seconds` after the first step. The folder stays only if it holds a failure's logs."""
-    point = setup.first_point()
-    version = _version(setup, point)
-    out = setup.out.parent / f"doctor-{os.urandom(3).hex()}"
+    version = _version(setup, first_point(setup.sweep))
+    out = setup.folder.out.parent / f"doctor-{os.urandom(3).hex()}"
     folder = SweepFolder.named(out, version.sweep.name)
-    specs = plan_trials(version.sweep, folder, setup.data).added
+    specs = plan_trials(folder, version).added
     trial, keeps_logs = Trial(out / specs[0].id), False
     try:
         record(folder, version, specs, 1)
@@ -63,8 +57,8 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
         except UserError:
             keeps_logs = True
             raise
-        cancel([folder], now=not setup.builtin, on_wait=lambda: None)
-        return [_measured(setup, trial, seen), _forecast(setup, version, trial, seen)]
+        cancel([folder], now=not setup.program.obeys_stop_file, on_wait=lambda: None)
+        return [_measured(trial, seen), _forecast(setup, version, trial, seen)]
     finally:
         if folder.latest_number():
             _end(folder)
@@ -73,7 +67,7 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
 
 
 def _version(setup: Setup, point: dict[str, Any]) -> Version:
-    sweep, profile = setup.sweep, setup.profile
+    sweep, profile, resolve = setup.sweep, setup.profile, backend_of(setup.profile).resolve
     limit = min(resolve(profile, sweep.resources, None).time, max(JOB_SECONDS, profile.min_time))
     resources = replace(sweep.resources, parallel=None, time=limit, chain=1, grace_time=None, mail=None)
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
@@ -83,11 +77,11 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
     return Version(
         number=1,
         sweep=one,
-        profile=replace(profile, can_requeue=False, can_submit=False).to_json(),
-        request=replace(request, parallel=1).to_json(),
+        profile=replace(profile, can_requeue=False, can_submit=False),
+        request=replace(request, parallel=1),
         python=sys.executable,
         code=1,
-        project=str(Path.cwd()),
+        project=str(setup.project),
         data=setup.data,
         image=setup.image,
     )
@@ -97,36 +91,33 @@ def _watch(
     setup: Setup, folder: SweepFolder, trial: Trial, job: str, seconds: float, say: Callable[[str], None]
 ) -> Observed:
     seen, next_question, last_said = Observed(), time.monotonic() + 2, ""
-    on_slurm, is_gone = setup.profile.backend == "slurm", False
+    is_gone = False
     while seen.span() < seconds:
         attempts = trial.all_attempts()
         if attempts:
             ended = trial.attempts()[0]
             _look(trial, seen)
-            ran_out_of_time = seen.positions and ended.detail.startswith("time limit")
-            if ended.outcome in ("completed", "diverged") or ran_out_of_time:
+            ran_out_of_time = seen.positions and ended.reason == Reason.TIME_LIMIT
+            if ended.outcome in (Outcome.COMPLETED, Outcome.DIVERGED) or ran_out_of_time:
                 return seen
-            if ended.outcome != "running":
-                remedy = REMEDIES.get(ended.cause or "", "")
-                fix = re.split(r"(, then)?: tune resume| with tune doctor", remedy)[0] or "Try again"
+            if ended.outcome != Outcome.RUNNING:
+                fix = REMEDIES[ended.cause].advice if ended.cause else "Try again"
                 logs = ", ".join(map(str, trial.log_files()[-1:]))
                 cause = f" ({ended.cause})" if ended.cause else ""
                 raise UserError(f"the trial was ended{cause}: {ended.detail}\n{fix}. Its log is\n{logs}")
         if is_gone:
-            hint = (
-                ""
-                if any(folder.logs.iterdir())
-                else "; there is none, so jobs cannot write there: choose another --out"
-            )
+            no_log = "; there is none, so jobs cannot write there: choose another --out"
+            hint = "" if any(folder.logs.iterdir()) else no_log
             raise UserError(f"the job ended before it had trained; see its log in {folder.logs}{hint}")
         if time.monotonic() >= next_question:
             next_question = time.monotonic() + max(2, setup.profile.poll_seconds)
-            workers = count_workers(folder, Evidence(poll_seconds=math.inf))
-            is_gone = workers is not None and not workers[2]  # one more look at its files first
-            if on_slurm and workers and workers[1] and (why := _why_waiting(job)) != last_said:
+            backend = backend_of(setup.profile)
+            workers = backend.workers(folder)
+            is_gone = workers is not None and not workers.has_jobs  # one more look at its files first
+            if workers and workers.waiting and (why := backend.why_waiting(job)) != last_said:
                 say(last_said := why)
         time.sleep(TICK)
-    seen.host_memory_mb = _host_memory(job) if on_slurm else None
+    seen.host_memory_mb = backend_of(setup.profile).peak_memory(job)
     return seen
 
 
@@ -142,24 +133,7 @@ def _look(trial: Trial, seen: Observed) -> None:
         seen.progress |= {key: value for key, value in progress.items() if value}
 
 
-def _why_waiting(job: str) -> str:
-    try:
-        ours = [each for each in my_jobs() if each["id"].partition("_")[0] == job and each["why"]]
-    except slurm.SlurmError:
-        ours = []
-    return f"It waits: {ours[0]['why']}; {spell_start(ours[0]['start'])}." if ours else "It is starting."
-
-
-def _host_memory(job: str) -> int | None:
-    """Of the largest rank, where the site measures it."""
-    try:
-        text = slurm.run(["sstat", "--allsteps", "--noheader", "-P", "-o", "MaxRSS", "-j", job])
-    except slurm.SlurmError:
-        return None
-    return max((parse_memory(word) for word in re.findall(r"[1-9][\d.]*[KMGT]", text)), default=None)
-
-
-def _measured(setup: Setup, trial: Trial, seen: Observed) -> Finding:
+def _measured(trial: Trial, seen: Observed) -> Finding:
     attempt, progress = trial.attempts()[0], seen.progress
     if not seen.positions:
         return Finding(
@@ -174,7 +148,7 @@ def _measured(setup: Setup, trial: Trial, seen: Observed) -> Finding:
     parts += [
         f"{spell_bytes(mb * 2**20)} of {name}" for name, mb in memories.items() if isinstance(mb, int | float)
     ]
-    if attempt.outcome == "diverged":
+    if attempt.outcome == Outcome.DIVERGED:
         return Finding(
             "job", "warning", ", ".join(parts) + "; this point diverged, so check its learning rate"
         )
@@ -194,7 +168,8 @@ def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> F
     detail = f"a full training of this point takes about {duration(seconds)}"
     if (cost := most_cost(setup.sweep, seconds / 3600 * gpus)) is not None:
         trainings = most_trainings(setup.sweep)
-        parallel = min(resolve(setup.profile, setup.sweep.resources, None).parallel, trainings or 10**9)
+        request = backend_of(setup.profile).resolve(setup.profile, setup.sweep.resources, None)
+        parallel = min(request.parallel, trainings or 10**9)
         unit = "GPU-hours" if version.gpus else "hours"
         detail += (
             f"; at that pace the sweep takes at most {hours(cost)} {unit}, or "
@@ -211,7 +186,7 @@ def _end(folder: SweepFolder) -> None:
     cancel([folder], now=True, on_wait=lambda: None)
     deadline, pause = time.monotonic() + ENDING_PATIENCE, 0.25
     while time.monotonic() < deadline:
-        workers = count_workers(folder, Evidence(poll_seconds=math.inf))
-        if workers is None or not workers[2]:
+        workers = backend_of(folder.version().profile).workers(folder)
+        if workers is None or not workers.has_jobs:
             return
         time.sleep(pause := min(2 * pause, 10))

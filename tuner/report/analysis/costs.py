@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.report.load.results import Result
+from tuner.state import State
 from tuner.wording import hours
 
 _USES = {
-    "completed": "completed",
-    "stopped": "stopped early",
-    "paused": "paused",
-    "running": "running",
-    "pending": "waiting to resume",
-    "diverged": "diverged",
-    "failed": "failed",
-    "cancelled": "cancelled",
+    State.COMPLETED: "completed",
+    State.STOPPED: "stopped early",
+    State.PAUSED: "paused",
+    State.RUNNING: "running",
+    State.PENDING: "waiting to resume",
+    State.DIVERGED: "diverged",
+    State.FAILED: "failed",
+    State.CANCELLED: "cancelled",
 }
 
 
@@ -62,10 +63,10 @@ def spending(results: Sequence[Result], unit: Unit) -> Spending:
     cut_short, saved = 0, 0.0
     for result in results:
         record = result.record
-        lost = 0.0 if record.state == "failed" else record.lost_gpu_hours
+        lost = 0.0 if record.state == State.FAILED else record.lost_gpu_hours
         uses["lost to interruptions"] += lost
         uses["confirmation" if record.confirms else _USES[record.state]] += unit.spent(result) - lost
-        if record.state in ("stopped", "paused") and result.may_be_stopped and result.planned_epochs:
+        if record.state in (State.STOPPED, State.PAUSED) and result.may_be_stopped and result.planned_epochs:
             cut_short += 1
             saved += unit.per_epoch(result) * max(result.planned_epochs - record.epochs, 0)
     largest_first = sorted(((use, cost) for use, cost in uses.items() if cost > 0), key=lambda item: -item[1])

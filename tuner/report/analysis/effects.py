@@ -10,6 +10,7 @@ from scipy import stats
 
 from tuner.report.load.results import Result, text_of
 from tuner.search.domain import is_number
+from tuner.state import State
 
 MOST_LEVELS = 8  # a number with more values than this gets a continuous axis
 MOST_PAIRED = 6  # heat maps are drawn for the pairs of this many keys
@@ -41,15 +42,18 @@ def observed(results: Sequence[Result]) -> list[Result]:
         for result in results
         if not result.record.confirms
         and (
-            result.record.state == "diverged"
-            or (result.record.state in ("completed", "stopped", "paused") and result.value is not None)
+            result.record.state == State.DIVERGED
+            or (
+                result.record.state in (State.COMPLETED, State.STOPPED, State.PAUSED)
+                and result.value is not None
+            )
         )
     ]
 
 
 def outcome(result: Result) -> float | None:
     """A diverged trial is not credited with what it reached before."""
-    return None if result.record.state == "diverged" else result.value
+    return None if result.record.state == State.DIVERGED else result.value
 
 
 def axes(trials: Sequence[Result], keys: Sequence[str]) -> list[Axis]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from tuner.report.load.results import Result
 from tuner.search import budget
-from tuner.store.reading import history
+from tuner.state import State, SweepState
+from tuner.store.history import history
 from tuner.store.records import Snapshot
 
-_OPEN = ("pending", "running", "paused", "cancelled")
+_OPEN = (State.PENDING, State.RUNNING, State.PAUSED, State.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,19 @@ class Outlook:
 def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
     record = snapshot.sweeps[name]
     used = sum(each.record.gpu_hours if record.gpus else each.record.seconds / 3600 for each in trials)
-    if record.state == "finished":
+    if record.state == SweepState.FINISHED:
         return Outlook(used, share_done=1.0)
     is_growing = not record.sweep.search.is_exhaustive and not record.only_confirms
     most = budget.most_trials(record.sweep) if is_growing else None
     to_use = budget.forecast(record.sweep, history(snapshot, name), only_confirms=record.only_confirms)
-    if to_use is None or record.state == "cancelled" or not used:
+    if to_use is None or record.state == SweepState.CANCELLED or not used:
         done = sum(map(_share_trained, trials)) / max(len(trials), most or 0, 1)
         return Outlook(used, share_done=min(done, 0.99), most_trials=most)
     seconds = None
-    if record.state == "active":
+    if record.state == SweepState.ACTIVE:
         slots = record.parallel * record.sweep.resources.trials_per_gpu
         if record.workers_running:
-            slots = max(record.workers_running, sum(each.record.state == "running" for each in trials))
+            slots = max(record.workers_running, sum(each.record.state == State.RUNNING for each in trials))
         holding = max(record.gpus, 1) / (record.sweep.resources.trials_per_gpu if record.gpus else 1)
         # However many workers there are, the slowest running trial has to end.
         seconds = max(3600 * to_use / holding / max(slots, 1), _longest_remainder(trials))
@@ -52,7 +53,7 @@ def _longest_remainder(trials: Sequence[Result]) -> float:
     remainders = [
         each.record.seconds * (each.planned_epochs / each.record.epochs - 1)
         for each in trials
-        if each.record.state == "running" and each.record.epochs and each.planned_epochs
+        if each.record.state == State.RUNNING and each.record.epochs and each.planned_epochs
         if each.record.confirms or not each.may_be_stopped
     ]
     return max(remainders, default=0.0)

@@ -10,6 +10,7 @@ from tuner.report.load.folders import Folder, LooseFolder
 from tuner.report.load.opening import as_typed, short_path
 from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
 from tuner.search.domain import is_number
+from tuner.state import Cause, State, SweepState
 from tuner.store.causes import REMEDIES
 from tuner.wording import count
 
@@ -39,20 +40,20 @@ class Failure:
 
 def failures(results: Sequence[Result]) -> list[Failure]:
     """A group for each cause in each folder, the commonest first."""
-    by_cause: dict[tuple[str, str], list[Result]] = {}
+    by_cause: dict[tuple[str, Cause | None], list[Result]] = {}  # None: diverged
     for result in results:
-        if result.record.state in ("failed", "diverged"):
-            cause = "diverged" if result.record.state == "diverged" else result.record.cause or "program"
+        if result.record.state in (State.FAILED, State.DIVERGED):
+            cause = None if result.record.state == State.DIVERGED else result.record.cause or Cause.PROGRAM
             by_cause.setdefault((result.folder.label, cause), []).append(result)
     keys = varying(results) if by_cause else []
     several = len({result.folder.label for result in results}) > 1
     found = []
     for (label, cause), hit in sorted(by_cause.items(), key=lambda item: -len(item[1])):
-        what = "diverged" if cause == "diverged" else f"failed ({cause})"
+        what = f"failed ({cause})" if cause else "diverged"
         heading = (
             f"{count(len(hit), 'trial')}{f' of {label}' * several} {what}{_in_common(hit, results, keys)}"
         )
-        if cause == "diverged":
+        if cause is None:
             found.append(Failure(heading, Notice(_DIVERGED), []))
         else:
             found.append(Failure(heading, _remedy(cause, hit[0].folder), _examples(hit, keys)))
@@ -67,16 +68,16 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
     for name, record in folder.snapshot.sweeps.items():
         trials = [result for result in mine if result.record.sweep == name]
         missing = _missing_metric(name, trials) if trials else None
-        why = record.detail.partition("\n")[0].rstrip(".")
-        if record.state == "halted" and missing and why in missing.text:
+        why = record.end.detail.partition("\n")[0].rstrip(".") if record.end else ""
+        if record.end and record.end.lacks_metric and missing:
             again = f"tune submit {shlex.quote(name)} --out {as_typed(folder.path)}"
             found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", again)]
             continue
-        if record.state == "halted":
+        if record.state == SweepState.HALTED:
             found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", resume))
-        elif record.state == "idle":
+        elif record.state == SweepState.IDLE:
             found.append(Notice(f"{name} has work left, but no job is running or queued. Continue:", resume))
-        elif record.state == "cancelled":
+        elif record.state == SweepState.CANCELLED:
             found.append(Notice(f"{name} was cancelled. To continue it:", resume))
         if missing:
             found.append(missing)
@@ -92,13 +93,13 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
     if any(trial.metric in trial.record.keys for trial in trials):
         return None
     first, keys = trials[0], reported_keys(trials)
-    if first.is_built_in and first.get("validation") == "none" and keys:
+    if keys and not first.program.reports_metric(first.record.params):
         follow = f"tune eval --follow {short_path(first.folder.trial_path(first.record))}"
         return Notice(
             f"{name} trains without validation and has no {first.metric} yet. For each trial:", follow
         )
     # A program that is still running may validate only every few epochs.
-    has_ended = any(trial.record.state == "completed" for trial in trials)
+    has_ended = any(trial.record.state == State.COMPLETED for trial in trials)
     if not has_ended and not any(trial.record.epochs > 1 for trial in trials):
         return None
     text = f"{name}: {'' if has_ended else 'so far '}{missing_metric(first.metric, keys)}"
@@ -108,10 +109,11 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
     return Notice(text, f"tune best {as_typed(first.folder.path)} --metric KEY")
 
 
-def _remedy(cause: str, folder: Folder) -> Notice:
-    remedy = re.sub(r"\bOUT\b", lambda _: as_typed(folder.path), REMEDIES.get(cause, ""))
-    advice, found, command = remedy.partition(": tune ")
-    return Notice(f"{advice}:", f"tune {command}") if found else Notice(remedy)
+def _remedy(cause: Cause, folder: Folder) -> Notice:
+    remedy = REMEDIES[cause]
+    return Notice(
+        f"{remedy.advice}, then:", f"tune resume {as_typed(folder.path)} --failed {remedy.flags}".strip()
+    )
 
 
 def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:

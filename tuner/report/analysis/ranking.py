@@ -12,9 +12,19 @@ from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
 from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
 from tuner.space import grid
+from tuner.state import State
 
 # Of the trials that are not ranked, the order in which they are listed.
-_APART = ("running", "paused", "stopped", "completed", "cancelled", "diverged", "failed", "pending")
+_APART = (
+    State.RUNNING,
+    State.PAUSED,
+    State.STOPPED,
+    State.COMPLETED,
+    State.CANCELLED,
+    State.DIVERGED,
+    State.FAILED,
+    State.PENDING,
+)
 _PERCENTAGE = re.compile(r"(^|[\W_])(top_?\d+|acc\d*|accuracy)$", re.IGNORECASE)
 
 
@@ -98,12 +108,12 @@ def trial_json(result: Result) -> dict[str, Any]:
         "config": record.config,
         "params": record.params,
         "sweep": record.sweep,
-        "state": record.state,
+        "state": str(record.state),
         "metric": result.metric,
         "value": result.value,
         "epochs": record.epochs,
         "attempts": record.attempts,
-        "cause": record.cause,
+        "cause": record.cause and str(record.cause),
         "gpu_hours": record.gpu_hours,
         "confirms": record.confirms,
     }
@@ -152,9 +162,9 @@ def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
 
 def _group_name(result: Result, searches_model: bool) -> str:
     run = result.record.run
-    if result.is_built_in and searches_model:
+    if result.program.shares_names and searches_model:
         return f"{result.dataset} ({result.record.sweep})"
-    if result.is_built_in and not result.record.params.get("dataset"):
+    if result.program.shares_names and not result.record.params.get("dataset"):
         return result.dataset + run.removeprefix(run.partition("_")[0])
     return run
 
@@ -183,7 +193,7 @@ def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
     if repeats or is_merged:
         standing.is_confirmed = bool(_values(repeats))
         standing.seeds = _values(repeats) or (values if is_merged else ())
-        standing.diverged_seeds = sum(each.record.state == "diverged" for each in runs + repeats)
+        standing.diverged_seeds = sum(each.record.state == State.DIVERGED for each in runs + repeats)
     if standing.seeds:
         standing.estimate = known = estimate(standing.seeds)
         if known.low is not None and known.high is not None:

@@ -8,7 +8,7 @@ from typing import Any
 from tuner.errors import UserError, did_you_mean
 from tuner.report.load.results import FACTS, Result, text_of
 from tuner.search.domain import is_number
-from tuner.store.records import STATES
+from tuner.state import State
 
 _CONDITION = re.compile(r"\s*([^=!<>]+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -61,8 +61,8 @@ def _parse(condition: str, results: Sequence[Result]) -> Callable[[Result], bool
         return lambda result: is_number(value := result.get(key)) and _ORDERS[sign](value, bound)
     choices = {wanted, *(choice.strip() for choice in wanted.split(","))}
     if key == "state" and not any(key in result.record.params for result in results[:1]):
-        for unknown in {choice for choice in choices if "," not in choice} - set(STATES):
-            raise UserError(f"--where {condition}: `{unknown}` is none of the states {', '.join(STATES)}")
+        for unknown in {choice for choice in choices if "," not in choice} - set(State):
+            raise UserError(f"--where {condition}: `{unknown}` is none of the states {', '.join(State)}")
 
     def matches(value: Any) -> bool:
         # For a setting that is itself a list, the commas are the list's own.

@@ -6,12 +6,14 @@ from tuner.classic.log_reader import read_log
 from tuner.errors import UserError
 from tuner.files import read_json
 from tuner.metrics import Row, add_evaluations, curve_of, divergence, read_rows
+from tuner.programs.builtin.program import Builtin, usual_dataset
+from tuner.programs.kinds import program_of
 from tuner.report.load.folders import LooseFolder
 from tuner.space import names
 from tuner.space.sweep import Params, SearchSpec, Sweep
+from tuner.state import Outcome, SweepState, trial_state
 from tuner.store.records import Snapshot, SweepRecord, TrialRecord
-from tuner.train.models.catalogue import dataset_of
-from tuner.train.settings import DEFAULTS
+from tuner.store.trial import TrialSpec
 
 
 def is_classic(path: Path) -> bool:
@@ -38,7 +40,7 @@ def read_classic(path: Path, label: str) -> LooseFolder:
             continue
         dataset, _, model = run.partition("_")
         params["model"] = model or run
-        if model and dataset != dataset_of(model):
+        if model and dataset != usual_dataset(model):
             params["dataset"] = dataset
         folder.add(_record(run, config, params, "classic", rows, damaged), job, rows)
     return folder
@@ -53,10 +55,10 @@ def read_by_hand(path: Path, label: str) -> LooseFolder:
         raise UserError(f"{path / 'params.json'}: not written by `tune train`; name a folder of results")
     rows, damaged = read_rows(path / "metrics.jsonl", still_written=True)
     rows = add_evaluations(rows, read_rows(path / "eval.jsonl")[0])
-    values = DEFAULTS | values
+    values = {**Builtin.keys.defaults, **values}
     sweep = Sweep("train", fixed=values)
-    params = names.identity(sweep, values)
-    record = _record(*names.trial_name(sweep, values), params, sweep.name, rows, damaged)
+    spec = TrialSpec.of(program_of(sweep), values)
+    record = _record(spec.run, spec.config, spec.params, sweep.name, rows, damaged)
     record.seconds = sum(row.get("seconds") or 0 for row in rows)
     folder = _empty(path, label, sweep.name, values.get("data"))
     folder.add(record, path, rows)
@@ -64,7 +66,9 @@ def read_by_hand(path: Path, label: str) -> LooseFolder:
 
 
 def _empty(path: Path, label: str, name: str, data: str | None = None) -> LooseFolder:
-    return LooseFolder(Snapshot(path, {name: SweepRecord(Sweep(name), "finished", data=data)}, []), label)
+    return LooseFolder(
+        Snapshot(path, {name: SweepRecord(Sweep(name), SweepState.FINISHED, data=data)}, []), label
+    )
 
 
 def _record(run: str, config: str, params: Params, sweep: str, rows: list[Row], damaged: int) -> TrialRecord:
@@ -72,17 +76,17 @@ def _record(run: str, config: str, params: Params, sweep: str, rows: list[Row], 
     epochs = rows[-1]["epoch"] if rows else 0
     metric = SearchSpec().metric
     if detail := divergence(rows, metric):
-        state = "diverged"
+        outcome = Outcome.DIVERGED
     elif epochs:
-        state = "completed" if epochs >= params.get("epoch", 0) else "paused"
+        outcome = Outcome.COMPLETED if epochs >= params.get("epoch", 0) else Outcome.PAUSED
     else:
-        state = "pending"
+        outcome = None
     return TrialRecord(
         run,
         config,
         params,
         sweep,
-        state,
+        trial_state(outcome),
         detail=detail or "",
         epochs=epochs,
         curve=curve_of(rows, metric),

@@ -10,13 +10,15 @@ from typing import Any
 from tuner.classic.fields import EXTRA_FIELDS
 from tuner.errors import UserError, did_you_mean
 from tuner.files import read_json
-from tuner.metrics import curve_of, goal_by_name
+from tuner.metrics import Curve, curve_of, goal_by_name
+from tuner.programs.kinds import program_of
+from tuner.programs.program import Program, declared_length
 from tuner.report.load.folders import Folder, LooseFolder
-from tuner.search.lengths import declared_length
 from tuner.search.objective import Objective
-from tuner.space.names import spell
-from tuner.store.records import Curve, SweepRecord, TrialRecord
-from tuner.train.settings import DEFAULTS
+from tuner.space.spelling import spell
+from tuner.space.sweep import Params
+from tuner.state import State
+from tuner.store.records import SweepRecord, TrialRecord
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
@@ -47,24 +49,25 @@ class Result:
         return self.folder.snapshot.sweeps[self.record.sweep]
 
     @property
-    def is_built_in(self) -> bool:
-        return self.sweep.sweep.command is None
+    def program(self) -> Program:
+        return program_of(self.sweep.sweep)
 
     @property
     def dataset(self) -> str:
         """What it was trained on; empty if that is unknown. The run name only guesses it, from the model."""
         # A `dataset` that an own program's sweep searches is a hyperparameter like any other.
-        values = self.record.params if self.is_built_in else self.sweep.sweep.fixed
+        is_label = "dataset" in self.program.keys.declared
+        values = self.record.params if is_label else self.sweep.sweep.fixed
         if values.get("dataset"):
             return spell(values["dataset"])
         if self.sweep.data:
             return _dataset_at(self.sweep.data)
-        return self.record.run.partition("_")[0] if self.is_built_in else ""
+        return self.record.run.partition("_")[0] if is_label else ""
 
     @property
     def is_complete(self) -> bool:
         """Trained to its end and measured: only such trials can be compared."""
-        return self.record.state == "completed" and self.value is not None
+        return self.record.state == State.COMPLETED and self.value is not None
 
     @property
     def may_be_stopped(self) -> bool:
@@ -121,12 +124,20 @@ def varying(results: Sequence[Result]) -> list[str]:
     if any(params.keys() != every[0].keys() for params in every):
         # A classic folder names few settings, and some of its names carry fields that are ignored.
         seen = {key: value for params in every for key, value in params.items()}
-        unnamed = {key: seen[key] if key in EXTRA_FIELDS else DEFAULTS.get(key) for key in seen}
-        absent = dict.fromkeys(seen)
-        every = [(unnamed if trial.is_built_in else absent) | trial.record.params for trial in trials]
+        ignored = {key: value for key, value in seen.items() if key in EXTRA_FIELDS}
+        every = [
+            dict.fromkeys(seen) | _unnamed(trial.program, seen, ignored) | trial.record.params
+            for trial in trials
+        ]
     first = every[0]
     differing = {key for params in every for key, value in params.items() if first[key] != value}
     return [key for key in first if key in differing]
+
+
+def _unnamed(program: Program, keys: Iterable[str], ignored: Params) -> Params:
+    if program.keys.is_open:
+        return {}
+    return {key: program.keys.defaults.get(key) for key in keys} | ignored
 
 
 def text_of(value: Any) -> str:

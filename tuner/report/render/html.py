@@ -19,6 +19,7 @@ from tuner.report.load.results import Result, text_of, varying
 from tuner.report.render import tables as grids
 from tuner.report.render.commands import commands, confirm_command, show_command
 from tuner.search.domain import is_number
+from tuner.state import SweepState
 from tuner.wording import count, hours, value_format
 
 PAGE = Path(__file__).with_name("page")
@@ -44,7 +45,7 @@ def render(folders: Sequence[Folder], groups: Sequence[Group], *, last: bool = F
         title=", ".join(folder.label for folder in folders),
         summary=summary + (f" · {unit.total(results)} {unit.name}" if unit else ""),
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
-        is_unfinished=bool(states - {"finished"}),
+        is_unfinished=bool(states - {SweepState.FINISHED}),
         notices=[notice for folder in folders for notice in trouble.notices(folder, results)],
         winners=[_winner(whole, parts, last) for whole, parts in contests(groups) if whole.ranked],
         comparison=grids.comparison_grid(groups) if groups[1:] else None,

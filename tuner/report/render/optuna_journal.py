@@ -19,12 +19,13 @@ from optuna.trial import FrozenTrial, TrialState
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, text_of
 from tuner.search.domain import is_number
+from tuner.state import State
 
 _STATES = {
-    "completed": TrialState.COMPLETE,
-    "stopped": TrialState.PRUNED,
-    "paused": TrialState.PRUNED,
-    "running": TrialState.RUNNING,
+    State.COMPLETED: TrialState.COMPLETE,
+    State.STOPPED: TrialState.PRUNED,
+    State.PAUSED: TrialState.PRUNED,
+    State.RUNNING: TrialState.RUNNING,
 }  # and FAIL for the rest
 
 

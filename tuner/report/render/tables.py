@@ -8,7 +8,7 @@ from tuner.report.analysis.costs import unit_of
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, text_of
 from tuner.search.objective import LEVEL
-from tuner.store.records import STATES
+from tuner.state import State
 from tuner.wording import count, listing, size, value_format
 
 _MOST_NAMED = 8
@@ -82,11 +82,11 @@ def epochs_text(result: Result) -> str:
 
 def remark(result: Result) -> str:
     record = result.record
-    if record.state == "failed":
+    if record.state == State.FAILED:
         return record.cause or ""
     if record.confirms:
         return f"seed {text_of(record.params.get('seed'))}"
-    return "no value" if record.state == "completed" and result.value is None else ""
+    return "no value" if record.state == State.COMPLETED and result.value is None else ""
 
 
 def comparison_grid(groups: Sequence[Group]) -> Grid:
@@ -120,7 +120,7 @@ def measure(group: Group, last: bool) -> str:
 
 def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.record.state for result in results)
-    in_order = sorted(counts, key=lambda state: (state != "completed", STATES.index(state)))
+    in_order = sorted(counts, key=lambda state: (state != State.COMPLETED, list(State).index(state)))
     return ", ".join(f"{counts[state]:,} {state}" for state in in_order)
 
 
@@ -136,7 +136,7 @@ def certainty(group: Group) -> str:
         ]
         if lead == 0:
             sentences = ["#1 and #2 are level."]
-        if any(repeat.record.state in ("pending", "running") for repeat in winner.result.repeats):
+        if any(repeat.record.state in (State.PENDING, State.RUNNING) for repeat in winner.result.repeats):
             sentences.append("Its confirmation has not finished.")
         elif rest:
             sentences.append("One run each cannot tell a lead from seed noise.")

@@ -9,6 +9,7 @@ from tuner.search.history import New, Run, Step
 from tuner.search.samplers import IsAllowed, Sampler
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params, Sweep
+from tuner.state import State
 
 _DRAWS = 2000  # so many repeats in a row mean that a range's rounded values are used up
 _BREAKS_TO_LEARN_FROM = 3
@@ -91,6 +92,6 @@ class RandomSampler(Sampler):
 def _is_hopeless(now: Situation) -> bool:
     if any(trial.curve for trial in now.begun):
         return False
-    silent = sum(trial.state == "completed" for trial in now.begun)
-    broken = sum(trial.state in ("failed", "diverged") for trial in now.begun)
+    silent = sum(trial.state == State.COMPLETED for trial in now.begun)
+    broken = sum(trial.state in (State.FAILED, State.DIVERGED) for trial in now.begun)
     return silent >= _MOST_SILENT or broken >= _MOST_BROKEN

@@ -2,8 +2,8 @@
 
 import math
 
+from tuner.programs.program import declared_length
 from tuner.search.history import TrialView, Verdict
-from tuner.search.lengths import declared_length
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from tuner.cores import usable_cores
 from tuner.train.data.cache import Cache, Tick, no_tick
-from tuner.train.data.cores import usable_cores
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.errors import DataError
 from tuner.train.data.pipelines import resident

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from tuner.train.data.cores import usable_cores
+from tuner.cores import usable_cores
 
 T = TypeVar("T")
 

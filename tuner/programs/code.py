@@ -8,7 +8,6 @@ ENTRIES = {
     "worker": "from tuner.worker.main import main\n\nmain()\n",
     "keeper": "from tuner.worker.keeper import main\n\nmain()\n",
     "rank": "from tuner.worker.rank import main\n\nmain()\n",
-    "train": 'import runpy\n\nrunpy.run_module("tuner.train", run_name=__name__)\n',
 }
 
 
@@ -23,6 +22,10 @@ class FrozenCode:
     @property
     def project(self) -> Path:
         return self.folder / "project"
+
+    @property
+    def vocabulary_file(self) -> Path:
+        return self.folder / "tune" / "vocabulary.json"
 
     def entry(self, name: str) -> Path:
         return self.folder / "tune" / f"tune_{name}.py"

@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.made_up_runs import version_of
 from tuner.metrics import summarise
 from tuner.space.sweep import Confirm, SearchSpec, Sweep
+from tuner.state import Outcome
 from tuner.store import ledger
+from tuner.store.claims import Claimer
 from tuner.store.paths import create_run_folder
-from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.records import Ending, Owner, Usage
+from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial, TrialSpec
-from tuner.worker.claims import Claimer
 
 ME = Owner("slurm", "1_0", 0, "", "", "")
 
@@ -23,12 +25,12 @@ def submit(out, size, **search):
     folder = SweepFolder.named(out, "s")
     sweep = Sweep("s", ["program"], choices={"x": list(range(size))}, search=SearchSpec(**search))
     specs = [TrialSpec("s", f"x={x}", {"x": x}) for x in range(size)]
-    folder.publish(Version(1, sweep, {}, {"gpus": 0, "nodes": 1, "parallel": 2}, "", 1, ""), "", specs)
+    folder.publish(version_of(sweep, parallel=2), "", specs)
     return folder
 
 
 def worker(folder, job="1_0", dead=()):
-    return Claimer(ledger.Ledger(folder), replace(ME, job=job), lambda owners: set(dead) & set(owners))
+    return Claimer(ledger.Ledger(folder), lambda owners: set(dead) & set(owners), replace(ME, job=job))
 
 
 def claim(claimer):
@@ -40,7 +42,7 @@ def claim(claimer):
 
 def complete(claimed):
     rows = [{"epoch": 1, "val_top1": claimed.spec.params["x"]}]
-    claimed.attempt.end({"outcome": "completed", "summary": summarise(rows, "val_top1", 0)})
+    claimed.attempt.end(Ending(Outcome.COMPLETED), Usage(), summarise(rows, "val_top1", 0))
     return claimed.spec.params
 
 
@@ -84,11 +86,11 @@ def test_a_claim_reads_only_the_head_of_the_queue(tmp_path, monkeypatch, search)
 def test_a_plain_grid_needs_no_numerical_library(tmp_path):
     script = """
 import sys, pathlib
-from tests.worker.test_claims import claim, complete, submit, worker
+from tests.store.test_claims import claim, complete, submit, worker
 claimer = worker(submit(pathlib.Path(sys.argv[1]), 3))
 while claimed := claim(claimer):
     complete(claimed)
-assert (len(claimer.ledger.settled), claimer.demand(), claimer.shortfall()) == (3, 0, "")
+assert (len(claimer.ledger.settled), claimer.demand(), claimer.finish().detail) == (3, 0, "")
 assert not {"numpy", "scipy", "optuna"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)

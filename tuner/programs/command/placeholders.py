@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tuner.errors import did_you_mean
-from tuner.space.document import Place
+from tuner.space.document import Location
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
 
@@ -28,31 +28,33 @@ def fill(command: Sequence[str], params: Params) -> list[str]:
     return [_substitute(argument, value) for argument in command]
 
 
-def read_command(written: Any, place: Place, keys: Collection[str]) -> list[str]:
+def read_command(written: Any, location: Location, keys: Collection[str]) -> list[str]:
     """Check the list, and that each `{key}` is one that every trial has."""
     if isinstance(written, list) and len(written) == 1 and _SHELL_LINE.search(str(written[0])):
         written = written[0]
     if isinstance(written, str):
-        raise place.error(f"a command is a list of arguments, not a shell line; write {_as_list(written)}")
+        raise location.error(f"a command is a list of arguments, not a shell line; write {_as_list(written)}")
     if not isinstance(written, list) or not written or written[0] == "":
-        raise place.error('expected a list of arguments; write ["python", "train.py", "--lr", "{lr}"]')
+        raise location.error('expected a list of arguments; write ["python", "train.py", "--lr", "{lr}"]')
     for index, argument in enumerate(written):
         if argument is None or isinstance(argument, list | dict):
-            raise place[index].error(f"the argument {json.dumps(argument)} is not text; put it in quotes")
-        _check_keys(spell(argument), place[index], [*keys, "data"])
+            raise location[index].error(f"the argument {json.dumps(argument)} is not text; put it in quotes")
+        _check_keys(spell(argument), location[index], [*keys, "data"])
     return [spell(argument) for argument in written]
 
 
-def _check_keys(argument: str, place: Place, keys: Collection[str]) -> None:
+def _check_keys(argument: str, location: Location, keys: Collection[str]) -> None:
     def check(inside: str, before: str) -> str:
         if inside in keys or before == "$":  # ${HOME} is for a shell
             return ""
         literal = f"For literal braces, write {{{{{inside}}}}}"
         if (name := re.split("[:!]", inside)[0].strip()) in keys:
-            raise place.error(f"{{{inside}}} takes no format or spaces; write {{{name}}}. {literal}")
+            raise location.error(f"{{{inside}}} takes no format or spaces; write {{{name}}}. {literal}")
         if _NAME.fullmatch(inside):
             fix = did_you_mean(inside, keys) or f"; add it, or use one of {', '.join(keys)}."
-            raise place.error(f"{{{inside}}} is not a key that every trial of this entry has{fix} {literal}")
+            raise location.error(
+                f"{{{inside}}} is not a key that every trial of this entry has{fix} {literal}"
+            )
         return ""
 
     _substitute(argument, check)

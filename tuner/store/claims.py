@@ -1,15 +1,15 @@
 """What a free worker does next, and making it that worker's alone."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tuner.search.history import New, Run, Step, TrialView
 from tuner.search.policy import Policy
-from tuner.space.names import identity, trial_name
 from tuner.space.sweep import Params
+from tuner.state import SweepState
 from tuner.store.attempt import Attempt
 from tuner.store.ledger import Ledger
-from tuner.store.records import Owner, TrialRecord
+from tuner.store.reading import DeadAmong, lost_among
+from tuner.store.records import Owner, SweepEnd, TrialRecord
 from tuner.store.sweeps import Version
 from tuner.store.trial import Trial, TrialSpec
 
@@ -22,14 +22,14 @@ class Claim:
     version: Version
 
     def hand_over(self) -> None:
-        out = self.trial.folder.parent.parent
-        self.trial.hand_over(self.attempt, Trial(out / self.spec.parent) if self.spec.parent else None)
+        parent = Trial(self.trial.out / self.spec.parent) if self.spec.parent else None
+        self.trial.hand_over(self.attempt, parent)
 
 
 class Claimer:
-    def __init__(
-        self, ledger: Ledger, me: Owner, dead_among: Callable[[Iterable[Owner]], set[Owner]]
-    ) -> None:
+    """Without `me` it only looks, as the keeper and the user's commands do."""
+
+    def __init__(self, ledger: Ledger, dead_among: DeadAmong, me: Owner | None = None) -> None:
         self.ledger = ledger
         self.me = me
         self._dead_among = dead_among
@@ -48,15 +48,8 @@ class Claimer:
         """Read what has changed, and find the running trials whose workers are dead."""
         self.ledger.refresh()
         others = [trial for trial in self.ledger.running() if trial.owner != self.me]
-        dead = self._dead_among(trial.owner for trial in others if trial.owner)
-        # Read again after the evidence: a worker may end its trial and then exit, between the two.
-        self._given_up = frozenset(
-            trial.id
-            for trial in others
-            if trial.owner in dead
-            and (again := self.ledger.reread(trial.id)).state == "running"
-            and again.attempts == trial.attempts
-        )
+        lost = lost_among(others, self._dead_among, self.ledger.reread)
+        self._given_up = frozenset(trial.id for trial in lost)
 
     def running(self) -> list[TrialRecord]:
         return [trial for trial in self.ledger.running() if trial.id not in self._given_up]
@@ -75,19 +68,21 @@ class Claimer:
         """How many trials could start now."""
         return self.policy.demand(self.history())
 
-    def shortfall(self) -> str:
-        """Why the sweep ends with less than was asked for, if it does."""
-        return self.policy.shortfall(self.history())
+    def finish(self) -> SweepEnd | None:
+        """The sweep's end, if at the last look nothing ran and nothing could start."""
+        if self.running() or self.demand():
+            return None
+        return SweepEnd(SweepState.FINISHED, self.policy.shortfall(self.history()))
 
     def params_of(self, step: Step) -> Params:
         return step.params if isinstance(step, New) else self.ledger.specs[step.id].params
 
     def take(self, step: Step) -> Claim | None:
         """None when another worker was quicker; look again and ask again."""
+        assert self.me
         ledger = self.ledger
         if isinstance(step, New):
-            sweep = ledger.version.sweep
-            spec = TrialSpec(*trial_name(sweep, step.params), identity(sweep, step.params), step.confirms)
+            spec = TrialSpec.of(ledger.version.program, step.params, step.confirms)
             if spec.id in ledger.specs:
                 raise RuntimeError(f"the search proposed {spec.id} twice")
             if not ledger.folder.propose(ledger.proposed + 1, spec):

@@ -1,40 +1,33 @@
-"""The checks that ask Slurm. None of them submits a job."""
+"""The checks of `tune doctor` that ask Slurm. None of them submits a job."""
 
 import re
 from pathlib import Path
 
-from tuner.cluster.checks import check_scheduler
-from tuner.cluster.request import Request, check_account, resolve
+from tuner.cluster.findings import Answer, describe_request
 from tuner.cluster.scripts import render_script
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm import survey
 from tuner.cluster.slurm.queue import spell_start
+from tuner.cluster.slurm.request import check_account, check_installed, resolve
 from tuner.cluster.storage.quotas import nearest_existing
-from tuner.control.doctor.findings import Answer, Setup
 from tuner.errors import UserError
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
-from tuner.wording import count
+from tuner.store.profile import JobRequest, Profile
 
 LOW_SHARE = 0.2
 
 
-def slurm_answers(setup: Setup) -> Answer:
-    if setup.profile.backend != "slurm":
-        return "skipped", f"the profile {setup.profile.name} needs no Slurm"
-    check_scheduler(setup.profile, resolve(setup.profile, Resources(), None))
+def controller_answers(profile: Profile) -> Answer:
+    check_installed(profile)
     config = slurm.configuration()
     return "ok", f"Slurm {config.get('SLURM_VERSION')} answers, for the cluster {config.get('ClusterName')}"
 
 
-def request_accepted(setup: Setup) -> Answer:
-    profile = setup.profile
-    request = resolve(profile, setup.sweep.resources, setup.account)
-    check_scheduler(profile, request)
-    if profile.backend != "slurm":
-        return "ok", f"{request.parallel} at a time, each with {_size(request)}"
+def accepts(profile: Profile, resources: Resources, account: str | None, out: Path) -> Answer:
+    request = resolve(profile, resources, account)
     check_account(profile, request)
-    folder = nearest_existing(setup.out)
+    folder = nearest_existing(out)
     workers = min(request.parallel, profile.max_array)
     script = render_script(
         profile, request, job_name="doctor", workers=workers, log_folder=Path("/"), command=["true"], env={}
@@ -43,12 +36,12 @@ def request_accepted(setup: Setup) -> Answer:
     start, partition = (re.search(words + r" (\S+)", answer) for words in ("to start at", "in partition"))
     _check_time_limit(request, partition and partition[1])
     where = f" in the partition {partition[1]}" if partition else ""
-    account = f" for {request.account}" if request.account else ""
-    what = f"{_size(request)} for {format_time(request.time)}"
-    return "ok", f"Slurm accepts {what}{where}{account}; {spell_start(start and start[1])}"
+    whom = f" for {request.account}" if request.account else ""
+    what = f"{describe_request(request)} for {format_time(request.time)}"
+    return "ok", f"Slurm accepts {what}{where}{whom}; {spell_start(start and start[1])}"
 
 
-def _check_time_limit(request: Request, partition: str | None) -> None:
+def _check_time_limit(request: JobRequest, partition: str | None) -> None:
     """Unless a site enforces its limits at submission, too long a job is accepted and waits for ever."""
     if request.qos:
         return  # it may lift both limits
@@ -66,18 +59,7 @@ def _check_time_limit(request: Request, partition: str | None) -> None:
             )
 
 
-def _size(request: Request) -> str:
-    gpus = count(request.gpus, f"{request.gpu_type or ''} GPU".strip())
-    cores = request.cpus_per_task * request.tasks_per_node
-    parts = [gpus if request.gpus else "no GPU", count(cores, "core")]
-    if request.memory:
-        parts.append(f"{request.memory / 1024:.4g} GB")
-    return ", ".join(parts) + (f" on each of {request.nodes} nodes" if request.nodes > 1 else "")
-
-
-def fair_share(setup: Setup) -> Answer:
-    if setup.profile.backend != "slurm":
-        return "skipped", "there is no queue"
+def fair_share(profile: Profile, resources: Resources, account: str | None) -> Answer:
     try:
         text = slurm.run(
             ["sshare", "-U", "-u", slurm.user_name(), "--noheader", "-P", "-o", "Account,FairShare"]
@@ -85,8 +67,8 @@ def fair_share(setup: Setup) -> Answer:
     except slurm.SlurmError:
         text = ""
     shares = {name: float(share) for name, share in re.findall(r"^\s*(\S+)\|([\d.]+)$", text, re.MULTILINE)}
-    account = setup.account or setup.profile.account
-    kind = "cpu" if setup.sweep.resources.gpus == 0 else "gpu"  # the Alliance keeps the two apart
+    account = account or profile.account
+    kind = "cpu" if resources.gpus == 0 else "gpu"  # the Alliance keeps the two apart
     ours = [name for name in shares if not account or name in (account, f"{account}_{kind}")]
     if not ours:
         return "skipped", "Slurm reports no fair share for this account"

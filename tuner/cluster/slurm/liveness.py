@@ -1,4 +1,4 @@
-"""Whether a claim's owner is dead. Only the scheduler's word counts: never a clock, never silence."""
+"""The user's jobs as the controller last told them, and which workers that shows to be dead."""
 
 import math
 import time
@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from tuner.cluster.slurm import commands as slurm
-from tuner.cluster.workstation import processes as workstation
+from tuner.cluster.slurm.commands import Phase
 from tuner.store.records import Owner
 
 
-class Evidence:
-    """Asks Slurm as seldom as it can. `site` is this cluster's name, where that is known already."""
+class Queue:
+    """Asks Slurm as seldom as it can."""
 
-    def __init__(self, poll_seconds: float = 0.0, site: str | None = None) -> None:
+    def __init__(self, poll_seconds: float) -> None:
         self.poll_seconds = poll_seconds
-        self.site = site
+        self.site: str | None = None  # this cluster's name, once that is known
         self.asked_at = -math.inf
         self.refusal: slurm.SlurmError | None = None  # of the last question
         self._jobs: dict[str, slurm.Job] | None = None
@@ -34,8 +34,8 @@ class Evidence:
     def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
         """The owners must have been read from their claims before this call."""
         owners = set(owners)
-        self._dead |= {owner for owner in owners if workstation.is_dead(owner)}
-        in_slurm = [owner for owner in owners - self._dead if self._can_ask_about(owner)]
+
+        in_slurm = [owner for owner in owners - self._dead if self.can_ask_about(owner)]
         if in_slurm:
             asked_before = self.asked_at
             gone = self._gone(in_slurm, self.jobs())
@@ -45,17 +45,11 @@ class Evidence:
             if gone and self.site is None:  # another cluster's jobs are missing from this queue too
                 with suppress(slurm.SlurmError):
                     self.site = slurm.configuration().get("ClusterName")
-            self._dead |= set(filter(self._can_ask_about, gone))
+            self._dead |= set(filter(self.can_ask_about, gone))
         return owners & self._dead
 
-    def is_out_of_reach(self, owner: Owner) -> bool:
-        """On another machine or cluster, or another user's: only the user can know if it lives."""
-        return not (workstation.is_here(owner) or self._can_ask_about(owner))
-
-    def _can_ask_about(self, owner: Owner) -> bool:
-        return (
-            owner.backend == "slurm" and owner.user == slurm.user_name() and self.site in (None, owner.site)
-        )
+    def can_ask_about(self, owner: Owner) -> bool:
+        return owner.user == slurm.user_name() and self.site in (None, owner.site)
 
     @staticmethod
     def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Owner]:
@@ -65,6 +59,6 @@ class Evidence:
             owner
             for owner in owners
             if (job := jobs.get(owner.job)) is None
-            or job.phase in ("waiting", "ended")
+            or job.phase in (Phase.WAITING, Phase.ENDED)
             or job.restarts > owner.life
         }

@@ -3,72 +3,35 @@
 import math
 import os
 import re
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Any
+import shutil
+from dataclasses import replace
 
-from tuner.cluster.devices import visible_gpus
-from tuner.cluster.quoting import check_log_path, clean_options
+from tuner.cluster.backend import grace_time, ranks_per_node
+from tuner.cluster.quoting import clean_options
 from tuner.errors import UserError, did_you_mean
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
-from tuner.store.profile import Profile
-from tuner.train.data.cores import usable_cores
+from tuner.store.profile import JobRequest, Profile
 
 MIG_SLICE = re.compile(r"([1-7])g\.\d+gb", re.IGNORECASE)
-LONGEST_GRACE = 65535  # the most that --signal accepts
 
 
-@dataclass(frozen=True)
-class Request:
-    """It is frozen into run folders, so new fields need defaults."""
-
-    gpus: int  # per node
-    nodes: int
-    tasks_per_node: int
-    cpus_per_task: int
-    memory: int | None  # MB per node; None leaves it to the site
-    time: int  # seconds
-    grace_time: int
-    parallel: int
-    chain: int = 1
-    account: str | None = None
-    gpu_type: str | None = None
-    partition: str | None = None
-    qos: str | None = None
-    constraint: str | None = None
-    mail: str | None = None
-    sbatch: list[str] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Request":
-        return cls(**stored)
-
-
-def resolve(profile: Profile, resources: Resources, account: str | None) -> Request:
-    for key, least in (("gpus", 0), ("nodes", 1), ("parallel", 1), ("cpus", 1), ("memory", 1)):
-        if (value := getattr(resources, key)) is not None and value < least:
-            raise UserError(f"resources.{key} must be at least {least}, got {value}")
-    if profile.backend == "workstation":
-        return _on_workstation(profile, resources)
+def resolve(profile: Profile, resources: Resources, account: str | None) -> JobRequest:
     gpu_type = resources.gpu_type or profile.gpu_type
     site = profile if resources.gpus == 0 else _with_gpu_type(profile, gpu_type)
     gpus = _gpus(site, resources, gpu_type)
-    tasks = gpus if gpus and resources.launch == "per_gpu" else 1
+    tasks = ranks_per_node(resources, gpus)
     options = clean_options([*site.sbatch, *resources.sbatch])
     sets_memory = any(option.startswith(("--mem=", "--mem-per-")) for option in options)
     time = math.ceil(_time(site, resources) / 60) * 60  # Slurm counts in minutes
-    return Request(
+    return JobRequest(
         gpus=gpus,
         nodes=resources.nodes,
         tasks_per_node=tasks,
         cpus_per_task=_cpus(site, resources, gpus, tasks) // tasks,
         memory=None if sets_memory else _memory(site, resources, gpus),
         time=time,
-        grace_time=_grace_time(resources, time),
+        grace_time=grace_time(resources, time),
         parallel=min(resources.parallel or site.parallel, site.max_jobs or 10**9),
         chain=resources.chain or site.chain,
         account=account or site.account or os.environ.get("SBATCH_ACCOUNT") or None,
@@ -81,26 +44,20 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> Requ
     )
 
 
-def check_account(profile: Profile, request: Request) -> None:
+def check_installed(profile: Profile) -> None:
+    if not shutil.which("sbatch"):
+        raise UserError(
+            f"There is no sbatch here, and the profile {profile.name} needs Slurm; log in to the "
+            "cluster, or use --cluster workstation, or see the script with --dry-run"
+        )
+
+
+def check_account(profile: Profile, request: JobRequest) -> None:
     if profile.needs_account and not request.account:
         raise UserError(
             f"{profile.name} needs an account; pass --account NAME, or save it with "
             "`tune init --account NAME` (`sshare -U` lists yours)"
         )
-
-
-def check_out_folder(profile: Profile, out: Path) -> None:
-    """Refuse a place where this site's jobs could not write. Touches nothing."""
-    if profile.backend == "slurm":
-        check_log_path(out)
-    # By its real path: ~/scratch is a link that leads out of /home.
-    real = out.resolve()
-    for root in profile.no_output_under:
-        if real.is_relative_to(Path(os.path.expandvars(root)).resolve()):
-            raise UserError(
-                f"{out}: jobs on {profile.name} cannot work under {root}; "
-                "put runs on scratch with `export TUNE_RUNS=$SCRATCH/runs`"
-            )
 
 
 def _with_gpu_type(profile: Profile, gpu_type: str | None) -> Profile:
@@ -191,43 +148,4 @@ def _time(site: Profile, resources: Resources) -> int:
     raise UserError(
         f"resources.time: a job on {site.name} lasts {bound} {format_time(nearest)}, "
         f"not {format_time(wanted)}; the nearest is --time {format_time(nearest)}{more}"
-    )
-
-
-def _grace_time(resources: Resources, time: int) -> int:
-    if resources.grace_time is None:
-        return max(1, min(300, time // 6))
-    most = min(time - 1, LONGEST_GRACE)
-    if resources.grace_time > most:
-        raise UserError(
-            f"resources.grace_time: {resources.grace_time} s to save leaves too little of a job of "
-            f"{format_time(time)}; lower it, or raise --time"
-        )
-    return resources.grace_time
-
-
-def _on_workstation(profile: Profile, resources: Resources) -> Request:
-    """Whether the GPUs are really here is for `quick_checks`, so that a dry run works anywhere."""
-    if resources.nodes > 1:
-        raise UserError(
-            f"resources.nodes: a workstation is one node, not {resources.nodes}; the nearest is --nodes 1"
-        )
-    present, cores = len(visible_gpus()), usable_cores()
-    gpus = min(present, 1) if resources.gpus is None else resources.gpus
-    tasks = gpus if gpus and resources.launch == "per_gpu" else 1
-    if gpus and present and not profile.fake_gpus:
-        groups = max(1, present // gpus)
-        parallel = min(resources.parallel or groups, groups)
-    else:
-        parallel = resources.parallel or max(1, min(profile.parallel, cores // (resources.cpus or tasks)))
-    time = resources.time or profile.default_time
-    return Request(
-        gpus=gpus,
-        nodes=1,
-        tasks_per_node=tasks,
-        cpus_per_task=max(1, (resources.cpus or cores // parallel) // tasks),
-        memory=resources.memory,
-        time=time,
-        grace_time=_grace_time(resources, time),
-        parallel=parallel,
     )

@@ -1,0 +1,90 @@
+"""The job that a worker runs in: who it is, how long it has, how it starts ranks, and what comes after it."""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from tuner.cluster.containers.images import node_local_folder
+from tuner.store.reading import DeadAmong
+from tuner.store.records import Owner
+from tuner.store.sweeps import Version
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a sweep wants of its pool of workers."""
+
+    demand: int  # trials that a worker could start now
+    busy: Collection[str] = ()  # jobs that are running trials
+    attempts: int = 0
+    bad_nodes: Collection[str] = ()
+
+
+class Allocation:
+    """By itself, a process on this machine: it has no time limit, and someone else looks after the pool."""
+
+    has_queue = False  # it keeps its pool itself, and its ranks and its successors may be on other nodes
+
+    def __init__(self, version: Version, me: Owner) -> None:
+        self.profile, self.request, self.me = version.profile, version.request, me
+        self.started = time.monotonic()
+        self.deadline = math.inf
+        self._cache_prefix = f"tune-{os.getuid()}-{me.site}-"
+        self.cache = f"{self._cache_prefix}{me.job}-{me.life}"
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def master_address(self) -> str:
+        return "127.0.0.1"
+
+    def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
+        """What to run, so that a Python with the arguments `launcher` starts for each rank."""
+        return [[sys.executable, *launcher, str(rank)] for rank in range(self.request.tasks_per_node)]
+
+    def end_ranks(self, process: "subprocess.Popen[bytes]") -> None:
+        """One of `rank_commands`, whose standard input has just been closed. Here that is enough."""
+
+    def rename(self, name: str) -> None:
+        pass
+
+    def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
+        """Top the pool up. False when nothing is sure to come after this job."""
+        return True
+
+    @property
+    def next_poll(self) -> float:
+        """When the scheduler may be asked again."""
+        return math.inf
+
+    def requeue(self) -> bool:
+        return False
+
+    def cancel_waiting(self, up_to_version: int) -> None:
+        pass
+
+    def is_answered(self) -> bool:
+        return True
+
+    def was_given_up(self, *, fresh: bool = False) -> bool:
+        """Then it must touch no job: its own id may already be a successor's."""
+        return False
+
+    def clear_own_cache(self) -> None:
+        shutil.rmtree(node_local_folder(self.profile) / self.cache, ignore_errors=True)
+
+    def clear_dead_caches(self, dead_among: DeadAmong) -> None:
+        """Killed jobs leave theirs behind, staged data and all, where no epilogue tidies up."""
+        caches = {}
+        for path in node_local_folder(self.profile).glob(f"{self._cache_prefix}*"):
+            job, _, life = path.name.removeprefix(self._cache_prefix).partition("-")
+            if life.isdecimal():
+                caches[replace(self.me, job=job, life=int(life))] = path
+        for owner in dead_among(caches):
+            shutil.rmtree(caches[owner], ignore_errors=True)

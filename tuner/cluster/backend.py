@@ -1,0 +1,153 @@
+"""The interface of a backend: what starts, lists and cancels workers, and knows which are dead."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import ClassVar
+
+from tuner.cluster.allocation import Allocation, Need
+from tuner.cluster.findings import Finding
+from tuner.errors import UserError
+from tuner.space.quantities import format_time
+from tuner.space.sweep import Resources
+from tuner.store.profile import BACKENDS, JobRequest, Profile
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder, Version
+
+LONGEST_GRACE = 65535  # the most that Slurm's --signal accepts
+
+
+class NotStarted(UserError):
+    """No worker could be started for a sweep that is saved already."""
+
+    def __init__(self, problem: str, out: Path) -> None:
+        super().__init__(f"{problem}\nThe sweep is saved in {out}; submit or resume it again.")
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class Started:
+    job_id: str | None = None  # None when no new worker was needed
+    workers: int = 0
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Workers:
+    running: int
+    waiting: int
+    has_jobs: bool  # of any kind, even one that is ending or stands behind others
+    stuck: str | None = None  # why none will ever start by itself
+
+
+class Backend(ABC):
+    has_queue: ClassVar[bool]  # workers wait for other machines, and have a time limit
+
+    def __init__(self, poll_seconds: float = math.inf) -> None:
+        self.poll_seconds = poll_seconds  # for how long an answer of the scheduler is good
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether the last question to the scheduler went unanswered."""
+        return False
+
+    @abstractmethod
+    def resolve(self, profile: Profile, resources: Resources, account: str | None) -> JobRequest:
+        """What one job asks for, or an error that names the nearest that the site gives. It asks nobody."""
+
+    def check_out_folder(self, out: Path) -> None:
+        """Refuse a path that its jobs could not log to. It touches nothing."""
+        return
+
+    @abstractmethod
+    def check(self, profile: Profile, request: JobRequest) -> None:
+        """Refuse what would keep every job from starting."""
+
+    @abstractmethod
+    def examine(
+        self, profile: Profile, resources: Resources, account: str | None, out: Path
+    ) -> list[Finding]:
+        """For `tune doctor`. It starts no job."""
+
+    @abstractmethod
+    def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
+        """Start the workers that the version lacks. Safe to repeat: those that are there are counted."""
+
+    @abstractmethod
+    def workers(self, folder: SweepFolder) -> Workers | None:
+        """None when that cannot be known."""
+
+    def cancel_waiting(self, folder: SweepFolder) -> None:
+        return None
+
+    @abstractmethod
+    def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
+        """End the sweep's workers at once. False when the scheduler did not answer."""
+
+    @abstractmethod
+    def can_ask_about(self, owner: Owner) -> bool:
+        """Not on another machine or cluster, nor for another user: only the user knows if those live."""
+
+    @abstractmethod
+    def dead_among(self, owners: Collection[Owner]) -> set[Owner]:
+        """Only the scheduler's word counts, never a clock or silence. Read the owners before asking."""
+
+    @abstractmethod
+    def allocation(self, folder: SweepFolder, version: Version) -> Allocation:
+        """Called by a worker, for the job that it runs in."""
+
+    def why_waiting(self, job_id: str) -> str:
+        return "It is starting."
+
+    def peak_memory(self, job_id: str) -> int | None:
+        """Megabytes of the job's largest rank, where that is measured."""
+        return None
+
+
+class Backends:
+    """All of them, each loaded when it is first needed. A sweep that was moved has workers of several."""
+
+    def __init__(self, poll_seconds: float = math.inf) -> None:
+        self._poll_seconds = poll_seconds
+        self._loaded: dict[str, Backend] = {}
+
+    def __getitem__(self, name: str) -> Backend:
+        if name not in self._loaded:
+            self._loaded[name] = import_module(f"tuner.cluster.{name}.backend").BACKEND(self._poll_seconds)
+        return self._loaded[name]
+
+    @property
+    def is_silent(self) -> bool:
+        return any(backend.is_silent for backend in self._loaded.values())
+
+    def can_ask_about(self, owner: Owner) -> bool:
+        return owner.backend in BACKENDS and self[owner.backend].can_ask_about(owner)
+
+    def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
+        askable = list(filter(self.can_ask_about, owners))
+        dead: set[Owner] = set()
+        for name in {owner.backend for owner in askable}:
+            dead |= self[name].dead_among([owner for owner in askable if owner.backend == name])
+        return dead
+
+
+def backend_of(profile: Profile) -> Backend:
+    return Backends()[profile.backend]
+
+
+def ranks_per_node(resources: Resources, gpus: int) -> int:
+    return gpus if gpus and resources.launch == "per_gpu" else 1
+
+
+def grace_time(resources: Resources, time_limit: int) -> int:
+    if resources.grace_time is None:
+        return max(1, min(300, time_limit // 6))
+    if resources.grace_time > min(time_limit - 1, LONGEST_GRACE):
+        raise UserError(
+            f"resources.grace_time: {resources.grace_time} s to save leaves too little of a job of "
+            f"{format_time(time_limit)}; lower it, or raise --time"
+        )
+    return resources.grace_time

@@ -1,0 +1,104 @@
+"""A worker's own task of a job array."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from tuner.cluster.allocation import Allocation, Need
+from tuner.cluster.containers.images import node_local_folder, srun_options
+from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm.commands import Phase
+from tuner.cluster.slurm.liveness import Queue
+from tuner.cluster.slurm.pool import Pool
+from tuner.store.records import Owner
+from tuner.store.sweeps import SweepFolder, Version
+
+
+class SlurmAllocation(Allocation):
+    has_queue = True
+
+    def __init__(self, folder: SweepFolder, version: Version, queue: Queue) -> None:
+        variables = os.environ
+        me = Owner(
+            backend="slurm",
+            # Never SLURM_JOB_ID: the last task's is the whole array's.
+            job=f"{variables['SLURM_ARRAY_JOB_ID']}_{variables['SLURM_ARRAY_TASK_ID']}",
+            life=int(variables.get("SLURM_RESTART_COUNT", 0)),
+            site=variables.get("SLURM_CLUSTER_NAME", ""),
+            user=slurm.user_name(),
+            host=variables.get("SLURMD_NODENAME") or socket.gethostname(),
+        )
+        super().__init__(version, me)
+        self._queue, queue.site = queue, me.site
+        self._pool = Pool(folder, queue, me)
+        self.deadline = time.monotonic() + self.request.time
+        self._read_deadline()
+        if job := (queue.jobs() or {}).get(me.job):
+            self.started = min(self.started, queue.asked_at - job.seconds_used)
+
+    def _read_deadline(self) -> None:
+        """Slurm's is the true one: modules took time to load, and an administrator may have moved it."""
+        job = (self._queue.jobs() or {}).get(self.me.job)
+        if job and job.phase == Phase.RUNNING and job.seconds_left is not None:
+            self.deadline = self._queue.asked_at + job.seconds_left
+
+    @property
+    def master_address(self) -> str:
+        return self.me.host
+
+    def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
+        request = self.request
+        srun = [
+            *("srun", "--kill-on-bad-exit=1", "--export=ALL", "--input=none"),
+            f"--nodes={request.nodes}",
+            f"--ntasks={request.nodes * request.tasks_per_node}",
+            f"--ntasks-per-node={request.tasks_per_node}",
+            f"--cpus-per-task={request.cpus_per_task}",  # Slurm 22.05 does not hand this on from sbatch
+        ]
+        if version.sweep.resources.trials_per_gpu > 1:
+            srun.append("--overlap")
+        into_image = srun_options(self.profile, version.image)
+        # Where srun itself enters the container, the host's interpreter is out of reach.
+        python = self.profile.python if into_image else sys.executable
+        return [[*srun, *self.profile.srun_args, *into_image, python, *launcher]]
+
+    def end_ranks(self, process: "subprocess.Popen[bytes]") -> None:
+        process.terminate()  # srun answers by killing its step
+
+    def rename(self, name: str) -> None:
+        slurm.succeeds("scontrol", "update", f"JobId={self.me.job}", f"JobName={name}")
+
+    def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
+        self._read_deadline()
+        if not self.profile.can_submit or self.was_given_up():
+            return not self._queue.refusal
+        answered = self._pool.tend(version, need, leaving=leaving)
+        if self._pool.refusal:
+            print(f"Slurm refused a further job: {self._pool.refusal}", flush=True)
+        return answered
+
+    @property
+    def next_poll(self) -> float:
+        return self._queue.asked_at + self.profile.poll_seconds
+
+    def requeue(self) -> bool:
+        return self.profile.can_requeue and slurm.succeeds("scontrol", "requeue", self.me.job)
+
+    def cancel_waiting(self, up_to_version: int) -> None:
+        self._pool.cancel_waiting(range(up_to_version + 1))
+
+    def is_answered(self) -> bool:
+        return self._queue.jobs(fresh=True) is not None
+
+    def was_given_up(self, *, fresh: bool = False) -> bool:
+        self._queue.jobs(fresh=fresh)
+        return bool(self._queue.dead_among([self.me]))
+
+    def clear_own_cache(self) -> None:
+        if self.request.nodes > 1 and not os.environ.get("SLURM_TMPDIR") and self.seconds_left() > 0:
+            cache = node_local_folder(self.profile) / self.cache
+            slurm.run_on_each_node(self.request.nodes, ["rm", "-rf", str(cache)])
+        super().clear_own_cache()

@@ -1,0 +1,1 @@
+"""The kinds of program that a trial can run, and where their metrics come from."""

@@ -1,0 +1,138 @@
+"""The built-in trainer, as the rest of tune sees it."""
+
+import shlex
+from collections.abc import Hashable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+from tuner.classic import fields as classic
+from tuner.errors import UserError
+from tuner.programs.builtin.entries import KEYS, read_trainer_entry
+from tuner.programs.program import Program, Runtime
+from tuner.space import grid
+from tuner.space.entry import Entry
+from tuner.space.names import classic_head, config_string, run_name
+from tuner.space.overrides import Override
+from tuner.space.spelling import spell
+from tuner.space.sweep import Params, Sweep
+from tuner.train import LEAST
+from tuner.train.models.catalogue import dataset_of, is_users_own
+from tuner.train.settings import SETTINGS, can_extend, stream_key
+
+_IN_RUN_NAME = ("model", "dataset")
+_NAMED_DEFAULTS = {
+    name: setting.default
+    for name, setting in SETTINGS.items()
+    if setting.affects_results and name not in (*classic.FIELDS, *_IN_RUN_NAME)
+}
+_SPEED_SETTINGS = frozenset(name for name, setting in SETTINGS.items() if not setting.affects_results)
+usual_dataset = cache(dataset_of)
+
+
+class Builtin(Program):
+    keys = KEYS
+    entry_scripts = {"train": 'import runpy\n\nrunpy.run_module("tuner.train", run_name=__name__)\n'}
+    libraries = LEAST
+    shares_names = True
+    obeys_stop_file = True
+
+    why_not_extended = "their schedule depends on the number of epochs"
+
+    @classmethod
+    def read(cls, entry: Entry, overrides: Sequence[Override], notes: list[str]) -> Sweep:
+        return read_trainer_entry(entry, overrides, notes)
+
+    def trial_name(self, params: Params) -> tuple[str, str]:
+        dataset = params.get("dataset") or usual_dataset(params["model"])
+        named = {
+            key: params[key] for key, usual in _NAMED_DEFAULTS.items() if params.get(key, usual) != usual
+        }
+        named |= {key: params[key] for key in self._searched_in_run_name}
+        return run_name(f"{dataset}_{params['model']}"), config_string(
+            named, self._twins, classic_head(params)
+        )
+
+    @cached_property
+    def _searched_in_run_name(self) -> list[str]:
+        return [key for key in grid.varying(self.sweep) if key in _IN_RUN_NAME]
+
+    def identity(self, params: Params) -> Params:
+        return {key: value for key, value in params.items() if key not in _SPEED_SETTINGS}
+
+    def telling_values(self, params: Params) -> Params:
+        used = {
+            key: value for key, value in params.items() if key in SETTINGS and not SETTINGS[key].label_only
+        }
+        always = (*classic.FIELDS, "model")
+        return {key: value for key, value in used.items() if key in always or value != SETTINGS[key].default}
+
+    @property
+    def needs_project(self) -> bool:
+        return any(map(is_users_own, grid.values_of(self.sweep, "model")))
+
+    @property
+    def needs_data(self) -> bool:
+        return not self.sweep.fixed.get("fake")
+
+    @property
+    def data_in_entry(self) -> str | None:
+        return self.sweep.fixed.get("data")
+
+    def check_data(self, data: str) -> str:
+        from tuner.train.data.formats.layout import recognise
+
+        return recognise(data)
+
+    def check_other_gpu_count(self, before: int) -> None:
+        if any(grid.values_of(self.sweep, "batch_per_gpu")) or "batch_per_gpu" in self.sweep.ranges:
+            raise UserError(
+                f"{self.sweep.name} has been training on {before} GPUs, and with batch_per_gpu their number "
+                "decides the results; keep it, or submit to another --out"
+            )
+
+    def sample_model(self, params: Params) -> tuple[str, str] | None:
+        return None if is_users_own(params["model"]) else ("tuner.train.models.build", params["model"])
+
+    def arguments(self, params: Params, runtime: Runtime) -> list[str]:
+        return [runtime.python, str(runtime.code.entry("train"))]
+
+    def values(self, params: Params, runtime: Runtime) -> Params:
+        """With the speed settings of the latest submission."""
+        speed = {key: value for key, value in self.sweep.fixed.items() if key in _SPEED_SETTINGS}
+        values = params | speed | {"data": runtime.data}
+        if values.get("weights"):
+            [values["weights"]] = self.input_files(params, runtime)
+        if values.get("device", "auto") == "auto":
+            values["device"] = "cuda" if runtime.has_gpus else "cpu"
+        return values
+
+    def input_files(self, params: Params, runtime: Runtime) -> list[str]:
+        weights = params.get("weights")
+        return [str(runtime.project / Path(weights).expanduser())] if weights else []
+
+    def reports_metric(self, params: Params) -> bool:
+        return (self.sweep.fixed | params).get("validation") != "none"
+
+    def can_extend(self, params: Params) -> bool:
+        return can_extend(params)
+
+    @property
+    def processes(self) -> int:
+        return 1  # one loader then feeds them all
+
+    def sharing_key(self, params: Params) -> Hashable:
+        return stream_key(params)
+
+    def retrain_command(self, params: Params, data: str, gpus: int, params_file: str | None) -> str:
+        words = ["tune", "train", "--data", data, "--out", "retrained"]
+        if gpus > 1:  # batch statistics, and a batch given per GPU, depend on their number
+            words += ["--gpus", str(gpus)]
+        for name, setting in SETTINGS.items():
+            is_set = name == "model" or params.get(name, setting.default) != setting.default
+            if is_set and setting.affects_results and not setting.label_only:
+                words += [setting.flag, spell(params[name])]
+        return shlex.join(words)
+
+    def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
+        file = checkpoints / ("last.pt" if last else "best.pt")
+        return file if file.is_file() else None

@@ -1,0 +1,177 @@
+"""The interface of a kind of program. The defaults suit one of which tune knows nothing."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from tuner.errors import UserError
+from tuner.programs.code import FrozenCode
+from tuner.programs.files import TrialFiles
+from tuner.programs.sources.direct import Direct
+from tuner.programs.sources.source import MetricSource
+from tuner.space.entry import Entry
+from tuner.space.keys import Keys
+from tuner.space.names import case_twins
+from tuner.space.overrides import Override
+from tuner.space.sweep import Params, Sweep
+
+LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
+
+
+def length_key(params: Params) -> str | None:
+    """The key that says how many epochs a trial has."""
+    for key in LENGTH_KEYS:
+        if type(params.get(key)) in (int, float) and params[key] >= 1:
+            return key
+    return None
+
+
+def declared_length(params: Params) -> int | None:
+    key = length_key(params)
+    return round(params[key]) if key else None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What a trial runs with."""
+
+    python: str  # the image's interpreter
+    code: FrozenCode
+    project: Path  # where the user submitted from
+    data: str | None
+    has_gpus: bool
+
+
+class Program(ABC):
+    keys: ClassVar[Keys]
+    entry_scripts: ClassVar[Mapping[str, str]] = {}  # to be frozen beside the worker's own
+    libraries: ClassVar[Mapping[str, tuple[int, ...]]] = {}  # that an image must have, and how old at most
+    shares_names: ClassVar[bool] = False  # equal values give equal names, whatever the entry is called
+    obeys_stop_file: ClassVar[bool] = False  # for certain
+
+    why_not_extended: ClassVar[str]
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+
+    # Reading an entry
+
+    @classmethod
+    @abstractmethod
+    def read(cls, entry: Entry, overrides: Sequence[Override], notes: list[str]) -> Sweep:
+        """The checked sweep. What is merely suspicious goes into `notes`."""
+
+    def as_entry(self) -> dict[str, Any]:
+        """The keys of an entry that choose this program. Sweeps that differ here run different programs."""
+        return {}
+
+    # Naming trials
+
+    @abstractmethod
+    def trial_name(self, params: Params) -> tuple[str, str]:
+        """The run name and the config string."""
+
+    def identity(self, params: Params) -> Params:
+        """The values that make a trial what it is. The others may change from one attempt to the next."""
+        return dict(params)
+
+    def telling_values(self, params: Params) -> Params:
+        """Those that are worth showing."""
+        return params
+
+    @cached_property
+    def _twins(self) -> set[str]:
+        return case_twins(self.sweep)
+
+    # Before submitting
+
+    @property
+    def executable(self) -> str | None:
+        """What the entry itself starts; None for the image's Python."""
+        return None
+
+    @property
+    def needs_project(self) -> bool:
+        """Whether the user's project must be frozen with the sweep."""
+        return True
+
+    @property
+    @abstractmethod
+    def needs_data(self) -> bool: ...
+
+    @property
+    def data_in_entry(self) -> str | None:
+        return None
+
+    def check_data(self, data: str) -> str:
+        """What kind of data it is. Raises UserError where this program could not read it."""
+        if not os.access(data, os.R_OK):
+            raise UserError(f"data: {data} does not exist, or you cannot read it; correct --data")
+        return "folder" if Path(data).is_dir() else "file"
+
+    def check_script(self, project: Path) -> str | None:
+        """The project's script that it starts, where that is clear. Raises UserError if it is missing."""
+        return None
+
+    def check_other_gpu_count(self, before: int) -> None:
+        """Raises UserError if results that were trained on `before` GPUs cannot go on with another number."""
+        return
+
+    def sample_model(self, params: Params) -> tuple[str, str] | None:
+        """A module with `count_parameters`, and a model for it to build, to try an image out."""
+        return None
+
+    # Running a trial
+
+    @abstractmethod
+    def arguments(self, params: Params, runtime: Runtime) -> list[str]: ...
+
+    def values(self, params: Params, runtime: Runtime) -> Params:
+        """What it finds in $TUNE_PARAMS."""
+        return params
+
+    def data(self, params: Params, runtime: Runtime) -> str | None:
+        return runtime.data
+
+    def input_files(self, params: Params, runtime: Runtime) -> list[str]:
+        """What a container must see beside the data and the project."""
+        return []
+
+    def metric_source(self, files: TrialFiles) -> MetricSource:
+        return Direct(files)
+
+    def reports_metric(self, params: Params) -> bool:
+        """False when the metric is measured later, by `tune eval --follow`."""
+        return True
+
+    @property
+    def uses_seed(self) -> bool:
+        """As far as can be seen."""
+        return True
+
+    @abstractmethod
+    def can_extend(self, params: Params) -> bool:
+        """Whether it can start from the checkpoint of a trial that differs only by being shorter."""
+
+    @property
+    def processes(self) -> int:
+        """Among how many processes the trials on one GPU are divided."""
+        return self.sweep.resources.trials_per_gpu
+
+    def sharing_key(self, params: Params) -> Hashable:
+        """Trials with equal keys can share a process."""
+        return None
+
+    # Afterwards
+
+    @abstractmethod
+    def retrain_command(self, params: Params, data: str, gpus: int, params_file: str | None) -> str:
+        """A line of shell that trains the trial again, into the folder `retrained`."""
+
+    def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
+        """The checkpoint of the best epoch, or of the last, where tune can read it."""
+        return None

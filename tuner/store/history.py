@@ -1,0 +1,49 @@
+"""What a sweep's search is told: its own trials, followed by other sweeps' that it can learn from."""
+
+from pathlib import Path
+
+from tuner.programs.kinds import program_of
+from tuner.search.history import TrialView
+from tuner.state import State
+from tuner.store.reading import read_trials
+from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.store.sweeps import SweepFolder, Version
+
+
+def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
+    record = snapshot.sweeps[sweep_name]
+    own = {trial.id: view_of(trial, record.gpus) for trial in snapshot.trials if trial.sweep == sweep_name}
+    return [*own.values(), *(each for each in related_trials(snapshot.folder, record) if each.id not in own)]
+
+
+def related_trials(out: Path, ours: Version | SweepRecord) -> list[TrialView]:
+    """Measured by our metric, whatever their own sweep's was."""
+
+    records: dict[str, TrialRecord] = {}
+    for folder in SweepFolder.all_in(out):
+        theirs = folder.version()
+        if theirs.sweep.name != ours.sweep.name and is_same_work(ours, theirs):
+            found = read_trials(out, folder.specs(), ours.sweep)
+            records |= {trial.id: trial for trial in found if trial.attempts and trial.state != State.RUNNING}
+    return [view_of(record, ours.gpus, own=False) for record in records.values()]
+
+
+def is_same_work(one: Version | SweepRecord, other: Version) -> bool:
+    """Whether equal values would give equal results: it takes the same program, data and variables."""
+    is_same_program = program_of(one.sweep).as_entry() == other.program.as_entry()
+    return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
+
+
+def view_of(record: TrialRecord, gpus: int, *, own: bool = True) -> TrialView:
+    return TrialView(
+        id=record.id,
+        params=record.params,
+        state=record.state,
+        curve=record.curve,
+        # Without GPUs, a budget counts a trial's hours as if it held one.
+        gpu_hours=record.gpu_hours if gpus else record.seconds / 3600,
+        cause=record.cause,
+        own=own,
+        confirms=record.confirms,
+        pausable=record.pausable,
+    )
