@@ -78,7 +78,7 @@ class Tune:
         return json.loads(self(*arguments, "--json", **options))
 
     def python(self, *arguments, env=None, code=0):
-        """What Python prints, with this checkout as the `tuner` that it finds."""
+        """What Python prints, or its refusal, with this checkout as the `tuner` that it finds."""
         left_out = SITE_VARIABLES + TRIAL_VARIABLES
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
         try:
@@ -95,4 +95,4 @@ class Tune:
             raise AssertionError(f"{arguments} timed out\n{self.project.logs()}") from None
         is_as_expected = code is None or result.returncode == code
         assert is_as_expected, f"{arguments}\n{result.stdout}{result.stderr}{self.project.logs()}"
-        return result.stdout
+        return result.stderr if code == 2 else result.stdout

@@ -62,7 +62,7 @@ if fault == "polite":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 fail()
 
-for epoch in range(done + 1, params["epoch"] + 1):
+for epoch in range(done + 1, params.get("epochs", params.get("epoch")) + 1):
     time.sleep(params.get("pace", 0))
     score = (
         100 * (1 - abs(params.get("x", 0.5) - 0.5)) * epoch / (epoch + 1) + params.get("seed", 0) % 3 / 100

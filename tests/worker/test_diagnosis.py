@@ -46,3 +46,20 @@ def test_the_telling_lines_end_with_the_first_hand_exception():
 
 def test_ranks_that_srun_could_not_start_are_the_nodes_fault():
     assert diagnose(1, ["srun: error: Task launch failed on node n1"], started=False).cause == "node"
+
+
+@pytest.mark.parametrize(
+    ("missing", "cause"),
+    [
+        ("metadata.json", "program"),
+        ("configs/update_data.yaml", "program"),
+        ("{tmp}/data/project/vocabulary.txt", "program"),
+        ("data/train.bin", "data"),
+        ("{tmp}/data/cifar-10-batches-py/meta", "data"),
+        ("/scratch/photos/train/1.jpg", "data"),
+    ],
+)
+def test_a_missing_file_is_the_datas_fault_only_when_it_is_data(tmp_path, missing, cause):
+    (tmp_path / "data/project").mkdir(parents=True)
+    line = f"FileNotFoundError: [Errno 2] No such file or directory: '{missing.format(tmp=tmp_path)}'"
+    assert diagnose(1, [*TRACEBACK, line], data="/scratch/photos").cause == cause
