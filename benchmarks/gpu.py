@@ -19,7 +19,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.measuring import ROWS_SO_FAR, Row, add_common_options, announced, chosen_device, print_rows
-from tuner.train.failures import exit_status
+from tuner.train.errors import exit_status
 
 ROOT = Path(__file__).parents[1]
 # The most seconds for each stage. What one leaves over goes to the next.

@@ -27,7 +27,7 @@ from tuner.train.data.loader import Loader
 from tuner.train.data.packing import pack
 from tuner.train.data.pipelines.transforms import MEAN, STD
 from tuner.train.data.sources import open_dataset
-from tuner.train.data.throughput import as_training_set, endless, images_per_second
+from tuner.train.timing import as_training_set, endless, images_per_second
 
 SIZE, BATCH = 224, 64
 PACKED_SIDE, PACKED_QUALITY = 400, 90

@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.measuring import ALL_CORES, Row, add_common_options, announced, chosen_device, print_rows
 from tuner.metrics import read_rows
-from tuner.train.failures import exit_status
+from tuner.train.errors import exit_status
 from tuner.train.outputs.files import METRICS
 
 CASES = {"cuda": ("resnet50", 64, 60), "cpu": ("resnet20", 64, 30)}  # model, batch per rank, steps

@@ -25,7 +25,7 @@ from benchmarks.measuring import (
     use_cores,
 )
 from tuner.metrics import read_rows
-from tuner.train.failures import exit_status
+from tuner.train.errors import exit_status
 
 MODELS = {"cuda": ("shufflenet_v2_x0_5", 224), "cpu": ("smallnet", 64)}
 BATCH = 64

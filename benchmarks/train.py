@@ -31,15 +31,15 @@ from tuner.train.data.dataset import Dataset
 from tuner.train.data.loader import Loader
 from tuner.train.data.packing import pack
 from tuner.train.data.sources import fake_dataset, open_dataset
-from tuner.train.data.throughput import as_training_set, endless
 from tuner.train.devices import device_name
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo
-from tuner.train.failures import exit_status
+from tuner.train.errors import exit_status
 from tuner.train.models.build import build_model
 from tuner.train.settings import Settings
-from tuner.train.step.compiling import use_local_cache
 from tuner.train.step.replica import Replica
+from tuner.train.step.speedups import use_local_cache
+from tuner.train.timing import as_training_set, endless
 
 SIZE, CLASSES, RATE, PHOTOGRAPHS = 224, 1000, 1e-3, 1000
 PACKED_SIDE, PACKED_QUALITY = 400, 90

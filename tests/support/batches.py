@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from tuner.train.data.loader import Loader
-from tuner.train.data.pipelines.augment import Augment, draw
-from tuner.train.data.pipelines.batch import BatchSpec
+from tuner.train.data.pipelines.batch import Augment, BatchSpec, draw
 from tuner.train.data.pipelines.transforms import MEAN, STD
 
 

@@ -8,7 +8,7 @@ import torch
 from tests.support.batches import joined, levels, loader_for, spec_for, train_epoch, validation
 from tests.support.images import class_folders, encoded, picture, write
 from tuner.train.data.dataset import IGNORED
-from tuner.train.data.pipelines.augment import Augment
+from tuner.train.data.pipelines.batch import Augment
 from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline
 from tuner.train.data.pipelines.threaded import ThreadedPipeline, Threads
 from tuner.train.data.sources import open_dataset

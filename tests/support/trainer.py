@@ -17,6 +17,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from tuner.train.errors import exit_status
+
 ROOT = Path(__file__).parents[2]
 PLAIN, NOISY = "tests.support.networks:plain", "tests.support.networks:noisy"
 QUICK = {"data": "digits", "device": "cpu", "epoch": 2, "max_steps": 6, "batch_size": 32, "lr_value": 0.05}
@@ -75,7 +77,7 @@ def _rank(command, arguments, env, cwd, logs, prepare):
         prepare()
     multiprocessing.set_start_method(None, force=True)  # as in a fresh process, for the stock loader
     if command in COMMANDS:
-        sys.exit(import_module(COMMANDS[command]).main(arguments))
+        sys.exit(exit_status(lambda: import_module(COMMANDS[command]).main(arguments)))
     sys.argv[1:] = arguments
     sys.exit(import_module(command).main())
 
@@ -154,29 +156,29 @@ def write_photos(folder, train=16, val=7, classes=("blue", "green", "red")):
 
 def announce_captures():
     """For `prepare`: print CAPTURED whenever a graph has been captured."""
-    from tuner.train.step import graphs
+    from tuner.train.step import speedups
 
-    real_capture = graphs.capture
+    real_capture = speedups.capture
 
     def capture(work):
         replay = real_capture(work)
         print(CAPTURED, flush=True)
         return replay
 
-    graphs.capture = capture
+    speedups.capture = capture
 
 
 def pretend_to_use_graphs():
     """For `prepare`: choose as on one node's GPUs, and replay the step from a tape."""
     from tests.support.tape import Tape
     from tuner.train.distributed import strategy
-    from tuner.train.step import graphs, replica, train_step
+    from tuner.train.step import replica, speedups, train_step
 
     on_gpus = SimpleNamespace(device=torch.device("cuda"), nodes=1)
     real_choice = train_step.wants_graph
     replica.wants_graph = train_step.wants_graph = lambda settings, _: real_choice(settings, on_gpus)
     strategy.polls_lag = lambda group: group.world_size > 1
-    graphs.capture = Tape.capture
+    speedups.capture = Tape.capture
     announce_captures()
 
 

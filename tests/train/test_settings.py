@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.settings_page import render
 from tuner.classic.fields import FIELDS
 from tuner.classic.log import format_log
 from tuner.errors import UserError
 from tuner.train.command import parser
 from tuner.train.models import catalogue
 from tuner.train.settings import DEFAULTS, SETTINGS, Settings, can_extend, stream_key
-from tuner.train.settings_page import render
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -23,7 +23,7 @@ def test_the_classic_defaults():
 
 def test_the_settings_page_is_current():
     assert (DOCS / "settings.md").read_text() == render(), (
-        "run: python -m tuner.train.settings_page > docs/settings.md"
+        "run: python -m tests.support.settings_page > docs/settings.md"
     )
 
 

@@ -1,22 +1,82 @@
-"""`tune train` and `python -m tuner.train`: from flags or a worker's variables to a running trainer."""
+"""`tune train` and `python -m tuner.train`: from flags or a worker's variables to a running trainer.
 
+argparse reads the flags, because an image has nothing else.
+"""
+
+import argparse
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from tuner.errors import UserError
-from tuner.train.distributed.launch import start_ranks
-from tuner.train.distributed.ranks import find_rank
-from tuner.train.failures import exit_status
-from tuner.train.flags import Parser
+from tuner.errors import UserError, did_you_mean
+from tuner.train.distributed.ranks import find_rank, start_ranks
 from tuner.train.libraries import import_torch
 from tuner.train.loop.interrupts import Signals
 from tuner.train.models import catalogue
 from tuner.train.outputs.files import Outputs
+from tuner.train.setting import Setting
 from tuner.train.settings import SETTINGS, Settings
+
+METAVARS = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, usage: str, description: str) -> None:
+        super().__init__(command, f"{command} {usage}", description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{self.prog}: {message}; see `{self.prog} --help`")
+
+    def add_option(self, usage: str, kind: type, help: str) -> None:
+        flag, metavar = usage.split()
+        self.add_argument(flag, metavar=metavar, type=kind, help=help)
+
+    def add_settings(self, names: Iterable[str], *, show_defaults: bool = True) -> None:
+        groups: dict[str, Any] = {}
+        for setting in (SETTINGS[name] for name in names):
+            if setting.group not in groups:
+                groups[setting.group] = self.add_argument_group(setting.group)
+            options: dict[str, Any] = {"dest": setting.name, "default": argparse.SUPPRESS}
+            shape: dict[str, Any] = {"nargs": "+"} if setting.is_list else {}
+            if setting.kind is bool:
+                shape = {"nargs": "?", "const": True}
+                negation = setting.flag.replace("--", "--no-")
+                self.add_argument(negation, action="store_false", help=argparse.SUPPRESS, **options)
+            text = _help(setting) if show_defaults else setting.help
+            metavar = "NAME" if setting.choices else METAVARS[setting.kind]
+            groups[setting.group].add_argument(setting.flag, metavar=metavar, help=text, **shape, **options)
+
+    def read(self, arguments: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """The options, and the settings that were given. `--lr_value` is as good as `--lr-value`."""
+        options, unknown = self.parse_known_args([_dashed(argument) for argument in arguments])
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            flag, known = "--" + word.lstrip("-"), self._option_string_actions
+            longer = [name for name in known if name.startswith(flag + "-")]
+            hint = f"; did you mean {longer[0]}?" if longer else did_you_mean(flag, known)
+            raise UserError(f"{self.prog}: there is no option {word}{hint or f'; see `{self.prog} --help`'}")
+        values = {}
+        for name, value in vars(options).items():
+            if name in SETTINGS:
+                try:
+                    values[name] = SETTINGS[name].parse(" ".join(value) if isinstance(value, list) else value)
+                except UserError as error:
+                    raise UserError(f"{SETTINGS[name].flag}: {error}") from None
+        return options, values
+
+
+def _dashed(argument: str) -> str:
+    flag, equals, value = argument.partition("=")
+    return flag.replace("_", "-") + equals + value if flag.startswith("--") else argument
+
+
+def _help(setting: Setting) -> str:
+    choices = f" One of {', '.join(setting.choices)}." if setting.choices else ""
+    shown = setting.default if isinstance(setting.default, str) else json.dumps(setting.default)
+    return setting.help + choices + ("" if setting.default in (None, []) else f" Default: {shown}.")
 
 
 def parser() -> Parser:
@@ -34,10 +94,6 @@ def parser() -> Parser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _run(arguments))
-
-
-def _run(arguments: Sequence[str]) -> int:
     signals = Signals()
     options, given = parser().read(arguments)
     rank_info = find_rank()

@@ -32,10 +32,9 @@ def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
         torch.ones(1, device=device).add(1).item()  # fails where torch has no kernels for the card
     except RuntimeError as error:
         if "no kernel image" in str(error):
-            raise UserError(
-                f"Image error: no usable GPU, because torch {torch.__version__} has no kernels for the "
-                f"{device_name(device)}; for a V100 or P100, build the image with `tune image --cuda 126`"
-            ) from None
+            why = f"torch {torch.__version__} has no kernels for the {device_name(device)}"
+            fix = "for a V100 or P100, build the image with `tune image --cuda 126`"
+            raise UserError(f"Image error: no usable GPU, because {why}; {fix}") from None
         reason = f"{device} failed its first sum: {str(error).splitlines()[0]}"
         raise UserError(_NO_GPU.format(reason)) from None
     torch.backends.cudnn.benchmark = True
@@ -54,10 +53,6 @@ def _why_unavailable(complaints: list[str]) -> str:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-
-
-def peak_memory_mb(device: torch.device) -> int | None:
-    return torch.cuda.max_memory_reserved(device) >> 20 if device.type == "cuda" else None
 
 
 def precision_for_card(capability: tuple[int, int]) -> str:
@@ -85,11 +80,3 @@ def cores_for_rank(ranks_on_node: int) -> int:
     if per_task.isdecimal() and "LOCAL_WORLD_SIZE" not in os.environ:  # srun gave each rank its own
         return min(allowed, int(per_task))
     return max(1, allowed // ranks_on_node)
-
-
-def limit_threads(device: torch.device, cores: int) -> None:
-    """Beside a GPU the cores belong to the loader."""
-    if device.type == "cuda":
-        torch.set_num_threads(1)
-    elif "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(cores)

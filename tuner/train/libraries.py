@@ -38,10 +38,8 @@ def import_torch() -> None:
     for name, least in LEAST.items():
         found = _version(name)
         if found and tuple(map(int, re.findall(r"\d+", found)[:2])) < least:
-            raise UserError(
-                f"Image error: {name.replace('PIL', 'Pillow')} {found} is too old; "
-                f"the trainer needs {least[0]}.{least[1]} or later, so upgrade it or use a newer image"
-            )
+            fix = f"the trainer needs {least[0]}.{least[1]} or later, so upgrade it or use a newer image"
+            raise UserError(f"Image error: {name.replace('PIL', 'Pillow')} {found} is too old; {fix}")
 
 
 def _version(name: str) -> str | None:

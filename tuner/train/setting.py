@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from tuner.errors import UserError, did_you_mean
 TRUE_WORDS = ("true", "yes", "on", "1")
 FALSE_WORDS = ("false", "no", "off", "0")
 UNSET_WORDS = ("none", "null", "")
+BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,7 @@ class Setting:
     affects_results: bool = True  # and is therefore part of a trial's name
     label_only: bool = False  # part of the name, but never used
     choices: tuple[str, ...] = ()
-    at_least: float | None = None
-    above: float | None = None
-    at_most: float | None = None
-    below: float | None = None
+    bounds: tuple[tuple[str, float], ...] = ()  # a name in BOUNDS, and its limit
 
     @property
     def flag(self) -> str:
@@ -37,13 +36,7 @@ class Setting:
         """What the setting takes, in words."""
         if self.choices:
             return "one of " + ", ".join(self.choices)
-        limits = {
-            "at least": self.at_least,
-            "above": self.above,
-            "at most": self.at_most,
-            "below": self.below,
-        }
-        bounds = " and ".join(f"{word} {limit:.10g}" for word, limit in limits.items() if limit is not None)
+        bounds = " and ".join(f"{name.replace('_', ' ')} {limit:.10g}" for name, limit in self.bounds)
         noun = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[self.kind]
         if self.is_list:
             noun = f"a list of {noun.removeprefix('a ')}s"
@@ -51,17 +44,15 @@ class Setting:
 
     def parse(self, value: Any) -> Any:
         """The value that a flag's text or a JSON value stands for."""
-        if self.default is None and self._is_unset(value):
+        word = value.strip().lower() if isinstance(value, str) else value
+        is_unset = word is None or word in UNSET_WORDS or (word == "auto" and self.kind is not str)
+        if self.default is None and is_unset:
             return None
         if not self.is_list:
             return self._parse_one(value)
         if isinstance(value, str):
             value = value.strip().strip("[]()").replace(",", " ").split()
         return [self._parse_one(item) for item in (value if isinstance(value, list | tuple) else [value])]
-
-    def _is_unset(self, value: Any) -> bool:
-        word = value.strip().lower() if isinstance(value, str) else value
-        return word is None or word in UNSET_WORDS or (word == "auto" and self.kind is not str)
 
     def _parse_one(self, value: Any) -> Any:
         if self.kind is bool:
@@ -94,20 +85,13 @@ class Setting:
         except (ValueError, OverflowError):
             hint = "; write decimals with a point" if "," in str(value) else ""
             raise self._refusal(value, hint) from None
-        if (
-            not math.isfinite(number)
-            or (self.kind is int and not (number.is_integer() and abs(number) < 2**53))
-            or (self.at_least is not None and number < self.at_least)
-            or (self.above is not None and number <= self.above)
-            or (self.at_most is not None and number > self.at_most)
-            or (self.below is not None and number >= self.below)
-        ):
+        is_whole = number.is_integer() and abs(number) < 2**53
+        is_within = all(BOUNDS[name](number, limit) for name, limit in self.bounds)
+        if not math.isfinite(number) or not is_within or (self.kind is int and not is_whole):
             raise self._refusal(value)
         return int(number) if self.kind is int else number + 0.0  # the sum turns -0.0 into 0.0
 
     def _refusal(self, value: Any, hint: str = "") -> UserError:
         shown = json.dumps(value, default=str, ensure_ascii=False)
-        return UserError(f"must be {self.allowed}, got {shown}{hint or self._example()}")
-
-    def _example(self) -> str:
-        return "" if self.default in (None, []) or self.choices else f"; try {json.dumps(self.default)}"
+        example = "" if self.default in (None, []) or self.choices else f"; try {json.dumps(self.default)}"
+        return UserError(f"must be {self.allowed}, got {shown}{hint or example}")

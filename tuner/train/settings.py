@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from tuner.errors import UserError, did_you_mean
 from tuner.train.models import catalogue
-from tuner.train.setting import Setting
+from tuner.train.setting import BOUNDS, Setting
 
 SCHEDULES = (
     *("fixedStep", "fixedStep2", "step", "cos", "linear", "schedule"),
@@ -20,7 +20,8 @@ STRETCHING_SCHEDULES = ("step", "cos", "linear")  # every rate depends on the nu
 
 def _group(group: str, affects_results: bool = True) -> Any:
     def declare(default: Any, help: str, **rules: Any) -> Any:
-        metadata = {"help": help, "group": group, "affects_results": affects_results, **rules}
+        bounds = tuple((name, rules.pop(name)) for name in BOUNDS if name in rules)
+        metadata = dict(help=help, group=group, affects_results=affects_results, bounds=bounds, **rules)
         if isinstance(default, list):
             return field(default_factory=default.copy, metadata=metadata)
         return field(default=default, metadata=metadata)
@@ -188,35 +189,26 @@ def check_together(values: Mapping[str, Any]) -> None:
     model, batch = given["model"], given["batch_size"]
     catalogue.check_model(model)
     if given["batch_per_gpu"] and batch != DEFAULTS["batch_size"]:
-        raise Conflict(
-            ["batch_size", "batch_per_gpu"],
-            "batch_size is a total and batch_per_gpu replaces it; give only one of them",
-        )
+        message = "batch_size is a total and batch_per_gpu replaces it; give only one of them"
+        raise Conflict(["batch_size", "batch_per_gpu"], message)
     if not given["batch_per_gpu"] and given["accumulate"] > batch:
-        raise Conflict(
-            ["accumulate"], f"accumulate is {given['accumulate']} but a batch has {batch} images; lower it"
-        )
+        message = f"accumulate is {given['accumulate']} but a batch has {batch} images; lower it"
+        raise Conflict(["accumulate"], message)
     if given["step_type"] == "specified" and len(given["rates"]) < given["epoch"]:
-        raise Conflict(
-            ["step_type", "rates", "epoch"],
-            f"step_type specified needs a rate for each of {given['epoch']} epochs, "
-            f"but rates has {len(given['rates'])}; add rates or lower epoch",
-        )
+        need = f"step_type specified needs a rate for each of {given['epoch']} epochs"
+        message = f"{need}, but rates has {len(given['rates'])}; add rates or lower epoch"
+        raise Conflict(["step_type", "rates", "epoch"], message)
     if given["step_type"] == "plateau2" and given["validation"] == "none":
-        raise Conflict(
-            ["step_type", "validation"],
-            "step_type plateau2 follows the validation loss; set validation to distributed",
-        )
+        message = "step_type plateau2 follows the validation loss; set validation to distributed"
+        raise Conflict(["step_type", "validation"], message)
     if given["norm"] == "group" and not catalogue.takes_group_norm(model):
         raise Conflict(["norm"], f"norm group is for ResNets, and {model} is none; set norm to batch")
     if given["start_size"] and given["image_size"] and given["start_size"] > given["image_size"]:
-        raise Conflict(
-            ["start_size", "image_size"], f"start_size is above image_size, {given['image_size']}; lower it"
-        )
+        message = f"start_size is above image_size, {given['image_size']}; lower it"
+        raise Conflict(["start_size", "image_size"], message)
     if given["sync"] == "easgd" and given["ema"]:
-        raise Conflict(
-            ["sync", "ema"], "sync easgd validates its centre, which is an average already; set ema to 0"
-        )
+        message = "sync easgd validates its centre, which is an average already; set ema to 0"
+        raise Conflict(["sync", "ema"], message)
 
 
 def can_extend(values: Mapping[str, Any]) -> bool:

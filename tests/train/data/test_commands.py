@@ -5,7 +5,7 @@ import pytest
 from tests.support.cli import tune, tune_json
 from tests.support.images import write
 from tests.support.trainer import run_json
-from tuner.train.data.throughput import cores_needed
+from tuner.train.timing import cores_needed
 
 
 def test_pack_show_and_verify(photos, tmp_path):

@@ -13,8 +13,8 @@ from tests.support.batches import joined, levels, loader_for, train_epoch, valid
 from tests.support.images import class_folders, encoded, picture, write
 from tuner.train.data.dataset import IGNORED
 from tuner.train.data.decode import decode, decode_part, plain_jpeg
-from tuner.train.data.errors import BrokenImage, DataError
 from tuner.train.data.sources import open_dataset
+from tuner.train.errors import BrokenImage, DataError
 
 IMAGE = picture(1)
 GREY = IMAGE.convert("L")

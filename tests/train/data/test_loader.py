@@ -8,11 +8,11 @@ import torch
 
 from tests.support.batches import joined, levels, loader_for, train_epoch, validation
 from tests.support.images import class_folders
-from tuner.train.data.errors import DataError
 from tuner.train.data.pipelines import resident
-from tuner.train.data.pipelines.augment import Augment, draw, epoch_order
+from tuner.train.data.pipelines.batch import Augment, draw, epoch_order
 from tuner.train.data.pipelines.threaded import Threads
 from tuner.train.data.sources import fake_dataset, open_dataset
+from tuner.train.errors import DataError
 
 COLOURED = Augment(color_jitter=0.4, lighting=0.1)
 

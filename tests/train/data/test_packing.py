@@ -15,10 +15,10 @@ from tests.support.batches import joined, levels, loader_for, train_epoch, valid
 from tests.support.images import class_folders, encoded, picture, write
 from tuner.train.data.dataset import IGNORED
 from tuner.train.data.decode import decode, plain_jpeg
-from tuner.train.data.errors import DataError
 from tuner.train.data.formats.layout import recognise
 from tuner.train.data.packing import pack
 from tuner.train.data.sources import open_dataset
+from tuner.train.errors import DataError
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures/pack-1"
 

@@ -16,7 +16,7 @@ from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo
 from tuner.train.models.build import build_model
 from tuner.train.settings import Settings
-from tuner.train.step import compiling, graphs, optimizers, replica, train_step
+from tuner.train.step import optimizers, replica, speedups, train_step
 from tuner.train.step.mixing import mix
 from tuner.train.step.train_step import wants_graph
 
@@ -169,7 +169,7 @@ def taped(monkeypatch):
             patch.setattr(train_step, "wants_graph", lambda *_: True)
             return make(*arguments, **values)
 
-    monkeypatch.setattr(graphs, "capture", Tape.capture)
+    monkeypatch.setattr(speedups, "capture", Tape.capture)
     return make_taped
 
 
@@ -199,10 +199,10 @@ def test_when_graphs_and_compiling_are_chosen():
     one_node, two_nodes = (SimpleNamespace(device=torch.device("cuda"), nodes=count) for count in (1, 2))
     assert wants_graph(Settings(), one_node) and wants_graph(Settings(sync="ps"), two_nodes)
     assert not wants_graph(Settings(), two_nodes) and not wants_graph(Settings(model=PLAIN), one_node)
-    assert compiling.pays_off(1_281_167, 224, 64, graphed=True, cached=False)
-    assert not compiling.pays_off(10**9, 224, 64, graphed=False, cached=True)
-    assert not compiling.pays_off(400_000, 224, 64, graphed=True, cached=False)
-    assert compiling.pays_off(400_000, 224, 64, graphed=True, cached=True)
+    assert speedups.pays_off(1_281_167, 224, 64, graphed=True, cached=False)
+    assert not speedups.pays_off(10**9, 224, 64, graphed=False, cached=True)
+    assert not speedups.pays_off(400_000, 224, 64, graphed=True, cached=False)
+    assert speedups.pays_off(400_000, 224, 64, graphed=True, cached=True)
 
 
 def test_a_broken_compiler_costs_a_warning_and_nothing_else(tmp_path):

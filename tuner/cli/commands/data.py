@@ -56,16 +56,13 @@ def pack(
 
     folder = destination.expanduser()
     if Path(source).expanduser().resolve() in (folder.resolve(), *folder.resolve().parents):
-        raise UserError(
-            f"{destination}: lies within {source}, where it would be taken for data; put it beside it"
-        )
+        what = f"lies within {source}, where it would be taken for data"
+        raise UserError(f"{destination}: {what}; put it beside it")
     dataset = _open(source)
     from tuner.train.data import packing
 
-    with meter("Packing", sum(map(len, dataset.splits.values())), "images") as advance:
-        packed = packing.pack(
-            dataset, folder, max_side=max_side, quality=quality, threads=jobs, advance=advance
-        )
+    with meter("Packing", sum(map(len, dataset.splits.values())), "images") as tick:
+        packed = packing.pack(dataset, folder, max_side=max_side, quality=quality, threads=jobs, advance=tick)
     _name_broken(packed.broken)
     if as_json:
         print_json([vars(packed) | {"broken": sorted(packed.broken)}])
@@ -81,7 +78,7 @@ def pack(
 def verify(data: Data, as_json: options.Json = False) -> None:
     """Decode every image, and check a pack against its checksums. Exits 1 if any image is broken."""
     dataset = _open(data)
-    from tuner.train.data.verifying import broken_images
+    from tuner.train.data.scanning import broken_images
 
     total = sum(map(len, dataset.splits.values()))
     with meter("Reading", total, "images") as advance:
@@ -118,38 +115,22 @@ def bench(
         check_model(model)
     dataset = _open(data)
     import_torch()
-    from tuner.cores import usable_cores
-    from tuner.train.data.throughput import survey
     from tuner.train.devices import choose_device, device_name
+    from tuner.train.timing import step_rate, survey
 
     chosen = choose_device(device)
     if size is None:
         size = input_size(model, dataset.native_size) if model else dataset.native_size or 224
     models = H100_RATES if size == 224 else {}
     if model:
-        from tuner.train.timing import step_rate
-
         models = {model: step_rate(model, batch_size, chosen)}
-    cores = usable_cores()
-    rows = list(
-        survey(
-            dataset,
-            size=size,
-            batch_size=batch_size,
-            device=chosen,
-            cores=cores,
-            seconds=seconds,
-            models=models,
-        )
-    )
+    rows = list(survey(dataset, models, seconds, size=size, batch_size=batch_size, device=chosen))
     if as_json:
         print_json(rows)
         return
-    print_table(
-        ["pipeline", "threads", "images/s"],
-        [(row["pipeline"], row["threads"], f"{row['images_per_second']:,.0f}") for row in rows],
-        title=f"Loading alone: {size} pixels, batches of {batch_size}, {device_name(chosen)}",
-    )
+    cells = [(row["pipeline"], row["threads"], f"{row['images_per_second']:,.0f}") for row in rows]
+    title = f"Loading alone: {size} pixels, batches of {batch_size}, {device_name(chosen)}"
+    print_table(["pipeline", "threads", "images/s"], cells, title=title)
     print()
     for name, rate in models.items():
         print_lines(paragraph(f"{name} takes {rate:,.0f} images/s: {_advice(rows, name)}.", hang=2))

@@ -63,13 +63,10 @@ def copy(
     same = f"; {count(len(work.already_there), 'identical file')} already there" if work.already_there else ""
     print(f"Copied and verified {count(len(work.copied), 'file')} ({copied_size}){same}.")
     if work.in_the_way:
-        names = "".join(
-            f"\n  {printable(str(plan.destination(name)))}" for name in sorted(work.in_the_way)[:10]
-        )
-        raise UserError(
-            f"Left {count(len(work.in_the_way), 'file')} alone that differed from the source:"
-            f"{names}\nRemove those that should be copied, and repeat the command."
-        )
+        paths = [printable(str(plan.destination(name))) for name in sorted(work.in_the_way)[:10]]
+        what = f"Left {count(len(work.in_the_way), 'file')} alone that differed from the source:"
+        fix = "Remove those that should be copied, and repeat the command."
+        raise UserError("\n  ".join([what, *paths]) + f"\n{fix}")
 
 
 def _local_path(text: str) -> Path:
@@ -101,9 +98,8 @@ def disks(
     try:
         rows = measure([path.expanduser() for path in paths], size)
     except OSError as error:
-        raise UserError(
-            f"{error.filename or 'The test file'}: {error.strerror}; try a lower --size"
-        ) from None
+        where = error.filename or "The test file"
+        raise UserError(f"{where}: {error.strerror}; try a lower --size") from None
     if as_json:
         print_json(rows)
         return

@@ -28,14 +28,10 @@ def models(
         names = [name for name in catalogue.LISTED if name not in catalogue.EFFICIENTNETS]
     with uncollected():
         counts = {name: count_parameters(name) for name in names or catalogue.LISTED}
+    rows = [{"name": m, "parameters": n, "dataset": catalogue.dataset_of(m)} for m, n in counts.items()]
     if as_json:
-        print_json(
-            {"name": name, "parameters": count, "dataset": catalogue.dataset_of(name)}
-            for name, count in counts.items()
-        )
+        print_json(rows)
         return
-
-    rows = [[name, f"{count:,}", catalogue.dataset_of(name)] for name, count in counts.items()]
-    print_table(["name", "parameters", "dataset"], rows)
+    print_table(list(rows[0]), [[row["name"], f"{row['parameters']:,}", row["dataset"]] for row in rows])
     if not names:
         note("The CIFAR networks come at any valid depth and width. Your own model is module:callable.")

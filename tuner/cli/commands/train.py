@@ -8,14 +8,14 @@ CONTEXT_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "h
 def train(context: typer.Context) -> None:
     """Train one model by hand, with a flag for each setting."""
     from tuner.train.command import main
-    from tuner.train.failures import run_and_leave
+    from tuner.train.errors import run_and_leave
 
-    run_and_leave(lambda: main(context.args))
+    run_and_leave(main, context.args)
 
 
 def eval(context: typer.Context) -> None:
     """Validate saved weights, or follow a run and validate each epoch."""
+    from tuner.train.errors import run_and_leave
     from tuner.train.evaluate.command import main
-    from tuner.train.failures import run_and_leave
 
-    run_and_leave(lambda: main(context.args))
+    run_and_leave(main, context.args)

@@ -13,7 +13,7 @@ from time import sleep
 from typing import IO, Any
 
 from tuner.files import replacing
-from tuner.train.data.errors import DataError, explaining_os_errors
+from tuner.train.errors import DataError, explaining_os_errors
 
 Tick = Callable[[], object]
 # Part of every entry's name, so that two versions of tune never misread each other's entries.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.train.data.errors import REPACK, BrokenImage, DataError
 from tuner.train.data.formats.tree import WHOLE_FILE, Location
+from tuner.train.errors import REPACK, BrokenImage, DataError
 
 IGNORED = -100  # the label of a broken image: torch's losses skip it
 _MOST_OPEN_FILES = 256

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tuner.train.data.errors import BrokenImage
+from tuner.train.errors import BrokenImage
 
 try:
     import simplejpeg
@@ -64,10 +64,9 @@ def decode_part(data: bytes, header: PlainJpeg, box: Box, shrink: int) -> np.nda
     if simplejpeg:
         with suppress(ValueError):
             rows, columns = -(-height // shrink), -(-header.width // shrink)
+            least = {"min_height": rows, "min_width": columns, "min_factor": shrink}
             # Not strict, because libjpeg remarks on the bytes that are left over.
-            pixels = simplejpeg.decode_jpeg(
-                data, min_height=rows, min_width=columns, min_factor=shrink, strict=False
-            )
+            pixels = simplejpeg.decode_jpeg(data, **least, strict=False)
             if pixels.shape[:2] == (rows, columns):
                 return np.ascontiguousarray(pixels[top:bottom, left:right])
     with _pillow_errors(data):

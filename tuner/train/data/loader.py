@@ -12,12 +12,11 @@ import torch
 from tuner.cores import usable_cores
 from tuner.train.data.cache import Cache, Tick, no_tick
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
-from tuner.train.data.errors import DataError
 from tuner.train.data.pipelines import resident
-from tuner.train.data.pipelines.augment import Augment, draw, epoch_order
-from tuner.train.data.pipelines.batch import BatchSpec, Pipeline, upload
+from tuner.train.data.pipelines.batch import Augment, BatchSpec, Pipeline, draw, epoch_order, upload
 from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline, agrees_with_cpu, beats_cpu
 from tuner.train.data.pipelines.threaded import READERS, ThreadedPipeline, Threads
+from tuner.train.errors import DataError
 
 Batches = Generator[tuple[torch.Tensor, torch.Tensor], None, None]
 
@@ -96,17 +95,14 @@ class Loader:
                     self.broken.update(broken)
                     # A shuffled batch with nothing to learn from is no accident.
                     if name == "train" and len(broken) == len(labels) >= 16:
-                        raise DataError(
-                            f"{split.where}: no image of a whole batch can be read, such as {broken[0]}; "
-                            "check that the data is still there, and whole"
-                        )
+                        what = f"{split.where}: no image of a whole batch can be read, such as {broken[0]}"
+                        raise DataError(f"{what}; check that the data is still there, and whole")
                 yield images, upload(labels, self.device)
 
     def _split(self, name: str) -> Split:
         if name not in self.dataset.splits:
-            raise DataError(
-                f"the data has no {name}/ folder; add one, with a folder of images for each class"
-            )
+            fix = "add one, with a folder of images for each class"
+            raise DataError(f"the data has no {name}/ folder; {fix}")
         return self.dataset.splits[name]
 
     def _pipeline(self, name: str) -> Pipeline:
@@ -116,7 +112,7 @@ class Loader:
 
     def _choose_pipeline(self, name: str, split: Split) -> Pipeline:
         side = self.dataset.native_size
-        if isinstance(split, FileSplit) and side and resident.fits(split, side):
+        if isinstance(split, FileSplit) and side and len(split) * side * side * 3 <= resident.MOST_BYTES:
             identity = f"{self.dataset.fingerprint}/{name}"
             split = resident.preload(split, side, identity, self._pool, self._cache)
         if not isinstance(split, FileSplit):

@@ -14,15 +14,16 @@ from PIL import Image
 from tuner.files import read_json, write_json
 from tuner.train.data.dataset import Dataset, FileSplit, Split
 from tuner.train.data.decode import decode, plain_jpeg
-from tuner.train.data.errors import BrokenImage, DataError, explaining_os_errors
 from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, Manifest, check_format, files_of
 from tuner.train.data.formats.shards import Entry, open_shards, write_shard
-from tuner.train.data.threads import threaded_map
+from tuner.train.data.scanning import threaded_map
+from tuner.train.errors import BrokenImage, DataError, explaining_os_errors
 
 _SHARD_BYTES = 1 << 30
 _SHARD_IMAGES = 16384
 # What must be the same for a pack to be continued.
 _IDENTITY = ("format", "fingerprint", "max_side", "quality")
+_ELSEWHERE = "delete the folder, or choose another"
 
 
 @dataclass
@@ -46,10 +47,23 @@ def pack(
 ) -> Packed:
     """Pack `dataset` into `folder`, keeping the shards there that are whole. `advance` counts images."""
     if max_side and dataset.native_size and max_side < dataset.native_size:
-        raise DataError(
-            f"these images are only {dataset.native_size} pixels wide; pack them without --max-side"
-        )
-    manifest = _new_manifest(dataset, max_side, quality, shard_images)
+        fix = "pack them without --max-side"
+        raise DataError(f"these images are only {dataset.native_size} pixels wide; {fix}")
+    manifest: Manifest = {
+        "format": FORMAT,
+        "fingerprint": dataset.fingerprint,
+        "max_side": None if dataset.native_size else max_side,
+        "quality": quality,
+        "native_size": dataset.native_size,
+        "flips": dataset.flips,
+        "shifts": dataset.shifts,
+        "undivided": dataset.is_undivided,
+        "splits": {
+            name: {"images": len(split), "per_shard": shard_images or _images_per_shard(split), "shards": []}
+            for name, split in dataset.splits.items()
+        },
+        "classes": dataset.classes,
+    }
     result = Packed(images=sum(map(len, dataset.splits.values())))
     fix = "make room or choose another folder, then repeat the command: finished shards are kept"
     with explaining_os_errors(folder, "cannot be written", fix):
@@ -61,24 +75,6 @@ def pack(
             (folder / UNFINISHED).replace(folder / MANIFEST)
     result.shards, result.bytes = len(files_of(manifest)), sum(shard["bytes"] for shard in files_of(manifest))
     return result
-
-
-def _new_manifest(dataset: Dataset, max_side: int | None, quality: int, per_shard: int | None) -> Manifest:
-    return {
-        "format": FORMAT,
-        "fingerprint": dataset.fingerprint,
-        "max_side": None if dataset.native_size else max_side,
-        "quality": quality,
-        "native_size": dataset.native_size,
-        "flips": dataset.flips,
-        "shifts": dataset.shifts,
-        "undivided": dataset.is_undivided,
-        "splits": {
-            name: {"images": len(split), "per_shard": per_shard or _images_per_shard(split), "shards": []}
-            for name, split in dataset.splits.items()
-        },
-        "classes": dataset.classes,
-    }
 
 
 def _images_per_shard(split: Split) -> int:
@@ -100,9 +96,7 @@ def _continued(folder: Path, plan: Manifest) -> Manifest:
             check_format(found, folder / MANIFEST)
             is_same = all(found[key] == plan[key] for key in _IDENTITY)
     except (ValueError, KeyError, TypeError):
-        raise DataError(
-            f"{folder}: its {MANIFEST} is damaged; delete the folder, or choose another"
-        ) from None
+        raise DataError(f"{folder}: its {MANIFEST} is damaged; {_ELSEWHERE}") from None
     if found is None:
         folder.mkdir(parents=True, exist_ok=True)
         if any(not path.name.startswith(".") for path in folder.iterdir()):
@@ -111,10 +105,8 @@ def _continued(folder: Path, plan: Manifest) -> Manifest:
     elif not is_same:
         options = f"--max-side {found['max_side']} " if found["max_side"] else ""
         options += f"--quality {found['quality']}"
-        raise DataError(
-            f"{folder}: holds a pack of other images, or with other options ({options}); "
-            "delete it, or choose another folder"
-        )
+        what = f"holds a pack of other images, or with other options ({options})"
+        raise DataError(f"{folder}: {what}; {_ELSEWHERE}")
     for leftover in folder.glob(".tmp-" + "[0-9a-f]" * 16):
         leftover.unlink(missing_ok=True)
     return found or plan

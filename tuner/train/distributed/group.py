@@ -17,7 +17,7 @@ from tuner.errors import UserError
 from tuner.files import read_json, write_json
 from tuner.train import devices
 from tuner.train.distributed.ranks import RankInfo
-from tuner.train.failures import explain
+from tuner.train.errors import explain
 
 T = TypeVar("T")
 _SET_ADDRESS = "set MASTER_ADDR and MASTER_PORT"
@@ -37,7 +37,10 @@ class ProcessGroup:
         self.hosts = self.all_gather(socket.gethostname())
         self.nodes = len(set(self.hosts))
         self.cores = devices.cores_for_rank(self.hosts.count(socket.gethostname()))
-        devices.limit_threads(device, self.cores)
+        if device.type == "cuda":
+            torch.set_num_threads(1)  # the cores belong to the loader
+        elif "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(self.cores)
         if device.type == "cuda" and self.world_size > 1:
             self.run_on_all(self._check_own_gpu)
 
@@ -116,10 +119,8 @@ class ProcessGroup:
     def _check_own_gpu(self) -> None:
         cards = self.all_gather(str(torch.cuda.get_device_properties(self.device).uuid))
         if len(set(cards)) < self.world_size:
-            raise UserError(
-                f"There is no usable GPU for some of the {self.world_size} ranks: "
-                f"they see {len(set(cards))} in all, and each needs its own. Start fewer, or ask for more"
-            )
+            why = f"they see {len(set(cards))} in all, and each needs its own. Start fewer, or ask for more"
+            raise UserError(f"There is no usable GPU for some of the {self.world_size} ranks: {why}")
 
 
 def _join(rank_info: RankInfo, device: torch.device, rendezvous_folder: Path) -> None:
@@ -167,9 +168,7 @@ def _read_address(address_file: Path, rank: int) -> Any:
     deadline = time.monotonic() + JOIN_TIMEOUT.total_seconds()
     while (address := read_json(address_file)) is None:
         if time.monotonic() > deadline:
-            raise UserError(
-                f"rank {rank} found no address of rank 0 in {address_file.parent}; "
-                f"use a folder that all nodes share, or {_SET_ADDRESS}"
-            )
+            fix = f"use a folder that all nodes share, or {_SET_ADDRESS}"
+            raise UserError(f"rank {rank} found no address of rank 0 in {address_file.parent}; {fix}")
         time.sleep(0.05)
     return address

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.train.command import Parser
 from tuner.train.distributed.ranks import find_rank
-from tuner.train.failures import exit_status
-from tuner.train.flags import Parser
 from tuner.train.libraries import import_torch
 from tuner.train.loop.interrupts import Signals
 
@@ -28,23 +27,17 @@ def parser() -> Parser:
     flags.add_option("--load FILE", Path, "A checkpoint of ours, or a state dict.")
     flags.add_option("--follow DIR", Path, "Validate each epoch of a run or trial as it is saved.")
     flags.add_option("--patience SECONDS", float, "With --follow: end when nothing new comes for this long.")
-    flags.add_option(
-        "--classes FILE", Path, "The model's class names in order, one a line, if the data has only some."
-    )
+    classes_help = "The model's class names in order, one a line, if the data has only some."
+    flags.add_option("--classes FILE", Path, classes_help)
     flags.add_option("--predictions FILE", Path, "With --load: write each image's class as CSV.")
-    flags.add_argument(
-        "--json", action="store_true", help="Print one JSON array of objects and nothing else."
-    )
+    json_help = "Print one JSON array of objects and nothing else."
+    flags.add_argument("--json", action="store_true", help=json_help)
     flags.set_defaults(patience=math.inf)
     flags.add_settings(EVALUATION_SETTINGS, show_defaults=False)
     return flags
 
 
 def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _run(arguments))
-
-
-def _run(arguments: Sequence[str]) -> int:
     Signals()  # never deferred, so they end the process at once
     options, given = parser().read(arguments)
     if (options.load is None) == (options.follow is None):

@@ -16,16 +16,18 @@ from tuner.metrics import Row
 from tuner.train import devices, weights
 from tuner.train.data.cache import no_tick
 from tuner.train.data.dataset import FileSplit
-from tuner.train.data.errors import DataError, some_of
 from tuner.train.data.formats.label_files import decode_text
 from tuner.train.data.loader import Batches
 from tuner.train.distributed.group import ProcessGroup
+from tuner.train.errors import DataError, some_of
 from tuner.train.loop.data_module import DataModule, open_data
 from tuner.train.loop.validation import validate
 from tuner.train.models.build import build_model
 from tuner.train.outputs import checkpoints
 from tuner.train.settings import DEFAULTS, Settings
 from tuner.train.step.replica import move_model
+
+_GIVE_CLASSES = "give the model's class names in order, one a line, with --classes FILE"
 
 
 class Evaluator:
@@ -95,18 +97,13 @@ class Evaluator:
         else:
             names = content["classes"] if checkpoints.is_ours(content) else present
         if unknown := sorted(set(present) - set(names)):
-            raise DataError(
-                f"{settings.data} has classes that {self._classes_file or path} lacks: {some_of(unknown)}; "
-                "give the model's classes in order with --classes FILE"
-            )
+            what = f"has classes that {self._classes_file or path} lacks: {some_of(unknown)}"
+            raise DataError(f"{settings.data} {what}; {_GIVE_CLASSES}")
         model = build_model(settings, len(names), data.size)
         count = weights.outputs_in(state, model)
         if count not in (None, weights.outputs_in(model.state_dict(), model)):
-            raise UserError(
-                f"{path} tells {count} classes apart, but "
-                f"{self._classes_file or settings.data} has {len(names)}; "
-                "give the model's class names in order, one a line, with --classes FILE"
-            )
+            other = f"{self._classes_file or settings.data} has {len(names)}"
+            raise UserError(f"{path} tells {count} classes apart, but {other}; {_GIVE_CLASSES}")
         weights.load_into(model, state, path)
         return move_model(model, settings, self.group.device).eval(), names
 

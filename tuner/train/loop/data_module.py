@@ -7,11 +7,11 @@ from itertools import islice
 from tuner.metrics import Row
 from tuner.train.data.cache import Tick, no_tick, node_cache
 from tuner.train.data.dataset import Dataset
-from tuner.train.data.errors import DataError, some_of
 from tuner.train.data.loader import Batches, Loader
-from tuner.train.data.pipelines.augment import Augment
+from tuner.train.data.pipelines.batch import Augment
 from tuner.train.data.sources import fake_dataset, open_dataset
 from tuner.train.distributed.group import ProcessGroup
+from tuner.train.errors import DataError, some_of
 from tuner.train.models import catalogue
 from tuner.train.settings import Settings
 

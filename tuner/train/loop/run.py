@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tuner.errors import UserError
 from tuner.train import devices, weights
-from tuner.train.data.errors import DataError
 from tuner.train.distributed.group import ProcessGroup
+from tuner.train.errors import DataError
 from tuner.train.loop.data_module import DataModule, open_data
 from tuner.train.loop.interrupts import Signals
 from tuner.train.loop.trial import Plan, Trial
@@ -17,8 +17,8 @@ from tuner.train.outputs import checkpoints
 from tuner.train.outputs.files import Outputs
 from tuner.train.outputs.progress import Progress, heartbeat_while_busy
 from tuner.train.settings import Settings, stream_key
-from tuner.train.step.compiling import use_local_cache
 from tuner.train.step.replica import Replica
+from tuner.train.step.speedups import use_local_cache
 
 
 def train(runs: Sequence[tuple[Settings, Outputs]], group: ProcessGroup, signals: Signals) -> int:

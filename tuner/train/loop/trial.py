@@ -185,14 +185,10 @@ class Trial:
         self._started, self._earlier_seconds = time.monotonic(), 0.0
         self.train_step.totals.zero_()
         self._save(ends_epoch=True)
-        parts = [
-            f"epoch {self.epoch}/{self.settings.epoch}",
-            f"lr {row['lr']:.3g}",
-            f"train loss {row['train_loss']:.3f} top1 {row['train_top1']:.2f}%",
-            *([scores(row)] if "val_top1" in row else []),
-            f"{duration(row['seconds'])}, {self._pace()}",
-        ]
-        self.progress.say(" | ".join(parts))
+        trained = f"lr {row['lr']:.3g} | train loss {row['train_loss']:.3f} top1 {row['train_top1']:.2f}%"
+        validated = f" | {scores(row)}" if "val_top1" in row else ""
+        timed = f"{duration(row['seconds'])}, {self._pace()}"
+        self.progress.say(f"epoch {self.epoch}/{self.settings.epoch} | {trained}{validated} | {timed}")
 
     def _save(self, *, ends_epoch: bool = False) -> None:
         state = self.replica.state(self.step)
@@ -226,9 +222,8 @@ class Trial:
 
     def _diverged(self, phase: str) -> None:
         self.group.run_on_main(self.writer.mark_diverged)
-        self._end(
-            0, f"Epoch {self.epoch + 1} diverged: the {phase} loss is not finite. Try a lower lr_value."
-        )
+        what = f"Epoch {self.epoch + 1} diverged: the {phase} loss is not finite."
+        self._end(0, f"{what} Try a lower lr_value.")
 
     def _leave(self, events: int) -> None:
         position = f"step {self.step} of epoch {self.epoch + 1}" if self.step else f"epoch {self.epoch}"

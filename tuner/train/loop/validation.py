@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from tuner.metrics import Row
 from tuner.train import devices
-from tuner.train.data.errors import DataError
 from tuner.train.data.loader import Batches
 from tuner.train.distributed.group import ProcessGroup
+from tuner.train.errors import DataError
 from tuner.train.models.build import split_output
 
 
@@ -55,12 +55,8 @@ def validate(
         return None
     if not count:
         raise DataError("none of the validation images can be read; check the files")
-    return {
-        "val_loss": loss_sum / count,
-        "val_top1": 100 * top1 / count,
-        "val_top5": 100 * top5 / count,
-        "val_count": int(count),
-    }
+    means = {"val_loss": loss_sum / count, "val_top1": 100 * top1 / count, "val_top5": 100 * top5 / count}
+    return means | {"val_count": int(count)}
 
 
 def _logits(model: nn.Module, images: Tensor, precision: str, passes: int) -> Tensor:

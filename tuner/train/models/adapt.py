@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tuner.errors import UserError
-from tuner.train.models.cifar import PreActivationBlock
+from tuner.train.models.small import PreActivationBlock
 
 GROUPS = 32
 

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 
 from tuner.errors import UserError, did_you_mean
 from tuner.train.models import adapt, catalogue
-from tuner.train.models.cifar import CifarNet
-from tuner.train.models.small import SmallNet
+from tuner.train.models.small import CifarNet, SmallNet
 from tuner.train.settings import Settings
 
 
@@ -74,9 +73,8 @@ def explaining_shape_errors(name: str, images: Tensor) -> Iterator[None]:
         yield
     except (RuntimeError, ValueError) as error:
         if "more than 1 value per channel" in str(error):
-            raise UserError(
-                f"batch normalisation in {name} needs two images in each pass on each rank; raise batch_size"
-            ) from None
+            need = "needs two images in each pass on each rank"
+            raise UserError(f"batch normalisation in {name} {need}; raise batch_size") from None
         if re.search("Output size is too small|Kernel size can't be greater", str(error)):
             raise UserError(f"{images.shape[-1]} pixels are too few for {name}; raise image_size") from None
         raise
@@ -114,10 +112,8 @@ def _efficientnet(name: str, classes: int, size: int | None) -> nn.Module:
     try:
         from efficientnet_pytorch import EfficientNet
     except ImportError:
-        raise UserError(
-            f"Image error: {name} needs `pip install efficientnet-pytorch`; "
-            f"torchvision's {name.replace('-', '_')} needs nothing more"
-        ) from None
+        other = f"torchvision's {name.replace('-', '_')} needs nothing more"
+        raise UserError(f"Image error: {name} needs `pip install efficientnet-pytorch`; {other}") from None
     model = EfficientNet.from_name(name, num_classes=classes, image_size=size)
     model.set_swish(memory_efficient=False)  # torch's own SiLU is faster, and compiles
     return model
@@ -130,10 +126,8 @@ def _users_own(name: str, classes: int) -> nn.Module:
     try:
         module = import_module(module_name)
     except ModuleNotFoundError as error:
-        raise UserError(
-            f"model {name}: {error} in {Path.cwd()} or among the installed packages; "
-            "run from the folder that holds it, or install it"
-        ) from None
+        what = f"{error} in {Path.cwd()} or among the installed packages"
+        raise UserError(f"model {name}: {what}; run from the folder that holds it, or install it") from None
     try:
         make: Any = reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -154,6 +148,5 @@ def _call_with_classes(name: str, make: Any, classes: int) -> Any:
         except TypeError:
             continue
         return make(*args, **kwargs)
-    raise UserError(
-        f"model {name} takes {signature}; it must be callable with num_classes alone, or with nothing"
-    )
+    rule = "it must be callable with num_classes alone, or with nothing"
+    raise UserError(f"model {name} takes {signature}; {rule}")

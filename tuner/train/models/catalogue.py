@@ -79,10 +79,8 @@ def check_model(name: str) -> None:
         raise UserError(f"there is no model {name}{hint}")
     if shape.blocks_per_stage < 1 or not shape.blocks_per_stage.is_integer():
         lower = 6 * max(1, (shape.depth - shape.outer_layers) // 6) + shape.outer_layers
-        raise UserError(
-            f"there is no model {name}: a CIFAR {shape.family}'s depth is 6n+{shape.outer_layers}, "
-            f"such as {lower} or {lower + 6}{did_you_mean(name, LISTED)}"
-        )
+        rule = f"a CIFAR {shape.family}'s depth is 6n+{shape.outer_layers}, such as {lower} or {lower + 6}"
+        raise UserError(f"there is no model {name}: {rule}{did_you_mean(name, LISTED)}")
 
 
 def dataset_of(model: str) -> str:

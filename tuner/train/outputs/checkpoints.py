@@ -74,16 +74,13 @@ def read(path: Path) -> Any:
         raise UserError(f"{path}: {error.strerror}; give the path of a checkpoint file") from None
     except Exception as error:  # torch reports a damaged file in many ways
         if isinstance(error, pickle.UnpicklingError) and ("GLOBAL" in str(error) or zipfile.is_zipfile(path)):
-            raise UserError(
-                f"{path} holds Python objects besides tensors, and loading them could run code; "
-                "save the weights alone, with torch.save(model.state_dict(), FILE)"
-            ) from None
+            what = "holds Python objects besides tensors, and loading them could run code"
+            fix = "save the weights alone, with torch.save(model.state_dict(), FILE)"
+            raise UserError(f"{path} {what}; {fix}") from None
         raise UserError(f"{path} is cut short or is no checkpoint; copy it again, or remove it") from None
     if is_ours(content) and content["format"] > FORMAT:
-        raise UserError(
-            f"{path} has checkpoint format {content['format']}, "
-            f"and this version reads up to {FORMAT}; upgrade tune"
-        )
+        what = f"has checkpoint format {content['format']}, and this version reads up to {FORMAT}"
+        raise UserError(f"{path} {what}; upgrade tune")
     return content
 
 
@@ -107,9 +104,8 @@ def find_resumable(folder: Path, settings: Settings) -> Checkpoint | None:
 def _check_same_trial(checkpoint: Any, path: Path, settings: Settings) -> None:
     fix = "use another output folder, or move the file away"
     if not is_ours(checkpoint):
-        raise UserError(
-            f"{path} was not written by this trainer; {fix}. To start from it, give it as weights"
-        )
+        fix += ". To start from it, give it as weights"
+        raise UserError(f"{path} was not written by this trainer; {fix}")
     theirs, ours = DEFAULTS | checkpoint["settings"], settings.identity()
     differing = [name for name in ours if theirs[name] != ours[name]]
     if differing == ["epoch"] and ours["epoch"] > theirs["epoch"]:

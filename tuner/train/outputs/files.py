@@ -31,14 +31,11 @@ class Outputs:
     def from_contract(cls, env: Mapping[str, str]) -> "Outputs":
         metrics = Path(env["TUNE_METRICS"])
         folder = Path(env.get("TUNE_OUTPUT_DIR") or metrics.parent)
-        return cls(
-            folder,
-            metrics,
-            Path(env.get("TUNE_CHECKPOINT_DIR") or folder / "checkpoints"),
-            Path(env.get("TUNE_STOP_FILE") or folder / "STOP"),
-            Path(env["TUNE_PROGRESS"]) if env.get("TUNE_PROGRESS") else None,
-            staged_data=env.get("TUNE_DATA") or None,
-        )
+        checkpoints = Path(env.get("TUNE_CHECKPOINT_DIR") or folder / "checkpoints")
+        stop_file = Path(env.get("TUNE_STOP_FILE") or folder / "STOP")
+        progress = Path(env["TUNE_PROGRESS"]) if env.get("TUNE_PROGRESS") else None
+        staged_data = env.get("TUNE_DATA") or None
+        return cls(folder, metrics, checkpoints, stop_file, progress, staged_data=staged_data)
 
 
 def append_row(path: Path, row: Row) -> None:

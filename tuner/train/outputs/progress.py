@@ -80,11 +80,12 @@ class Progress:
         if self._path is None or not self._enabled or not is_due:
             return
         self._last_heartbeat = time.monotonic()
+        is_gpu = self._device.type == "cuda"
         report = {
             "position": self.position,
             "saved": self.saved,
             "images_per_second": round(self.images_per_second, 1),
-            "gpu_memory_mb": devices.peak_memory_mb(self._device),
+            "gpu_memory_mb": torch.cuda.max_memory_reserved(self._device) >> 20 if is_gpu else None,
             "device": devices.device_name(self._device),
         }
         with suppress(OSError):  # a full disk is reported by the next checkpoint, which matters more

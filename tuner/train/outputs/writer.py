@@ -24,9 +24,8 @@ class TrialWriter:
     def begin(self, *, afresh: bool) -> None:
         folder = self.outputs.folder
         if self.settings.tensorboard and find_spec("tensorboard") is None:
-            raise UserError(
-                "Image error: tensorboard is not installed; `pip install tensorboard`, or set it to false"
-            )
+            fix = "`pip install tensorboard`, or set it to false"
+            raise UserError(f"Image error: tensorboard is not installed; {fix}")
         (self._waiting / ENDED).unlink(missing_ok=True)
         if not self.outputs.by_hand:
             return

@@ -16,9 +16,8 @@ from tuner.train.distributed.strategy import Strategy
 from tuner.train.models.build import explaining_shape_errors, split_output
 from tuner.train.models.catalogue import is_users_own
 from tuner.train.settings import Settings
-from tuner.train.step import compiling
+from tuner.train.step import speedups
 from tuner.train.step.flat import cpu_copies
-from tuner.train.step.graphs import GraphRunner, TrialStream
 from tuner.train.step.mixing import mix
 from tuner.train.step.optimizers import LossScale, Optimizer
 
@@ -42,13 +41,13 @@ class TrainStep:
         self.loss_scale = LossScale(self.device) if self.precision == "fp16" else None
         self.totals = torch.zeros(3, dtype=torch.float64, device=self.device)  # loss, right answers, images
         self.recent_totals = torch.zeros(3, dtype=torch.float64, pin_memory=self.device.type == "cuda")
-        self.stream = TrialStream(self.device)
-        self.compilable = compiling.MaybeCompiled(flat.model)
+        self.stream = speedups.TrialStream(self.device)
+        self.compilable = speedups.MaybeCompiled(flat.model)
         with self.stream.entered():
             self.network = strategy.wrap(self.compilable)
         self.stream.join()
         graphed = wants_graph(settings, group)
-        self.graph_runner = GraphRunner(self._local_work, self._recover) if graphed else None
+        self.graph_runner = speedups.GraphRunner(self._local_work, self._recover) if graphed else None
         self._lam = flat.values.new_ones(())
         self._layout = torch.channels_last if settings.channels_last else torch.contiguous_format
         self._shape: tuple[int, ...] = ()
@@ -63,10 +62,10 @@ class TrainStep:
         self._shape = tuple(images.shape)
         if not self._may_compile or (self.settings.compile == "auto" and self.device.type != "cuda"):
             return
-        marker = compiling.cache_marker(self.settings, self._shape, self.precision)
+        marker = speedups.cache_marker(self.settings, self._shape, self.precision)
         batch = len(images) // self.settings.accumulate
         graphed, cached = self.graph_runner is not None, marker.exists()
-        pays = compiling.pays_off(steps_left * len(images), images.shape[-1], batch, graphed, cached)
+        pays = speedups.pays_off(steps_left * len(images), images.shape[-1], batch, graphed, cached)
         if self.settings.compile == "auto" and not pays:
             self.compilable.compiled = None
             return
@@ -116,16 +115,13 @@ class TrainStep:
 
     def _loss(self, images: Tensor, labels: Tensor, other_labels: Tensor) -> Tensor:
         """Summed over the images, so that unequal shares and passes weigh what they should."""
-        with (
-            devices.autocast(self.device, self.precision),
-            explaining_shape_errors(self.settings.model, images),
-        ):
+        explaining = explaining_shape_errors(self.settings.model, images)
+        with devices.autocast(self.device, self.precision), explaining:
             logits, auxiliary = split_output(self.network(images))
         if logits.ndim != 2 or logits.shape[1] < self.classes:
-            raise UserError(
-                f"model {self.settings.model} gives outputs of shape {tuple(logits.shape[1:])}, "
-                f"but the data has {self.classes} classes; let it take num_classes and return that many"
-            )
+            what = f"model {self.settings.model} gives outputs of shape {tuple(logits.shape[1:])}"
+            fix = "let it take num_classes and return that many"
+            raise UserError(f"{what}, but the data has {self.classes} classes; {fix}")
         loss = self._cross_entropy(logits, labels, other_labels)
         measured = [loss.detach(), (logits.argmax(1) == labels).sum(), (labels != IGNORED).sum()]
         self.totals += torch.stack([number.double() for number in measured])

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from tests.support.images import archive, class_folders, encoded, picture, write
-from tuner.train.data.errors import DataError
 from tuner.train.data.formats.layout import recognise
 from tuner.train.data.sources import open_dataset
+from tuner.train.errors import DataError
 
 
 def counts(dataset):

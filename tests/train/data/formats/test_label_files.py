@@ -5,9 +5,9 @@ import pytest
 from scipy.io import savemat
 
 from tests.support.images import archive, class_folders, encoded, picture, write
-from tuner.train.data.errors import DataError
 from tuner.train.data.formats.layout import recognise
 from tuner.train.data.sources import open_dataset
+from tuner.train.errors import DataError
 
 CLASSES = ["n01440764", "n02119789", "n02100735"]  # in the devkit's order, which is not sorted
 SORTED = sorted(CLASSES)

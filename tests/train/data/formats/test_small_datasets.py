@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from tests.support.images import archive, write
-from tuner.train.data.errors import DataError
 from tuner.train.data.formats.layout import recognise
 from tuner.train.data.sources import fake_dataset, open_dataset
+from tuner.train.errors import DataError
 
 PLANES = np.random.RandomState(0).randint(0, 256, (4, 3, 32, 32), np.uint8)
 LABELS = [3, 0, 9, 3]

@@ -14,9 +14,8 @@ from torchvision.transforms import functional as TF
 from tests.support.batches import levels, spec_for, train_epoch, validation
 from tests.support.images import encoded, picture, write
 from tuner.train.data.dataset import Dataset, PixelSplit
-from tuner.train.data.pipelines.augment import JITTER, LIGHTING, Augment, epoch_order
-from tuner.train.data.pipelines.resample import resample, resample_each
-from tuner.train.data.pipelines.transforms import finish, jitter_draws
+from tuner.train.data.pipelines.batch import JITTER, LIGHTING, Augment, epoch_order
+from tuner.train.data.pipelines.transforms import finish, jitter_draws, resample, resample_each
 from tuner.train.data.sources import open_dataset
 
 NORMALISE = [T.ToTensor(), T.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]

@@ -6,7 +6,7 @@ import torch
 from tests.support import gpu_data_checks
 from tests.support.batches import loader_for, spec_for
 from tests.support.gpu_data_checks import COUNT, FULL, assert_like_cpu, mixed_dataset, nvjpeg_pipeline
-from tuner.train.data.pipelines import nvjpeg, resample
+from tuner.train.data.pipelines import nvjpeg, transforms
 from tuner.train.data.pipelines.nvjpeg import agrees_with_cpu, beats_cpu
 
 
@@ -59,7 +59,7 @@ def test_the_plain_files_of_a_batch_are_decoded_in_one_call(pipeline, calls):
 
 def test_large_images_are_taken_a_few_at_a_time(pipeline, calls, monkeypatch):
     monkeypatch.setattr(nvjpeg, "_PIXELS_AT_ONCE", 150_000)
-    monkeypatch.setattr(resample, "_CANVAS_PIXELS", 40_000)
+    monkeypatch.setattr(transforms, "_CANVAS_PIXELS", 40_000)
     assert_like_cpu(pipeline, [spec_for(COUNT, **FULL)])
     assert len(calls) >= 3 and sum(map(len, calls)) == 19
 

@@ -12,14 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from tuner.train.data.cache import Cache, Tick
-from tuner.train.data.errors import DataError
+from tuner.train.errors import DataError
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
-_COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    b"BZh": bz2.open,
-}
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
 _UNREADABLE = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
 
@@ -45,9 +41,8 @@ def check_archive(path: Path) -> None:
     except PermissionError:
         raise DataError(f"{path}: permission denied; ask its owner for read access") from None
     except _DAMAGE:
-        raise DataError(
-            f"{path}: not a tar archive; give an archive or a folder of class folders, CIFAR or IDX files"
-        ) from None
+        fix = "give an archive or a folder of class folders, CIFAR or IDX files"
+        raise DataError(f"{path}: not a tar archive; {fix}") from None
 
 
 def index_archive(path: Path, cache: Cache) -> tuple[Path, list[Member]]:

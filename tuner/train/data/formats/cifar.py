@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
-from tuner.train.data.errors import DOWNLOAD, DataError
 from tuner.train.data.formats.label_files import decode_text
 from tuner.train.data.formats.tree import Folder
+from tuner.train.errors import DOWNLOAD, DataError
 
 SIDE = 32
 _IMAGE_BYTES = 3 * SIDE * SIDE

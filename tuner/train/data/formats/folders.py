@@ -10,10 +10,10 @@ import numpy as np
 from tuner.train.data.cache import Cache, Tick
 from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
 from tuner.train.data.decode import image_size
-from tuner.train.data.errors import BrokenImage, DataError, some_of
 from tuner.train.data.formats.label_files import read_labels
 from tuner.train.data.formats.layout import Layout
 from tuner.train.data.formats.tree import WHOLE_FILE, DiskFolder, Folder, Location
+from tuner.train.errors import BrokenImage, DataError, some_of
 
 LARGEST_SMALL_IMAGE = 96
 # A file's name, and its location unless that follows from the name: ImageNet's would take 400 MB a rank.
@@ -44,10 +44,8 @@ def native_size(split: FileSplit) -> int | None:
         with suppress(BrokenImage):
             sizes[image_size(split.read(index))] += 1
     if not sizes:
-        raise DataError(
-            f"{split.where}: none of the images tried can be read, such as {split.names[0]}; "
-            "check their permissions, and that they were downloaded or copied whole"
-        )
+        what = f"{split.where}: none of the images tried can be read, such as {split.names[0]}"
+        raise DataError(f"{what}; check their permissions, and that they were downloaded or copied whole")
     (height, width), count = sizes.most_common(1)[0]
     return height if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total() else None
 
@@ -104,10 +102,8 @@ def _agreed_classes(layout: Layout, train: ByClass | None, val: ByClass | None) 
     if only_train or only_val:
         sides = [("training", only_train), ("validation", only_val)]
         differences = "; ".join(f"only in {side}: {some_of(names)}" for side, names in sides if names)
-        raise DataError(
-            f"{layout.root.where}: the training and validation classes disagree ({differences}); "
-            "rename, add or remove folders until they match"
-        )
+        what = f"the training and validation classes disagree ({differences})"
+        raise DataError(f"{layout.root.where}: {what}; rename, add or remove folders until they match")
     return sorted(train.keys() & val.keys())
 
 

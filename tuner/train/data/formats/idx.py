@@ -10,9 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
-from tuner.train.data.errors import DataError
 from tuner.train.data.formats.layout import IDX_IMAGES
 from tuner.train.data.formats.tree import Folder
+from tuner.train.errors import DataError
 
 
 def open_idx(folder: Folder) -> Dataset:
@@ -37,10 +37,8 @@ def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:
         raise DataError(f"{folder.where}: {images['stem']}-labels-idx1-ubyte.gz is missing; download it too")
     pixels, labels = _array(folder, images[0], 3), _array(folder, labels_name, 1)
     if len(pixels) != len(labels):
-        raise DataError(
-            f"{folder.where}: {images[0]} has {len(pixels):,} images but {labels_name} has "
-            f"{len(labels):,} labels; download both again"
-        )
+        what = f"{images[0]} has {len(pixels):,} images but {labels_name} has {len(labels):,} labels"
+        raise DataError(f"{folder.where}: {what}; download both again")
     return PixelSplit(pixels[..., None], labels.astype(np.int64))
 
 

@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from tuner.train.data.errors import DataError, some_of
 from tuner.train.data.formats.tree import Folder, Location
+from tuner.train.errors import DataError, some_of
 
 _LABEL_FILE = re.compile(r"(?i).*(val|label|ground_truth).*\.(txt|csv|tsv)")
 _KAGGLE = "LOC_val_solution.csv"  # lies four folders above the images
@@ -68,10 +68,8 @@ def _named_by_position(labels: list[str], classes: list[str]) -> list[str]:
     if set(labels) <= set(classes) or not all(label.isdecimal() for label in labels):
         return labels
     if (highest := max(map(int, labels))) >= len(classes):
-        raise ValueError(
-            f"has the label {highest}, but numbers must count the {len(classes):,} sorted class folders "
-            "from 0; use the class names instead"
-        )
+        rule = f"numbers must count the {len(classes):,} sorted class folders from 0"
+        raise ValueError(f"has the label {highest}, but {rule}; use the class names instead")
     return [classes[int(label)] for label in labels]
 
 
@@ -79,9 +77,8 @@ def _named_by_devkit(labels: list[str], images: Folder) -> list[str]:
     """The official labels number the classes in the devkit's order, which is not that of their names."""
     folder = _find_in_devkit(images, "meta.mat")
     if folder is None:
-        raise ValueError(
-            "its numbers mean nothing without meta.mat; put ILSVRC2012_devkit_t12.tar.gz beside the folder"
-        )
+        fix = "put ILSVRC2012_devkit_t12.tar.gz beside the folder"
+        raise ValueError(f"its numbers mean nothing without meta.mat; {fix}")
     synsets = _synsets_in(folder.files["meta.mat"].read())
     if not all(label.isdecimal() and 1 <= int(label) <= len(synsets) for label in labels):
         raise ValueError(f"does not match {folder.where}/meta.mat; download the devkit again")

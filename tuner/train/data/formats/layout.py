@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from tuner.train.data.errors import DataError, some_of
 from tuner.train.data.formats.archives import check_archive
 from tuner.train.data.formats.label_files import find_label_files
 from tuner.train.data.formats.manifest import MANIFEST, UNFINISHED, read_manifest
 from tuner.train.data.formats.tree import ArchiveFolder, DiskFolder, Folder, Indexer
+from tuner.train.errors import DataError, some_of
 
 DIGITS = "digits"
 IDX_IMAGES = re.compile(r"(?P<stem>.*?(?P<split>train|t10k|test))-images[-.]idx3-ubyte(\.gz)?")
@@ -113,9 +113,8 @@ def _divided(root: Folder) -> Layout | None:
     if train and not _has_classes(train):
         if others and not (val and val.folders):
             return None  # `train` is a class here, like `bus` and `car`
-        raise DataError(
-            f"{train.where}: holds no class folders of images; give each class a folder of its own"
-        )
+        fix = "give each class a folder of its own"
+        raise DataError(f"{train.where}: holds no class folders of images; {fix}")
     if val and not _has_classes(val):
         if val.has_images() and any(find_label_files(val)):
             return Layout("folder", root, train, val, flat_val=True)
@@ -146,9 +145,8 @@ def _undivided(root: Folder) -> Layout | None:
         if only.folders or not only.has_images():
             return None
     elif datasets := [name for name in sorted(root.folders)[:3] if _holds_splits(root.folders[name])]:
-        raise DataError(
-            f"{root.where}: holds several datasets; give one, such as {root.folders[datasets[0]].where}"
-        )
+        example = root.folders[datasets[0]].where
+        raise DataError(f"{root.where}: holds several datasets; give one, such as {example}")
     return Layout("folder", root, val=root) if _has_classes(root) else None
 
 
@@ -160,10 +158,8 @@ def _refuse_dead_links(folder: Folder) -> None:
     """Skipping a link to a split or to a class would quietly train on something else."""
     for link in folder.dead_links:
         if not link.suffix:
-            raise DataError(
-                f"{link}: is a link to {link.readlink()}, which is not there; "
-                "mend the link or, in a container, add that folder to `binds`"
-            )
+            fix = "mend the link or, in a container, add that folder to `binds`"
+            raise DataError(f"{link}: is a link to {link.readlink()}, which is not there; {fix}")
 
 
 def _holds_splits(folder: Folder) -> bool:

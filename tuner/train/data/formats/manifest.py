@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tuner.train.data.errors import REPACK, DataError
 from tuner.train.data.formats.tree import Location
+from tuner.train.errors import REPACK, DataError
 
 MANIFEST = "pack.json"
 UNFINISHED = "pack.unfinished.json"  # stands in for the manifest until the last shard is written
@@ -18,9 +18,8 @@ def read_manifest(folder: Path) -> Manifest:
     """The manifest of a finished pack whose files are all there, each with the right size."""
     path = folder / MANIFEST
     if not path.exists():
-        raise DataError(
-            f"{folder}: packing has not finished; repeat the `tune data pack` command to continue it"
-        )
+        fix = "repeat the `tune data pack` command to continue it"
+        raise DataError(f"{folder}: packing has not finished; {fix}")
     try:
         manifest: Manifest = json.loads(Location(str(path)).read())
         check_format(manifest, path)
@@ -39,10 +38,8 @@ def read_manifest(folder: Path) -> Manifest:
 
 def check_format(manifest: Manifest, path: Path) -> None:
     if manifest["format"] > FORMAT:
-        raise DataError(
-            f"{path}: has pack format {manifest['format']}, and this tune reads up to format {FORMAT}; "
-            "upgrade tune, or pack the dataset again into a new folder"
-        )
+        what = f"has pack format {manifest['format']}, and this tune reads up to format {FORMAT}"
+        raise DataError(f"{path}: {what}; upgrade tune, or pack the dataset again into a new folder")
 
 
 def files_of(manifest: Manifest) -> list[dict[str, Any]]:

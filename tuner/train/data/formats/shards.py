@@ -17,9 +17,9 @@ import numpy as np
 from tuner.files import replacing
 from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit
-from tuner.train.data.errors import REPACK, DataError
 from tuner.train.data.formats.manifest import read_manifest
 from tuner.train.data.formats.tree import Location
+from tuner.train.errors import REPACK, DataError
 
 _NUMBERS = ("labels", "offsets", "sizes", "crc32")
 
@@ -56,7 +56,7 @@ def _append(tar: tarfile.TarFile, name: str, data: bytes) -> int:
     return tar.offset - len(data) - -len(data) % tarfile.BLOCKSIZE
 
 
-def open_pack(folder: Path, tick: Tick = no_tick) -> Dataset:
+def open_pack(folder: Path, tick: Tick) -> Dataset:
     manifest = read_manifest(folder)
     listed = manifest["splits"]
     splits = {name: open_shards(folder, name, listed[name]["shards"], tick) for name in listed}

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tuner.train.data.errors import DataError, explaining_os_errors
 from tuner.train.data.formats.archives import Member, archive_stem
+from tuner.train.errors import DataError, explaining_os_errors
 
 IMAGE_SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm".split())  # noqa: SIM905
 _STRAY_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"}

@@ -1,15 +1,96 @@
-"""One batch as it is asked for, and what every pipeline must answer."""
+"""A batch as it is asked for, and what every pipeline must answer.
 
-from collections.abc import Generator, Iterable
+What is done to each training image is a pure function of the seed, the epoch and the sample.
+"""
+
+import math
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from tuner.train.data.pipelines.augment import CROP, FLIP, Augment, Window, central_window, random_window
+_ATTEMPTS = 10
+_LOG_RATIO = math.log(4 / 3)
+
+# Each sample's random numbers, by use. Results depend on these positions: only ever add to the end.
+CROP, FLIP, SHIFT = slice(0, 22), 22, slice(23, 25)
+JITTER, JITTER_ORDER, LIGHTING = slice(25, 28), slice(28, 31), slice(31, 37)
+_DRAWS = 37
 
 Batch = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the host
+
+
+@dataclass(frozen=True)
+class Augment:
+    """The settings of these names, which are checked there."""
+
+    crop: str = "auto"  # auto: resized for photographs, pad for small images
+    flip: bool | None = None  # None: unless the images may be digits
+    min_area: float = 0.08
+    color_jitter: float = 0.0
+    lighting: float = 0.0
+    val_crop: float = 0.875
+    interpolation: str = "bilinear"
+
+
+class Window(NamedTuple):
+    """The part of an image that becomes the sample, in the image's pixels."""
+
+    top: float
+    left: float
+    height: float
+    width: float
+
+
+def epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.argsort(_mix(_key(seed, epoch, 0) + _counter(np.arange(count))))
+
+
+def draw(seed: int, epoch: int, samples: np.ndarray) -> np.ndarray:
+    """A row of numbers, uniform in [0, 1), for each sample."""
+    streams = _mix(_key(seed, epoch, 1) + _counter(samples))
+    return (_mix(streams[:, None] + _counter(np.arange(_DRAWS))) >> np.uint64(11)) / 2.0**53
+
+
+def random_window(height: int, width: int, min_area: float, draws: Sequence[float]) -> Window:
+    """torchvision's RandomResizedCrop, with its ten attempts and its central fallback."""
+    for attempt in range(_ATTEMPTS):
+        area = height * width * (min_area + (1 - min_area) * draws[2 + 2 * attempt])
+        ratio = math.exp(_LOG_RATIO * (2 * draws[3 + 2 * attempt] - 1))
+        h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        if 0 < h <= height and 0 < w <= width:
+            return Window(int(draws[0] * (height - h + 1)), int(draws[1] * (width - w + 1)), h, w)
+    h, w = min(height, round(width * 4 / 3)), min(width, round(height * 4 / 3))
+    return Window((height - h) // 2, (width - w) // 2, h, w)
+
+
+def central_window(height: int, width: int, size: int, share: float) -> Window:
+    """What torchvision's Resize(size / share) and CenterCrop(size) keep, to the fraction of a pixel."""
+    short = int(size / share)
+    new_height, new_width = (int(short * side / min(height, width)) for side in (height, width))
+    down, across = height / new_height, width / new_width
+    top, left = round((new_height - size) / 2), round((new_width - size) / 2)
+    return Window(top * down, left * across, size * down, size * across)
+
+
+# SplitMix64, not a NumPy generator: any sample's numbers are reached at once, and no upgrade changes them.
+def _mix(values: np.ndarray) -> np.ndarray:
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _counter(counts: np.ndarray) -> np.ndarray:
+    return (counts.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def _key(*parts: int) -> np.ndarray:
+    key = np.zeros(1, np.uint64)
+    for part in parts:
+        key = _mix(key + _counter(np.array([part % 2**64], np.uint64)))
+    return key
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,8 @@ import torch
 
 from tuner.train.data.decode import plain_jpeg
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, Pipeline, hand_over, upload
-from tuner.train.data.pipelines.resample import put_rows, resample_each
 from tuner.train.data.pipelines.threaded import ThreadedPipeline, crop_samples
-from tuner.train.data.pipelines.transforms import finish
+from tuner.train.data.pipelines.transforms import finish, put_rows, resample_each
 
 _AHEAD = 2
 _READ_CHUNK = 4

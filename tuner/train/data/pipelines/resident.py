@@ -13,10 +13,9 @@ from PIL import Image
 from tuner.train.data.cache import Cache
 from tuner.train.data.dataset import IGNORED, FileSplit, PixelSplit
 from tuner.train.data.decode import decode
-from tuner.train.data.errors import BrokenImage
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, upload
-from tuner.train.data.pipelines.resample import resample
-from tuner.train.data.pipelines.transforms import finish, flip
+from tuner.train.data.pipelines.transforms import finish, flip, resample
+from tuner.train.errors import BrokenImage
 
 MOST_BYTES = 2 << 30
 
@@ -40,10 +39,6 @@ class ResidentPipeline:
             else:
                 images = resample(images.permute(0, 3, 1, 2), spec)
             yield finish(images, spec), self.labels[spec.samples]
-
-
-def fits(split: FileSplit, side: int) -> bool:
-    return len(split) * side * side * 3 <= MOST_BYTES
 
 
 def preload(split: FileSplit, side: int, identity: str, pool: Executor, cache: Cache) -> PixelSplit:

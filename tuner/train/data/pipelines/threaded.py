@@ -16,9 +16,9 @@ from PIL import Image
 
 from tuner.train.data.dataset import IGNORED, FileSplit
 from tuner.train.data.decode import decode, decode_part, plain_jpeg
-from tuner.train.data.errors import BrokenImage
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, hand_over
 from tuner.train.data.pipelines.transforms import finish
+from tuner.train.errors import BrokenImage
 
 CHUNK = 8  # images that a thread takes at a time
 READERS = 16  # threads that only read: on a parallel file system, each file is a wait of milliseconds

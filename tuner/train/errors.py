@@ -1,15 +1,41 @@
-"""How the trainer ends when the fault is not its own. The worker tells causes apart by these lines."""
+"""What can be wrong with a dataset, and how the trainer ends when the fault is not its own.
+
+The worker tells causes apart by the lines that `explain` writes.
+"""
 
 import atexit
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from tuner.errors import UserError
-from tuner.train.data.errors import DataError
+
+DOWNLOAD, REPACK = "download the dataset again", "copy or pack the dataset again"
+
+
+class DataError(UserError):
+    """A dataset that cannot be used as it is."""
+
+
+class BrokenImage(Exception):
+    """One file that is no image. It is named and skipped; the run goes on."""
+
+
+@contextmanager
+def explaining_os_errors(where: object, what: str, fix: str = "check its permissions") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{where}: {what} ({error.strerror}); {fix}") from None
+
+
+def some_of(names: list[str], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def explain(error: UserError | OSError) -> tuple[str, int]:
@@ -30,13 +56,13 @@ def exit_status(command: Callable[[], int]) -> int:
         return status
 
 
-def run_and_leave(command: Callable[[], int]) -> NoReturn:
+def run_and_leave(main: Callable[[Sequence[str]], int], arguments: Sequence[str]) -> NoReturn:
     """End the process without taking the interpreter apart.
 
     With that, a gloo thread now and then aborts the process, and a finished trial looks failed.
     """
     try:
-        status = command()
+        status = exit_status(lambda: main(arguments))
     except SystemExit as leaving:
         if not isinstance(leaving.code, int):
             raise

@@ -1,4 +1,4 @@
-"""Writes the settings page: python -m tuner.train.settings_page > docs/settings.md"""
+"""Writes the settings page: python -m tests.support.settings_page > docs/settings.md"""
 
 import json
 from itertools import groupby
@@ -9,7 +9,7 @@ from tuner.train.settings import SETTINGS
 INTRODUCTION = """\
 # The trainer's settings
 
-<!-- Written by: python -m tuner.train.settings_page > docs/settings.md -->
+<!-- Written by: python -m tests.support.settings_page > docs/settings.md -->
 
 Each setting is a key of `parameters.json` that can be searched, and a flag of `tune train`: `lr_value` is
 `--lr-value`. A flag that takes true or false may stand alone (`--nesterov`) or be negated
