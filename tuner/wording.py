@@ -51,6 +51,14 @@ def size(parameters: int | None) -> str:
     return f"{parameters / 1e3:.0f} k" if parameters >= 1e4 else str(parameters)
 
 
+def spell_bytes(amount: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1000
+    return f"{amount:,.1f} TB"
+
+
 def listing(words: Iterable[str]) -> str:
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last

@@ -53,7 +53,6 @@ def script(profile, account="def-lab", resources=None, **changes):
         "workers": 3,
         "log_folder": Path("/scratch/me/runs/demo/logs"),
         "command": ["true"],
-        "env": {},
     }
     return render_script(
         profile, backend_of(profile).resolve(profile, resources or Resources(), account), **values | changes
@@ -134,7 +133,7 @@ def test_a_mig_slice_is_accepted(start_slurm):
 @pytest.mark.slurm
 def test_awkward_text_stays_text_in_a_real_job(start_slurm, project):
     slurm = start_slurm()
-    report = "import json,os,sys; print(json.dumps([sys.argv[1], *map(os.getenv, ['X', 'SLURM_JOB_NAME'])]))"
+    report = "import json,os,sys; print(json.dumps([sys.argv[1], os.getenv('SLURM_JOB_NAME')]))"
     submitted = []
     for text in AWKWARD:
         (project / text).mkdir()
@@ -145,14 +144,13 @@ def test_awkward_text_stays_text_in_a_real_job(start_slurm, project):
             workers=1,
             log_folder=project / text,
             command=[sys.executable, "-c", report, value],
-            env={"X": value},
         )
         shellcheck(rendered)
         log = project / text / f"{slurm.run('sbatch', '--parsable', stdin=rendered).strip()}_0.log"
         submitted.append((text, value, log))
     for text, value, log in submitted:
         printed = wait_until(lambda log=log: log.exists() and log.read_text(), f"the log of {text}")
-        assert json.loads(printed) == [value, value, text]
+        assert json.loads(printed) == [value, text]
     assert sorted(path.name for path in project.iterdir()) == sorted(AWKWARD)
 
 
@@ -162,7 +160,6 @@ def test_awkward_text_stays_text_in_a_real_job(start_slurm, project):
         ({"log_folder": Path("/a\\b")}, "backslash"),
         ({"log_folder": Path("/a\nb")}, "line break"),
         ({"account": "a\necho hello"}, "line break"),
-        ({"env": {"A;B": "1"}}, "cannot name a variable"),
     ],
 )
 def test_what_a_script_cannot_hold_is_refused_by_name(changes, message):

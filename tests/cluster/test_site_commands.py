@@ -78,9 +78,7 @@ def test_the_slurm_accepts_what_its_drafted_profile_asks(nodes, partitions, star
     wishes = [Resources(gpus=gpus) for gpus in (None, *profile.gpus)]
     for resources in wishes + [Resources(gpu_type=kind) for kind in profile.gpu_types]:
         request = resolve(profile, resources, None)
-        text = render_script(
-            profile, request, job_name="a", workers=1, log_folder=project, command=["true"], env={}
-        )
+        text = render_script(profile, request, job_name="a", workers=1, log_folder=project, command=["true"])
         slurm.run("sbatch", "--test-only", stdin=text)
 
 

@@ -14,7 +14,7 @@ import pytest
 from tests.support.made_up_runs import FAR_WORKER
 from tests.support.project import assert_whole
 from tuner.cluster.observing import observe
-from tuner.cluster.workstation import processes
+from tuner.cluster.workstation import backend as workstation
 from tuner.control.submit import SubmitOptions, submit
 from tuner.store.paths import is_run_folder
 from tuner.store.sweeps import SweepFolder
@@ -93,7 +93,7 @@ def test_logs_follow_a_trial_into_its_next_job_and_end_with_it(project):
     argv = [sys.executable, "-m", "tuner", "logs", project.out, "--follow"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as follower:
         assert follower.stdout.readline().startswith("==>")
-        os.kill(processes.pid_of(trial.owner), signal.SIGKILL)
+        os.kill(workstation.pid_of(trial.owner), signal.SIGKILL)
         project.until_held(attempt=2)
         project.let_go()
         printed, _ = follower.communicate(timeout=120)
@@ -144,9 +144,9 @@ def test_ctrl_c_before_any_file_operation_of_submit_leaves_a_folder_that_can_go_
                 raise KeyboardInterrupt
 
     sys.addaudithook(interrupt)
-    keeper = mock.Mock(return_value=processes.owner_of(os.getpid()))
+    keeper = mock.Mock(return_value=workstation.owner_of(os.getpid()))
     with chdir(project.root), mock.patch.dict(os.environ, project.env):
-        with mock.patch.object(processes, "start_detached", keeper):
+        with mock.patch.object(workstation, "start_detached", keeper):
             for point in itertools.count():
                 options = SubmitOptions("mine", out=f"out{point}", cluster=project.cluster)
                 countdown[0] = point

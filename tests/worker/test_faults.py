@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.project import assert_whole
-from tuner.cluster.workstation.processes import owner_of, pid_of
+from tuner.cluster.workstation.backend import owner_of, pid_of
 from tuner.store.trial import Trial
 
 

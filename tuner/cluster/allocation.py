@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from tuner.cluster.containers.images import node_local_folder
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Owner
-from tuner.store.sweeps import Version
+from tuner.store.sweeps import SweepFolder, Version
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,11 @@ class Allocation:
     """By itself, a process on this machine: it has no time limit, and someone else looks after the pool."""
 
     has_queue = False  # it keeps its pool itself, and its ranks and its successors may be on other nodes
+    master_address = "127.0.0.1"
 
-    def __init__(self, version: Version, me: Owner) -> None:
-        self.profile, self.request, self.me = version.profile, version.request, me
+    def __init__(self, folder: SweepFolder, version: Version, me: Owner) -> None:
+        self.folder, self.version, self.me = folder, version, me
+        self.profile, self.request = version.profile, version.request
         self.started = time.monotonic()
         self.deadline = math.inf
         self._cache_prefix = f"tune-{os.getuid()}-{me.site}-"
@@ -39,10 +41,6 @@ class Allocation:
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
-
-    @property
-    def master_address(self) -> str:
-        return "127.0.0.1"
 
     def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
         """What to run, so that a Python with the arguments `launcher` starts for each rank."""

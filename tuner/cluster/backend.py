@@ -2,14 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from tuner.cluster.allocation import Allocation, Need
-from tuner.cluster.findings import Finding
 from tuner.errors import UserError
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
@@ -18,6 +17,17 @@ from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder, Version
 
 LONGEST_GRACE = 65535  # the most that Slurm's --signal accepts
+Status = Literal["ok", "warning", "failed", "skipped"]
+Answer = tuple[Status, str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a check of `tune doctor` says."""
+
+    check: str
+    status: Status
+    detail: str  # for a warning or a failure, it ends with the fix
 
 
 class NotStarted(UserError):
@@ -138,10 +148,6 @@ def backend_of(profile: Profile) -> Backend:
     return Backends()[profile.backend]
 
 
-def ranks_per_node(resources: Resources, gpus: int) -> int:
-    return gpus if gpus and resources.launch == "per_gpu" else 1
-
-
 def grace_time(resources: Resources, time_limit: int) -> int:
     if resources.grace_time is None:
         return max(1, min(300, time_limit // 6))
@@ -151,3 +157,13 @@ def grace_time(resources: Resources, time_limit: int) -> int:
             f"{format_time(time_limit)}; lower it, or raise --time"
         )
     return resources.grace_time
+
+
+def finding(check: str, examine: Callable[[], Answer], *, after: Finding | None = None) -> Finding:
+    """A check that stands on a failed one is skipped, so that each fault is told once."""
+    if after and after.status == "failed":
+        return Finding(check, "skipped", f"mend the {after.check} check first")
+    try:
+        return Finding(check, *examine())
+    except UserError as error:
+        return Finding(check, "failed", str(error).removeprefix(f"{check}: "))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tomllib
 from collections.abc import Collection, Iterable
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,12 +10,13 @@ from pathlib import Path
 from tuner.cluster.backend import backend_of
 from tuner.cluster.containers.binds import check_binds, plan_binds
 from tuner.cluster.containers.images import describe_image, runtime
-from tuner.cluster.storage.quotas import group_problem, nearest_existing, spell_bytes
+from tuner.cluster.storage.quotas import group_problem, nearest_existing
 from tuner.errors import UserError
 from tuner.programs.kinds import program_of
 from tuner.space.sweep import Sweep
 from tuner.store.profile import Profile
 from tuner.store.sweeps import Version
+from tuner.wording import spell_bytes
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6
@@ -68,19 +70,15 @@ def check_writable(profile: Profile, out: Path) -> list[str]:
 
 def check_image(profile: Profile, image: str | None, libraries: Collection[str] = ()) -> str:
     """The image's kind, as `describe_image` gives it."""
-
     kind = describe_image(image, profile)
-    if (
-        kind == "none"
-        and "torch" in libraries
-        and not (profile.modules or profile.setup or find_spec("torch"))
-    ):
+    has_setup = profile.modules or profile.setup  # which may bring what is missing here
+    if kind == "none" and "torch" in libraries and not (has_setup or find_spec("torch")):
         raise UserError(
             "The trainer needs torch, which is not installed here, and no image was given; "
             "pass --image FILE (`tune image` builds one), or install tune with its extra `train`"
         )
     if kind == "apptainer":
-        if not (runtime() or profile.modules or profile.setup):
+        if not (runtime() or has_setup):
             raise UserError(
                 f"image: neither apptainer nor singularity is on PATH, so {image} cannot start; load its "
                 "module, or name a virtual environment as --image"
@@ -114,8 +112,6 @@ def check_data_given(sweep: Sweep, data: str | None) -> None:
 
 def check_mounts(environment_file: Path, paths: Iterable[Path]) -> None:
     """Where srun starts the container, only its environment file says what is mounted."""
-    import tomllib
-
     try:
         settings = tomllib.loads(environment_file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

@@ -1,7 +1,6 @@
 """This machine's GPUs, found without torch."""
 
 import os
-import shutil
 import subprocess
 from typing import Any
 
@@ -39,12 +38,10 @@ def _number(text: str) -> int | None:
 
 
 def _query(columns: str) -> list[list[str]]:
-    if not shutil.which("nvidia-smi"):
-        return []
     argv = ["nvidia-smi", f"--query-gpu={columns}", "--format=csv,noheader,nounits"]
     try:
         answer = subprocess.run(argv, capture_output=True, text=True, timeout=20, check=True).stdout
     except (OSError, subprocess.SubprocessError):
-        return []  # login nodes often have the command and no driver
+        return []  # no such command, or, as often on login nodes, no driver
     rows = [[field.strip() for field in line.split(",")] for line in answer.splitlines()]
     return [row for row in rows if row[0].isdigit() and len(row) > columns.count(",")]

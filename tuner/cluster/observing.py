@@ -13,6 +13,8 @@ from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps import SweepFolder
 
+NO_ANSWER = "Slurm did not answer here, so trials shown as running may have lost their jobs."
+
 
 def observe(folder: Path) -> Snapshot:
     backends = Backends()
@@ -23,9 +25,7 @@ def observe(folder: Path) -> Snapshot:
     snapshot.out_of_reach.update(out_of_reach(snapshot.trials, backends))
     snapshot.notes.extend(take_over_notes(folder, snapshot.out_of_reach))
     if backends.is_silent:
-        snapshot.notes.append(
-            "Slurm did not answer here, so trials shown as running may have lost their jobs."
-        )
+        snapshot.notes.append(NO_ANSWER)
     return snapshot
 
 

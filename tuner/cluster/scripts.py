@@ -1,6 +1,5 @@
 """From a profile and a request to the text of a batch script."""
 
-import re
 import traceback
 from pathlib import Path
 
@@ -17,29 +16,11 @@ SHORTEST_WARNED_RUN = 120
 
 
 def render_script(
-    profile: Profile,
-    request: JobRequest,
-    *,
-    job_name: str,
-    workers: int,
-    log_folder: Path,
-    command: list[str],
-    env: dict[str, str],
+    profile: Profile, request: JobRequest, command: list[str], job_name: str, workers: int, log_folder: Path
 ) -> str:
-    for name in env:
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise UserError(f"env: {name!r} cannot name a variable; use letters, digits and _")
-    return render(
-        profile.template,
-        profile=profile,
-        request=request,
-        job_name=job_name,
-        workers=workers,
-        log_folder=log_folder,
-        warns=request.time - request.grace_time >= SHORTEST_WARNED_RUN,
-        command=command,
-        env=env,
-    )
+    job = {"command": command, "job_name": job_name, "workers": workers, "log_folder": log_folder}
+    warns = request.time - request.grace_time >= SHORTEST_WARNED_RUN
+    return render(profile.template, profile=profile, request=request, warns=warns, env={}, **job)
 
 
 def render(template: str, **values: object) -> str:

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 
 import tuner
-from tuner.cluster.storage.quotas import spell_bytes
 from tuner.errors import UserError
 from tuner.files import temporary_beside, write_json
 from tuner.programs.code import ENTRIES, FrozenCode
@@ -16,22 +15,10 @@ from tuner.programs.program import Program
 from tuner.store.paths import is_run_folder, numbered
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.vocabulary import vocabulary
+from tuner.wording import spell_bytes
 
-SOURCE_ENDINGS = (
-    ".py",
-    ".sh",
-    ".ipynb",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cu",
-    ".h",
-    ".jl",
-    ".R",
-    ".lua",
-    ".yaml",
-    ".yml",
-)
+C_ENDINGS = (".c", ".cc", ".cpp", ".cu", ".h")
+SOURCE_ENDINGS = (".py", ".sh", ".ipynb", ".jl", ".R", ".lua", ".yaml", ".yml", *C_ENDINGS)
 DATA_FOLDERS = ("data", "dataset", "datasets", "checkpoints", "wandb", "mlruns", "node_modules")
 DROPPED = ("__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".ipynb_checkpoints")
 MANY_FILES = 200  # a folder with this many files and no source among them is data

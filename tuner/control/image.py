@@ -18,7 +18,6 @@ from tuner.cluster.containers.images import python_in, runtime, wrap
 from tuner.cluster.quoting import PLAIN, shell_word
 from tuner.cluster.scripts import render
 from tuner.errors import UserError
-from tuner.files import temporary_beside
 from tuner.programs.builtin.program import Builtin
 from tuner.store.profile import Profile
 
@@ -31,8 +30,8 @@ class Inside:
     versions: dict[str, str]
     errors: dict[str, str]  # why a module could not be imported
     unreadable: str  # a part of the data
-    parameters: int | None  # of the model
-    model_error: str | None
+    parameters: int | None = None  # of the model
+    model_error: str | None = None
 
     def summary(self) -> str:
         return ", ".join(f"{name} {version}" for name, version in self.versions.items())
@@ -74,35 +73,25 @@ def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> I
     options = ["--sandbox"] if sandbox else []
     if os.geteuid() != 0:
         options.append("--fakeroot")
-    unfinished = temporary_beside(destination.absolute())
     # A site's standing binds have no mount points in a base system, and would end the build.
     env = {name: value for name, value in os.environ.items() if not name.endswith(("_BIND", "_BINDPATH"))}
-    try:
-        with tempfile.NamedTemporaryFile("w", suffix=".def") as file:
-            file.write(text)
-            file.flush()
-            if subprocess.run([program, "build", *options, unfinished, file.name], env=env).returncode:
-                raise UserError(
-                    f"{destination}: the build failed, as told above. It needs the internet and 15 GB in "
-                    "$APPTAINER_TMPDIR; where it is not allowed, build elsewhere and copy the file here"
-                )
+    beside = destination.absolute().parent
+    with tempfile.TemporaryDirectory(prefix=".tmp-", dir=beside, ignore_cleanup_errors=True) as folder:
+        unfinished, recipe = Path(folder, "image"), Path(folder, "image.def")
+        recipe.write_text(text)
+        if subprocess.run([program, "build", *options, unfinished, recipe], env=env).returncode:
+            raise UserError(
+                f"{destination}: the build failed, as told above. It needs the internet and 15 GB in "
+                "$APPTAINER_TMPDIR; where it is not allowed, build elsewhere and copy the file here"
+            )
         try:
-            inside = check_trainer(
-                look_inside(str(unfinished), Profile("build"), modules=Builtin.libraries), "it"
-            )
+            inside = look_inside(str(unfinished), Profile("build"), modules=Builtin.libraries)
+            check_trainer(inside, "it")
         except UserError as error:
-            kept = destination.with_name(
-                f"{destination.stem}-failed-{unfinished.name[-4:]}{destination.suffix}"
-            )
-            unfinished.rename(kept)
+            kept = unfinished.rename(destination.with_stem(f"{destination.stem}-failed-{folder[-4:]}"))
             raise UserError(f"{destination} failed its check, and is kept as {kept}.\n{error}") from None
         unfinished.rename(destination)
         return inside
-    finally:
-        if unfinished.is_dir():
-            shutil.rmtree(unfinished, ignore_errors=True)
-        else:
-            unfinished.unlink(missing_ok=True)
 
 
 def look_inside(
@@ -129,10 +118,7 @@ def look_inside(
         # Our package alone: the folder around it may hold the host's torch.
         package = Path(tuner.__file__).resolve().parent
         Path(folder, "tuner").symlink_to(package)
-        binds = [*binds, package]
-        argv, host = wrap(
-            command, profile=profile, image=image, env=env or {}, binds=binds, workdir=folder, gpus=False
-        )
+        argv, host = wrap(command, profile, image, env or {}, [*binds, package], folder, gpus=False)
         try:
             result = subprocess.run(
                 argv, env=host, cwd=folder, capture_output=True, text=True, errors="replace", timeout=600
@@ -141,13 +127,7 @@ def look_inside(
             raise UserError(f"image: {command[0]} did not start in {name}: {error}; {fix}") from None
     for line in result.stdout.splitlines():
         if line.startswith(probe.MARK):
-            found = json.loads(line.removeprefix(probe.MARK))
-            answers = found["modules"].items()
-            versions = {module: answer["version"] for module, answer in answers if "version" in answer}
-            errors = {module: answer["error"] for module, answer in answers if "error" in answer}
-            python = ".".join(map(str, found["python"]))
-            size, problem = found["model"].get("parameters"), found["model"].get("error")
-            return Inside({"Python": python} | versions, errors, found["unreadable"], size, problem)
+            return Inside(**json.loads(line.removeprefix(probe.MARK)))
     said = " ".join(result.stderr.strip().splitlines()[-3:]) or f"exit status {result.returncode}"
     raise UserError(f"image: {command[0]} did not start in {name}: {said}; {fix}")
 

@@ -26,9 +26,8 @@ class TrialPlan:
 def plan_trials(folder: SweepFolder, ours: Version) -> TrialPlan:
     sweep = ours.sweep
     points = grid.points(sweep) if sweep.search.is_exhaustive else ()
-    wanted = list(
-        {spec.id: spec for spec in (TrialSpec.of(ours.program, point) for point in points)}.values()
-    )
+    named = (TrialSpec.of(ours.program, point) for point in points)
+    wanted = list({spec.id: spec for spec in named}.values())
     own: dict[str, TrialSpec] = {}
     related: list[TrialSpec] = []
     for other in SweepFolder.all_in(folder.out):

@@ -13,6 +13,8 @@ from tuner.store.attempt import Attempt
 from tuner.store.reading import read_trials
 from tuner.store.sweeps import SweepFolder, Version
 
+FLAGS = {"new_code": "new code", "failed": "retrying failed trials", "take_over": "taking over"}
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -29,12 +31,8 @@ class Changes:
     def describe(self) -> str:
         places = {key: getattr(self, key) for key in ("cluster", "data", "image", "account")}
         words = [f"{key}={value}" for key, value in (self.resources | self.search | places).items() if value]
-        flags = {
-            "new code": self.new_code,
-            "retrying failed trials": self.failed,
-            "taking over": self.take_over,
-        }
-        return ", ".join(["resumed", *words, *(name for name, given in flags.items() if given)])
+        words += [meaning for flag, meaning in FLAGS.items() if getattr(self, flag)]
+        return ", ".join(["resumed", *words])
 
 
 def resume(folder: SweepFolder, changes: Changes) -> Submitted:
@@ -71,14 +69,13 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
     )
     profile = choose_profile(changes.cluster) if changes.cluster else previous.profile
     is_closed = previous.only_confirms or folder.ending(previous.number) is not None
+    account = changes.account or previous.request.account
     return replace(
         previous,
         number=previous.number + 1,
         sweep=sweep,
         profile=profile,
-        request=backend_of(profile).resolve(
-            profile, sweep.resources, changes.account or previous.request.account
-        ),
+        request=backend_of(profile).resolve(profile, sweep.resources, account),
         python=sys.executable,
         code=next_code_number(folder) if changes.new_code else previous.code,
         data=absolute(changes.data) or previous.data,

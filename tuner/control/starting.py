@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.cluster.allocation import Need
-from tuner.cluster.backend import Backends, Started
+from tuner.cluster.backend import Backends
 from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.observing import out_of_reach, take_over_notes
 from tuner.cluster.scripts import render_script
@@ -51,15 +51,9 @@ def script_for(folder: SweepFolder, version: Version, trials: int) -> str:
     needed = math.ceil(trials / version.sweep.resources.trials_per_gpu)
     workers = min(version.parallel, needed, version.profile.max_array)
     worker = folder.code(version.code).entry("worker")
-    return render_script(
-        version.profile,
-        version.request,
-        job_name=f"{escape(version.sweep.name)}@{escape(folder.out.name)}",
-        workers=max(workers, 1),
-        log_folder=folder.logs,
-        command=[version.python, str(worker), str(folder.path), str(version.number)],
-        env={},
-    )
+    command = [version.python, str(worker), str(folder.path), str(version.number)]
+    job_name = f"{escape(version.sweep.name)}@{escape(folder.out.name)}"
+    return render_script(version.profile, version.request, command, job_name, max(workers, 1), folder.logs)
 
 
 def check(folder: SweepFolder, version: Version) -> list[str]:
@@ -120,26 +114,15 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
     claimer.look()
     version, demand, running = claimer.ledger.version, claimer.demand(), claimer.running()
     notes = [*notes, *take_over_notes(folder.out, out_of_reach(running, backends))]
-    started = Started()
+    submitted = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
     if end := claimer.finish():
         folder.mark(version.number, end)
         if end.detail:
             notes.append(f"{end.detail[0].upper()}{end.detail[1:]}.")
-    else:
-        need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.ledger.attempts)
-        started = backends[version.profile.backend].start(folder, version, need)
-    notes += started.notes
-    return Submitted(
-        folder.out,
-        version.sweep,
-        version,
-        added,
-        demand,
-        len(running),
-        started.job_id,
-        started.workers,
-        notes,
-    )
+        return submitted
+    need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.ledger.attempts)
+    started = backends[version.profile.backend].start(folder, version, need)
+    return replace(submitted, job_id=started.job_id, workers=started.workers, notes=[*notes, *started.notes])
 
 
 def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:

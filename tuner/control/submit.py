@@ -10,18 +10,10 @@ from tuner.cluster.backend import backend_of
 from tuner.cluster.checks import check_out_folder
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
+from tuner.control import starting
 from tuner.control.freezing import next_code_number
 from tuner.control.planning import TrialPlan, plan_trials
-from tuner.control.starting import (
-    Submitted,
-    absolute,
-    call_up_workers,
-    check,
-    check_same_batch,
-    has_results,
-    record,
-    script_for,
-)
+from tuner.control.starting import Submitted, absolute
 from tuner.errors import UserError
 from tuner.programs.kinds import load_sweep, program_of
 from tuner.programs.program import Program
@@ -68,7 +60,7 @@ class Plan:
 
     @property
     def script(self) -> str:
-        return script_for(self.folder, self.version, self.trial_count)
+        return starting.script_for(self.folder, self.version, self.trial_count)
 
 
 @dataclass(frozen=True)
@@ -115,17 +107,10 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     keeps_code = previous is not None and not options.new_code and _has_worked(folder)
     if previous and keeps_code and folder.code(previous.code).folder.exists():
         sweep = without_later_settings(sweep, vocabulary_of(folder.code(previous.code)))
-    return Setup(
-        sweep=sweep,
-        folder=folder,
-        previous=previous,
-        keeps_code=keeps_code,
-        profile=choose_profile(cluster),
-        data=absolute(options.data or program_of(sweep).data_in_entry or saved.data),
-        image=absolute(options.image or saved.image),
-        account=options.account or saved.account,
-        replaced=replaced,
-    )
+    profile, account = choose_profile(cluster), options.account or saved.account
+    data = absolute(options.data or program_of(sweep).data_in_entry or saved.data)
+    image = absolute(options.image or saved.image)
+    return Setup(sweep, folder, previous, keeps_code, profile, data, image, account, replaced)
 
 
 def plan(options: SubmitOptions) -> Plan:
@@ -159,11 +144,11 @@ def plan(options: SubmitOptions) -> Plan:
 def submit(options: SubmitOptions) -> Submitted:
     planned = plan(options)
     folder, version, previous = planned.folder, planned.version, planned.previous
-    notes = planned.notes + check(folder, version)
+    notes = planned.notes + starting.check(folder, version)
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
     if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
-        notes += record(folder, version, planned.trials.added, planned.trial_count)
-    return call_up_workers(folder, len(planned.trials.added), notes)
+        notes += starting.record(folder, version, planned.trials.added, planned.trial_count)
+    return starting.call_up_workers(folder, len(planned.trials.added), notes)
 
 
 def _has_worked(folder: SweepFolder) -> bool:
@@ -178,16 +163,15 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
             f"{folder.out}: {name} was submitted with another command; add --new-code to go on with the new "
             "one, or choose another --out"
         )
-    check_same_batch(folder, previous, version)
-    if version.data != previous.data and has_results(folder, previous):
+    starting.check_same_batch(folder, previous, version)
+    if version.data != previous.data and starting.has_results(folder, previous):
         raise UserError(
             f"{folder.out}: {name} has been training on {previous.data}, not {version.data}; if that is "
             f"the same data, use `tune resume {folder.out} --data PATH`; otherwise choose another --out"
         )
     old, new = asdict(previous.request), asdict(version.request)
-    changes = [
-        f"{key} {old[key]} to {new[key]}" for key in ("gpus", "nodes", "parallel") if old[key] != new[key]
-    ]
+    keys = ("gpus", "nodes", "parallel")
+    changes = [f"{key} {old[key]} to {new[key]}" for key in keys if old[key] != new[key]]
     notes = [f"Changed since the last submission: {', '.join(changes)}."] if changes else []
     if version.code == previous.code:
         notes.append("The code stays as it was frozen at first; --new-code freezes it again.")

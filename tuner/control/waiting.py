@@ -15,9 +15,8 @@ LONGEST_PAUSE = 60  # seconds between looks at a long sweep in a queue
 def is_at_work(snapshot: Snapshot, sweep: str | None = None) -> bool:
     """A cancelled sweep is, while its trials save."""
     names = {name for name in snapshot.sweeps if sweep in (None, name)}
-    running = {
-        trial.owner for trial in snapshot.trials if trial.sweep in names and trial.state == State.RUNNING
-    }
+    trials = (trial for trial in snapshot.trials if trial.sweep in names)
+    running = {trial.owner for trial in trials if trial.state == State.RUNNING}
     is_active = any(snapshot.sweeps[name].state == SweepState.ACTIVE for name in names)
     return is_active or bool(running - snapshot.out_of_reach)
 

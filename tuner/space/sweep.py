@@ -101,6 +101,9 @@ class Resources:
     hang_time: Seconds = 3600  # without a sign of life before a trial is restarted
     stage: bool = True  # copy an archive or packed data to the node's own disk
 
+    def ranks_per_node(self, gpus: int) -> int:
+        return gpus if gpus and self.launch == "per_gpu" else 1
+
 
 @dataclass(frozen=True)
 class Sweep:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from tuner.space.rules import Count, CountOrZero, Megabytes, Pattern, Rule, TimeLimit
+from tuner.wording import count
 
 # Each is the folder tuner/cluster/NAME.
 BACKENDS = ("slurm", "workstation")
@@ -93,3 +94,11 @@ class JobRequest:
     constraint: str | None = None
     mail: str | None = None
     sbatch: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        gpus = count(self.gpus, f"{self.gpu_type or ''} GPU".strip())
+        cores = self.cpus_per_task * self.tasks_per_node
+        parts = [gpus if self.gpus else "no GPU", count(cores, "core")]
+        if self.memory:
+            parts.append(f"{self.memory / 1024:.4g} GB")
+        return ", ".join(parts) + (f" on each of {self.nodes} nodes" if self.nodes > 1 else "")

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tuner.errors import UserError, did_you_mean
 from tuner.files import is_out_of_room, publish_folder, read_json, temporary_beside, write_json, write_text
 from tuner.programs.code import FrozenCode
 from tuner.programs.kinds import program_of
@@ -17,7 +18,7 @@ from tuner.programs.program import Program
 from tuner.space.spelling import escape
 from tuner.space.sweep import Params, Sweep
 from tuner.state import SweepState
-from tuner.store.paths import numbered
+from tuner.store.paths import check_run_folder, numbered
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import SweepEnd
 from tuner.store.trial import TrialSpec
@@ -188,6 +189,19 @@ class SweepFolder:
     def ending(self, number: int | None = None) -> SweepState | None:
         end = self.end(number)
         return end.state if end else None
+
+
+def sweeps_in(out: Path, entry: str | None = None) -> list[SweepFolder]:
+    check_run_folder(out)
+    by_name = {folder.version().sweep.name: folder for folder in SweepFolder.all_in(out)}
+    if not by_name:
+        raise UserError(f"{out}: holds no sweep; its submission was interrupted, so run `tune submit` again")
+    if entry is None:
+        return list(by_name.values())
+    if entry not in by_name:
+        hint = did_you_mean(entry, by_name) or f"; it has {', '.join(by_name)}"
+        raise UserError(f"{out}: has no sweep {entry}{hint}")
+    return [by_name[entry]]
 
 
 def _common_values(specs: Sequence[TrialSpec]) -> Params:

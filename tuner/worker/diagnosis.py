@@ -15,31 +15,23 @@ from tuner.store.causes import REASON_WORDS
 TAIL_BYTES = 64_000
 TELLING_LINES = 4
 
-
 # The first cause with a matching line wins. None: nothing is wrong with the trial, so it is tried again.
 SIGNS: list[tuple[Cause | None, str]] = [
     (Cause.HOST_MEMORY, r"unable to write to file </torch_|[Oo]ut of shared memory"),
-    (
-        Cause.DISK,
-        r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing|File too large",
-    ),
-    (
-        Cause.GPU_MEMORY,
-        r"CUDA out of memory|CUDA error: out of memory|cuda\.OutOfMemoryError|_STATUS_ALLOC_FAILED",
-    ),
-    (
-        Cause.HOST_MEMORY,
-        r"oom[-_]kill|Out Of Memory|\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc",
-    ),
-    (Cause.HOST_MEMORY, r"[Ee]xceeded (job|step) memory limit"),
+    (Cause.DISK, r"No space left on device|Disk quota exceeded|File too large"),
+    (Cause.DISK, r"PytorchStreamWriter failed writing"),
+    (Cause.GPU_MEMORY, r"CUDA (error: )?out of memory|cuda\.OutOfMemoryError|_STATUS_ALLOC_FAILED"),
+    (Cause.HOST_MEMORY, r"oom[-_]kill|Out Of Memory|[Ee]xceeded (job|step) memory limit"),
+    (Cause.HOST_MEMORY, r"\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc"),
     (Cause.CONTAINER, r"^(FATAL: {2,}|Image error:)"),
     (Cause.DATA, r"^Data error:"),
     (Cause.NODE, r"no usable GPU|No CUDA GPUs are available|uncorrectable ECC|fallen off the bus|\bXid\b"),
+    (Cause.NODE, r"CUDA(-capable device.* busy| driver initialization failed| unknown error)"),
+    (Cause.NODE, r"no NVIDIA driver"),
     (
         Cause.NODE,
-        r"CUDA(-capable device.* busy| driver initialization failed| unknown error)|no NVIDIA driver",
+        r"Stale file handle|Input/output error|Transport endpoint is not connected",
     ),
-    (Cause.NODE, r"Stale file handle|Input/output error|Transport endpoint is not connected"),
     (None, r"[Aa]ddress already in use|EADDRINUSE"),
 ]
 LOST_PEER = re.compile(
@@ -128,12 +120,8 @@ def _is_about_data(line: str, data: str | None) -> bool:
 
 def _telling(lines: list[str]) -> list[str]:
     """The end of the program's own last traceback, or else its last lines."""
-    own = [
-        line
-        for line in lines
-        if not (FROM_SLURM.search(line) or FROM_RUNTIME.search(line) or LAUNCHER_CHATTER.search(line))
-        if line.strip(" ^~")
-    ]
+    noise = (FROM_SLURM, FROM_RUNTIME, LAUNCHER_CHATTER)
+    own = [line for line in lines if line.strip(" ^~") and not any(kind.search(line) for kind in noise)]
     raised = [index for index, line in enumerate(own) if EXCEPTION.search(line)]
     # Other ranks only notice that one has gone, and torchrun only that a child has.
     firsthand = [i for i in raised if not LOST_PEER.search(own[i]) and "ChildFailedError" not in own[i]]

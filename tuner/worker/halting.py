@@ -29,18 +29,15 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
     if _failed_alike(settled):
         cause = settled[0].cause
-        may_be_the_values = cause in MEMORY_CAUSES or (
-            cause == Cause.PROGRAM and not sweep.search.is_exhaustive
-        )
-        enough = FIRST_BY_VALUES if may_be_the_values else FIRST_ALIKE
+        may_be_a_wild_draw = cause == Cause.PROGRAM and not sweep.search.is_exhaustive
+        enough = FIRST_BY_VALUES if cause in MEMORY_CAUSES or may_be_a_wild_draw else FIRST_ALIKE
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
             return SweepEnd(SweepState.HALTED, f"the first {len(settled)} trials failed alike ({cause})")
     should_report = ledger.version.program.reports_metric(settled[0].params)
     if should_report and all(map(_was_silent, settled)) and not any(trial.curve for trial in under_way):
-        return SweepEnd(
-            SweepState.HALTED, missing_metric(sweep.search.metric, settled[0].keys), lacks_metric=True
-        )
+        why = missing_metric(sweep.search.metric, settled[0].keys)
+        return SweepEnd(SweepState.HALTED, why, lacks_metric=True)
     return None
 
 

@@ -8,9 +8,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import submitit
 
@@ -28,12 +29,6 @@ NO_TIME_LIMIT = 10**7  # minutes
 MOST_BARREN = 8  # workers in a row that come and go without an attempt being made
 
 
-@dataclass
-class Slot:
-    job: "submitit.Job[Any]"
-    locks: list[IO[bytes]]
-
-
 def main() -> None:
     folder, number = SweepFolder(Path(sys.argv[1])), int(sys.argv[2])
     # submitit's own files are pickles, and it reads `%j` in paths; neither belongs in the run folder.
@@ -47,16 +42,15 @@ class Keeper:
         self.executor = submitit.LocalExecutor(scratch)
         self.executor.update_parameters(timeout_min=NO_TIME_LIMIT)
         self.claimer = Claimer(Ledger(folder), Backends(poll_seconds=0).dead_among)
-        self.slots: list[Slot] = []
+        self.slots: dict[submitit.Job[Any], ExitStack] = {}  # each with the locks on its GPUs
         self.started = 0
 
     def run(self) -> None:
         signals, began = Signals(), time.monotonic()
         attempts, started_then = -1, 0
         while True:
-            for slot in [slot for slot in self.slots if slot.job.done()]:
-                self.slots.remove(slot)
-                _release(slot.locks)
+            for job in [job for job in self.slots if job.done()]:
+                self.slots.pop(job).close()
             is_full = len(self.slots) >= self.version.parallel
             missing = 0 if is_full or signals.terminated else self._missing()
             if self.claimer.ledger.attempts != attempts:
@@ -90,9 +84,12 @@ class Keeper:
         return max(0, min(self.version.parallel, wanted + busy) - max(len(self.slots), busy))
 
     def _start_worker(self) -> None:
-        devices = self._lock_gpus()
-        if devices is None:
-            return  # another sweep has them
+        wanted = 0 if self.version.profile.fake_gpus else self.version.gpus
+        locks = ExitStack()
+        devices = list(islice(_lock_free_gpus(locks), wanted))
+        if len(devices) < wanted:  # another sweep has them
+            locks.close()
+            return
         environment = dict(os.environ)
         if devices:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
@@ -100,36 +97,16 @@ class Keeper:
         script = self.folder.script(self.version.number)
         argv = ["bash", "-c", 'exec bash "$0" >>"$1" 2>&1', str(script), str(log)]
         job = self.executor.submit(submitit.helpers.CommandFunction(argv, verbose=False, env=environment))
-        self.slots.append(Slot(job, list(devices.values())))
+        self.slots[job] = locks
         self.started += 1
 
-    def _lock_gpus(self) -> dict[str, IO[bytes]] | None:
-        """Locks on this machine's own disk, so that the user's sweeps take turns on its GPUs."""
-        wanted = 0 if self.version.profile.fake_gpus else self.version.gpus
-        locks: dict[str, IO[bytes]] = {}
-        for name, lock in _free_gpus() if wanted else ():
-            locks[name] = lock
-            if len(locks) == wanted:
-                break
-        if len(locks) < wanted:
-            _release(list(locks.values()))
-            return None
-        return locks
 
-
-def _free_gpus() -> Iterator[tuple[str, IO[bytes]]]:
+def _lock_free_gpus(locks: ExitStack) -> Iterator[str]:
+    """Locks on this machine's own disk, so that the user's sweeps take turns on its GPUs."""
     folder = Path(tempfile.gettempdir()) / f"tune-{os.getuid()}-gpus"
     folder.mkdir(mode=0o700, exist_ok=True)
     for name in visible_gpus():
-        lock = (folder / hashlib.sha256(name.encode()).hexdigest()[:16]).open("wb")
-        try:
+        lock = locks.enter_context((folder / hashlib.sha256(name.encode()).hexdigest()[:16]).open("wb"))
+        with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.close()
-        else:
-            yield name, lock
-
-
-def _release(locks: list[IO[bytes]]) -> None:
-    for lock in locks:
-        lock.close()
+            yield name

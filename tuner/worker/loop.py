@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 
 from tuner.cluster.allocation import Allocation, Need
-from tuner.cluster.backend import Backends
 from tuner.errors import UserError
 from tuner.search.history import Run, Step
 from tuner.state import BROKEN_OFF, Cause, Reason, SweepState
 from tuner.store.causes import stalled
 from tuner.store.claims import Claim, Claimer
 from tuner.store.ledger import Ledger
+from tuner.store.reading import DeadAmong
 from tuner.store.records import Ending
-from tuner.store.sweeps import DISK_FULL, SweepFolder, Version
+from tuner.store.sweeps import DISK_FULL, Version
 from tuner.worker.diagnosis import Diagnosis, diagnose_own
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.launch import Launch
@@ -30,21 +30,14 @@ def say(text: str) -> None:
 
 
 class Worker:
-    def __init__(
-        self,
-        folder: SweepFolder,
-        queued_for: Version,
-        allocation: Allocation,
-        backends: Backends,
-        signals: Signals,
-    ) -> None:
-        self.folder = folder
-        self.queued_for = queued_for
+    def __init__(self, allocation: Allocation, dead_among: DeadAmong, signals: Signals) -> None:
+        self.folder = allocation.folder
+        self.queued_for = allocation.version  # which its job was queued for
         self.allocation = allocation
         self.signals = signals
-        self.ledger = Ledger(folder)
-        self.claimer = Claimer(self.ledger, backends.dead_among, allocation.me)
-        allocation.clear_dead_caches(backends.dead_among)
+        self.ledger = Ledger(self.folder)
+        self.claimer = Claimer(self.ledger, dead_among, allocation.me)
+        allocation.clear_dead_caches(dead_among)
         self.running: list[Supervision] = []
         self._charged_until = allocation.started
         self._next_tend = 0.0
@@ -56,7 +49,6 @@ class Worker:
         self._found_nothing = False
 
     def run(self) -> None:
-
         self.claimer.look()
         if self.allocation.me.job.endswith("_0"):
             self._tend()  # a follow-up job has nothing behind it yet
@@ -178,10 +170,6 @@ class Worker:
             self._tend()
         return ended
 
-    @property
-    def _poll_seconds(self) -> float:
-        return self.allocation.profile.poll_seconds
-
     def _charge(self) -> float:
         """Every second of the job goes to a trial, the time between trials included."""
         now = time.monotonic()
@@ -226,7 +214,7 @@ class Worker:
         return Need(demand, busy, self.ledger.attempts, bad_nodes)
 
     def _tend(self) -> None:
-        self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self._poll_seconds
+        self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self.allocation.profile.poll_seconds
         if self.allocation.has_queue:
             self.claimer.look()
             if not self._is_broken_off():
@@ -266,5 +254,5 @@ class Worker:
         if self.allocation.tend(version, need, leaving=True) or self.signals.warned:
             return True
         say("Slurm does not answer, so nothing is sure to come after this job; waiting")
-        time.sleep(min(self._poll_seconds, 30))
+        time.sleep(min(self.allocation.profile.poll_seconds, 30))
         return False

@@ -27,7 +27,7 @@ def main() -> None:
     allocation = backends[version.profile.backend].allocation(folder, version)
     say(f"worker {allocation.me.job} on {allocation.me.host}")
     try:
-        Worker(folder, version, allocation, backends, signals).run()
+        Worker(allocation, backends.dead_among, signals).run()
     except Exception as error:
         if is_out_of_room(error):
             folder.mark(folder.latest_number(), DISK_FULL)
@@ -44,6 +44,5 @@ def _note_crash(folder: SweepFolder, error: Exception) -> None:
     version_folder = folder.version_folder(number)
     write_text(version_folder / f"crash-{os.urandom(4).hex()}.txt", traceback.format_exc())
     if len(list(version_folder.glob("crash-*.txt"))) >= MOST_CRASHES:
-        folder.mark(
-            number, SweepEnd(SweepState.HALTED, f"workers keep crashing ({error!r}); see {folder.logs}")
-        )
+        why = f"workers keep crashing ({error!r}); see {folder.logs}"
+        folder.mark(number, SweepEnd(SweepState.HALTED, why))

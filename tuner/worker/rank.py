@@ -97,15 +97,7 @@ def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple
         if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
             binds += data_binds(Path(data)) if plan.image else []
     command = [argument.replace(DATA_MARK, data or "") for argument in plan.command]
-    return wrap(
-        command,
-        profile=plan.profile,
-        image=plan.image,
-        env=env,
-        binds=binds,
-        workdir=plan.workdir,
-        gpus=plan.gpus,
-    )
+    return wrap(command, plan.profile, plan.image, env, binds, plan.workdir, gpus=plan.gpus)
 
 
 def _run(argv: list[str], environment: dict[str, str], workdir: str, *, by_srun: bool) -> int:

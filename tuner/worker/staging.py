@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tuner.files import read_json, write_json
+from tuner.files import is_out_of_room, read_json, write_json
 
 CHUNK = 64 << 20
 SPARE = 1.1  # room is left for caches and other jobs
@@ -74,9 +73,9 @@ def _copy(source: Path, files: list[Path], destination: Path, alive: Callable[[]
                     alive()
     except OSError as error:
         shutil.rmtree(destination.parent, ignore_errors=True)
-        reason = "the node's disk is full" if error.errno in (28, 122) else error
+        reason = "the node's disk is full" if is_out_of_room(error) else error
         print(f"tune: reading {source} in place; it cannot be staged: {reason}", flush=True)
         return str(source)
-    print(f"tune: staged {size / 1e9:.1f} GB to {destination} in {time.monotonic() - started:.0f} s")
-    sys.stdout.flush()
+    seconds = time.monotonic() - started
+    print(f"tune: staged {size / 1e9:.1f} GB to {destination} in {seconds:.0f} s", flush=True)
     return str(destination)

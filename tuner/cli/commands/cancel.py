@@ -14,9 +14,9 @@ def cancel(
 ) -> None:
     """Stop a sweep. Running trials save first, and `tune resume` continues."""
     from tuner.control.cancel import cancel as cancel_sweeps
-    from tuner.control.selection import sweeps_in
     from tuner.report.load.opening import as_typed
     from tuner.store.paths import resolve_out
+    from tuner.store.sweeps import sweeps_in
 
     folder = resolve_out(out)
     result = cancel_sweeps(

@@ -5,7 +5,7 @@ import typer
 
 from tuner.cli import options
 from tuner.cli.views.tables import print_table
-from tuner.wording import count
+from tuner.wording import count, spell_bytes
 
 
 def clean(
@@ -20,7 +20,6 @@ def clean(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
-    from tuner.cluster.storage.quotas import spell_bytes
     from tuner.control import clean as cleaning
     from tuner.store.paths import resolve_out
 

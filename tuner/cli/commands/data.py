@@ -13,7 +13,7 @@ from tuner.cli.views.meter import meter
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import note, paragraph, print_json, print_lines, printable
 from tuner.errors import UserError
-from tuner.wording import count
+from tuner.wording import count, spell_bytes
 
 if TYPE_CHECKING:
     from tuner.train.data.dataset import Dataset
@@ -52,7 +52,6 @@ def pack(
     as_json: options.Json = False,
 ) -> None:
     """Turn a dataset into a few large files that load fast. Repeat it to continue or to mend."""
-    from tuner.cluster.storage.quotas import spell_bytes
 
     folder = destination.expanduser()
     if Path(source).expanduser().resolve() in (folder.resolve(), *folder.resolve().parents):

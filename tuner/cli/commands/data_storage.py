@@ -14,7 +14,7 @@ from tuner.cli.views.meter import meter
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import note, print_json, printable
 from tuner.errors import UserError
-from tuner.wording import count
+from tuner.wording import count, spell_bytes
 
 
 def copy(
@@ -30,7 +30,7 @@ def copy(
     """Copy in parallel and compare every byte. Repeat it to continue. No file is ever replaced."""
     from tuner.cluster.profiles.detection import choose_profile
     from tuner.cluster.storage.copying import Copy, plan_copy
-    from tuner.cluster.storage.quotas import project_group, room_problem, spell_bytes
+    from tuner.cluster.storage.quotas import project_group, room_problem
 
     origin, target = _local_path(source), _local_path(destination)
     if destination.endswith("/") and origin.is_file():

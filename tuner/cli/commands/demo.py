@@ -13,11 +13,11 @@ def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folde
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
     from tuner.control.cancel import cancel
-    from tuner.control.selection import sweeps_in
     from tuner.control.submit import SubmitOptions, submit
     from tuner.report.load.opening import as_typed
     from tuner.shipped_files import shipped
     from tuner.space.overrides import Override
+    from tuner.store.sweeps import sweeps_in
 
     options = SubmitOptions(
         DEMO_ENTRY,

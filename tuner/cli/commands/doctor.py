@@ -9,7 +9,7 @@ from tuner.cli.views.text import labelled, note, paragraph, print_json, print_li
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
-    from tuner.cluster.findings import Finding
+    from tuner.cluster.backend import Finding
 
 STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 MARGIN = 21

@@ -38,8 +38,8 @@ def resume(
 def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:
     from tuner.cli.views.submission import announce
     from tuner.control.resume import resume as resume_sweep
-    from tuner.control.selection import sweeps_in
     from tuner.store.paths import resolve_out
+    from tuner.store.sweeps import sweeps_in
 
     folder = resolve_out(out)
     sweeps = sweeps_in(folder, entry)

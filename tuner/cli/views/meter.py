@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tuner.cli.views.text import note
+from tuner.wording import spell_bytes
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -13,7 +14,6 @@ SECONDS_BETWEEN_LINES = 10
 @contextmanager
 def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
     """Yields a function that takes how many more `unit`, such as `images` or `bytes`, are done."""
-    from tuner.cluster.storage.quotas import spell_bytes
 
     if sys.stderr.isatty():
         from rich import console, progress

@@ -79,7 +79,6 @@ def srun_options(profile: Profile, image: str | None) -> list[str]:
 
 def wrap(
     command: Sequence[str],
-    *,
     profile: Profile,
     image: str | None,
     env: Mapping[str, str],

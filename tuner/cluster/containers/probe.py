@@ -12,18 +12,11 @@ from pathlib import Path
 MARK = "tune-probe "
 
 
-def version_of(module: str) -> dict:
-    try:
-        return {"version": str(importlib.import_module(module).__version__)}
-    except Exception as error:
-        return {"error": repr(error)}
-
-
 def size_of(module: str, model: str) -> dict:
     try:
         return {"parameters": importlib.import_module(module).count_parameters(model)}
     except Exception as error:
-        return {"error": str(error)}
+        return {"model_error": str(error)}
 
 
 def first_unreadable(path: Path, depth: int = 0) -> str:
@@ -43,10 +36,12 @@ def first_unreadable(path: Path, depth: int = 0) -> str:
 
 if __name__ == "__main__":
     asked = json.loads(sys.argv[1])
-    found = {
-        "python": list(sys.version_info[:3]),
-        "modules": {module: version_of(module) for module in asked["modules"]},
-        "model": size_of(*asked["model"]) if asked["model"] else {},
-        "unreadable": first_unreadable(Path(asked["data"])) if asked["data"] else "",
-    }
-    print(MARK + json.dumps(found))
+    versions, errors = {"Python": ".".join(map(str, sys.version_info[:3]))}, {}
+    for module in asked["modules"]:
+        try:
+            versions[module] = str(importlib.import_module(module).__version__)
+        except Exception as error:
+            errors[module] = repr(error)
+    unreadable = first_unreadable(Path(asked["data"])) if asked["data"] else ""
+    model = size_of(*asked["model"]) if asked["model"] else {}
+    print(MARK + json.dumps(dict(model, versions=versions, errors=errors, unreadable=unreadable)))

@@ -10,7 +10,7 @@ from tuner.space.document import Location, read_with_location
 from tuner.space.validation import field_types, validate_keys
 from tuner.store.profile import Profile
 
-KEYS = {name: kind for name, kind in field_types(Profile).items() if name != "name"}
+KEYS = {name: kind for name, kind in field_types(Profile).items() if name != "name"} | {"extends": str | None}
 PER_GPU_TYPE = "gpus cpus_per_gpu memory_per_gpu node_cpus node_memory partition constraint max_time".split()  # noqa: SIM905
 NOT_INHERITED = ("description", "variables", "hosts")
 
@@ -47,7 +47,6 @@ def load_profile(name: str) -> Profile:
 
 def _merged(layers: list[Path], files: dict[str, list[Path]], seen: tuple[Path, ...]) -> dict[str, Any]:
     """A file changes the profile that it extends, or else the one of its own name that it hides."""
-
     path, *hidden = layers
     if path in seen:
         raise UserError(f"{path}: it extends itself, through {seen[-1].stem}; remove one `extends`")
@@ -65,9 +64,7 @@ def _merged(layers: list[Path], files: dict[str, list[Path]], seen: tuple[Path, 
 
 
 def _checked(written: dict[str, Any], location: Location) -> dict[str, Any]:
-    values = validate_keys(
-        written, KEYS | {"extends": str | None}, location, "; docs/new-site.md lists the keys"
-    )
+    values = validate_keys(written, KEYS, location, "; docs/new-site.md lists the keys")
     if values.get("gpus") == []:
         raise location["gpus"].error("list the counts that a job may ask for, such as [0, 1, 2, 4]")
     for name, changes in values.get("gpu_types", {}).items():

@@ -11,8 +11,8 @@ from tuner.cluster.allocation import Allocation, Need
 from tuner.cluster.containers.images import node_local_folder, srun_options
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm.commands import Phase
-from tuner.cluster.slurm.liveness import Queue
 from tuner.cluster.slurm.pool import Pool
+from tuner.cluster.slurm.queue import Queue
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder, Version
 
@@ -21,18 +21,18 @@ class SlurmAllocation(Allocation):
     has_queue = True
 
     def __init__(self, folder: SweepFolder, version: Version, queue: Queue) -> None:
-        variables = os.environ
         me = Owner(
             backend="slurm",
             # Never SLURM_JOB_ID: the last task's is the whole array's.
-            job=f"{variables['SLURM_ARRAY_JOB_ID']}_{variables['SLURM_ARRAY_TASK_ID']}",
-            life=int(variables.get("SLURM_RESTART_COUNT", 0)),
-            site=variables.get("SLURM_CLUSTER_NAME", ""),
+            job=f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}",
+            life=int(os.environ.get("SLURM_RESTART_COUNT", 0)),
+            site=os.environ.get("SLURM_CLUSTER_NAME", ""),
             user=slurm.user_name(),
-            host=variables.get("SLURMD_NODENAME") or socket.gethostname(),
+            host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
         )
-        super().__init__(version, me)
+        super().__init__(folder, version, me)
         self._queue, queue.site = queue, me.site
+        self.master_address = me.host
         self._pool = Pool(folder, queue, me)
         self.deadline = time.monotonic() + self.request.time
         self._read_deadline()
@@ -44,10 +44,6 @@ class SlurmAllocation(Allocation):
         job = (self._queue.jobs() or {}).get(self.me.job)
         if job and job.phase == Phase.RUNNING and job.seconds_left is not None:
             self.deadline = self._queue.asked_at + job.seconds_left
-
-    @property
-    def master_address(self) -> str:
-        return self.me.host
 
     def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
         request = self.request

@@ -7,16 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from tuner.cluster.allocation import Allocation, Need
-from tuner.cluster.backend import Backend, NotStarted, Started, Workers
-from tuner.cluster.findings import Finding, finding
+from tuner.cluster.backend import Backend, Finding, NotStarted, Started, Workers, finding
 from tuner.cluster.quoting import check_log_path
 from tuner.cluster.slurm import checkup
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm.allocation import SlurmAllocation
 from tuner.cluster.slurm.commands import Phase
-from tuner.cluster.slurm.liveness import Queue
 from tuner.cluster.slurm.pool import Pool, SweepJobs, jobs_of
-from tuner.cluster.slurm.queue import my_jobs, spell_start
+from tuner.cluster.slurm.queue import Queue, my_jobs, spell_start
 from tuner.cluster.slurm.request import check_account, check_installed, resolve
 from tuner.space.quantities import parse_memory
 from tuner.space.sweep import Resources
@@ -28,6 +26,7 @@ from tuner.store.sweeps import SweepFolder, Version
 
 class Slurm(Backend):
     has_queue = True
+    resolve = staticmethod(resolve)
 
     def __init__(self, poll_seconds: float = math.inf) -> None:
         super().__init__(poll_seconds)
@@ -36,9 +35,6 @@ class Slurm(Backend):
     @property
     def is_silent(self) -> bool:
         return self._queue.refusal is not None
-
-    def resolve(self, profile: Profile, resources: Resources, account: str | None) -> JobRequest:
-        return resolve(profile, resources, account)
 
     def check_out_folder(self, out: Path) -> None:
         check_log_path(out)
@@ -71,9 +67,8 @@ class Slurm(Backend):
             raise NotStarted(str(refusal), folder.out)
         arrays = [each for each in pool.submitted if not each.after]
         note = _about_the_pool(pool, jobs, version, need)
-        return Started(
-            arrays[0].job if arrays else None, sum(each.workers for each in arrays), [note] if note else []
-        )
+        job_id = arrays[0].job if arrays else None
+        return Started(job_id, sum(each.workers for each in arrays), [note] if note else [])
 
     def workers(self, folder: SweepFolder) -> Workers | None:
         submissions = Submissions(folder).read()
@@ -107,10 +102,7 @@ class Slurm(Backend):
         return super().why_waiting(job_id)
 
     def peak_memory(self, job_id: str) -> int | None:
-        try:
-            text = slurm.run(["sstat", "--allsteps", "--noheader", "-P", "-o", "MaxRSS", "-j", job_id])
-        except slurm.SlurmError:
-            return None
+        text = slurm.ask("sstat", "--allsteps", "--noheader", "-P", "-o", "MaxRSS", "-j", job_id) or ""
         return max(map(parse_memory, re.findall(r"[1-9][\d.]*[KMGT]", text)), default=None)
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tuner.cluster.findings import Answer, describe_request
+from tuner.cluster.backend import Answer
 from tuner.cluster.scripts import render_script
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm import survey
@@ -29,15 +29,13 @@ def accepts(profile: Profile, resources: Resources, account: str | None, out: Pa
     check_account(profile, request)
     folder = nearest_existing(out)
     workers = min(request.parallel, profile.max_array)
-    script = render_script(
-        profile, request, job_name="doctor", workers=workers, log_folder=Path("/"), command=["true"], env={}
-    )
+    script = render_script(profile, request, ["true"], "doctor", workers, log_folder=Path("/"))
     answer = slurm.run(["sbatch", "--test-only"], stdin=script, cwd=folder if folder.is_dir() else None)
     start, partition = (re.search(words + r" (\S+)", answer) for words in ("to start at", "in partition"))
     _check_time_limit(request, partition and partition[1])
     where = f" in the partition {partition[1]}" if partition else ""
     whom = f" for {request.account}" if request.account else ""
-    what = f"{describe_request(request)} for {format_time(request.time)}"
+    what = f"{request.describe()} for {format_time(request.time)}"
     return "ok", f"Slurm accepts {what}{where}{whom}; {spell_start(start and start[1])}"
 
 
@@ -46,11 +44,8 @@ def _check_time_limit(request: JobRequest, partition: str | None) -> None:
     if request.qos:
         return  # it may lift both limits
     member = survey.membership(slurm.configuration().get("ClusterName"), request.account)
-    limits = [
-        (kind.max_time, f"the partition {partition}")
-        for kind in survey.node_kinds()
-        if kind.partition == partition
-    ]
+    kinds = [kind for kind in survey.node_kinds() if kind.partition == partition]
+    limits = [(kind.max_time, f"the partition {partition}") for kind in kinds]
     for limit, whose in [*limits, (member.max_time, "your account")]:
         if limit and request.time > limit:
             raise UserError(
@@ -60,12 +55,7 @@ def _check_time_limit(request: JobRequest, partition: str | None) -> None:
 
 
 def fair_share(profile: Profile, resources: Resources, account: str | None) -> Answer:
-    try:
-        text = slurm.run(
-            ["sshare", "-U", "-u", slurm.user_name(), "--noheader", "-P", "-o", "Account,FairShare"]
-        )
-    except slurm.SlurmError:
-        text = ""
+    text = slurm.ask("sshare", "-U", "-u", slurm.user_name(), "-n", "-P", "-o", "Account,FairShare") or ""
     shares = {name: float(share) for name, share in re.findall(r"^\s*(\S+)\|([\d.]+)$", text, re.MULTILINE)}
     account = account or profile.account
     kind = "cpu" if resources.gpus == 0 else "gpu"  # the Alliance keeps the two apart

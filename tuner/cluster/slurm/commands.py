@@ -11,12 +11,14 @@ from enum import StrEnum, auto
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.space.quantities import parse_time
 
 ARRAY_TOO_LARGE = "Invalid job array specification"
 QUOTA_FULL = r"MaxSubmitJob|GrpSubmitJob|job submit limit|temporarily unable to accept job"
 NO_ANSWER = (
     r"timed out|Unable to contact slurm controller|Zero Bytes were transmitted|Connection (reset|refused)"
 )
+NOT_INSTALLED = "not found; run this on a login node, or use --cluster workstation"
 
 # Reasons for which a job that was accepted waits for ever.
 HELD_BY_SLURM = r"requeued.held|requeued.in.held"
@@ -115,13 +117,11 @@ def clean_environment() -> dict[str, str]:
     }
 
 
-def run(
-    argv: Sequence[str], *, timeout: float = 60, stdin: str | None = None, cwd: Path | None = None
-) -> str:
+def run(argv: Sequence[str], *, timeout: float = 60, stdin: str = "", cwd: Path | None = None) -> str:
     try:
         result = subprocess.run(
             argv,
-            input=stdin or "",
+            input=stdin,
             capture_output=True,
             text=True,
             errors="replace",
@@ -130,9 +130,7 @@ def run(
             env=clean_environment(),
         )
     except FileNotFoundError:
-        raise SlurmError(
-            argv[0], "not found; run this on a login node, or use --cluster workstation"
-        ) from None
+        raise SlurmError(argv[0], NOT_INSTALLED) from None
     except subprocess.TimeoutExpired:
         raise SlurmError(argv[0], f"timed out after {timeout:.0f} s") from None
     if result.returncode:
@@ -176,19 +174,18 @@ def queue() -> dict[str, Job]:
             job_id, state, restarts, left, used, reason, partitions, comment = parts
             if "," in partitions and re.search(NEVER_FITS, reason):
                 reason = ""  # it is about one of the job's partitions, and another may take it
-            times = _seconds(left), _seconds(used) or 0
+            times = seconds_in(left), seconds_in(used) or 0
             jobs[job_id] = Job(job_id, phase_of(state), int(restarts), *times, reason, comment)
     if text.strip() and not jobs:  # which is no evidence that jobs are gone
         raise SlurmError("squeue", f"its answer cannot be read: {text.strip()[:200]}")
     return jobs
 
 
-def _seconds(text: str) -> int | None:
-    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
-    if not match:
+def seconds_in(text: str) -> int | None:
+    """None for such words as UNLIMITED."""
+    if not re.fullmatch(r"[\d:-]+", text):
         return None
-    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    return parse_time(text) if text.strip("0:-") else 0
 
 
 def sbatch(script: Path, options: Sequence[str]) -> str:
@@ -200,13 +197,16 @@ def sbatch(script: Path, options: Sequence[str]) -> str:
     return str(ids[-1])
 
 
-def succeeds(*argv: str) -> bool:
-    """For requests that we can do without."""
+def ask(*argv: str) -> str | None:
+    """For requests that we can do without. None when it failed."""
     try:
-        run(argv, timeout=30)
+        return run(argv, timeout=30)
     except SlurmError:
-        return False
-    return True
+        return None
+
+
+def succeeds(*argv: str) -> bool:
+    return ask(*argv) is not None
 
 
 def cancel(job_ids: Sequence[str], *, only_waiting: bool = False) -> bool:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from tuner.cluster.allocation import Need
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm.commands import Phase
-from tuner.cluster.slurm.liveness import Queue
-from tuner.store.profile import Profile
+from tuner.cluster.slurm.queue import Queue
 from tuner.store.records import Owner
 from tuner.store.submissions import Submission, Submissions
 from tuner.store.sweeps import SweepFolder, Version
@@ -35,9 +34,8 @@ class SweepJobs:
 
     def stuck(self) -> str | None:
         """Why no worker will ever start by itself, and what to do, if that is so."""
-        if not self.workers or not all(
-            job.waits_because(f"{slurm.HELD}|{slurm.NEVER_FITS}") for job in self.workers
-        ):
+        for_ever = f"{slurm.HELD}|{slurm.NEVER_FITS}"
+        if not self.workers or not all(job.waits_because(for_ever) for job in self.workers):
             return None
         job = self.workers[0]
         if job.waits_because(slurm.HELD):
@@ -91,9 +89,9 @@ class Pool:
             if leaving and self.me:
                 ours.workers = [job for job in ours.workers if job.id != self.me.job]
             room = (profile.max_jobs or math.inf) - sum(job.phase != Phase.ENDED for job in jobs.values())
-            count = _shortfall(version, profile, need, ours, room) if may_grow else 0
+            count = _shortfall(version, need, ours, room) if may_grow else 0
             count = min(count, version.parallel - asked_for, need.demand - asked_for)
-            after = [] if count else _to_stand_behind(version, profile, ours)
+            after = [] if count else _to_stand_behind(version, ours)
             if not (count or after):
                 return True
             if not fresh:
@@ -105,7 +103,7 @@ class Pool:
             intent = Submission(len(submissions) + 1, version.number, wanted, after, self.me, need.attempts)
             if not self.submissions.intend(intent):
                 continue
-            if self._submit(version, profile, intent, need):
+            if self._submit(version, intent, need):
                 asked_for += 0 if after else self.submitted[-1].workers
                 if after and profile.can_submit:
                     slurm.cancel(list(ours.standby), only_waiting=True)
@@ -123,9 +121,8 @@ class Pool:
         """Cancel the jobs of these versions that have not started."""
         ours = self.jobs()
         waiting = {job.array for job in ours.workers if job.phase == Phase.WAITING} | set(ours.standby)
-        slurm.cancel(
-            sorted(array for array in waiting if ours.versions[array] in versions), only_waiting=True
-        )
+        doomed = sorted(array for array in waiting if ours.versions[array] in versions)
+        slurm.cancel(doomed, only_waiting=True)
 
     def _release(self, ours: SweepJobs) -> None:
         """Slurm holds a job that a node failed to launch, and whatever waits behind it waits for ever."""
@@ -152,15 +149,14 @@ class Pool:
             and not (last.by and self.queue.dead_among([last.by]))
         )
 
-    def _submit(self, version: Version, profile: Profile, intent: Submission, need: Need) -> bool:
+    def _submit(self, version: Version, intent: Submission, need: Need) -> bool:
         size = int(min(intent.workers, self._largest_array))
+        script = self.folder.script(version.number)
         bad_nodes, silences, job = sorted(need.bad_nodes), 0, ""
         while size and not job:
-            time.sleep(max(0.0, self._last_sbatch + profile.submit_spacing - time.monotonic()))
+            time.sleep(max(0.0, self._last_sbatch + version.profile.submit_spacing - time.monotonic()))
             try:
-                job = slurm.sbatch(
-                    self.folder.script(version.number), _options(version, intent, size, bad_nodes)
-                )
+                job = slurm.sbatch(script, _options(version, intent, size, bad_nodes))
             except slurm.SlurmError as error:
                 self.refusal = error
                 if error.says(slurm.NO_ANSWER):
@@ -195,7 +191,8 @@ class Pool:
         return None if jobs is None else ""
 
 
-def _shortfall(version: Version, profile: Profile, need: Need, ours: SweepJobs, room: float) -> int:
+def _shortfall(version: Version, need: Need, ours: SweepJobs, room: float) -> int:
+    profile = version.profile
     free = sum(job.id not in need.busy for job in ours.workers)
     wanted = math.ceil(need.demand / version.sweep.resources.trials_per_gpu)
     missing = min(version.parallel - len(ours.workers), wanted - free, profile.max_array)
@@ -207,12 +204,12 @@ def _shortfall(version: Version, profile: Profile, need: Need, ours: SweepJobs, 
     return max(0, int(min(missing, max(fits, 0 if ours.workers else 1))))
 
 
-def _to_stand_behind(version: Version, profile: Profile, ours: SweepJobs) -> list[str]:
+def _to_stand_behind(version: Version, ours: SweepJobs) -> list[str]:
     """The arrays that a further job should wait for; none when enough jobs wait already."""
     if not ours.workers:
         return []
     working = {job.array for job in ours.workers}
-    if profile.can_submit:
+    if version.profile.can_submit:
         covered = any(working <= set(standby.after) for standby in ours.standby.values())
         return [] if covered else ours.arrays
     return [] if len(ours.standby) >= version.request.chain else sorted({*ours.arrays, *ours.standby})

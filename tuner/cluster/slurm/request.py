@@ -6,7 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 
-from tuner.cluster.backend import grace_time, ranks_per_node
+from tuner.cluster.backend import grace_time
 from tuner.cluster.quoting import clean_options
 from tuner.errors import UserError, did_you_mean
 from tuner.space.quantities import format_time
@@ -20,7 +20,7 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> JobR
     gpu_type = resources.gpu_type or profile.gpu_type
     site = profile if resources.gpus == 0 else _with_gpu_type(profile, gpu_type)
     gpus = _gpus(site, resources, gpu_type)
-    tasks = ranks_per_node(resources, gpus)
+    tasks = resources.ranks_per_node(gpus)
     options = clean_options([*site.sbatch, *resources.sbatch])
     sets_memory = any(option.startswith(("--mem=", "--mem-per-")) for option in options)
     time = math.ceil(_time(site, resources) / 60) * 60  # Slurm counts in minutes

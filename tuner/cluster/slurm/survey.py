@@ -6,7 +6,7 @@ from typing import Any
 
 from tuner.cluster.slurm import commands as slurm
 from tuner.errors import UserError
-from tuner.space.quantities import format_time, parse_time
+from tuner.space.quantities import format_time
 
 MEMORY_SHARE = 0.95  # sites keep some of a node's memory for the system
 MOST_CPUS_PER_GPU = 16  # beyond this a loader gains little, and the job waits longer
@@ -48,19 +48,10 @@ def parse_sinfo(text: str) -> list[NodeKind]:
             continue
         partition, _, count, cpus, memory, limit, gres = cells
         gpus = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(\d+)(?=[(,]|$)", gres) or [("", "0")]
-        kinds += [
-            NodeKind(
-                partition.rstrip("*"),
-                partition.endswith("*"),
-                int(count),
-                gpu_type or None,
-                int(number),
-                int(cpus.rstrip("+")),
-                int(memory.rstrip("+")),
-                _time_limit(limit),
-            )
-            for gpu_type, number in gpus
-        ]
+        name, is_default = partition.rstrip("*"), partition.endswith("*")
+        sizes = int(cpus.rstrip("+")), int(memory.rstrip("+")), slurm.seconds_in(limit) or None
+        for gpu_type, number in gpus:
+            kinds.append(NodeKind(name, is_default, int(count), gpu_type or None, int(number), *sizes))
     return kinds
 
 
@@ -79,16 +70,11 @@ def membership(cluster: str | None, account: str | None = None) -> Membership:
     limits = []
     for name, jobs, wall, default_qos, qos in rows:
         if name == (account or default):
-            limits += [
-                [jobs, wall],
-                qos_limits.get(default_qos or ("normal" if "," in qos else qos), ["", ""]),
-            ]
-    return Membership(
-        accounts,
-        default,
-        max_jobs=_least(*(int(jobs) for jobs, _ in limits if jobs.isdecimal())),
-        max_time=_least(*(_time_limit(wall) for _, wall in limits)),
-    )
+            its_qos = default_qos or ("normal" if "," in qos else qos)
+            limits += [[jobs, wall], qos_limits.get(its_qos, ["", ""])]
+    max_jobs = _least(*(int(jobs) for jobs, _ in limits if jobs.isdecimal()))
+    max_time = _least(*(slurm.seconds_in(wall) for _, wall in limits))
+    return Membership(accounts, default, max_jobs, max_time)
 
 
 def draft_profile(config: dict[str, str], kinds: list[NodeKind], member: Membership) -> dict[str, Any]:
@@ -99,7 +85,8 @@ def draft_profile(config: dict[str, str], kinds: list[NodeKind], member: Members
     main = _main_partition(usable)
     profile: dict[str, Any] = {"extends": "local", "description": "Drafted by tune init"}
     profile |= _limits(main, member)
-    profile["default_time"] = format_time(min(DEFAULT_TIME, _max_time(main, member) or DEFAULT_TIME))
+    longest = _least(main[0].max_time, member.max_time)
+    profile["default_time"] = format_time(min(DEFAULT_TIME, longest or DEFAULT_TIME))
     profile["cpus_without_gpu"] = cpus = min(4, *(kind.cpus for kind in main))
     share = min(kind.memory * MEMORY_SHARE * cpus / kind.cpus for kind in main)
     profile["memory_without_gpu"] = _spell_memory(min(share, 16384))
@@ -130,7 +117,7 @@ def _main_partition(kinds: list[NodeKind]) -> list[NodeKind]:
 
 
 def _limits(kinds: list[NodeKind], member: Membership) -> dict[str, Any]:
-    max_time = _max_time(kinds, member)
+    max_time = _least(kinds[0].max_time, member.max_time)
     per_gpu = min(kind.memory * MEMORY_SHARE / (kind.gpus or 1) for kind in kinds)
     counted = all(kind.memory > 1 for kind in kinds)  # 1 MB is what Slurm assumes when it was not told
     return {
@@ -144,24 +131,14 @@ def _limits(kinds: list[NodeKind], member: Membership) -> dict[str, Any]:
     }
 
 
-def _max_time(kinds: list[NodeKind], member: Membership) -> int | None:
-    return _least(kinds[0].max_time, member.max_time)
-
-
 def _spell_memory(megabytes: float) -> str:
     return f"{int(megabytes // 1024)}G" if megabytes >= 4096 else f"{max(1, int(megabytes))}M"
 
 
 def _accounting(*what: str, columns: str) -> list[list[str]]:
-    text = slurm.run(
-        ["sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={columns}"], timeout=30
-    )
+    text = slurm.run(["sacctmgr", "--noheader", "-P", "show", *what, f"format={columns}"], timeout=30)
     rows = (line.split("|") for line in text.splitlines())
     return [row for row in rows if len(row) == columns.count(",") + 1]
-
-
-def _time_limit(text: str) -> int | None:
-    return parse_time(text) if re.match(r"[\d:-]*[1-9]", text) else None
 
 
 def _least(*limits: int | None) -> int | None:

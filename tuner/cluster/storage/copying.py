@@ -98,9 +98,8 @@ class Copy:
     def run(self, jobs: int) -> None:
         plan = self.plan
         if self._group is not None and os.geteuid() and self._group not in (os.getegid(), *os.getgroups()):
-            raise UserError(
-                f"You are not in the group {group_name(self._group)}; name one of yours with --group"
-            )
+            name = group_name(self._group)
+            raise UserError(f"You are not in the group {name}; name one of yours with --group")
         self._make_folder(plan.target, like=None if plan.new_name else plan.source)
         self._make_folder(plan.staging)
         with (plan.staging / STAGING).open("w") as lock:

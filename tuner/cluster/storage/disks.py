@@ -11,8 +11,9 @@ from typing import Any
 
 import psutil
 
-from tuner.cluster.storage.quotas import forget_cached, spell_bytes
+from tuner.cluster.storage.quotas import forget_cached
 from tuner.errors import UserError
+from tuner.wording import spell_bytes
 
 MEGABYTE = 10**6
 SMALL_FILES = 100
@@ -25,10 +26,8 @@ def measure(paths: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
     for path in paths:
         _check(path, megabytes)
     with ExitStack() as cleanup:
-        folders = {
-            path: Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=path)))
-            for path in paths
-        }
+        made = (tempfile.TemporaryDirectory(prefix=".tune-disks-", dir=path) for path in paths)
+        folders = {path: Path(cleanup.enter_context(each)) for path, each in zip(paths, made, strict=True)}
         rows = [{"path": str(path), **_speeds(folder, megabytes)} for path, folder in folders.items()]
         for row, source in zip(rows, folders.values(), strict=True):
             row["copy_mb_per_second"] = {

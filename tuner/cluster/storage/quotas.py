@@ -8,16 +8,9 @@ import time
 from pathlib import Path
 
 from tuner.store.profile import Profile
+from tuner.wording import spell_bytes
 
 COUNTING_SECONDS = 10
-
-
-def spell_bytes(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
 
 
 def nearest_existing(path: Path) -> Path:

@@ -2,16 +2,19 @@
 
 import os
 import signal
+import socket
+import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from tuner.cluster.allocation import Allocation, Need
-from tuner.cluster.backend import Backend, Started, Workers, grace_time, ranks_per_node
+from tuner.cluster.backend import Answer, Backend, Finding, Started, Workers, finding, grace_time
 from tuner.cluster.devices import visible_gpus
-from tuner.cluster.findings import Answer, Finding, describe_request, finding
-from tuner.cluster.workstation import processes
+from tuner.cluster.slurm.commands import user_name
 from tuner.cores import usable_cores
 from tuner.errors import UserError
 from tuner.space.sweep import Resources
@@ -19,6 +22,10 @@ from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
 from tuner.store.submissions import Submission, Submissions
 from tuner.store.sweeps import SweepFolder, Version
+
+NAME = "workstation"
+TICKS = os.sysconf("SC_CLK_TCK")  # in a second
+UNKNOWN_START = 1  # what the first release recorded on a Mac
 
 
 class Workstation(Backend):
@@ -32,7 +39,7 @@ class Workstation(Backend):
             )
         present, cores = len(visible_gpus()), usable_cores()
         gpus = min(present, 1) if resources.gpus is None else resources.gpus
-        ranks = ranks_per_node(resources, gpus)
+        ranks = resources.ranks_per_node(gpus)
         if gpus and present and not profile.fake_gpus:
             groups = max(1, present // gpus)
             parallel = min(resources.parallel or groups, groups)
@@ -64,7 +71,7 @@ class Workstation(Backend):
         def fits() -> Answer:
             request = self.resolve(profile, resources, account)
             self.check(profile, request)
-            return "ok", f"{request.parallel} at a time, each with {describe_request(request)}"
+            return "ok", f"{request.parallel} at a time, each with {request.describe()}"
 
         return [
             Finding("slurm", "skipped", f"the profile {profile.name} needs no Slurm"),
@@ -75,9 +82,8 @@ class Workstation(Backend):
     def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
         submissions = Submissions(folder)
         earlier = submissions.read()
-        if any(
-            each.by and each.version == version.number and processes.is_alive(each.by) for each in earlier
-        ):
+        keepers = [each.by for each in earlier if each.by and each.version == version.number]
+        if any(map(is_alive, keepers)):
             return Started()
         workers = max(0, min(version.parallel - len(need.busy), need.demand))
         intent = Submission(len(earlier) + 1, version.number, workers)
@@ -85,34 +91,70 @@ class Workstation(Backend):
             return Started()
         script = folder.code(version.code).entry("keeper")
         argv = [sys.executable, str(script), str(folder.path), str(version.number)]
-        keeper = processes.start_detached(argv, folder.logs / "keeper.log")
-        job_id = str(processes.pid_of(keeper))
-        submissions.settle(intent, job_id, keeper)
-        return Started(job_id, workers)
+        keeper = start_detached(argv, folder.logs / "keeper.log")
+        submissions.settle(intent, str(pid_of(keeper)), keeper)
+        return Started(str(pid_of(keeper)), workers)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
         """The keeper is the job. Its workers are counted by the trials that they hold."""
-        keepers = [
-            each.by for each in Submissions(folder).read() if each.by and each.by.backend == processes.NAME
-        ]
-        if keepers and not processes.is_here(keepers[-1]):
+        keepers = [each.by for each in Submissions(folder).read() if each.by and each.by.backend == NAME]
+        if keepers and not is_here(keepers[-1]):
             return None
-        return Workers(0, 0, has_jobs=any(map(processes.is_alive, keepers)))
+        return Workers(0, 0, has_jobs=any(map(is_alive, keepers)))
 
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
-        for owner in filter(processes.is_alive, busy):
+        for owner in filter(is_alive, busy):
             with suppress(ProcessLookupError, PermissionError):
-                os.kill(processes.pid_of(owner), signal.SIGKILL)
+                os.kill(pid_of(owner), signal.SIGKILL)
         return True
 
     def can_ask_about(self, owner: Owner) -> bool:
-        return processes.is_here(owner)
+        return is_here(owner)
 
     def dead_among(self, owners: Collection[Owner]) -> set[Owner]:
-        return {owner for owner in owners if processes.is_here(owner) and not processes.is_alive(owner)}
+        return {owner for owner in owners if is_here(owner) and not is_alive(owner)}
 
     def allocation(self, folder: SweepFolder, version: Version) -> Allocation:
-        return Allocation(version, processes.owner_of(os.getpid()))
+        return Allocation(folder, version, owner_of(os.getpid()))
+
+
+def owner_of(pid: int) -> Owner:
+    host = socket.gethostname()
+    return Owner(NAME, f"{pid}_0", _start_time(pid) or 0, host, user_name(), host)
+
+
+def pid_of(owner: Owner) -> int:
+    return int(owner.job.partition("_")[0])
+
+
+def is_here(owner: Owner) -> bool:
+    return owner.backend == NAME and owner.site == socket.gethostname()
+
+
+def is_alive(owner: Owner) -> bool:
+    """Here, that is. The boot time that psutil counts from can waver by a second."""
+    started = _start_time(pid_of(owner)) if is_here(owner) else None
+    return started is not None and (abs(started - owner.life) <= TICKS or owner.life == UNKNOWN_START)
+
+
+def _start_time(pid: int) -> int | None:
+    """In ticks since boot: it tells a process from a later one with the same id. None when it has ended."""
+    try:
+        process, booted = psutil.Process(pid), psutil.boot_time()
+        if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+            return None
+        return round((process.create_time() - booted) * TICKS)
+    except psutil.Error:
+        return None
+
+
+def start_detached(argv: list[str], log: Path) -> Owner:
+    """In a session of its own, so that logging out and Ctrl-C leave it running."""
+    with log.open("ab") as file:
+        process = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file, cwd=log.parent, start_new_session=True
+        )
+    return owner_of(process.pid)
 
 
 BACKEND = Workstation

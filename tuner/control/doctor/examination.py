@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from tuner.cluster.backend import NotStarted, backend_of
-from tuner.cluster.findings import Answer, Finding, finding
+from tuner.cluster.backend import Answer, Finding, NotStarted, backend_of, finding
 from tuner.control.doctor import files
+from tuner.control.doctor.rehearsal import rehearse
 from tuner.control.submit import Setup, SubmitOptions, set_up
 from tuner.errors import UserError
 from tuner.programs.kinds import load_sweep
@@ -17,18 +17,16 @@ from tuner.space.validation import validate
 def setup_for(options: SubmitOptions) -> Setup:
     """With an empty `model`, the site is examined for its smallest request."""
     if options.model:
-        return set_up(
-            load_sweep(options.params, options.model, options.sub_conf, options.overrides)[0], options
-        )
+        sweep, _ = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
+        return set_up(sweep, options)
     resources = {}
     for key, value in options.overrides:
         section, _, name = key.partition(".")
         if section != "resources":
             raise UserError(f"--set {key} changes an entry; name one, as in `tune doctor ENTRY`")
         resources[name] = value
-    return set_up(
-        Sweep("sweep", resources=validate(resources, Resources, COMMAND_LINE["resources"])), options
-    )
+    sweep = Sweep("sweep", resources=validate(resources, Resources, COMMAND_LINE["resources"]))
+    return set_up(sweep, options)
 
 
 def examine(
@@ -43,8 +41,6 @@ def examine(
     if has_failed:
         yield Finding("job", "skipped", "mend what failed first")
         return
-    from tuner.control.doctor.rehearsal import rehearse
-
     try:
         yield from rehearse(setup, job_seconds, say)
     except UserError as error:

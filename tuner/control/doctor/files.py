@@ -4,20 +4,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.cluster.backend import backend_of
+from tuner.cluster.backend import Answer, backend_of
 from tuner.cluster.checks import check_data_given, check_image, check_mounts, check_writable
 from tuner.cluster.containers.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.containers.images import describe_image
-from tuner.cluster.findings import Answer
+from tuner.cluster.storage import quotas
 from tuner.cluster.storage.disks import file_system
-from tuner.cluster.storage.quotas import (
-    group_name,
-    group_problem,
-    nearest_existing,
-    project_group,
-    room_problem,
-    spell_bytes,
-)
 from tuner.control import image as images
 from tuner.control.submit import Setup
 from tuner.errors import UserError
@@ -25,6 +17,7 @@ from tuner.search.history import New
 from tuner.search.policy import Policy
 from tuner.space import grid
 from tuner.space.sweep import Params, Sweep
+from tuner.wording import spell_bytes
 
 FILES_PER_TRIAL = 40  # its folders, logs and records, over two attempts
 BYTES_PER_PARAMETER = 16  # last.pt with the optimizer's state and an average, and best.pt
@@ -130,7 +123,7 @@ def data_readable(setup: Setup, *, has_entry: bool, image_works: bool) -> Answer
 
 def output_fits(setup: Setup, trials: int | None, parameters: int | None) -> Answer:
     check_writable(setup.profile, setup.folder.out)
-    folder = nearest_existing(setup.folder.out)
+    folder = quotas.nearest_existing(setup.folder.out)
     try:
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".tmp-", buffering=0) as file:
             file.write(bytes(4096))
@@ -139,7 +132,7 @@ def output_fits(setup: Setup, trials: int | None, parameters: int | None) -> Ans
 
     each = BYTES_PER_TRIAL + BYTES_PER_PARAMETER * (parameters or 0)
     files, size = FROZEN_CODE[0] + (trials or 0) * FILES_PER_TRIAL, FROZEN_CODE[1] + (trials or 0) * each
-    if problem := room_problem(setup.profile, setup.folder.out, files=files, size=size):
+    if problem := quotas.room_problem(setup.profile, setup.folder.out, files=files, size=size):
         raise UserError(
             f"{problem}; make room (`tune clean` helps), run fewer trials, or choose another --out"
         )
@@ -154,9 +147,9 @@ def output_fits(setup: Setup, trials: int | None, parameters: int | None) -> Ans
 
 
 def group_right(setup: Setup) -> Answer:
-    group = project_group(setup.profile, setup.folder.out)
+    group = quotas.project_group(setup.profile, setup.folder.out)
     if group is None:
         return "skipped", "the output is not in a project's space"
-    if problem := group_problem(setup.profile, setup.folder.out):
+    if problem := quotas.group_problem(setup.profile, setup.folder.out):
         raise UserError(problem)
-    return "ok", f"new files will belong to {group_name(group)}"
+    return "ok", f"new files will belong to {quotas.group_name(group)}"

@@ -8,9 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tuner.cluster.backend import backend_of
-from tuner.cluster.findings import Finding
-from tuner.cluster.storage.quotas import spell_bytes
+from tuner.cluster.backend import Finding, backend_of
 from tuner.control.cancel import cancel
 from tuner.control.doctor.files import first_point
 from tuner.control.planning import plan_trials
@@ -24,11 +22,12 @@ from tuner.state import Outcome, Reason
 from tuner.store.causes import REMEDIES
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import Trial
-from tuner.wording import duration, hours
+from tuner.wording import duration, hours, spell_bytes
 
 JOB_SECONDS = 30 * 60  # room for staging and indexing ImageNet
 TICK = 0.25
 ENDING_PATIENCE = 60
+NO_EPOCH = "the program reported no epoch; append a line to $TUNE_METRICS for each"
 
 
 @dataclass
@@ -93,9 +92,8 @@ def _watch(
     seen, next_question, last_said = Observed(), time.monotonic() + 2, ""
     is_gone = False
     while seen.span() < seconds:
-        attempts = trial.all_attempts()
-        if attempts:
-            ended = trial.attempts()[0]
+        if attempts := trial.attempts():
+            ended = attempts[0]
             _look(trial, seen)
             ran_out_of_time = seen.positions and ended.reason == Reason.TIME_LIMIT
             if ended.outcome in (Outcome.COMPLETED, Outcome.DIVERGED) or ran_out_of_time:
@@ -136,9 +134,7 @@ def _look(trial: Trial, seen: Observed) -> None:
 def _measured(trial: Trial, seen: Observed) -> Finding:
     attempt, progress = trial.attempts()[0], seen.progress
     if not seen.positions:
-        return Finding(
-            "job", "failed", "the program reported no epoch; append a line to $TUNE_METRICS for each"
-        )
+        return Finding("job", "failed", NO_EPOCH)
     parts = [f"trained {seen.positions[-1][1]:.3g} epochs on {attempt.owner.host}"]
     if "device" in progress:
         parts[0] += f" ({progress['device']})"
@@ -148,11 +144,10 @@ def _measured(trial: Trial, seen: Observed) -> Finding:
     parts += [
         f"{spell_bytes(mb * 2**20)} of {name}" for name, mb in memories.items() if isinstance(mb, int | float)
     ]
+    detail = ", ".join(parts)
     if attempt.outcome == Outcome.DIVERGED:
-        return Finding(
-            "job", "warning", ", ".join(parts) + "; this point diverged, so check its learning rate"
-        )
-    return Finding("job", "ok", ", ".join(parts))
+        return Finding("job", "warning", f"{detail}; this point diverged, so check its learning rate")
+    return Finding("job", "ok", detail)
 
 
 def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> Finding:
@@ -160,10 +155,8 @@ def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> F
     if not (seen.positions and epochs):
         return Finding("forecast", "skipped", "it needs an `epoch` in the entry, and progress to time")
     (first_time, first), (last_time, last) = seen.positions[0], seen.positions[-1]
-    # A trial that was over in a moment is timed as a whole.
-    per_epoch = (
-        (last_time - first_time) / (last - first) if last > first else trial.attempts()[0].seconds / last
-    )
+    as_a_whole = trial.attempts()[0].seconds / last  # for a trial that was over in a moment
+    per_epoch = (last_time - first_time) / (last - first) if last > first else as_a_whole
     seconds, gpus = per_epoch * epochs, max(version.gpus, 1)
     detail = f"a full training of this point takes about {duration(seconds)}"
     if (cost := most_cost(setup.sweep, seconds / 3600 * gpus)) is not None:

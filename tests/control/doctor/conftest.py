@@ -1,0 +1,1 @@
+from tests.support.site_fixtures import *  # noqa: F403
