@@ -38,25 +38,21 @@ class Span:
     bounds: Range
 
     @cached_property
-    def step(self) -> float | None:
-        return self.bounds.step or (1 if self.bounds.integer else None)
-
-    @cached_property
     def count(self) -> int | None:
-        if self.step is None:
-            return None
-        return math.floor((self.bounds.high - self.bounds.low) / self.step + 1e-9) + 1
+        step = self.bounds.stride
+        return math.floor((self.bounds.high - self.bounds.low) / step + 1e-9) + 1 if step else None
 
     def option(self, index: int) -> Params:
-        value = self.bounds.low + index * (self.step or 0)
+        value = self.bounds.low + index * self.bounds.stride
         return {self.key: round(value) if self.bounds.integer else float(f"{value:.12g}")}
 
     def at(self, position: float) -> Params:
         start, end = self._ends
         value = start + float(position) * (end - start)
         value = math.exp(value) if self.bounds.log else value
-        if self.step and self.count:
-            return self.option(min(max(round((value - self.bounds.low) / self.step), 0), self.count - 1))
+        if self.count:
+            index = round((value - self.bounds.low) / self.bounds.stride)
+            return self.option(min(max(index, 0), self.count - 1))
         rounded = round_sampled(value)
         if abs(rounded - value) > (self.bounds.high - self.bounds.low) / 100:
             rounded = float(f"{value:.12g}")  # the usual few digits are too coarse for 0.999 to 0.9999
@@ -72,10 +68,10 @@ class Span:
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
-        low, high = self.bounds.low, self.bounds.high
-        if self.step and self.count:
-            high = low + (self.count - 0.5) * self.step
-            low = max(low - self.step / 2, low / 2) if self.bounds.log else low - self.step / 2
+        low, high, step = self.bounds.low, self.bounds.high, self.bounds.stride
+        if self.count:
+            high = low + (self.count - 0.5) * step
+            low = max(low - step / 2, low / 2) if self.bounds.log else low - step / 2
         return (math.log(low), math.log(high)) if self.bounds.log else (low, high)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,32 +105,29 @@ class _Ranking:
 def _next_range(axis: Span, ranking: _Ranking, is_valid: IsValid) -> tuple[Range, str]:
     bounds, best = axis.bounds, ranking.positions[0]
     ends, changes = [bounds.low, bounds.high], []
-    for index, (side, word) in enumerate([(-1, "low"), (1, "high")]):
-        if side * (best - 0.5) >= 0.5 - _EDGE or axis.at(best)[axis.key] == ends[index]:
-            ends[index] = _beyond(axis, side, is_valid)
-            moved = ends[index] != (bounds.low, bounds.high)[index]
-            changes.append(
-                f"{'widened, as' if moved else 'at its limit, though'} the best is at the {word} end"
-            )
+    for index, (side, word, end) in enumerate([(-1, "low", bounds.low), (1, "high", bounds.high)]):
+        if side * (best - 0.5) >= 0.5 - _EDGE or axis.at(best)[axis.key] == end:
+            ends[index] = _beyond(bounds, side, is_valid)
+            change = "at its limit, though" if ends[index] == end else "widened, as"
+            changes.append(f"{change} the best is at the {word} end")
         elif (lost := ranking.last_lost(side)) is not None:
             cut = best + side * max(side * (lost - best) + _PADDING, _LEAST_ROOM)
-            ends[index] = axis.at(cut)[axis.key] if 0 < cut < 1 else ends[index]
-            if ends[index] != (bounds.low, bounds.high)[index]:
+            ends[index] = axis.at(cut)[axis.key] if 0 < cut < 1 else end
+            if ends[index] != end:
                 changes.append(f"narrowed, as the {word} end did badly")
     if not changes or ends[0] >= ends[1]:
         return bounds, "kept; no part of it clearly lost"
     return replace(bounds, low=ends[0], high=ends[1]), "; ".join(changes)
 
 
-def _beyond(axis: Span, side: int, is_valid: IsValid) -> float:
+def _beyond(bounds: Range, side: int, is_valid: IsValid) -> float:
     """Half the range's width further out, or as much of that as is allowed."""
-    bounds = axis.bounds
     end = bounds.high if side > 0 else bounds.low
     for share in (0.5**power for power in range(1, 8)):
         move = side * share * (bounds.high - bounds.low)
         value = end * (bounds.high / bounds.low) ** (side * share) if bounds.log else end + move
-        if axis.step:
-            value = end + side * axis.step * math.ceil(abs(value - end) / axis.step)
+        if bounds.stride:
+            value = end + side * bounds.stride * math.ceil(abs(value - end) / bounds.stride)
             value = round(value) if bounds.integer else float(f"{value:.12g}")
         elif side * (round_sampled(value) - end) > 0:
             value = round_sampled(value)
@@ -149,9 +147,8 @@ def _next_choices(key: str, axis: Options, ranking: _Ranking, is_valid: IsValid)
         return kept, _dropped(axis.count - len(kept))
     values = [option[key] for option in axis.options]
     low, high = ranking.last_lost(-1), ranking.last_lost(1)
-    kept = values[
-        0 if low is None else axis.index_at(low) + 1 : None if high is None else axis.index_at(high)
-    ]
+    first = 0 if low is None else axis.index_at(low) + 1
+    kept = values[first:] if high is None else values[first : axis.index_at(high)]
     best = axis.index_at(ranking.positions[0])
     if best in (0, axis.count - 1):
         reason = "the best is at an end"
@@ -187,11 +184,10 @@ def _validity(sweep: Sweep, key: str) -> IsValid:
 
     def is_valid(value: float) -> bool:
         if declared := program_of(sweep).keys.declared.get(key):
-            try:
+            with suppress(UserError):
                 declared.parse(value)
-            except UserError:
-                return False
-            return True
+                return True
+            return False
         return (min(given) < 0 or value > 0) and not (is_share and value >= 1)
 
     return is_valid

@@ -8,14 +8,7 @@ from functools import cache
 
 from tuner.classic import fields as classic
 from tuner.errors import UserError
-from tuner.space.spelling import (
-    decode_value,
-    encode_key,
-    encode_value,
-    escape,
-    unescape,
-    without_capitals,
-)
+from tuner.space.spelling import decode_value, encode_key, encode_value, escape, unescape, without_capitals
 from tuner.space.sweep import Params, Sweep
 
 NO_VALUES = "default"  # the config string of an own program that has no keys

@@ -74,10 +74,8 @@ def _starting_point(written: Params, location: Location, dimensions: Dimensions,
         if key in dimensions.ranges:
             _check_within(point[key], dimensions.ranges[key], location[key])
         elif key in dimensions.lists and not _is_among(point[key], dimensions.lists[key]):
-            choices = shown(dimensions.lists[key])
-            raise location[key].error(
-                f"{shown(value)} is not among the entry's values, {choices}; add it there"
-            )
+            problem = f"{shown(value)} is not among the entry's values, {shown(dimensions.lists[key])}"
+            raise location[key].error(f"{problem}; add it there")
     together = in_cases & point.keys()
     if together and not any(
         all(key in case and _is_among(point[key], [case[key]]) for key in together)
@@ -95,9 +93,7 @@ def _check_within(value: Any, span: Range, location: Location) -> None:
     if type(value) not in (int, float) or not span.low <= value <= span.high:
         bounds = f"{spell(span.low)} to {spell(span.high)}"
         raise location.error(f"{shown(value)} is outside the range, {bounds}; change it or widen the range")
-    if step := span.step or int(span.integer):
-        steps = (value - span.low) / step
-        if abs(steps - round(steps)) > 1e-6:
-            raise location.error(
-                f"{shown(value)} is between two steps; try {span.low + round(steps) * step:.10g}"
-            )
+    steps = (value - span.low) / span.stride if span.stride else 0
+    if abs(steps - round(steps)) > 1e-6:
+        nearest = span.low + round(steps) * span.stride
+        raise location.error(f"{shown(value)} is between two steps; try {nearest:.10g}")

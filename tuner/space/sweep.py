@@ -20,6 +20,11 @@ class Range:
     step: int | float | None = None
     integer: bool = False
 
+    @property
+    def stride(self) -> float:
+        """From one value to the next; 0 where the range is continuous."""
+        return self.step or int(self.integer)
+
 
 @dataclass(frozen=True)
 class Confirm:

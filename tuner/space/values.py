@@ -41,9 +41,8 @@ class Reader:
         if not isinstance(written, list) or (setting and setting.is_list and not holds_lists):
             return [self.one(key, written, location)]
         if not written:
-            raise location.error(
-                "the list is empty, which would leave no trials; add a value or remove the key"
-            )
+            fix = "add a value or remove the key"
+            raise location.error(f"the list is empty, which would leave no trials; {fix}")
         return distinct(self.one(key, item, location[index]) for index, item in enumerate(written))
 
     def one(self, key: str, written: Any, location: Location) -> Any:
@@ -108,9 +107,8 @@ class Reader:
             raise location["step"].error(f"must be above 0 and at most {high - low:.10g}; got {spell(step)}")
         whole_steps = step is not None and step.is_integer() and low.is_integer()
         if log and step is not None and not (whole_steps and step == 1):
-            raise location["step"].error(
-                "a log range has no step, except 1 for whole numbers; remove one of them"
-            )
+            fix = "remove one of them"
+            raise location["step"].error(f"a log range has no step, except 1 for whole numbers; {fix}")
         is_whole = setting.kind is int if setting else key in _ALWAYS_WHOLE
         if is_whole and not (low.is_integer() and (step is None or whole_steps)):
             raise location.error("takes whole numbers; make low and step whole")
@@ -145,18 +143,16 @@ def distinct(values: Iterable[T]) -> list[T]:
 
 def steps_of(key: str, span: Range, location: Location) -> list[Any]:
     """Every value of a stepped range, for a grid."""
-    step = span.step or span.integer
-    if not step:
+    if not span.stride:
         raise location.error(
             f'a grid cannot cover all of {key}\'s range; add a "step", give a list, '
             "or set search.method to auto"
         )
-    count = round((span.high - span.low) / step) + 1
+    count = round((span.high - span.low) / span.stride) + 1
     if count > MOST_POINTS:
-        raise location.error(
-            f"{count:,} steps are too many for a grid; take larger ones, or search with auto"
-        )
-    values = [span.low + index * step for index in range(count)]
+        fix = "take larger ones, or search with auto"
+        raise location.error(f"{count:,} steps are too many for a grid; {fix}")
+    values = [span.low + index * span.stride for index in range(count)]
     return values if span.integer else distinct(map(_rounded, values))
 
 
