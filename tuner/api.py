@@ -16,7 +16,7 @@ from tuner.control import waiting
 from tuner.errors import UserError
 from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.filters import select
-from tuner.report.load.opening import Out, open_folders
+from tuner.report.load.folders import Out, open_folders
 from tuner.report.load.results import collect
 from tuner.report.render import frames
 from tuner.space.entry import SECTIONS

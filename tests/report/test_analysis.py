@@ -7,7 +7,7 @@ from tests.support.made_up_runs import MadeUp, write_run
 from tuner.report.analysis.costs import spending, unit_of
 from tuner.report.analysis.ranking import rank
 from tuner.report.analysis.studies import studies, thinned
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.space.sweep import SearchSpec
 

@@ -6,7 +6,7 @@ from tests.support.made_up_runs import MadeUp, write_run
 from tuner.errors import UserError
 from tuner.report.analysis.ranking import contests, rank
 from tuner.report.analysis.studies import studies
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.errors import UserError
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.space.load import entry_names
 from tuner.space.sweep import SearchSpec
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.report.analysis.ranking import rank
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.search.confirm import finalists
 from tuner.search.objective import Objective, configuration, estimate, tied_with_best

@@ -4,17 +4,11 @@ import re
 import unicodedata
 from pathlib import Path
 
-from tuner.encoding import decode_text
+from tuner.classic import log
 from tuner.errors import UserError
 from tuner.metrics import Row
 
-COLUMNS = {
-    "learningrate": "lr",
-    "trainloss": "train_loss",
-    "validloss": "val_loss",
-    "trainacc": "train_top1",
-    "validacc": "val_top1",
-}
+COLUMNS = {re.sub("[^a-z]", "", name.lower()): key for name, key in log.COLUMNS.items()}
 _SIX_DECIMALS = re.compile(r".*[.,]\d{6}|-?(nan|inf)", re.IGNORECASE)
 
 
@@ -41,7 +35,8 @@ def read_log(path: Path) -> tuple[list[Row], int]:
 
 
 def _text(path: Path) -> str:
-    text = decode_text(path.read_bytes(), path)
+    # A killed job leaves stray bytes, which must cost their own row only. Without NULs, UTF-16 reads too.
+    text = path.read_text("utf-8-sig", errors="replace")
     return unicodedata.normalize("NFKC", text).replace("\0", "")
 
 

@@ -21,38 +21,45 @@ DEFAULT_PARAMS = Path("models/parameters.json")
 NO_FOLDER = "OUT: name a folder of results"
 
 
+def option(metavar: str, help_text: str, *names: str, minimum: int | None = None) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, min=minimum)
+
+
+def flag(name: str, help_text: str, *short: str) -> Any:
+    return typer.Option(name, *short, help=help_text)
+
+
+def argument(metavar: str, help_text: str, offers: Callable[..., list[str]] | None = None) -> Any:
+    """`offers` is what the shell completes it from."""
+    return typer.Argument(metavar=metavar, help=help_text, autocompletion=offers)
+
+
 def folder_argument(metavar: str, help_text: str) -> Any:
-    return typer.Argument(metavar=metavar, help=help_text, autocompletion=completion.run_folders)
+    return argument(metavar, help_text, completion.run_folders)
 
 
 def cluster_option(help_text: str) -> Any:
     return typer.Option(metavar="NAME", help=help_text, autocompletion=completion.clusters)
 
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON array of objects and nothing else.")]
+Json = Annotated[bool, flag("--json", "Print one JSON array of objects and nothing else.")]
 Model = Annotated[
     str,
-    typer.Argument(
-        metavar="MODEL", help="A model, or an entry's whole name.", autocompletion=completion.entries
-    ),
+    argument("MODEL", "A model, or an entry's whole name.", completion.entries),
 ]
-SubConf = Annotated[str | None, typer.Argument(metavar="[SUB_CONF]", help="The rest of the entry's name.")]
-Params = Annotated[Path, typer.Option("--params", metavar="FILE", help="The file of entries.")]
+SubConf = Annotated[str | None, argument("[SUB_CONF]", "The rest of the entry's name.")]
+Params = Annotated[Path, option("FILE", "The file of entries.", "--params")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="Override a key, as in lr_value=0.1,0.2 or search.trials=9. May be repeated.",
+    option(
+        "KEY=VALUE", "Override a key, as in lr_value=0.1,0.2 or search.trials=9. May be repeated.", "--set"
     ),
 ]
 Out = Annotated[str, folder_argument("OUT", "A run folder: a path, or a name under runs/.")]
-Entry = Annotated[str | None, typer.Option(metavar="NAME", help="Only this sweep, where OUT holds several.")]
-GpuHours = Annotated[
-    float | None, typer.Option(metavar="HOURS", min=0, help="A new budget for the whole sweep.")
-]
-NewCode = Annotated[bool, typer.Option("--new-code", help="Freeze the code again, as it is now.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Show progress until the sweep ends, then the best.")]
+Entry = Annotated[str | None, option("NAME", "Only this sweep, where OUT holds several.")]
+GpuHours = Annotated[float | None, option("HOURS", "A new budget for the whole sweep.", minimum=0)]
+NewCode = Annotated[bool, flag("--new-code", "Freeze the code again, as it is now.")]
+Wait = Annotated[bool, flag("--wait", "Show progress until the sweep ends, then the best.")]
 Outs = Annotated[
     list[str] | None,
     folder_argument(
@@ -62,28 +69,26 @@ Outs = Annotated[
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="Only trials with this value. Also !=, <, <=, >, >= and KEY=A,B."),
+    option("KEY=VALUE", "Only trials with this value. Also !=, <, <=, >, >= and KEY=A,B."),
 ]
-By = Annotated[list[str] | None, typer.Option(metavar="KEY", help="Group by this key, not by run name.")]
-Top = Annotated[int | None, typer.Option(min=1, metavar="N", help="At most this many for each group.")]
-Last = Annotated[bool, typer.Option("--last", help="Judge by the last epoch, not the best.")]
-MergeSeeds = Annotated[bool, typer.Option("--merge-seeds", help="One row for runs that differ only by seed.")]
-Metric = Annotated[str | None, typer.Option(metavar="KEY", help="Judge by another reported number.")]
+By = Annotated[list[str] | None, option("KEY", "Group by this key, not by run name.")]
+Top = Annotated[int | None, option("N", "At most this many for each group.", minimum=1)]
+Last = Annotated[bool, flag("--last", "Judge by the last epoch, not the best.")]
+MergeSeeds = Annotated[bool, flag("--merge-seeds", "One row for runs that differ only by seed.")]
+Metric = Annotated[str | None, option("KEY", "Judge by another reported number.")]
 Goal = Annotated[
     str | None,
-    typer.Option(metavar="max|min", help="Default: the sweep's; with --metric, min for a loss or an error."),
+    option("max|min", "Default: the sweep's; with --metric, min for a loss or an error."),
 ]
 Cluster = Annotated[str | None, cluster_option("A profile from `tune clusters`.")]
-Data = Annotated[str | None, typer.Option(metavar="PATH", help="The dataset.")]
-Image = Annotated[
-    str | None, typer.Option(metavar="PATH", help="A container image, a virtual environment, or `none`.")
-]
-Account = Annotated[str | None, typer.Option(metavar="NAME", help="The Slurm account to charge.")]
-Gpus = Annotated[int | None, typer.Option(metavar="N", min=0, help="GPUs per node for each trial.")]
-Nodes = Annotated[int | None, typer.Option(metavar="N", min=1, help="Nodes for each trial.")]
-Time = Annotated[str | None, typer.Option(metavar="LIMIT", help="Of each job, as 12:00:00 or 12h.")]
-Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Per node, as 64G.")]
-Parallel = Annotated[int | None, typer.Option(metavar="N", min=1, help="The most workers at once.")]
+Data = Annotated[str | None, option("PATH", "The dataset.")]
+Image = Annotated[str | None, option("PATH", "A container image, a virtual environment, or `none`.")]
+Account = Annotated[str | None, option("NAME", "The Slurm account to charge.")]
+Gpus = Annotated[int | None, option("N", "GPUs per node for each trial.", minimum=0)]
+Nodes = Annotated[int | None, option("N", "Nodes for each trial.", minimum=1)]
+Time = Annotated[str | None, option("LIMIT", "Of each job, as 12:00:00 or 12h.")]
+Memory = Annotated[str | None, option("SIZE", "Per node, as 64G.")]
+Parallel = Annotated[int | None, option("N", "The most workers at once.", minimum=1)]
 
 
 class JobOptions(NamedTuple):
@@ -128,7 +133,7 @@ class Selection(NamedTuple):
         """Says so, on standard error, when nothing is left."""
         from tuner.report.analysis.ranking import rank
         from tuner.report.load.filters import select, why_none
-        from tuner.report.load.opening import nothing_yet, open_folders
+        from tuner.report.load.folders import nothing_yet, open_folders
         from tuner.report.load.results import collect
 
         folders = open_folders(outs or [])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.report.analysis.ranking import rank
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.state import State
 from tuner.store.attempt import CLEANED

@@ -10,7 +10,7 @@ from tuner.errors import UserError
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select, why_none
-from tuner.report.load.opening import open_folders
+from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.state import Outcome, State
 from tuner.store.records import TrialRecord

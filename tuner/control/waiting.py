@@ -47,9 +47,10 @@ def follow(snapshots: Sequence[Snapshot], sweep: str | None = None) -> Iterator[
 
 
 def _sleep(seconds: float, sweeps: Sequence[SweepFolder]) -> None:
-    """Wakes early once the files say that every sweep has ended."""
+    """Wakes early when the files say that the last sweep has just ended."""
     until = time.monotonic() + seconds
+    going = [folder for folder in sweeps if not folder.ending()]
     while (left := until - time.monotonic()) > 0:
         time.sleep(min(left, 2))
-        if all(folder.ending() for folder in sweeps):
+        if going and all(folder.ending() for folder in going):
             return

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from tuner.errors import UserError
 from tuner.space.quantities import parse_memory, parse_time
+from tuner.space.syntax import read_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,10 @@ def _one_line(value: Any) -> str:
 
 def _short_time(value: Any) -> int:
     """Unlike in Slurm's time limit, a bare number is seconds here."""
-    return parse_time(f"{value}s" if re.fullmatch(r"\s*[\d.]+\s*", str(value)) else value)
+    number = read_number(str(value))
+    if number is not None and (number < 1 or number % 1):
+        raise UserError(f"must be a whole number of seconds, at least 1, got {shown(value)}; try 120")
+    return parse_time(value) if number is None else int(number)
 
 
 def _sbatch_option(value: Any) -> str:
@@ -47,7 +51,7 @@ def _sbatch_option(value: Any) -> str:
 
 def _pattern(value: Any) -> str:
     try:
-        return re.compile(_one_line(value)).pattern
+        return re.compile(value if isinstance(value, str) else _one_line(value)).pattern
     except re.error as error:
         raise UserError(f"{value} is not a regular expression: {error}") from None
 

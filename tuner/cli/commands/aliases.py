@@ -1,9 +1,8 @@
 import shlex
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import argument
 from tuner.cli.views.text import print_json
 from tuner.errors import UserError
 
@@ -21,9 +20,7 @@ ALIASES = {
 
 
 def aliases(
-    shell: Annotated[
-        str, typer.Argument(metavar="[SHELL]", help="bash or zsh; the text suits both.")
-    ] = "bash",
+    shell: Annotated[str, argument("[SHELL]", "bash or zsh; the text suits both.")] = "bash",
     as_json: options.Json = False,
 ) -> None:
     """Print shell aliases, squeueMe among them. Use: eval "$(tune aliases)"."""

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import flag
 from tuner.cli.views.text import print_json, print_lines, stacked
 
 
@@ -22,7 +21,7 @@ def _ranking_command(*, worst: bool) -> Callable[..., None]:
         outs: options.Outs = None,
         top: options.Top = None,
         selection: options.Selection = options.ALL_TRIALS,
-        every: Annotated[bool, typer.Option("--all", help="Every trial, also those not ranked.")] = False,
+        every: Annotated[bool, flag("--all", "Every trial, also those not ranked.")] = False,
         as_json: options.Json = False,
     ) -> None:
         from tuner.cli.views.ranking import next_steps, ranking_json, ranking_lines

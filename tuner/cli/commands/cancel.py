@@ -1,8 +1,7 @@
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import flag
 from tuner.cli.views.text import note
 from tuner.wording import count
 
@@ -10,11 +9,11 @@ from tuner.wording import count
 def cancel(
     out: options.Out,
     entry: options.Entry = None,
-    now: Annotated[bool, typer.Option("--now", help="Do not wait for running trials to save.")] = False,
+    now: Annotated[bool, flag("--now", "Do not wait for running trials to save.")] = False,
 ) -> None:
     """Stop a sweep. Running trials save first, and `tune resume` continues."""
     from tuner.control.cancel import cancel as cancel_sweeps
-    from tuner.report.load.opening import as_typed
+    from tuner.report.load.folders import as_typed
     from tuner.store.paths import resolve_out
     from tuner.store.sweeps import sweeps_in
 

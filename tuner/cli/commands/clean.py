@@ -1,23 +1,20 @@
 import sys
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import flag, option
 from tuner.cli.views.tables import print_table
 from tuner.wording import count, spell_bytes
 
 
 def clean(
     out: options.Out,
-    keep: Annotated[
-        int, typer.Option(metavar="N", min=0, help="How many of each group's best to spare.")
-    ] = 1,
+    keep: Annotated[int, option("N", "How many of each group's best to spare.", minimum=0)] = 1,
     everything: Annotated[
         bool,
-        typer.Option("--all", help="Also those of failed and cancelled trials, which then start afresh."),
+        flag("--all", "Also those of failed and cancelled trials, which then start afresh."),
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, flag("--yes", "Do not ask.", "-y")] = False,
 ) -> None:
     """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
     from tuner.control import clean as cleaning

@@ -1,16 +1,13 @@
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import option
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import paragraph, print_json, print_lines
 
 
 def clusters(
-    hostname: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Choose as on a machine of this name.")
-    ] = None,
+    hostname: Annotated[str | None, option("NAME", "Choose as on a machine of this name.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """List the cluster profiles, and which is chosen here and why."""
@@ -36,11 +33,8 @@ def clusters(
     rows = []
     for profile in profiles:
         mark = "*" if profile.name == chosen.name else ""
-        gpus = (
-            f"{spell_counts(profile.gpus)} {profile.gpu_type or ''}"
-            if backend_of(profile).has_queue
-            else None
-        )
+        has_queue = backend_of(profile).has_queue
+        gpus = f"{spell_counts(profile.gpus)} {profile.gpu_type or ''}" if has_queue else None
         longest = profile.max_time and format_time(profile.max_time)
         rows.append([mark, profile.name, profile.description, gpus, longest])
     print_table(["", "name", "site", "GPUs per node", "longest job"], rows)

@@ -1,16 +1,15 @@
 from typing import Annotated, Any
 
-import typer
-
 from tuner.cli import options
 from tuner.cli.commands.resume import resume_sweeps
+from tuner.cli.options import option
 
 
 def confirm(
     out: options.Out,
     entry: options.Entry = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the best to repeat.")] = 3,
-    seeds: Annotated[int, typer.Option(metavar="N", min=2, help="Fresh seeds for each.")] = 3,
+    top: Annotated[int, option("N", "How many of the best to repeat.", minimum=1)] = 3,
+    seeds: Annotated[int, option("N", "Fresh seeds for each.", minimum=2)] = 3,
     gpu_hours: options.GpuHours = None,
     wait: options.Wait = False,
 ) -> None:

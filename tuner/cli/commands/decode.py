@@ -1,13 +1,11 @@
 import json
 from typing import Annotated
 
-import typer
+from tuner.cli.options import argument
 
 
 def decode(
-    string: Annotated[
-        str, typer.Argument(metavar="STRING", help="A config string, a job name, or a path that holds one.")
-    ],
+    string: Annotated[str, argument("STRING", "A config string, a job name, or a path that holds one.")],
 ) -> None:
     """Print the values in a config string or job name as JSON."""
     from tuner.space import names

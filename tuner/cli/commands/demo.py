@@ -2,19 +2,20 @@ from typing import Annotated
 
 import typer
 
+from tuner.cli.options import argument
 from tuner.cli.views.text import note, paragraph, print_lines
 from tuner.state import SweepState
 
 DEMO_ENTRY = "smallnet_digits"
 
 
-def demo(out: Annotated[str, typer.Argument(metavar="[OUT]", help="The run folder.")] = "demo") -> None:
+def demo(out: Annotated[str, argument("[OUT]", "The run folder.")] = "demo") -> None:
     """Run a small real sweep here, with no Slurm, GPU or download."""
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
     from tuner.control.cancel import cancel
     from tuner.control.submit import SubmitOptions, submit
-    from tuner.report.load.opening import as_typed
+    from tuner.report.load.folders import as_typed
     from tuner.shipped_files import shipped
     from tuner.space.overrides import Override
     from tuner.store.sweeps import sweeps_in

@@ -2,9 +2,8 @@ import signal
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tuner.cli import completion, options
+from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import labelled, note, paragraph, print_json, print_lines, printable
 from tuner.errors import UserError
 
@@ -16,15 +15,13 @@ MARGIN = 21
 
 
 def doctor(
-    model: Annotated[
-        str, typer.Argument(metavar="[ENTRY]", help="The entry to check.", autocompletion=completion.entries)
-    ] = "",
+    model: Annotated[str, argument("[ENTRY]", "The entry to check.", completion.entries)] = "",
     sub_conf: options.SubConf = None,
-    job: Annotated[bool, typer.Option("--job", help="Go on to train a little, in a short real job.")] = False,
-    seconds: Annotated[float, typer.Option(metavar="N", min=1, help="How long --job trains.")] = 30,
+    job: Annotated[bool, flag("--job", "Go on to train a little, in a short real job.")] = False,
+    seconds: Annotated[float, option("N", "How long --job trains.", minimum=1)] = 30,
     params: options.Params = options.DEFAULT_PARAMS,
     overrides: options.Overrides = None,
-    out: Annotated[str | None, typer.Option(metavar="OUT", help="The run folder that you will use.")] = None,
+    out: Annotated[str | None, option("OUT", "The run folder that you will use.")] = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     as_json: options.Json = False,
 ) -> None:

@@ -1,12 +1,12 @@
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tuner.cli import options
-from tuner.cli.views.files import write_file
+from tuner.cli.options import flag, option
+from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
 from tuner.errors import UserError, did_you_mean
 
@@ -24,18 +24,12 @@ FORMATS = {
 
 def export(
     outs: options.Outs = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    output: Annotated[Path | None, option("FILE", "Default: standard output.", "--output", "-o")] = None,
     kind: Annotated[
         str | None,
-        typer.Option(
-            "--format", metavar="FORMAT", help=f"{', '.join(FORMATS)}. Default: by FILE's ending, or csv."
-        ),
+        option("FORMAT", f"{', '.join(FORMATS)}. Default: by FILE's ending, or csv.", "--format"),
     ] = None,
-    curves: Annotated[
-        bool, typer.Option("--curves", help="CSV with a row per epoch, not per trial.")
-    ] = False,
+    curves: Annotated[bool, flag("--curves", "CSV with a row per epoch, not per trial.")] = False,
     top: options.Top = None,
     selection: options.Selection = options.ALL_TRIALS,
 ) -> None:
@@ -52,9 +46,7 @@ def export(
     if not folders:
         raise UserError(options.NO_FOLDER)
     if kind == "weights" and output:
-        from tuner.cli.commands.export_weights import export_winner
-
-        export_winner(groups, output, selection.last)
+        _export_weights(groups, output, selection.last)
         return
     text = _text(kind, groups, top, curves, selection.last)
     if not output:
@@ -68,15 +60,14 @@ def export(
 
 
 def _format(kind: str | None, output: Path | None) -> str:
+    known = ", ".join(FORMATS)
     if kind is None:
         ending = output.suffix.lower() if output and output.suffix else ".csv"
         kind = next((name for name, endings in FORMATS.items() if ending in endings), None)
         if kind is None:
-            raise UserError(
-                f"{output}: the ending names no format; add --format with one of {', '.join(FORMATS)}"
-            )
+            raise UserError(f"{output}: the ending names no format; add --format with one of {known}")
     if kind not in FORMATS:
-        raise UserError(f"--format: `{kind}` is none of {', '.join(FORMATS)}{did_you_mean(kind, FORMATS)}")
+        raise UserError(f"--format: `{kind}` is none of {known}{did_you_mean(kind, FORMATS)}")
     return kind
 
 
@@ -92,3 +83,25 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
     from tuner.report.render.markup import tables
 
     return tables(kind, groups, top, last)
+
+
+def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None:
+    from tuner.report.analysis.lookup import winner
+    from tuner.report.render.commands import checkpoint
+
+    best = winner(groups)
+    source = checkpoint(best, last=last)
+    if source is None:
+        if folder := best.checkpoints:
+            problem = "the winner left no checkpoint of the built-in trainer"
+            raise UserError(f"{problem}; copy its own from {folder}")
+        raise UserError(f"{best.record.id}: the winner has no checkpoint; `tune show` says how to retrain it")
+    if find_spec("torch") is None:
+        raise UserError("exporting weights needs torch; install it with: pip install 'tune-slurm[train]'")
+    if output.resolve() == source.resolve():
+        raise UserError(f"{output}: this is the checkpoint itself; choose another --output")
+    from tuner.train.weights import export_weights
+
+    with writing(output):
+        export_weights(source, output)
+    note(f"Wrote {output}: the state dict of {best.record.id}")

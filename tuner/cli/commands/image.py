@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options
+from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
 from tuner.errors import UserError
 
@@ -18,28 +19,20 @@ class Base(StrEnum):
 
 
 def image(
-    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The image to build or check.")] = DEFAULT,
-    check: Annotated[bool, typer.Option("--check", help="Only check an image or environment.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the definition file.")] = False,
+    file: Annotated[Path, argument("[FILE]", "The image to build or check.")] = DEFAULT,
+    check: Annotated[bool, flag("--check", "Only check an image or environment.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Only print the definition file.")] = False,
     base: Annotated[
         Base | None, typer.Option(help="Where Debian comes from. Default: debootstrap for root, else docker.")
     ] = None,
-    mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="The Debian mirror for debootstrap.")
-    ] = None,
-    wheels: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Take Python packages only from this folder.")
-    ] = None,
-    package: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A further pip requirement; repeatable.")
-    ] = None,
+    mirror: Annotated[str | None, option("URL", "The Debian mirror for debootstrap.")] = None,
+    wheels: Annotated[Path | None, option("FOLDER", "Take Python packages only from this folder.")] = None,
+    package: Annotated[list[str] | None, option("NAME", "A further pip requirement; repeatable.")] = None,
     cuda: Annotated[
         int | None,
-        typer.Option(
-            metavar="BUILD", min=100, help="torch's CUDA build, as 126. Default: by the site's GPUs."
-        ),
+        option("BUILD", "torch's CUDA build, as 126. Default: by the site's GPUs.", minimum=100),
     ] = None,
-    sandbox: Annotated[bool, typer.Option("--sandbox", help="Build a folder, not one file.")] = False,
+    sandbox: Annotated[bool, flag("--sandbox", "Build a folder, not one file.")] = False,
     cluster: Annotated[str | None, options.cluster_option("The profile whose modules to load.")] = None,
 ) -> None:
     """Build the training image with pinned versions, and check it."""

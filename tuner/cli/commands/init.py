@@ -6,9 +6,8 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
 from tuner.errors import UserError
 from tuner.files import write_text
@@ -17,18 +16,12 @@ IGNORED = "/runs/\n/tune.json\n*.sif\n"
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="The project's folder.")] = Path(),
-    account: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Save the Slurm account to charge.")
-    ] = None,
-    image: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Save the image or virtual environment.")
-    ] = None,
-    data: Annotated[str | None, typer.Option(metavar="PATH", help="Save where the dataset is.")] = None,
+    folder: Annotated[Path, argument("[FOLDER]", "The project's folder.")] = Path(),
+    account: Annotated[str | None, option("NAME", "Save the Slurm account to charge.")] = None,
+    image: Annotated[str | None, option("PATH", "Save the image or virtual environment.")] = None,
+    data: Annotated[str | None, option("PATH", "Save where the dataset is.")] = None,
     cluster: Annotated[str | None, options.cluster_option("Save the profile to use.")] = None,
-    user: Annotated[
-        bool, typer.Option("--user", help="Save for all your projects, not just this one.")
-    ] = False,
+    user: Annotated[bool, flag("--user", "Save for all your projects, not just this one.")] = False,
 ) -> None:
     """Start a project, and save what you would always pass.
 

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options
+from tuner.cli.options import argument, flag
 from tuner.cli.views.text import note
 from tuner.errors import UserError
 
@@ -11,18 +12,16 @@ def logs(
     out: Annotated[str | None, options.folder_argument("[OUT]", "A run folder. Default: the newest.")] = None,
     trial: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[TRIAL]", help="A rank, part of a config string, or a job id. Default: a running one."
-        ),
+        argument("[TRIAL]", "A rank, part of a config string, or a job id. Default: a running one."),
     ] = None,
     where: options.Where = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the trial ends.")] = False,
+    follow: Annotated[bool, flag("--follow", "Go on until the trial ends.", "-f")] = False,
     lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="From the end of each file.")] = 40,
-    workers: Annotated[bool, typer.Option("--workers", help="The workers' own logs instead.")] = False,
+    workers: Annotated[bool, flag("--workers", "The workers' own logs instead.")] = False,
 ) -> None:
     """Show what a trial printed."""
     from tuner.control import logs as reading
-    from tuner.report.load.opening import nothing_yet, short_path
+    from tuner.report.load.folders import nothing_yet, short_path
     from tuner.store.paths import check_run_folder, resolve_out, run_folders
 
     folder = resolve_out(out) if out else next(iter(run_folders()), None)

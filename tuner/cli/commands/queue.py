@@ -17,9 +17,8 @@ def queue(as_json: options.Json = False) -> None:
         print_json(jobs)
         return
     if gpus := gpu_use():
-        print_table(
-            ["GPU here", "name", "busy %", "MB used", "MB in all"], [list(gpu.values()) for gpu in gpus]
-        )
+        rows = [list(gpu.values()) for gpu in gpus]
+        print_table(["GPU here", "name", "busy %", "MB used", "MB in all"], rows)
         print()
     for job in jobs:
         _print_job(job)

@@ -1,9 +1,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import option
 from tuner.cli.views.files import write_file, writing
 from tuner.errors import UserError
 
@@ -13,16 +12,14 @@ if TYPE_CHECKING:
 
 def report(
     outs: options.Outs = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in OUT.")
-    ] = None,
+    output: Annotated[Path | None, option("FILE", "Default: report.html in OUT.", "--output", "-o")] = None,
     figures: Annotated[
-        list[str] | None, typer.Option(metavar="png|pdf", help="Also write each plot as a file, for a paper.")
+        list[str] | None, option("png|pdf", "Also write each plot as a file, for a paper.")
     ] = None,
     selection: options.Selection = options.ALL_TRIALS,
 ) -> None:
     """Write one HTML file, with plots, that opens offline."""
-    from tuner.report.load.opening import short_path
+    from tuner.report.load.folders import short_path
     from tuner.report.render.html import render
 
     kinds = list(dict.fromkeys(kind.strip().lower() for each in figures or [] for kind in each.split(",")))
@@ -45,11 +42,9 @@ def report(
 
 def _default_output(folders: "list[Folder]") -> Path:
     """In the run folder if there is just one, and never in a folder that the classic tuner owns."""
-    from tuner.report.load.folders import LooseFolder
-
     if len(folders) == 1 and not isinstance(folders[0], LooseFolder):
         return folders[0].path / "report.html"
     for folder in folders:
-        if isinstance(folder, LooseFolder) and Path.cwd().is_relative_to(folder.path.resolve()):
+        if folder.is_standalone and Path.cwd().is_relative_to(folder.path.resolve()):
             raise UserError(f"{folder.path} is only read, never written to; say where with --output FILE")
     return Path("report.html")

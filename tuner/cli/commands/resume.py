@@ -1,9 +1,8 @@
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from tuner.cli import options
 from tuner.cli.commands.submit import wait_for_result
+from tuner.cli.options import flag
 
 if TYPE_CHECKING:
     from tuner.control.resume import Changes
@@ -12,12 +11,12 @@ if TYPE_CHECKING:
 def resume(
     out: options.Out,
     entry: options.Entry = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Try failed trials again.")] = False,
+    failed: Annotated[bool, flag("--failed", "Try failed trials again.")] = False,
     new_code: options.NewCode = False,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     gpu_hours: options.GpuHours = None,
     take_over: Annotated[
-        bool, typer.Option("--take-over", help="Restart trials left running on another machine or cluster.")
+        bool, flag("--take-over", "Restart trials left running on another machine or cluster.")
     ] = False,
     wait: options.Wait = False,
 ) -> None:

@@ -1,8 +1,7 @@
 from typing import Annotated
 
-import typer
-
 from tuner.cli import options
+from tuner.cli.options import argument
 from tuner.cli.views.text import print_json, print_lines
 from tuner.errors import UserError
 
@@ -11,10 +10,7 @@ def show(
     out: Annotated[str, options.folder_argument("OUT", "A folder of results.")],
     trial: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[TRIAL]",
-            help="A rank, a config string or job name, or a part of one. Default: the best.",
-        ),
+        argument("[TRIAL]", "A rank, a config string or job name, or a part of one. Default: the best."),
     ] = None,
     where: options.Where = None,
     last: options.Last = False,
@@ -27,7 +23,7 @@ def show(
     from tuner.report.analysis.lookup import find_trial
     from tuner.report.analysis.ranking import rank
     from tuner.report.load.filters import select, why_none
-    from tuner.report.load.opening import open_folders
+    from tuner.report.load.folders import open_folders
     from tuner.report.load.results import collect
 
     results = collect(open_folders([out]), last=last, metric=metric, goal=goal)

@@ -1,20 +1,16 @@
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from tuner.cli import options
+from tuner.cli.options import flag
 from tuner.cli.views.text import note, print_json, print_lines, stacked
 from tuner.errors import UserError
-
-if TYPE_CHECKING:
-    from tuner.report.load.folders import Folder
 
 
 def status(
     outs: options.Outs = None,
-    keep_watching: Annotated[bool, typer.Option("--watch", help="Follow until the work is done.")] = False,
+    keep_watching: Annotated[bool, flag("--watch", "Follow until the work is done.")] = False,
     where: options.Where = None,
-    every: Annotated[bool, typer.Option("--all", help="List every trial.")] = False,
+    every: Annotated[bool, flag("--all", "List every trial.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show progress, the best so far, time left, and what failed."""
@@ -22,7 +18,7 @@ def status(
     from tuner.report.analysis.problems import notices
     from tuner.report.analysis.ranking import trial_json
     from tuner.report.load.filters import select
-    from tuner.report.load.opening import nothing_yet, open_folders
+    from tuner.report.load.folders import nothing_yet, open_folders
     from tuner.report.load.results import collect
 
     if keep_watching and as_json:
@@ -39,7 +35,7 @@ def status(
         note_notices(notice for folder in folders for notice in notices(folder, results))
         return
 
-    def view(folders: "list[Folder]") -> list[str]:
+    def view() -> list[str]:
         if len(folders) > 1 and not (outs or where or every):
             return overview_lines(folders)
         return stacked([status_lines(folder, where=where or [], every=every) for folder in folders])
@@ -48,4 +44,4 @@ def status(
         from tuner.cli.views.watch import follow
 
         follow(folders, None, view)
-    print_lines(view(folders))
+    print_lines(view())

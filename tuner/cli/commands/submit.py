@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from tuner.cli import options
+from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
 from tuner.errors import UserError
 
@@ -11,17 +12,13 @@ from tuner.errors import UserError
 def submit(
     model: options.Model,
     sub_conf: options.SubConf = None,
-    out_word: Annotated[
-        str | None, typer.Argument(metavar="[OUT]", help="The run folder. Default: the entry's name.")
-    ] = None,
+    out_word: Annotated[str | None, argument("[OUT]", "The run folder. Default: the entry's name.")] = None,
     params: options.Params = options.DEFAULT_PARAMS,
     overrides: options.Overrides = None,
-    out: Annotated[
-        str | None, typer.Option(metavar="OUT", help="The run folder: a path, or a name under runs/.")
-    ] = None,
+    out: Annotated[str | None, option("OUT", "The run folder: a path, or a name under runs/.")] = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     new_code: options.NewCode = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job script and do nothing.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Print the job script and do nothing.")] = False,
     wait: options.Wait = False,
 ) -> None:
     """Check an entry, freeze it and queue its workers. Repeating it adds only what is missing."""

@@ -8,7 +8,7 @@ def suggest(out: options.Out, entry: options.Entry = None, as_json: options.Json
 
     It is narrower where values clearly lost, and wider where the best lies on an edge.
     """
-    from tuner.report.load.opening import as_typed, open_folders
+    from tuner.report.load.folders import as_typed, open_folders
     from tuner.search import suggest as suggesting
     from tuner.search.next_entry import as_entry, entries_as_text
     from tuner.space.document import printable

@@ -10,7 +10,7 @@ from typing import Any
 from tuner.cli.views.tables import Styled, crowding, table
 from tuner.cli.views.text import has_blocks, page_width, paint
 from tuner.report.load.results import Result
-from tuner.report.render.tables import Grid
+from tuner.report.render.tables import TextTable
 from tuner.state import State
 from tuner.wording import value_format
 
@@ -69,19 +69,19 @@ def _sample(result: Result, epochs: int, width: int) -> list[float]:
 
 
 def trial_table(
-    grid: Grid, results: Sequence[Result], scale: Scale, *, has_winner: bool = False
+    texts: TextTable, results: Sequence[Result], scale: Scale, *, has_winner: bool = False
 ) -> list[str]:
-    """The grid with colours, and with curves unless they alone would make it too wide."""
-    rows: list[list[Any]] = [list(row) for row in grid.rows]
-    if grid.headers[0] == "state":
+    """The table with colours, and with curves unless they alone would make it too wide."""
+    rows: list[list[Any]] = [list(row) for row in texts.rows]
+    if texts.headers[0] == "state":
         rows = [[Styled(state, STATE_STYLES[state]), *rest] for state, *rest in rows]
     if has_winner:
         rows[0] = [Styled(cell, "bold green") for cell in rows[0]]
     if any(len(each.curve) > 1 for each in results):
-        without = crowding(grid.headers, rows, indent=2)
+        without = crowding(texts.headers, rows, indent=2)
         # A remark, such as the cause of a failure, takes the curve's place.
-        with_remarks = rows if grid.headers[-1] == "" else [[*row, ""] for row in rows]
-        headers = [*grid.headers[: len(with_remarks[0]) - 1], "curve"]
+        with_remarks = rows if texts.headers[-1] == "" else [[*row, ""] for row in rows]
+        headers = [*texts.headers[: len(with_remarks[0]) - 1], "curve"]
         for width in SPARK_WIDTHS:
             drawn = [
                 [*cells, remark or Styled(scale.sparkline(result, width), "blue")]
@@ -89,7 +89,7 @@ def trial_table(
             ]
             if crowding(headers, drawn, indent=2) <= without:
                 return table(headers, drawn, indent=2)
-    return table(grid.headers, rows, indent=2)
+    return table(texts.headers, rows, indent=2)
 
 
 def bar(share: float, width: int, style: str) -> str:

@@ -7,10 +7,9 @@ from tuner.cli.views.charts import Scale, trial_table
 from tuner.cli.views.tables import table
 from tuner.cli.views.text import paragraph, stacked
 from tuner.report.analysis.ranking import Group, Standing, trial_json
-from tuner.report.load.folders import Folder
-from tuner.report.load.opening import as_typed
+from tuner.report.load.folders import Folder, as_typed
 from tuner.report.load.results import Result
-from tuner.report.render import tables as grids
+from tuner.report.render import tables
 from tuner.report.render.commands import confirm_command
 
 MOST_APART = 5
@@ -26,7 +25,7 @@ def ranking_lines(
     for group, scale in zip(groups, _scales(groups), strict=True):
         blocks += [_ranked(group, scale, worst, top, last), _apart(group, scale, every)]
     if len(groups) > 1:
-        comparison = grids.comparison_grid(groups)
+        comparison = tables.comparison_table(groups)
         heading = paragraph("The best of each group, side by side", style="bold")
         blocks.append(heading + table(comparison.headers, comparison.rows, indent=2))
     return stacked(blocks)
@@ -38,7 +37,7 @@ def ranking_json(
     """With `every`, the trials that are not ranked follow, with no rank."""
     for group in groups:
         for standing in _shown(group, worst, top):
-            row = {"group": group.name} | standing.to_json() | {"rank": grids.place(group, standing, worst)}
+            row = {"group": group.name} | standing.to_json() | {"rank": tables.place(group, standing, worst)}
             if group.merge_seeds:
                 params = standing.result.record.params
                 row["params"] = {key: value for key, value in params.items() if key != "seed"}
@@ -68,16 +67,16 @@ def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool
     if not shown:
         return paragraph(f"{group.name}: no completed trial to rank", style="bold")
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
-    lines = paragraph(f"{group.name}: {which} by {grids.measure(group, last)}", style="bold")
-    grid = grids.ranking_grid(group, shown, worst=worst)
+    lines = paragraph(f"{group.name}: {which} by {tables.measure(group, last)}", style="bold")
+    texts = tables.ranking_table(group, shown, worst=worst)
     counts = {
         (len(each.seeds), each.diverged_seeds) for each in shown if each.estimate or each.diverged_seeds
     }
     if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:
-        grid.remove("seeds")  # the sentence below gives their number, and the curves need the room
-    lines += trial_table(grid, [standing.result for standing in shown], scale, has_winner=not worst)
+        texts.remove("seeds")  # the sentence below gives their number, and the curves need the room
+    lines += trial_table(texts, [standing.result for standing in shown], scale, has_winner=not worst)
     if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
-        lines += paragraph(grids.certainty(group), indent=2)
+        lines += paragraph(tables.certainty(group), indent=2)
     return lines
 
 
@@ -91,8 +90,8 @@ def _apart(group: Group, scale: Scale, every: bool) -> list[str]:
         picked = list(dict.fromkeys([*first_of_each_state.values(), *begun]))[:MOST_APART]
         shown = [result for result in begun if result in picked]
     more = "; --all lists them" if len(shown) < len(group.apart) else ""
-    lines = paragraph(f"Not ranked: {grids.tally(group.apart)}{more}", indent=2, style="yellow")
-    return lines + (trial_table(grids.trials_grid(shown, group.keys), shown, scale) if shown else [])
+    lines = paragraph(f"Not ranked: {tables.tally(group.apart)}{more}", indent=2, style="yellow")
+    return lines + (trial_table(tables.trials_table(shown, group.keys), shown, scale) if shown else [])
 
 
 def next_steps(folders: Sequence[Folder], groups: Sequence[Group]) -> list[str]:

@@ -6,28 +6,20 @@ from tuner.cli.views.charts import Scale, bar, trial_table
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, note, page_width, paint, paragraph, printable, stacked
 from tuner.report.analysis import problems
-from tuner.report.analysis.forecast import Outlook, outlook
+from tuner.report.analysis.costs import Outlook, outlook
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.filters import select, why_none
-from tuner.report.load.folders import Folder, LooseFolder
+from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, collect, describe
-from tuner.report.render import tables as grids
+from tuner.report.render import tables
 from tuner.state import State, SweepState
 from tuner.store.records import SweepRecord
 from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 12
 _STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}
-_LISTED = (
-    State.RUNNING,
-    State.COMPLETED,
-    State.PAUSED,
-    State.STOPPED,
-    State.DIVERGED,
-    State.FAILED,
-    State.CANCELLED,
-    State.PENDING,
-)
+_HEALTHY = (State.RUNNING, State.COMPLETED, State.PAUSED, State.STOPPED)
+_LISTED = (*_HEALTHY, State.DIVERGED, State.FAILED, State.CANCELLED, State.PENDING)  # in this order
 
 
 def status_lines(
@@ -58,7 +50,7 @@ def progress_lines(folder: Folder, sweep: str | None) -> list[tuple[str, str]]:
     lines = []
     for name, trials in _by_sweep(folder, collect([folder]), sweep).items():
         record = folder.snapshot.sweeps[name]
-        facts = [f"{name} {_state(record, trials)}: {grids.tally(trials) or 'no trials yet'}"]
+        facts = [f"{name} {_state(record, trials)}: {tables.tally(trials) or 'no trials yet'}"]
         if best := _best([trial for trial in trials if trial.is_complete]):
             facts.append(f"best {best.metric} {value_format([best.value])(best.value)}")
         left = outlook(folder.snapshot, name, trials).seconds_left
@@ -79,9 +71,8 @@ def overview_lines(folders: Sequence[Folder]) -> list[str]:
             ranked = Group(name, trials).ranked if trials else []
             best = value_format([ranked[0].score])(ranked[0].score) if ranked else None
             left = duration(ahead.seconds_left) if ahead.seconds_left else None
-            rows.append(
-                [label, Styled(state, _STYLES.get(state, "yellow")), done, len(trials), failed, best, left]
-            )
+            coloured = Styled(state, _STYLES.get(state, "yellow"))
+            rows.append([label, coloured, done, len(trials), failed, best, left])
     lines = table(["out", "state", "done", "trials", "failed", "best", "left"], rows)
     return stacked([lines, paragraph("`tune status OUT` shows one of them in full.", style="dim")])
 
@@ -106,8 +97,8 @@ def _best(trials: Sequence[Result]) -> Result | None:
 
 def _summary(folder: Folder, name: str, trials: list[Result], group: Group | None) -> list[str]:
     record = folder.snapshot.sweeps[name]
-    facts = [("Trials", grids.tally(trials) or "none yet")]
-    if isinstance(folder, LooseFolder):
+    facts = [("Trials", tables.tally(trials) or "none yet")]
+    if folder.is_standalone:
         return paragraph(folder.label, style="bold") + _facts(facts + _best_facts(group))
     ahead = outlook(folder.snapshot, name, trials)
     state = _state(record, trials)
@@ -187,7 +178,7 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
         shown = [result for result in listed[:MOST_ROWS] if result.record.state != State.PENDING]
     if not shown:
         return []
-    lines = trial_table(grids.trials_grid(shown, group.keys), shown, Scale.of(group.results))
+    lines = trial_table(tables.trials_table(shown, group.keys), shown, Scale.of(group.results))
     if more := len(listed) - len(shown):
         lines += paragraph(f"and {more:,} more; --all lists them", indent=2, style="dim")
     return lines

@@ -3,7 +3,7 @@
 from tuner.cli.views.text import note, paragraph, print_lines
 from tuner.cluster.backend import backend_of
 from tuner.control.starting import Submitted
-from tuner.report.load.opening import as_typed, short_path
+from tuner.report.load.folders import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
 from tuner.space.quantities import format_time
 from tuner.wording import count

@@ -9,9 +9,9 @@ from tuner.cli.views.charts import STATE_STYLES, chart
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
 from tuner.report.analysis.ranking import Group, trial_json
-from tuner.report.load.opening import short_path
+from tuner.report.load.folders import short_path
 from tuner.report.load.results import Result, describe
-from tuner.report.render import tables as grids
+from tuner.report.render import tables
 from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
 from tuner.state import State
@@ -26,24 +26,21 @@ def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
     items = _paths(result) + commands(result, last=last)
     to_copy = [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]
     curve = chart(result) if result.curve else []
-    return stacked(
-        [_heading(result, group), _values(result, group), curve, _epochs(result), _attempts(result), to_copy]
-    )
+    facts = [_heading(result, group), _values(result, group)]
+    return stacked([*facts, curve, _epochs(result), _attempts(result), to_copy])
 
 
 def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
-    folder, record = result.folder, result.record
-    standing = next((each for each in group.ranked if each.result is result), None)
-    checkpoints = folder.checkpoints(record)
+    standing = group.standing(result)
     return {
         "group": group.name,
         **(standing.to_json() if standing else {"rank": None} | trial_json(result)),
-        "detail": record.detail,
-        "metrics": folder.rows(record),
-        "history": list(map(asdict, folder.attempts(record))),
-        "folder": str(folder.trial_path(record)),
-        "checkpoints": checkpoints and str(checkpoints),
-        "logs": list(map(str, folder.logs(record))),
+        "detail": result.record.detail,
+        "metrics": result.trial.rows(),
+        "history": list(map(asdict, result.trial.attempts())),
+        "folder": str(result.trial.folder),
+        "checkpoints": result.checkpoints and str(result.checkpoints),
+        "logs": list(map(str, result.trial.log_files())),
         "commands": {purpose.lower(): command for purpose, command in commands(result, last=last)},
     }
 
@@ -52,8 +49,8 @@ def _heading(result: Result, group: Group) -> list[str]:
     record = result.record
     written = value_format([result.value])
     facts = [record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else "")]
-    facts.append(f"{grids.epochs_text(result)} epochs")
-    standing = next((each for each in group.ranked if each.result is result), None)
+    facts.append(f"{tables.epochs_text(result)} epochs")
+    standing = group.standing(result)
     if standing:
         facts.append(f"rank {standing.rank:,} of {len(group.ranked):,}")
     if result.value is not None:
@@ -85,7 +82,7 @@ def _values(result: Result, group: Group) -> list[str]:
 
 def _epochs(result: Result) -> list[str]:
     """The first and the last few, and the one that the value is from."""
-    rows = result.folder.rows(result.record)
+    rows = result.trial.rows()
     if len(rows) > MOST_ROWS:
         wanted = {rows[0]["epoch"], result.value_epoch, *(row["epoch"] for row in rows[-3:])}
         rows = [row for row in rows if row["epoch"] in wanted]
@@ -104,7 +101,7 @@ def _epochs(result: Result) -> list[str]:
 
 
 def _attempts(result: Result) -> list[str]:
-    attempts = result.folder.attempts(result.record)
+    attempts = result.trial.attempts()
     has_gpus = any(attempt.gpu_hours for attempt in attempts)
     headers = ["attempt", "started", "job", "host", "time", *(["GPU-h"] if has_gpus else []), "outcome"]
     rows = []
@@ -120,7 +117,6 @@ def _attempts(result: Result) -> list[str]:
 
 
 def _paths(result: Result) -> list[tuple[str, str]]:
-    folder, record = result.folder, result.record
-    paths = [("Folder", folder.trial_path(record)), ("Weights", folder.checkpoints(record))]
-    paths += [("Log", log) for log in folder.logs(record)[-2:] if log.stat().st_size]
+    paths = [("Folder", result.trial.folder), ("Weights", result.checkpoints)]
+    paths += [("Log", log) for log in result.trial.log_files()[-2:] if log.stat().st_size]
     return [(name, short_path(path)) for name, path in paths if path and path.exists()]

@@ -37,18 +37,12 @@ class HeatMap:
 
 def observed(results: Sequence[Result]) -> list[Result]:
     """The trials that say something about their values. Being stopped or diverging says a lot."""
-    return [
-        result
-        for result in results
-        if not result.record.confirms
-        and (
-            result.record.state == State.DIVERGED
-            or (
-                result.record.state in (State.COMPLETED, State.STOPPED, State.PAUSED)
-                and result.value is not None
-            )
-        )
-    ]
+    trials = [result for result in results if not result.record.confirms]
+    return [trial for trial in trials if trial.record.state == State.DIVERGED or _has_value(trial)]
+
+
+def _has_value(trial: Result) -> bool:
+    return trial.record.state in (State.COMPLETED, State.STOPPED, State.PAUSED) and trial.value is not None
 
 
 def outcome(result: Result) -> float | None:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.metrics import missing_metric
-from tuner.report.load.folders import Folder, LooseFolder
-from tuner.report.load.opening import as_typed, short_path
+from tuner.report.load.folders import Folder, as_typed, short_path
 from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
 from tuner.search.domain import is_number
 from tuner.state import Cause, State, SweepState
@@ -50,13 +49,14 @@ def failures(results: Sequence[Result]) -> list[Failure]:
     found = []
     for (label, cause), hit in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         what = f"failed ({cause})" if cause else "diverged"
-        heading = (
-            f"{count(len(hit), 'trial')}{f' of {label}' * several} {what}{_in_common(hit, results, keys)}"
-        )
+        whose = f" of {label}" if several else ""
+        heading = f"{count(len(hit), 'trial')}{whose} {what}{_in_common(hit, results, keys)}"
         if cause is None:
             found.append(Failure(heading, Notice(_DIVERGED), []))
         else:
-            found.append(Failure(heading, _remedy(cause, hit[0].folder), _examples(hit, keys)))
+            remedy = REMEDIES[cause]
+            resume = f"tune resume {as_typed(hit[0].folder.path)} --failed {remedy.flags}".strip()
+            found.append(Failure(heading, Notice(f"{remedy.advice}, then:", resume), _examples(hit, keys)))
     return found
 
 
@@ -94,26 +94,18 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
         return None
     first, keys = trials[0], reported_keys(trials)
     if keys and not first.program.reports_metric(first.record.params):
-        follow = f"tune eval --follow {short_path(first.folder.trial_path(first.record))}"
-        return Notice(
-            f"{name} trains without validation and has no {first.metric} yet. For each trial:", follow
-        )
+        follow = f"tune eval --follow {short_path(first.trial.folder)}"
+        text = f"{name} trains without validation and has no {first.metric} yet. For each trial:"
+        return Notice(text, follow)
     # A program that is still running may validate only every few epochs.
     has_ended = any(trial.record.state == State.COMPLETED for trial in trials)
     if not has_ended and not any(trial.record.epochs > 1 for trial in trials):
         return None
     text = f"{name}: {'' if has_ended else 'so far '}{missing_metric(first.metric, keys)}"
-    if not keys or isinstance(first.folder, LooseFolder):
+    if not keys or first.folder.is_standalone:
         return Notice(text)
     text += f"{'' if text.endswith('?') else '.'} To rank what is there:"
     return Notice(text, f"tune best {as_typed(first.folder.path)} --metric KEY")
-
-
-def _remedy(cause: Cause, folder: Folder) -> Notice:
-    remedy = REMEDIES[cause]
-    return Notice(
-        f"{remedy.advice}, then:", f"tune resume {as_typed(folder.path)} --failed {remedy.flags}".strip()
-    )
 
 
 def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
@@ -127,7 +119,7 @@ def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
         first = same[0]
         lines = [line[:_LONGEST_LINE] for line in first.record.detail.splitlines() if line.strip()]
         which = describe(first, keys) or first.record.run
-        logs = [log for log in first.folder.logs(first.record)[-2:] if log.stat().st_size]
+        logs = [log for log in first.trial.log_files()[-2:] if log.stat().st_size]
         source = f"{len(same):,} like this, such as {which}" if same[1:] else f"From {which}"
         source = source if hit[1:] else ""  # the heading names a lone trial
         examples.append(Example(lines[-_MOST_LINES:], source, short_path(logs[-1]) if logs else ""))

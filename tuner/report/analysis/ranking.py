@@ -15,16 +15,8 @@ from tuner.space import grid
 from tuner.state import State
 
 # Of the trials that are not ranked, the order in which they are listed.
-_APART = (
-    State.RUNNING,
-    State.PAUSED,
-    State.STOPPED,
-    State.COMPLETED,
-    State.CANCELLED,
-    State.DIVERGED,
-    State.FAILED,
-    State.PENDING,
-)
+_UNFINISHED = (State.RUNNING, State.PAUSED, State.STOPPED)
+_APART = (*_UNFINISHED, State.COMPLETED, State.CANCELLED, State.DIVERGED, State.FAILED, State.PENDING)
 _PERCENTAGE = re.compile(r"(^|[\W_])(top_?\d+|acc\d*|accuracy)$", re.IGNORECASE)
 
 
@@ -92,6 +84,9 @@ class Group:
         """The trials that cannot be ranked, by state and then by what they reached."""
         others = [each for each in self.results if not each.is_complete and not each.record.confirms]
         return sorted(others, key=lambda each: (_APART.index(each.record.state), each.sort_key))
+
+    def standing(self, result: Result) -> Standing | None:
+        return next((each for each in self.ranked if each.result is result), None)
 
     def in_order(self, top: int | None = None) -> list[Result]:
         """Every trial: the ranked, those shown apart, and then the confirmations. Or only the `top`."""
@@ -239,13 +234,8 @@ def _in_order(standings: list[Standing], objective: Objective) -> list[Standing]
     for number, standing in enumerate(standings, 1):
         standing.rank = number
     if standings and (winner := standings[0]).seeds:
-        rivals = [
-            each
-            for each in repeated
-            if each.seeds
-            and each.is_confirmed == winner.is_confirmed
-            and (not each.diverged_seeds or winner.diverged_seeds)
-        ]
+        alike = [each for each in repeated if each.seeds and each.is_confirmed == winner.is_confirmed]
+        rivals = [each for each in alike if winner.diverged_seeds or not each.diverged_seeds]
         verdicts = tied_with_best([each.seeds for each in rivals], objective)
         for standing, tied in zip(rivals, verdicts, strict=True):
             standing.tied = tied

@@ -47,11 +47,7 @@ def studies(groups: Sequence[Group]) -> list[Study]:
 def thinned(curve: Curve, keep_epoch: int | None = None) -> Curve:
     """At most about MOST_POINTS of a curve, with its ends and the given epoch."""
     step = -(-len(curve) // MOST_POINTS)
-    return [
-        point
-        for n, point in enumerate(curve)
-        if n % step == 0 or n == len(curve) - 1 or point[0] == keep_epoch
-    ]
+    return [point for n, point in enumerate(curve) if n % step == 0 or point[0] in (keep_epoch, curve[-1][0])]
 
 
 def _study(group: Group, models: list[Model]) -> Study:

@@ -1,65 +1,108 @@
-"""A folder of results, whoever wrote it. Reading never writes."""
+"""From what the user typed as OUT to folders of results, whoever wrote them. Reading never writes."""
 
-from dataclasses import dataclass, field
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.metrics import Row
-from tuner.store.records import AttemptRecord, Snapshot, TrialRecord
+from tuner.cluster.observing import observe
+from tuner.errors import UserError, did_you_mean
+from tuner.report.load import standalone
+from tuner.store.paths import is_run_folder, output_root, resolve_out, run_folders
+from tuner.store.records import Snapshot
 from tuner.store.trial import Trial
+
+Out = str | os.PathLike[str]
 
 
 @dataclass
 class Folder:
-    """A run folder."""
-
     snapshot: Snapshot
     label: str  # tells it from the other folders that are shown with it
+    standalone: Sequence[Trial] | None = None  # where no worker wrote it: the files of each of its trials
 
     @property
     def path(self) -> Path:
         return self.snapshot.folder
 
-    def trial_path(self, record: TrialRecord) -> Path:
-        return self.path / record.id
+    @property
+    def is_standalone(self) -> bool:
+        return self.standalone is not None
 
-    def rows(self, record: TrialRecord) -> list[Row]:
-        return Trial(self.trial_path(record)).rows()
-
-    def attempts(self, record: TrialRecord) -> list[AttemptRecord]:
-        return Trial(self.trial_path(record)).attempts()
-
-    def checkpoints(self, record: TrialRecord) -> Path | None:
-        folder = Trial(self.trial_path(record)).checkpoint_folder()
-        return folder if folder and any(folder.iterdir()) else None
-
-    def logs(self, record: TrialRecord) -> list[Path]:
-        return Trial(self.trial_path(record)).log_files()
+    def trials(self) -> Sequence[Trial]:
+        """In the order of the snapshot's."""
+        return self.standalone or [Trial(self.path / record.id) for record in self.snapshot.trials]
 
 
-@dataclass
-class LooseFolder(Folder):
-    """Trials that no worker ran: the classic tuner's, or one of `tune train`. They have no attempts."""
+def open_folders(outs: Sequence[Out]) -> list[Folder]:
+    """With no OUT, every run folder under the output root, newest first."""
+    try:
+        found = [_find(out) for out in outs] if outs else run_folders()
+        paths = list({path.resolve(): Path(os.path.abspath(path)) for path in found}.values())  # noqa: PTH100
+        return [_open(path, label) for path, label in zip(paths, _labels(paths), strict=True)]
+    except PermissionError as error:
+        raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
 
-    # By id() of the record, since two classic folders can carry the same run and config.
-    found: dict[int, tuple[Path, list[Row]]] = field(default_factory=dict)
 
-    def add(self, record: TrialRecord, path: Path, rows: list[Row]) -> None:
-        self.snapshot.trials.append(record)
-        self.found[id(record)] = (path, rows)
+def nothing_yet() -> str:
+    return f"No sweeps under {output_root()} yet. Start one with `tune submit`, or try `tune demo`."
 
-    def trial_path(self, record: TrialRecord) -> Path:
-        return self.found[id(record)][0]
 
-    def rows(self, record: TrialRecord) -> list[Row]:
-        return self.found[id(record)][1]
+def as_typed(path: Path) -> str:
+    """The shortest OUT that names this folder, quoted for a shell."""
+    if resolve_out(path.name).resolve() == path.resolve() and not path.name.startswith("-"):
+        return shlex.quote(path.name)
+    short = short_path(path)
+    return shlex.quote(short if "/" in short else f"./{short}")
 
-    def attempts(self, record: TrialRecord) -> list[AttemptRecord]:
-        return []
 
-    def checkpoints(self, record: TrialRecord) -> Path | None:
-        folder = self.trial_path(record) / "checkpoints"
-        return folder if any(path.stem != "log" for path in folder.glob("*")) else None
+def short_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
-    def logs(self, record: TrialRecord) -> list[Path]:
-        path = self.trial_path(record)
-        return [log for log in (path / "log.txt", path / "checkpoints" / "log.txt") if log.is_file()]
+
+def _holds_results(path: Path) -> bool:
+    return is_run_folder(path) or standalone.is_classic(path) or standalone.is_by_hand(path)
+
+
+def _find(out: Out) -> Path:
+    candidates = [resolve_out(out), Path(out)] if isinstance(out, str) else [Path(out)]
+    for path in candidates:
+        if _holds_results(path):
+            return path
+    for path in candidates:
+        if path.exists():
+            raise UserError(f"{path}: holds no results{_nearby(path)}")
+    known = [path.name for path in run_folders()]
+    hint = did_you_mean(Path(out).name, known) or "; `tune status` lists the sweeps"
+    raise UserError(f"{candidates[0]}: no such folder{hint}")
+
+
+def _nearby(path: Path) -> str:
+    above = next((parent for parent in path.resolve().parents[:4] if _holds_results(parent)), None)
+    if above:
+        return f" by itself; name the folder that it is part of, {above}"
+    if path.is_dir() and (below := next(filter(_holds_results, sorted(path.iterdir())), None)):
+        return f" itself; name the folders in it, such as {below}"
+    return "; name a folder made by `tune submit`, `tune train --out` or the classic tuner"
+
+
+def _labels(paths: list[Path]) -> list[str]:
+    """Each folder's name, with as many of its parents as it takes to tell them apart."""
+    names = [path.name for path in paths]
+    depth = 1
+    while len(set(names)) < len(names):
+        depth += 1
+        names = [
+            str(Path(*path.parts[-depth:])) if names.count(name) > 1 else name
+            for path, name in zip(paths, names, strict=True)
+        ]
+    return names
+
+
+def _open(path: Path, label: str) -> Folder:
+    if is_run_folder(path):
+        return Folder(observe(path), label)
+    read = standalone.read_classic if standalone.is_classic(path) else standalone.read_by_hand
+    snapshot, trials = read(path)
+    return Folder(snapshot, label, trials)

@@ -13,12 +13,13 @@ from tuner.files import read_json
 from tuner.metrics import Curve, curve_of, goal_by_name
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program, declared_length
-from tuner.report.load.folders import Folder, LooseFolder
+from tuner.report.load.folders import Folder
 from tuner.search.objective import Objective
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
 from tuner.state import State
 from tuner.store.records import SweepRecord, TrialRecord
+from tuner.store.trial import Trial
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
@@ -34,6 +35,7 @@ _USUAL_NAMES = {
 class Result:
     folder: Folder
     record: TrialRecord
+    trial: Trial  # its files
     objective: Objective
     curve: Curve
     value: float | None = None  # of the best epoch, or of the last if that was asked for
@@ -78,6 +80,11 @@ class Result:
         return declared_length(self.record.params)
 
     @property
+    def checkpoints(self) -> Path | None:
+        folder = self.trial.checkpoint_folder()
+        return folder if folder and any(folder.iterdir()) else None
+
+    @property
     def sort_key(self) -> float:
         return self.objective.sort_key(self.value)
 
@@ -98,7 +105,16 @@ def collect(
         raise UserError(f"--goal: `{goal}` is neither max nor min")
     results: list[Result] = []
     for folder in folders:
-        measured = [_measure(folder, record, last, metric, goal) for record in folder.snapshot.trials]
+        measured = []
+        for record, trial in zip(folder.snapshot.trials, folder.trials(), strict=True):
+            search = folder.snapshot.sweeps[record.sweep].sweep.search
+            if metric in (None, search.metric):
+                objective, curve = Objective(search.metric, goal or search.goal, last), record.curve
+            else:
+                objective = Objective(metric, goal or goal_by_name(metric) or "max", last)
+                curve = curve_of(trial.rows(), metric) if metric in record.keys else ()
+            epoch, value = objective.point(curve) if curve else (None, None)
+            measured.append(Result(folder, record, trial, objective, curve, value, epoch))
         by_id = {result.record.id: result for result in measured}
         for result in measured:
             if result.record.confirms in by_id:
@@ -125,10 +141,7 @@ def varying(results: Sequence[Result]) -> list[str]:
         # A classic folder names few settings, and some of its names carry fields that are ignored.
         seen = {key: value for params in every for key, value in params.items()}
         ignored = {key: value for key, value in seen.items() if key in EXTRA_FIELDS}
-        every = [
-            dict.fromkeys(seen) | _unnamed(trial.program, seen, ignored) | trial.record.params
-            for trial in trials
-        ]
+        every = [_unnamed(trial.program, seen, ignored) | trial.record.params for trial in trials]
     first = every[0]
     differing = {key for params in every for key, value in params.items() if first[key] != value}
     return [key for key in first if key in differing]
@@ -136,7 +149,7 @@ def varying(results: Sequence[Result]) -> list[str]:
 
 def _unnamed(program: Program, keys: Iterable[str], ignored: Params) -> Params:
     if program.keys.is_open:
-        return {}
+        return dict.fromkeys(keys)
     return {key: program.keys.defaults.get(key) for key in keys} | ignored
 
 
@@ -152,10 +165,10 @@ def parameter_count(result: Result) -> int | None:
     """The size of the trial's model: what it reported as `parameters`, or for a classic log the usual one."""
     record = result.record
     if "parameters" in record.keys:
-        reported = curve_of(result.folder.rows(record), "parameters")
+        reported = curve_of(result.trial.rows(), "parameters")
         return int(reported[-1][1]) if reported else None
     # Another dataset has other classes, and so another last layer.
-    is_usual = isinstance(result.folder, LooseFolder) and not record.params.get("dataset")
+    is_usual = result.folder.is_standalone and not record.params.get("dataset")
     return model_sizes().get(record.params["model"]) if is_usual else None
 
 
@@ -170,14 +183,3 @@ def _dataset_at(path: str) -> str:
     name = re.sub(r"\.(tar(\.\w+)?|tgz|txz|tbz2)$", "", Path(path).name or path)
     plain = re.sub(r"[\W_]", "", name).lower()
     return next((label for label, names in _USUAL_NAMES.items() if plain in names), name)
-
-
-def _measure(folder: Folder, record: TrialRecord, last: bool, metric: str | None, goal: str | None) -> Result:
-    search = folder.snapshot.sweeps[record.sweep].sweep.search
-    if metric in (None, search.metric):
-        objective, curve = Objective(search.metric, goal or search.goal, last), record.curve
-    else:
-        objective = Objective(metric, goal or goal_by_name(metric) or "max", last)
-        curve = curve_of(folder.rows(record), metric) if metric in record.keys else ()
-    epoch, value = objective.point(curve) if curve else (None, None)
-    return Result(folder, record, objective, curve, value, epoch)

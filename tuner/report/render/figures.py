@@ -1,6 +1,5 @@
 """The report's plots as PNG or PDF files, sized for a paper."""
 
-import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, Formatter, LogLocator, NullFormatter, StrMethodFormatter
 
 from tuner.files import replacing
-from tuner.report.analysis.costs import Spending, Unit, spending, unit_of
+from tuner.report.analysis.costs import Unit, spending, unit_of
 from tuner.report.analysis.effects import Axis, outcome
 from tuner.report.analysis.ranking import Group
 from tuner.report.analysis.studies import GREY, PALETTE, Study, studies
@@ -36,11 +35,9 @@ def write_figures(groups: Sequence[Group], folder: Path, formats: Sequence[str])
         for name, figure in _figures(groups):
             folder.mkdir(parents=True, exist_ok=True)
             for kind in formats:
-                picture = io.BytesIO()
-                figure.savefig(picture, format=kind)
                 written.append(folder / f"{name}.{kind}")
                 with replacing(written[-1], durable=False) as file:
-                    file.write(picture.getvalue())
+                    figure.savefig(file, format=kind)
     return written
 
 
@@ -56,14 +53,13 @@ def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, Figure]]:
             yield f"{prefix}hyperparameters", _hyperparameters(study)
         if study.heat_maps:
             yield f"{prefix}heat-map", _heat_map(study)
-        if shares := [
-            (axis.key, round(100 * axis.importance, 1)) for axis in study.axes if axis.importance is not None
-        ]:
+        known = [axis for axis in study.axes if axis.importance is not None]
+        if shares := [(axis.key, round(100 * (axis.importance or 0), 1)) for axis in known]:
             yield f"{prefix}importance", _bars(shares, "share of the ranking explained (%)")
         if study.models:
             yield f"{prefix}models", _models(study)
     if unit:
-        yield "cost", _cost(spending(results, unit))
+        yield "cost", _bars(spending(results, unit).uses, unit.name)
 
 
 def _literal(text: str) -> str:
@@ -134,10 +130,8 @@ def _scatter(plot: Axes, study: Study, axis: Axis) -> None:
         plot.plot(across[complete], values[complete], "o", ms=size, color=PALETTE[0], label="completed")
     if diverged.any():
         edge = [0.02 if study.group.goal == "max" else 0.98] * int(diverged.sum())
-        along_edge = plot.get_xaxis_transform()
-        plot.plot(
-            across[diverged], edge, "x", ms=size, color=PALETTE[1], transform=along_edge, label="diverged"
-        )
+        on_edge = plot.get_xaxis_transform()
+        plot.plot(across[diverged], edge, "x", ms=size, color=PALETTE[1], transform=on_edge, label="diverged")
     plot.set_xlabel(_literal(axis.key))
 
 
@@ -145,9 +139,8 @@ def _plain_log_ticks(plot: Axes, values: Sequence[float], formatter: Formatter) 
     """Over less than a few decades, Matplotlib's own labels run into each other."""
     span = max(values) / min(values)
     steps = (1,) if span > 300 else (1, 3) if span > 10 else (1, 2, 5)
-    plot.xaxis.set(
-        major_locator=LogLocator(subs=steps), major_formatter=formatter, minor_formatter=NullFormatter()
-    )
+    plot.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter=formatter)
+    plot.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _slant(labels: Sequence[str]) -> dict:
@@ -161,9 +154,8 @@ def _heat_map(study: Study) -> Figure:
     figure = _figure(max(COLUMN, 0.42 * len(across.labels) + 1.6), max(2.4, 0.24 * len(down.labels) + 1.2))
     plot = figure.subplots()
     colours = "viridis" if study.group.goal == "max" else "viridis_r"
-    image = plot.imshow(
-        best, origin="lower", aspect="auto", cmap=colours, norm="log" if study.is_log else None
-    )
+    norm = "log" if study.is_log else None
+    image = plot.imshow(best, origin="lower", aspect="auto", cmap=colours, norm=norm)
     written = value_format(value for row in heat.best for value in row)
     for (row, column), value in np.ndenumerate(best):
         if not np.isnan(value):
@@ -186,10 +178,6 @@ def _bars(bars: Sequence[tuple[str, float]], unit: str) -> Figure:
     plot.margins(x=0.15)
     plot.set_xlabel(unit)
     return figure
-
-
-def _cost(spent: Spending) -> Figure:
-    return _bars(spent.uses, spent.unit)
 
 
 def _models(study: Study) -> Figure:

@@ -39,7 +39,7 @@ def curves_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFram
     results = [result for group in groups for result in group.in_order(top)]
     keys = varying([result for group in groups for result in group.results])
     keys += ["seed"] if "seed" not in keys and any(each.record.confirms for each in results) else []
-    reported = [result.folder.rows(result.record) for result in results]
+    reported = [result.trial.rows() for result in results]
     metrics = pd.DataFrame([row for rows in reported for row in rows])
     metrics = metrics.reindex(columns=list(dict.fromkeys(["epoch", *metrics.columns])))
     names = CURVE_COLUMNS[:-1]

@@ -1,5 +1,6 @@
 """The report: one page that holds its data, its scripts and Plotly, so that it opens offline."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,15 +10,14 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from tuner.report.analysis import problems as trouble
+from tuner.report.analysis import problems
 from tuner.report.analysis.costs import Spending, Unit, spending, unit_of
 from tuner.report.analysis.ranking import Group, contests
 from tuner.report.analysis.studies import GREY, PALETTE, Study, studies, thinned
-from tuner.report.load.folders import Folder
-from tuner.report.load.opening import as_typed
+from tuner.report.load.folders import Folder, as_typed
 from tuner.report.load.results import Result, text_of, varying
-from tuner.report.render import tables as grids
-from tuner.report.render.commands import commands, confirm_command, show_command
+from tuner.report.render import tables
+from tuner.report.render.commands import commands, confirm_command
 from tuner.search.domain import is_number
 from tuner.state import SweepState
 from tuner.wording import count, hours, value_format
@@ -31,29 +31,25 @@ def render(folders: Sequence[Folder], groups: Sequence[Group], *, last: bool = F
     unit = unit_of(results)
     spent = spending(results, unit) if unit else None
     data = _data(groups, unit, spent)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(PAGE),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.loader = jinja2.FileSystemLoader(PAGE)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     states = {record.state for folder in folders for record in folder.snapshot.sweeps.values()}
-    summary = f"{count(len(results), 'trial')}: {grids.tally(results)}" if results else "no trials"
+    summary = f"{count(len(results), 'trial')}: {tables.tally(results)}" if results else "no trials"
     scripts = [(PAGE / name).read_text("utf-8") for name in ("charts.js", "controls.js")]
     return environment.get_template("report.html.j2").render(
         title=", ".join(folder.label for folder in folders),
         summary=summary + (f" · {unit.total(results)} {unit.name}" if unit else ""),
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         is_unfinished=bool(states - {SweepState.FINISHED}),
-        notices=[notice for folder in folders for notice in trouble.notices(folder, results)],
+        notices=[notice for folder in folders for notice in problems.notices(folder, results)],
         winners=[_winner(whole, parts, last) for whole, parts in contests(groups) if whole.ranked],
-        comparison=grids.comparison_grid(groups) if groups[1:] else None,
+        comparison=tables.comparison_table(groups) if groups[1:] else None,
         rankings=[_ranking(group, last) for group in groups if group.ranked],
         has_curves=any(study["curves"] for study in data["studies"]),
         has_effects=any(study["axes"] for study in data["studies"]),
         spending=spent and _spending_sentence(spent),
-        failures=trouble.failures(results),
+        failures=problems.failures(results),
         data=data,
         style=(PAGE / "report.css").read_text("utf-8"),
         scripts=[get_plotlyjs(), *scripts] if results else scripts,
@@ -67,15 +63,14 @@ def _winner(whole: Group, parts: list[Group], last: bool) -> dict[str, Any]:
     to_type = commands(result, last=last)
     if whole.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
-    basis = (
-        f"mean of {count(len(winner.seeds), 'seed')}" if winner.estimate else f"epoch {result.value_epoch}"
-    )
+    seeds = count(len(winner.seeds), "seed")
+    basis = f"mean of {seeds}" if winner.estimate else f"epoch {result.value_epoch}"
     return {
         "score": value_format(each.value for each in whole.ranked)(winner.score),
         "measure": f"{whole.metric}, {basis}",
         "name": next(part.name for part in parts if result in part.results),
         "params": [(key, text_of(result.get(key))) for key in keys if result.get(key) is not None],
-        "certainty": ("Over all groups: " if parts[1:] else "") + grids.certainty(whole),
+        "certainty": ("Over all groups: " if parts[1:] else "") + tables.certainty(whole),
         "commands": to_type,
     }
 
@@ -83,12 +78,12 @@ def _winner(whole: Group, parts: list[Group], last: bool) -> dict[str, Any]:
 def _ranking(group: Group, last: bool) -> dict[str, Any]:
     half = -(-len(group.ranked) // 2)
     top, bottom = group.ranked[:half][:TOP], group.ranked[half:][::-1][:TOP]
-    apart = f"; not ranked: {grids.tally(group.apart)}" if group.apart else ""
+    apart = f"; not ranked: {tables.tally(group.apart)}" if group.apart else ""
     return {
         "name": group.name,
-        "summary": f"{len(group.ranked):,} ranked by {grids.measure(group, last)}{apart}",
-        "best": grids.ranking_grid(group, top),
-        "worst": grids.ranking_grid(group, bottom) if bottom else None,
+        "summary": f"{len(group.ranked):,} ranked by {tables.measure(group, last)}{apart}",
+        "best": tables.ranking_table(group, top),
+        "worst": tables.ranking_table(group, bottom) if bottom else None,
     }
 
 
@@ -135,9 +130,9 @@ def _trials(group: Group, keys: list[str], unit: Unit | None) -> list[dict[str, 
                 "group": group.name,
                 "rank": ranks.get(result),
                 "config": result.record.config,
-                "command": show_command(result, outs[id(result.folder)]),
+                "command": f"tune show {outs[id(result.folder)]} {shlex.quote(result.record.id)}",
                 "state": result.record.state,
-                "remark": grids.remark(result),
+                "remark": tables.remark(result),
                 "value": result.value,
                 "shown": written(result.value),
                 "values": [each if each is None or is_number(each) else text_of(each) for each in values],

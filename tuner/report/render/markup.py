@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tuner.report.analysis.ranking import Group
-from tuner.report.render.tables import Grid, comparison_grid, measure, ranking_grid
+from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -24,26 +24,25 @@ def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> s
     """One for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
-        (f"{group.name}: ranked by {measure(group, last)}", ranking_grid(group, group.ranked[:top]))
+        (f"{group.name}: ranked by {measure(group, last)}", ranking_table(group, group.ranked[:top]))
         for group in groups
         if group.ranked
     ]
-    titled += [("The best of each group", comparison_grid(groups))] if groups[1:] else []
-    return "\n".join(write(title, grid) for title, grid in titled)
+    titled += [("The best of each group", comparison_table(groups))] if groups[1:] else []
+    return "\n".join(write(title, table) for title, table in titled)
 
 
-def _markdown(title: str, grid: Grid) -> str:
-    rule = [":--" if n in grid.words else "--:" for n in range(len(grid.headers))]
-    headers, *rows = (list(map(_in_markdown, row)) for row in [grid.headers, *grid.rows])
-    return f"**{_in_markdown(title)}**\n\n" + "".join(
-        f"| {' | '.join(row)} |\n" for row in [headers, rule, *rows]
-    )
+def _markdown(title: str, table: TextTable) -> str:
+    rule = [":--" if n in table.words else "--:" for n in range(len(table.headers))]
+    headers, *rows = (list(map(_in_markdown, row)) for row in [table.headers, *table.rows])
+    lines = [f"| {' | '.join(row)} |" for row in [headers, rule, *rows]]
+    return "\n".join([f"**{_in_markdown(title)}**", "", *lines, ""])
 
 
-def _latex(title: str, grid: Grid) -> str:
+def _latex(title: str, table: TextTable) -> str:
     """A tabular for the booktabs package."""
-    alignment = "".join("l" if n in grid.words else "r" for n in range(len(grid.headers)))
-    headers, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [grid.headers, *grid.rows])
+    alignment = "".join("l" if n in table.words else "r" for n in range(len(table.headers)))
+    headers, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in [table.headers, *table.rows])
     lines = [f"% {' '.join(title.split())}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", headers]
     return "\n".join([*lines, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 

@@ -6,14 +6,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from tuner.report.analysis.ranking import Group
@@ -48,7 +42,7 @@ def journal(groups: Sequence[Group]) -> str:
     collector = _Collector()
     storage = JournalStorage(collector)
     for group in groups:
-        direction = StudyDirection.MAXIMIZE if group.goal == "max" else StudyDirection.MINIMIZE
+        direction = "maximize" if group.goal == "max" else "minimize"
         study = optuna.create_study(storage=storage, study_name=group.name, direction=direction)
         study.set_user_attr("metric", group.metric)
         started = [each for each in group.results if each.record.attempts and not each.record.confirms]
@@ -73,27 +67,19 @@ def _trial(result: Result, distributions: dict[str, BaseDistribution]) -> Frozen
     state = _STATES.get(record.state, TrialState.FAIL)
     if state == TrialState.COMPLETE and result.value is None:
         state = TrialState.FAIL
-    params = {
-        key: text_of(result.get(key))
-        if isinstance(distribution, CategoricalDistribution)
-        else result.get(key)
-        for key, distribution in distributions.items()
-    }
-    facts = {
-        "config": record.config,
-        "state": record.state,
-        "cause": record.cause,
-        "gpu_hours": record.gpu_hours,
-    }
+    params = {key: result.get(key) for key in distributions}
+    for key, distribution in distributions.items():
+        if isinstance(distribution, CategoricalDistribution):
+            params[key] = text_of(params[key])
     trial = optuna.trial.create_trial(
         state=state,
         value=result.value if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
         params=params,
         distributions=distributions,
         intermediate_values={int(epoch): value for epoch, value in result.curve},
-        user_attrs=facts,
+        user_attrs={name: getattr(record, name) for name in ("config", "state", "cause", "gpu_hours")},
     )
-    if attempts := result.folder.attempts(record):
+    if attempts := result.trial.attempts():
         trial.datetime_start = datetime.fromtimestamp(attempts[0].started)
         if state.is_finished():
             trial.datetime_complete = trial.datetime_start + timedelta(seconds=record.seconds)

@@ -15,7 +15,7 @@ _MOST_NAMED = 8
 
 
 @dataclass
-class Grid:
+class TextTable:
     headers: list[str]
     rows: list[list[str]]
     words: set[int] = field(default_factory=set)  # the columns that are not numbers
@@ -39,40 +39,40 @@ class Grid:
             self.add(key, list(map(text_of, values)), is_words=any(isinstance(each, str) for each in values))
 
 
-def ranking_grid(group: Group, shown: Sequence[Standing], *, worst: bool = False) -> Grid:
+def ranking_table(group: Group, shown: Sequence[Standing], *, worst: bool = False) -> TextTable:
     """With `worst`, ranks count from the bottom."""
     written = value_format(each.value for each in group.ranked)
-    grid = Grid(["#"], [[str(place(group, each, worst))] for each in shown])
+    table = TextTable(["#"], [[str(place(group, each, worst))] for each in shown])
     if not group.merge_seeds or any(each.is_confirmed for each in shown):
-        grid.add(group.metric, [written(each.value) for each in shown])
+        table.add(group.metric, [written(each.value) for each in shown])
     if any(each.estimate or each.diverged_seeds for each in shown):
-        grid.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
+        table.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
         half_widths = [each.half_width for each in shown]
-        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
-        grid.add("seeds", [_seeds(each) for each in shown])
+        table.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
+        table.add("seeds", [_seeds(each) for each in shown])
     if any(each.tied for each in group.ranked[1:]):
-        grid.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
-    grid.add_keys(group.keys, [each.result for each in shown])
+        table.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
+    table.add_keys(group.keys, [each.result for each in shown])
     if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
-        grid.add("epochs", [str(each.result.record.epochs) for each in shown])
-    return grid
+        table.add("epochs", [str(each.result.record.epochs) for each in shown])
+    return table
 
 
 def place(group: Group, standing: Standing, worst: bool) -> int:
     return len(group.ranked) + 1 - standing.rank if worst else standing.rank
 
 
-def trials_grid(results: Sequence[Result], keys: Sequence[str]) -> Grid:
+def trials_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable:
     """For trials in any state, with the value that they have reached."""
-    grid = Grid([], [[] for _ in results])
-    grid.add("state", [each.record.state for each in results], is_words=True)
-    grid.add("epochs", list(map(epochs_text, results)))
+    table = TextTable([], [[] for _ in results])
+    table.add("state", [each.record.state for each in results], is_words=True)
+    table.add("epochs", list(map(epochs_text, results)))
     written = value_format(each.value for each in results)
-    grid.add(results[0].metric, [written(each.value) for each in results])
-    grid.add_keys(keys, results)
+    table.add(results[0].metric, [written(each.value) for each in results])
+    table.add_keys(keys, results)
     if any(remarks := list(map(remark, results))):
-        grid.add("", remarks, is_words=True)
-    return grid
+        table.add("", remarks, is_words=True)
+    return table
 
 
 def epochs_text(result: Result) -> str:
@@ -89,28 +89,26 @@ def remark(result: Result) -> str:
     return "no value" if record.state == State.COMPLETED and result.value is None else ""
 
 
-def comparison_grid(groups: Sequence[Group]) -> Grid:
+def comparison_table(groups: Sequence[Group]) -> TextTable:
     """The winner of each group, and what the group cost."""
     winners = [group.ranked[0] if group.ranked else None for group in groups]
     metrics = list(dict.fromkeys(group.metric for group in groups))
     written = value_format(each.score for each in winners if each)
-    grid = Grid(["group"], [[group.name] for group in groups], {0})
+    table = TextTable(["group"], [[group.name] for group in groups], {0})
     if metrics[1:]:
-        grid.add("metric", [group.metric for group in groups], is_words=True)
-    grid.add(
-        "best" if metrics[1:] else metrics[0], [written(each.score if each else None) for each in winners]
-    )
+        table.add("metric", [group.metric for group in groups], is_words=True)
+    scores = [written(each.score if each else None) for each in winners]
+    table.add("best" if metrics[1:] else metrics[0], scores)
     if any(half_widths := [each.half_width if each else None for each in winners]):
-        grid.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
+        table.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
     if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
-        grid.add("parameters", list(map(size, sizes)))
+        table.add("parameters", list(map(size, sizes)))
     searched = [[each for each in group.results if not each.record.confirms] for group in groups]
-    grid.add(
-        "completed", [f"{sum(each.is_complete for each in trials)}/{len(trials)}" for trials in searched]
-    )
+    completed = [f"{sum(each.is_complete for each in trials)}/{len(trials)}" for trials in searched]
+    table.add("completed", completed)
     if unit := unit_of([result for group in groups for result in group.results]):
-        grid.add(unit.name, [unit.total(group.results) for group in groups])
-    return grid
+        table.add(unit.name, [unit.total(group.results) for group in groups])
+    return table
 
 
 def measure(group: Group, last: bool) -> str:
@@ -130,12 +128,10 @@ def certainty(group: Group) -> str:
     written = value_format(each.value for each in group.ranked)
     known = winner.estimate
     if known is None or known.low is None:
-        lead = abs(winner.score - rest[0].score) if rest else None
-        sentences = [
-            "It is the only completed trial." if lead is None else f"#1 leads #2 by {written(lead)}."
-        ]
-        if lead == 0:
-            sentences = ["#1 and #2 are level."]
+        sentences = ["It is the only completed trial."]
+        if rest:
+            lead = abs(winner.score - rest[0].score)
+            sentences = [f"#1 leads #2 by {written(lead)}." if lead else "#1 and #2 are level."]
         if any(repeat.record.state in (State.PENDING, State.RUNNING) for repeat in winner.result.repeats):
             sentences.append("Its confirmation has not finished.")
         elif rest:
