@@ -1,7 +1,7 @@
 """A sweep written back as an entry of parameters.json, complete in itself."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from tuner.programs.kinds import program_of
@@ -42,7 +42,13 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
     resources |= {key: format_time(resources[key]) for key in _TIMES if key in resources}
     resources |= {"memory": f"{resources['memory']}M"} if "memory" in resources else {}
     cases = [{key: alone(value) for key, value in case.items()} for case in sweep.cases]
-    sections = dict(cases=cases, search=search, resources=resources, env=sweep.env, binds=sweep.binds)
+    sections = {
+        "cases": cases,
+        "search": search,
+        "resources": resources,
+        "env": sweep.env,
+        "binds": sweep.binds,
+    }
     return entry | {name: section for name, section in sections.items() if section}
 
 
@@ -56,10 +62,14 @@ def entries_as_text(entries: dict[str, dict[str, Any]]) -> str:
 
 
 def _range(bounds: Range) -> dict[str, Any]:
-    optional = {"log": bounds.log, "step": bounds.stride}
+    optional = {"log": bounds.log, "step": bounds.step or int(bounds.integer)}
     return {"low": bounds.low, "high": bounds.high} | {key: value for key, value in optional.items() if value}
 
 
 def _changed(section: SearchSpec | Resources, defaults: SearchSpec | Resources) -> dict[str, Any]:
-    usual = asdict(defaults)
-    return {key: value for key, value in asdict(section).items() if value != usual[key]}
+    values = asdict(section)
+    return {
+        f.name: values[f.name]
+        for f in fields(section)
+        if getattr(section, f.name) != getattr(defaults, f.name)
+    }

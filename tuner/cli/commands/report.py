@@ -42,7 +42,7 @@ def report(
 
 def _default_output(folders: "list[Folder]") -> Path:
     """In the run folder if there is just one, and never in a folder that the classic tuner owns."""
-    if len(folders) == 1 and not isinstance(folders[0], LooseFolder):
+    if len(folders) == 1 and not folders[0].is_standalone:
         return folders[0].path / "report.html"
     for folder in folders:
         if folder.is_standalone and Path.cwd().is_relative_to(folder.path.resolve()):
