@@ -94,6 +94,7 @@ SAVED_AS = {
     "decimal commas": (HEADER + CLEAN[len(HEADER) :].replace(".", ",")).replace("\t", ";").encode(),
     "header again": (log(10.5) + log(71.25)).encode(),
     "zeros after a crash": CLEAN.encode() + bytes(500),
+    "a title that is not UTF-8": b"Essai n\xb0 2\n" + CLEAN.encode(),
 }
 
 

@@ -47,3 +47,11 @@ def test_memory():
     for text in ("lots", "-1G", "0", ""):
         with pytest.raises(UserError, match="32G"):
             parse_memory(text)
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [(90, 90), ("90", 90), (90.0, 90), ("1e2", 100), ("2m", 120)]
+)
+def test_a_bare_grace_time_is_seconds(file, written, seconds):
+    sweep = file.load({"command": ["true"], "resources": {"grace_time": written}}, name="mine")
+    assert sweep.resources.grace_time == seconds

@@ -1,4 +1,4 @@
-"""From parameters.json to an entry, and from an entry to a sweep. `programs/entries.py` joins the two."""
+"""From parameters.json to an entry, and from an entry to a sweep. `programs/kinds.py` joins the two."""
 
 from contextlib import suppress
 from pathlib import Path

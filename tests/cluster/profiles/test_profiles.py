@@ -81,6 +81,11 @@ def test_an_extended_profile_is_not_mistaken_for_its_parent(own_profile):
     assert detect("lab3.example.org")[0].memory_per_gpu == 280 * 1024
 
 
+def test_an_empty_host_pattern_is_accepted(own_profile):
+    own_profile(extends="local", hosts=[""])
+    assert choose_profile("lab").hosts == [""]
+
+
 def test_hand_edited_profiles_read_like_clean_ones(own_profile):
     text = '{\r\n // ours\r\n "extends": "local", "cpus_per_gpu": "6", "modules": "apptainer", "mig": False,}'
     own_profile().write_text(text, encoding="utf-16")

@@ -8,6 +8,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from tuner.report.analysis.ranking import Group
@@ -42,7 +43,7 @@ def journal(groups: Sequence[Group]) -> str:
     collector = _Collector()
     storage = JournalStorage(collector)
     for group in groups:
-        direction = "maximize" if group.goal == "max" else "minimize"
+        direction = StudyDirection.MAXIMIZE if group.goal == "max" else StudyDirection.MINIMIZE
         study = optuna.create_study(storage=storage, study_name=group.name, direction=direction)
         study.set_user_attr("metric", group.metric)
         started = [each for each in group.results if each.record.attempts and not each.record.confirms]
