@@ -1,7 +1,6 @@
 """What every kind of program must do. A new kind gets an entry in `ENTRIES`."""
 
 import json
-import shlex
 from pathlib import Path
 
 import pytest
@@ -75,11 +74,6 @@ def test_missing_data_is_refused_by_name(program, tmp_path):
 def test_trials_on_one_gpu_divide_evenly_among_its_processes(program, points):
     assert program.sweep.resources.trials_per_gpu % program.processes == 0
     assert {program.sharing_key(points[0])} == {program.sharing_key(dict(points[0]))}
-
-
-def test_the_retrain_command_keeps_a_path_whole(program, points):
-    words = shlex.split(program.retrain_command(program.identity(points[-1]), "/my data", 1, None))
-    assert "/my data" in words and "2" in words
 
 
 def test_its_metric_source_says_when_there_is_news(program, tmp_path):

@@ -62,7 +62,7 @@ def test_2000_trials(page, run, runs):
     ]
     best = run("best", "large", "--json")
     assert texts(browser, ".score") == [f"{best[0]['value']:.2f}"]
-    assert texts(browser, ".command pre")[0].endswith(f"python train.py --lr {best[0]['params']['lr']}")
+    assert texts(browser, ".command pre")[0] == f"tune retrain large {best[0]['config']}/mine"
     assert len(texts(browser, ".js-plotly-plot")) == 2 + 4 + 3
     assert 100 < len(texts(browser, "#curves-by-cost .js-line")) < 200
     assert texts(browser, "#importance .ytick")[0].strip() == "lr"

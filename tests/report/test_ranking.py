@@ -232,3 +232,41 @@ def test_everything_fits_80_columns_and_is_plain(run, runs):
         printed = run(command, "many", "wide")
         assert max(map(len, printed.splitlines())) <= 80
         assert "\x1b" not in printed and "[red]" in printed
+
+
+def repeated_winner(runs, repeats, others=()):
+    """Single runs of 95, 91 and 90. A repeat is a value, or the cause of its crash."""
+    trials = [MadeUp({"lr": lr, "seed": 0}, [value]) for lr, value in [(1, 95), (2, 91), (3, 90)]]
+    for index, values in enumerate([repeats, others]):
+        for seed, value in enumerate(values, 1001):
+            ending = ([], "failed", value) if isinstance(value, str) else ([value],)
+            trials.append(MadeUp({"lr": index + 1, "seed": seed}, *ending, confirms=index))
+    write_run(runs / "doubt", trials)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "why"),
+    [
+        (
+            ["program", "program", 90.8],
+            "of 3 repeats, 2 failed; the one that completed gave 90.80, behind",
+        ),
+        (["node", 95, 95.2], "of 3 repeats, 1 failed."),
+        (["program", "program"], "of 2 repeats, 2 failed."),
+        ([80, 81, 82], "its repeats average 81.00, behind the 91.00 of #2, which was not repeated."),
+    ],
+)
+def test_a_winner_whose_repeats_failed_or_fell_behind_is_confirmed_nowhere(run, runs, repeats, why):
+    repeated_winner(runs, repeats)
+    run("report", "doubt")
+    page = (runs / "doubt/report.html").read_text()
+    for printed in (*(run(command, "doubt") for command in ("best", "status", "show")), page):
+        assert f"ot confirmed: {why}" in " ".join(printed.split()) and "leads #2" not in printed
+    assert run("best", "doubt", "--json")[0]["confirmed"] is False
+
+
+@pytest.mark.parametrize(("cause", "winner"), [("program", (2, True)), ("node", (1, False))])
+def test_a_crash_counts_against_its_values_unless_the_machine_caused_it(run, runs, cause, winner):
+    repeated_winner(runs, [cause, 95, 95.2], [91, 91.5, 90.5])
+    first = run("best", "doubt", "--json")[0]
+    assert (first["params"]["lr"], first["confirmed"]) == winner

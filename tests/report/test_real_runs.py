@@ -24,7 +24,7 @@ for epoch in 1, 2:
 """
 
 
-def test_submit_from_python_watch_and_retrain(run, project):
+def test_submit_from_python_and_watch(project):
     (project / "train.py").write_text(PROGRAM)
     entry = {"command": [sys.executable, "train.py", str(project / "go")], "epoch": 2, "lr": [9], "note": ""}
     (project / "searches.json").write_text(json.dumps({"mine": entry}))
@@ -59,10 +59,6 @@ def test_submit_from_python_watch_and_retrain(run, project):
         [1, "completed"],
         [3, "failed"],
     ]
-    subprocess.run(run("show", "mine", "--json")[0]["commands"]["retrain"], shell=True, check=True)
-    assert (
-        json.loads((project / "retrained" / "metrics.jsonl").read_text().splitlines()[-1])["val_top1"] == 22
-    )
 
 
 def test_the_winners_weights_load_into_a_plain_model(run, project):

@@ -168,10 +168,6 @@ class Program(ABC):
 
     # Afterwards
 
-    @abstractmethod
-    def retrain_command(self, params: Params, data: str, gpus: int, params_file: str | None) -> str:
-        """A line of shell that trains the trial again, into the folder `retrained`."""
-
     def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
         """The checkpoint of the best epoch, or of the last, where tune can read it."""
         return None

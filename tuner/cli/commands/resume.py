@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tuner.cli import options
 from tuner.cli.commands.submit import wait_for_result
@@ -21,6 +21,12 @@ def resume(
     wait: options.Wait = False,
 ) -> None:
     """Continue after a cancel or a halt, with the frozen entry. What you change is recorded."""
+    search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
+    changes = changes_from(job_options, search=search, new_code=new_code, failed=failed, take_over=take_over)
+    resume_sweeps(out, entry, changes, wait)
+
+
+def changes_from(job_options: options.JobOptions, **others: Any) -> "Changes":
     from tuner.control.resume import Changes
     from tuner.space.document import Location
     from tuner.space.sections import RESOURCE_KEYS
@@ -28,10 +34,7 @@ def resume(
 
     given = job_options.resources().items()
     resources = {key: validate(value, RESOURCE_KEYS[key], Location(f"--{key}")) for key, value in given}
-    search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
-    site = job_options.site()
-    changes = Changes(resources, search, new_code=new_code, failed=failed, take_over=take_over, **site)
-    resume_sweeps(out, entry, changes, wait)
+    return Changes(resources, **job_options.site(), **others)
 
 
 def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:

@@ -69,9 +69,7 @@ def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
     lines = paragraph(f"{group.name}: {which} by {tables.measure(group, last)}", style="bold")
     texts = tables.ranking_table(group, shown, worst=worst)
-    counts = {
-        (len(each.seeds), each.diverged_seeds) for each in shown if each.estimate or each.diverged_seeds
-    }
+    counts = {(len(each.seeds), each.diverged_seeds + each.failed_seeds) for each in shown} - {(0, 0)}
     if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:
         texts.remove("seeds")  # the sentence below gives their number, and the curves need the room
     lines += trial_table(texts, [standing.result for standing in shown], scale, has_winner=not worst)

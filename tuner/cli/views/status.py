@@ -140,6 +140,7 @@ def _best_facts(group: Group | None) -> list[tuple[str, str]]:
 def _best_fact(group: Group, where: str) -> list[tuple[str, str]]:
     written = value_format(each.value for each in group.results)
     healthy = [each for each in group.results if each.record.state not in (State.DIVERGED, State.FAILED)]
+    doubt = tables.why_unconfirmed(group, group.ranked[0]) if group.ranked else ""
     if group.ranked:
         winner = group.ranked[0]
         best, score = winner.result, written(winner.score)
@@ -151,6 +152,8 @@ def _best_fact(group: Group, where: str) -> list[tuple[str, str]]:
         return []
     if values := describe(best, group.keys):
         remark += f" with {values}"
+    if doubt:
+        remark += f". Not confirmed: {doubt}."
     return [("Best", f"{group.metric} {score}{where}{remark}")]
 
 

@@ -62,6 +62,8 @@ def _heading(result: Result, group: Group) -> list[str]:
     if standing and standing.estimate:
         seeds = f"{count(len(standing.seeds), 'fresh seed')}: {', '.join(map(written, standing.seeds))}"
         lines += paragraph(f"Mean {written(standing.score)} on {seeds}", indent=2)
+    if standing and (doubt := tables.why_unconfirmed(group, standing)):
+        lines += paragraph(f"Not confirmed: {doubt}.", indent=2, style="yellow")
     if record.state != State.COMPLETED:
         lines += [part for line in record.detail.splitlines() for part in paragraph(line, indent=4)]
     if record.damaged_lines:

@@ -1,6 +1,5 @@
 """The built-in trainer, as the rest of tune sees it."""
 
-import shlex
 from collections.abc import Hashable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,7 +12,6 @@ from tuner.space import grid
 from tuner.space.entry import Entry
 from tuner.space.names import classic_head, config_string, run_name
 from tuner.space.overrides import Override
-from tuner.space.spelling import spell
 from tuner.space.sweep import Params, Sweep
 from tuner.train import LEAST
 from tuner.train.models.catalogue import dataset_of, is_users_own
@@ -122,16 +120,6 @@ class Builtin(Program):
 
     def sharing_key(self, params: Params) -> Hashable:
         return stream_key(params)
-
-    def retrain_command(self, params: Params, data: str, gpus: int, params_file: str | None) -> str:
-        words = ["tune", "train", "--data", data, "--out", "retrained"]
-        if gpus > 1:  # batch statistics, and a batch given per GPU, depend on their number
-            words += ["--gpus", str(gpus)]
-        for name, setting in SETTINGS.items():
-            is_set = name == "model" or params.get(name, setting.default) != setting.default
-            if is_set and setting.affects_results and not setting.label_only:
-                words += [setting.flag, spell(params[name])]
-        return shlex.join(words)
 
     def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
         file = checkpoints / ("last.pt" if last else "best.pt")

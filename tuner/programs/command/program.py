@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +25,6 @@ from tuner.space.validation import validate
 from tuner.space.values import Reader
 
 _SHELL_OPERATORS = ("|", "||", "&&", ";", ">", ">>", "<", "2>&1")
-_RETRAIN_VARIABLES = {
-    "TUNE_METRICS": "retrained/metrics.jsonl",
-    "TUNE_CHECKPOINT_DIR": "retrained",
-    "TUNE_OUTPUT_DIR": "retrained",
-    "TUNE_STOP_FILE": "retrained/stop",
-}
 
 
 class _Epoch:
@@ -119,12 +112,3 @@ class Command(Program):
 
     def can_extend(self, params: Params) -> bool:
         return self.sweep.search.extend
-
-    def retrain_command(self, params: Params, data: str, gpus: int, params_file: str | None) -> str:
-        variables = (
-            self.sweep.env | _RETRAIN_VARIABLES | ({"TUNE_PARAMS": params_file} if params_file else {})
-        )
-        assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
-        return (
-            f"mkdir -p retrained && {assignments} {shlex.join(fill(self.command, {'data': data} | params))}"
-        )

@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from tuner.report.load.results import Result, text_of, varying
 from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
 from tuner.space import grid
 from tuner.state import State
+from tuner.store.history import view_of
 
 # Of the trials that are not ranked, the order in which they are listed.
 _UNFINISHED = (State.RUNNING, State.PAUSED, State.STOPPED)
@@ -27,8 +29,12 @@ class Standing:
     result: Result
     value: float
     seeds: Sequence[float] = ()  # the values that the mean is of
-    is_confirmed: bool = False  # whether those are fresh seeds, which played no part in choosing it
+    is_fresh: bool = False  # whether those are fresh seeds, which played no part in choosing it
     diverged_seeds: int = 0
+    failed_seeds: int = 0
+    broken_seeds: int = 0  # those that diverged, or failed in a way that their values may have caused
+    open_seeds: int = 0  # repeats that have not ended, or were called off
+    overtaken_by: "Standing | None" = None  # the best of those below it that did better than its repeats
     estimate: Estimate | None = None
     half_width: float | None = None  # of the interval, before it was kept within 0 to 100
     tied: bool | None = None  # with the winner; None where the seeds are too few to tell
@@ -38,6 +44,16 @@ class Standing:
     def score(self) -> float:
         """The best guess of what training it again would give."""
         return self.estimate.mean if self.estimate else self.value
+
+    @property
+    def was_repeated(self) -> bool:
+        return self.is_fresh or bool(self.result.repeats)
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Its repeats all completed, and bore its rank out."""
+        doubts = self.diverged_seeds or self.failed_seeds or self.open_seeds or self.overtaken_by
+        return self.is_fresh and len(self.seeds) > 1 and not doubts
 
     def to_json(self) -> dict[str, Any]:
         known = self.estimate
@@ -50,6 +66,8 @@ class Standing:
             "high": known and known.high,
             "seeds": known and known.seeds,
             "diverged_seeds": self.diverged_seeds,
+            "failed_seeds": self.failed_seeds,
+            "confirmed": self.is_confirmed,
             "tied": self.tied,
         }
 
@@ -186,9 +204,13 @@ def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
     standing = Standing(best, best.objective.mean(run.curve for run in complete) if values[1:] else values[0])
     repeats = [repeat for run in runs for repeat in run.repeats]
     if repeats or is_merged:
-        standing.is_confirmed = bool(_values(repeats))
+        standing.is_fresh = bool(_values(repeats))
         standing.seeds = _values(repeats) or (values if is_merged else ())
-        standing.diverged_seeds = sum(each.record.state == State.DIVERGED for each in runs + repeats)
+        states = Counter(each.record.state for each in runs + repeats)
+        standing.diverged_seeds, standing.failed_seeds = states[State.DIVERGED], states[State.FAILED]
+        standing.broken_seeds = sum(view_of(each.record, 0).broke for each in runs + repeats)
+        ended = (State.DIVERGED, State.FAILED)
+        standing.open_seeds = sum(not each.is_complete and each.record.state not in ended for each in repeats)
     if standing.seeds:
         standing.estimate = known = estimate(standing.seeds)
         if known.low is not None and known.high is not None:
@@ -204,14 +226,14 @@ def _values(results: Sequence[Result]) -> list[float]:
 
 def _confirmed_ahead_on_average(standings: Sequence[Standing], objective: Objective) -> set[Standing]:
     """With swept seeds, finalists were chosen by their means, and no lucky single run may stand over them."""
-    if not any(each.is_confirmed for each in standings):
+    if not any(each.is_fresh for each in standings):
         return set()
     finalists: dict[Standing, float] = {}
     best_other = math.inf
     by_result = {each.result: each for each in standings}
     for runs in _by_configuration(list(by_result)):
         key = objective.sort_key(statistics.fmean(by_result[run].value for run in runs))
-        confirmed = {by_result[run]: key for run in runs if by_result[run].is_confirmed}
+        confirmed = {by_result[run]: key for run in runs if by_result[run].is_fresh}
         finalists |= confirmed
         best_other = best_other if confirmed else min(best_other, key)
     return {each for each, key in finalists.items() if key <= best_other}
@@ -219,24 +241,43 @@ def _confirmed_ahead_on_average(standings: Sequence[Standing], objective: Object
 
 def _in_order(standings: list[Standing], objective: Objective) -> list[Standing]:
     sort_key = objective.sort_key
-    standings.sort(key=lambda each: (sort_key(each.value), not each.is_confirmed, each.result.record.id))
+    standings.sort(key=lambda each: (sort_key(each.value), not each.is_fresh, each.result.record.id))
     finalists = _confirmed_ahead_on_average(standings, objective)
     standings.sort(key=lambda each: each not in finalists)
     # Those that were repeated share out the places that they hold. A mean is not compared with the
     # lucky single runs below it, and a mean over only the seeds that survived counts for less.
-    places = [n for n, each in enumerate(standings) if each.estimate or each.diverged_seeds]
+    places = [n for n, each in enumerate(standings) if each.estimate or each.broken_seeds]
     repeated = sorted(
         (standings[n] for n in places),
-        key=lambda each: (each.diverged_seeds > 0, not each.is_confirmed, sort_key(each.score)),
+        key=lambda each: (each.broken_seeds > 0, not each.is_fresh, sort_key(each.score)),
     )
     for place, standing in zip(places, repeated, strict=True):
         standings[place] = standing
     for number, standing in enumerate(standings, 1):
         standing.rank = number
     if standings and (winner := standings[0]).seeds:
-        alike = [each for each in repeated if each.seeds and each.is_confirmed == winner.is_confirmed]
-        rivals = [each for each in alike if winner.diverged_seeds or not each.diverged_seeds]
+        alike = [each for each in repeated if each.seeds and each.is_fresh == winner.is_fresh]
+        rivals = [each for each in alike if winner.broken_seeds or not each.broken_seeds]
         verdicts = tied_with_best([each.seeds for each in rivals], objective)
         for standing, tied in zip(rivals, verdicts, strict=True):
             standing.tied = tied
+    _note_overtaken(standings, objective)
     return standings
+
+
+def _note_overtaken(standings: Sequence[Standing], objective: Objective) -> None:
+    """A rival counts with its repeats, or else with its mean over any swept seeds."""
+    fresh = [each for each in standings if each.is_fresh]
+    if not fresh:
+        return
+    by_result = {each.result: each for each in standings}
+    rivals = []
+    for runs in _by_configuration(list(by_result)):
+        alike = [by_result[run] for run in runs]
+        counted = [each for each in alike if each.is_fresh] or alike
+        if not any(each.broken_seeds for each in alike):
+            rivals.append((objective.sort_key(statistics.fmean(each.score for each in counted)), counted[0]))
+    rivals.sort(key=lambda rival: rival[0])
+    for standing in fresh:
+        better = (rival for key, rival in rivals if key < objective.sort_key(standing.score))
+        standing.overtaken_by = next((rival for rival in better if rival.rank > standing.rank), None)

@@ -5,20 +5,22 @@ from pathlib import Path
 
 from tuner.report.load.folders import as_typed, short_path
 from tuner.report.load.results import Result
-from tuner.store.attempt import Attempt
 
 
 def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
     """Each with its purpose. Where the data's path was not recorded, DATA stands for it."""
-    sweep, params = result.sweep, result.record.params
-    data = sweep.data or result.program.data_in_entry or "DATA"
-    values = Attempt(result.trial.folder, result.record.attempts).files.params
-    values_file = short_path(values) if values.is_file() else None
-    found = [("Retrain", result.program.retrain_command(params, data, sweep.gpus, values_file))]
+    data = result.sweep.data or result.program.data_in_entry
+    retrain = command_for("retrain", result)
+    found = [("Retrain", f"{retrain} --data DATA" if result.folder.is_standalone and not data else retrain)]
     if weights := checkpoint(result, last=last):
-        evaluate = ["tune", "eval", "--data", data, "--load", short_path(weights)]
+        evaluate = ["tune", "eval", "--data", data or "DATA", "--load", short_path(weights)]
         found.append(("Evaluate", shlex.join(evaluate)))
     return found
+
+
+def command_for(verb: str, result: Result) -> str:
+    """It names the trial itself, since its rank may change."""
+    return f"tune {verb} {as_typed(result.folder.path)} {shlex.quote(result.record.id)}"
 
 
 def checkpoint(result: Result, *, last: bool = False) -> Path | None:

@@ -43,9 +43,9 @@ def ranking_table(group: Group, shown: Sequence[Standing], *, worst: bool = Fals
     """With `worst`, ranks count from the bottom."""
     written = value_format(each.value for each in group.ranked)
     table = TextTable(["#"], [[str(place(group, each, worst))] for each in shown])
-    if not group.merge_seeds or any(each.is_confirmed for each in shown):
+    if not group.merge_seeds or any(each.is_fresh for each in shown):
         table.add(group.metric, [written(each.value) for each in shown])
-    if any(each.estimate or each.diverged_seeds for each in shown):
+    if any(each.estimate or each.diverged_seeds or each.failed_seeds for each in shown):
         table.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
         half_widths = [each.half_width for each in shown]
         table.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
@@ -126,18 +126,17 @@ def certainty(group: Group) -> str:
     """How far the winner can be trusted. The group has one."""
     winner, *rest = group.ranked
     written = value_format(each.value for each in group.ranked)
-    known = winner.estimate
+    known, doubt = winner.estimate, why_unconfirmed(group, winner)
     if known is None or known.low is None:
-        sentences = ["It is the only completed trial."]
-        if rest:
+        sentences = [] if rest else ["It is the only completed trial."]
+        if rest and not winner.is_fresh and not any(each.estimate for each in rest[:1]):
             lead = abs(winner.score - rest[0].score)
-            sentences = [f"#1 leads #2 by {written(lead)}." if lead else "#1 and #2 are level."]
-        if any(repeat.record.state in (State.PENDING, State.RUNNING) for repeat in winner.result.repeats):
-            sentences.append("Its confirmation has not finished.")
-        elif rest:
+            if not (winner.failed_seeds or winner.diverged_seeds):
+                sentences = [f"#1 leads #2 by {written(lead)}." if lead else "#1 and #2 are level."]
+        if rest and not doubt:
             sentences.append("One run each cannot tell a lead from seed noise.")
     else:
-        seeds = count(known.seeds, "fresh seed" if winner.is_confirmed else "seed")
+        seeds = count(known.seeds, "fresh seed" if winner.is_fresh else "seed")
         interval = f"{LEVEL:.0%} interval {written(known.low)} to {written(known.high)}"
         sentences = [f"#1 averages {written(known.mean)} on {seeds} ({interval})."]
         if known.low == known.high:
@@ -150,7 +149,33 @@ def certainty(group: Group) -> str:
             sentences.append("No other was repeated enough to compare.")
     if shaky := [each for each in group.ranked if each.diverged_seeds]:
         sentences.append(f"Diverged on some seeds, which the means leave out: {_places(shaky)}.")
-    return " ".join(sentences)
+    if crashed := [each for each in group.ranked if each.failed_seeds]:
+        sentences.append(f"Failed on some seeds, which the means leave out: {_places(crashed)}.")
+    return " ".join([f"#1 is not confirmed: {doubt}.", *sentences] if doubt else sentences)
+
+
+def why_unconfirmed(group: Group, standing: Standing) -> str:
+    """Empty for a trial that is confirmed, or was never repeated."""
+    if standing.is_confirmed or not standing.was_repeated:
+        return ""
+    written = value_format(each.value for each in group.ranked)
+    counts = {
+        "failed": standing.failed_seeds,
+        "diverged": standing.diverged_seeds,
+        "not finished": standing.open_seeds,
+    }
+    good = len(standing.seeds) if standing.is_fresh else 0
+    reasons = []
+    if bad := [f"{number} {what}" for what, number in counts.items() if number]:
+        reasons.append(f"of {count(good + sum(counts.values()), 'repeat')}, {listing(bad)}")
+    if rival := standing.overtaken_by:
+        whose = "the one that completed gave" if good == 1 else "those that completed average"
+        ours = whose if bad else "its one repeat gave" if good == 1 else "its repeats average"
+        theirs = "" if rival.is_fresh else ", which was not repeated"
+        reasons.append(
+            f"{ours} {written(standing.score)}, behind the {written(rival.score)} of #{rival.rank}{theirs}"
+        )
+    return "; ".join(reasons) or "it was repeated only once"
 
 
 def _places(standings: Sequence[Standing]) -> str:
@@ -159,5 +184,5 @@ def _places(standings: Sequence[Standing]) -> str:
 
 
 def _seeds(standing: Standing) -> str:
-    good = len(standing.seeds)
-    return f"{good}/{good + standing.diverged_seeds}" if standing.diverged_seeds else str(good or "")
+    good, bad = len(standing.seeds), standing.diverged_seeds + standing.failed_seeds
+    return f"{good}/{good + bad}" if bad else str(good or "")
