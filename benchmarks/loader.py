@@ -36,8 +36,8 @@ ROUNDS = 5
 TARGETS = {"folder": 1.7, "packed": 4.0}
 
 
-def stock_rate(split: FileSplit, cores: int, seconds: float) -> float:
-    usual = transforms.Compose(
+def usual_transform() -> transforms.Compose:
+    return transforms.Compose(
         [
             transforms.RandomResizedCrop(SIZE),
             transforms.RandomHorizontalFlip(),
@@ -45,7 +45,10 @@ def stock_rate(split: FileSplit, cores: int, seconds: float) -> float:
             transforms.Normalize(MEAN.tolist(), STD.tolist()),
         ]
     )
-    images = _ListedImageFolder(split, usual)
+
+
+def stock_rate(split: FileSplit, cores: int, seconds: float) -> float:
+    images = _ListedImageFolder(split, usual_transform())
     sampler = RandomSampler(images, num_samples=10**8)  # one endless epoch: its workers start only once
     return images_per_second(
         iter(DataLoader(images, BATCH, sampler=sampler, num_workers=cores)), seconds, cores
@@ -79,7 +82,7 @@ def measure(folder: str, cores: int, seconds: float) -> list[dict[str, Any]]:
         raise UserError(f"{folder}: is a dataset of the kind {dataset.kind}; give class folders of JPEGs")
     split = split.select(np.array(split.evenly_spaced(MOST_IMAGES)))
     # Without a native size, even small images are decoded each time instead of being kept.
-    dataset = replace(dataset, train=split, val=None, native_size=None)
+    dataset = replace(dataset, train=split, val=None, test=None, native_size=None)
     with tempfile.TemporaryDirectory() as packed:
         broken = pack(dataset, Path(packed), max_side=PACKED_SIDE, quality=PACKED_QUALITY).broken
         if broken:

@@ -18,6 +18,12 @@ def winners(*outs, **options):
     return sorted(whole.ranked[0].value for whole, _ in contests(groups_in(*outs, **options)))
 
 
+def test_trials_that_validate_on_other_images_do_not_compete(runs):
+    trials = [MadeUp({"model": "resnet18", "val_fraction": share}, [60 + 100 * share]) for share in (0, 0.1)]
+    write_run(runs / "pets", trials, built_in=True)
+    assert winners("pets") == [60, 70]
+
+
 def test_each_dataset_has_its_own_winner(run, runs):
     values = {"my_cats": [60, 70], "my_dogs": [80, 90]}
     trials = [

@@ -13,7 +13,9 @@ SHIPPED = shipped("models") / "parameters.json"
 def test_every_shipped_entry_loads_without_remark(name):
     sweep, notes = load_sweep(SHIPPED, name)
     assert not notes
-    assert sweep.command or name.startswith(sweep.fixed["model"] + "_")
+    assert sweep.command or name.startswith(
+        sweep.fixed["model"].removeprefix("timm:").partition(".")[0] + "_"
+    )
 
 
 def test_the_shipped_file_is_strict_json_so_that_any_tool_reads_it():

@@ -9,19 +9,23 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tuner
 from tuner.cluster.checks import check_image
 from tuner.cluster.containers import probe
 from tuner.cluster.containers.binds import check_binds
-from tuner.cluster.containers.images import python_in, runtime, wrap
+from tuner.cluster.containers.images import describe_image, python_in, runtime, wrap
 from tuner.cluster.quoting import PLAIN, shell_word
 from tuner.cluster.scripts import render
 from tuner.errors import UserError
 from tuner.programs.builtin.program import Builtin
+from tuner.programs.program import Call
 from tuner.store.profile import Profile
 
 OLDEST_PYTHON = (3, 11)
+# What downloads go by. A container is given no other variable of the host's.
+_FOR_DOWNLOADS = re.compile(r"(?i)HF_.*|TORCH_HOME|(https?|no|all)_proxy")
 MIRROR = "http://deb.debian.org/debian"
 
 
@@ -30,8 +34,9 @@ class Inside:
     versions: dict[str, str]
     errors: dict[str, str]  # why a module could not be imported
     unreadable: str  # a part of the data
-    parameters: int | None = None  # of the model
-    model_error: str | None = None
+    absent: Sequence[str] = ()  # of the packages asked about
+    answer: Any = None  # of the call
+    call_error: str | None = None
 
     def summary(self) -> str:
         return ", ".join(f"{name} {version}" for name, version in self.versions.items())
@@ -101,15 +106,23 @@ def look_inside(
     modules: Iterable[str] = (),
     binds: Iterable[str | Path] = (),
     data: str | None = None,
-    model: tuple[str, str] | None = None,
+    packages: Iterable[str] = (),
+    call: Call | None = None,
     env: Mapping[str, str] | None = None,
     python: str | None = None,
 ) -> Inside:
-    """Start the image as a trial would, and there import `modules`, read `data` and build `model`.
+    """Start the image as a trial would, and there import `modules`, read `data`, and make the `call`.
 
-    `python` is the interpreter that a user's own command names.
+    `packages` are only looked for. `python` is the interpreter that a user's own command names.
     """
-    asked = json.dumps({"modules": list(modules), "data": data, "model": model})
+    asked = json.dumps(
+        {"modules": [*modules], "packages": [*packages], "data": data, "call": call and call[:3]}
+    )
+    if call:
+        binds = [*binds, *call.paths]
+        env = {name: value for name, value in os.environ.items() if _FOR_DOWNLOADS.fullmatch(name)} | dict(
+            env or {}
+        )
     command = [python or python_in(image, profile), "-c", Path(probe.__file__).read_text(), asked]
     name = image or "this environment"
     where = "correct the entry's `command`" if python else "set `python` in the profile"
@@ -130,6 +143,18 @@ def look_inside(
             return Inside(**json.loads(line.removeprefix(probe.MARK)))
     said = " ".join(result.stderr.strip().splitlines()[-3:]) or f"exit status {result.returncode}"
     raise UserError(f"image: {command[0]} did not start in {name}: {said}; {fix}")
+
+
+def fetch(call: Call, image: str | None, profile: Profile, env: Mapping[str, str]) -> None:
+    """In the image, whose libraries the trials will have; or here, where only a job can start that."""
+    kind = describe_image(image, profile)
+    if kind == "apptainer" and runtime() is None:
+        load_modules(profile)
+    for path in call.paths:
+        path.mkdir(parents=True, exist_ok=True)
+    inside = look_inside(None if kind == "srun" else image, profile, call=call, env=env)
+    if inside.call_error and (call.paths or kind != "srun"):  # a name alone can wait for the job
+        raise UserError(f"{inside.call_error.removeprefix('Image error: ')}. Nothing was submitted.")
 
 
 def check_for_trainer(file: Path, profile: Profile) -> Inside:

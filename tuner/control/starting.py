@@ -13,6 +13,7 @@ from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.observing import out_of_reach, take_over_notes
 from tuner.cluster.scripts import render_script
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
+from tuner.control.image import fetch
 from tuner.errors import UserError
 from tuner.space.document import Location
 from tuner.space.spelling import escape
@@ -68,6 +69,8 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
             f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which does "
             f"not know {names}; add --new-code to go on with this one. Nothing was changed."
         )
+    if not code.folder.exists():
+        version.program.check_weights(Path(version.project))
     return quick_checks(version, folder.out)
 
 
@@ -81,6 +84,8 @@ def record(folder: SweepFolder, version: Version, added: Sequence[TrialSpec], tr
     try:
         create_run_folder(folder.out)
         folder.path.mkdir(parents=True, exist_ok=True)
+        if call := version.program.fetching(folder.path, Path(version.project)):
+            fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
             freeze(code, version.program, project)
         was_first = folder.publish(version, script, added)

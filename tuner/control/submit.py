@@ -29,6 +29,8 @@ from tuner.store.submissions import Submissions
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.vocabulary import vocabulary_of, without_later_settings
 
+COUNTING_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class SubmitOptions:
@@ -145,10 +147,23 @@ def submit(options: SubmitOptions) -> Submitted:
     planned = plan(options)
     folder, version, previous = planned.folder, planned.version, planned.previous
     notes = planned.notes + starting.check(folder, version)
+    notes += _data_notes(version)
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
     if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
         notes += starting.record(folder, version, planned.trials.added, planned.trial_count)
     return starting.call_up_workers(folder, len(planned.trials.added), notes)
+
+
+def _data_notes(version: Version) -> list[str]:
+    if not version.data:
+        return []
+    lines = version.program.describe_data(version.data, COUNTING_SECONDS, runs_here=is_run_here(version))
+    return [f"{'Note' if number else 'Data'}: {line}." for number, line in enumerate(lines)]
+
+
+def is_run_here(planned: "Version | Setup") -> bool:
+    """Whether trials will have just the packages that we have."""
+    return planned.image in (None, "none") and not (planned.profile.modules or planned.profile.setup)
 
 
 def _has_worked(folder: SweepFolder) -> bool:

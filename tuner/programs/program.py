@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tuner.errors import UserError
 from tuner.programs.code import FrozenCode
@@ -46,6 +46,15 @@ class Runtime:
     has_gpus: bool
 
 
+class Call(NamedTuple):
+    """A function of ours to run inside the image. Its arguments and its answer are JSON."""
+
+    module: str
+    function: str
+    arguments: list[Any]
+    paths: Sequence[Path] = ()  # that it must see
+
+
 class Program(ABC):
     keys: ClassVar[Keys]
     entry_scripts: ClassVar[Mapping[str, str]] = {}  # to be frozen beside the worker's own
@@ -54,6 +63,7 @@ class Program(ABC):
     obeys_stop_file: ClassVar[bool] = False  # for certain
 
     why_not_extended: ClassVar[str]
+    remarks: ClassVar[Mapping[str, str]] = {}  # what the user must be told when a trial reports such a key
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
@@ -113,6 +123,22 @@ class Program(ABC):
             raise UserError(f"data: {data} does not exist, or you cannot read it; correct --data")
         return "folder" if Path(data).is_dir() else "file"
 
+    def describe_data(self, data: str, seconds: float, *, runs_here: bool) -> list[str]:
+        """What a trial will read there, and then any warnings. `runs_here`: in this very environment."""
+        return []
+
+    @property
+    def starts_from_weights(self) -> bool:
+        return False
+
+    def check_weights(self, project: Path) -> list[str]:
+        """What trials start from, if not from scratch. Raises UserError for a file that is missing."""
+        return []
+
+    def fetching(self, folder: Path, project: Path) -> Call | None:
+        """What must be done where there is a network. `folder` is the sweep's."""
+        return None
+
     def check_script(self, project: Path) -> str | None:
         """The project's script that it starts, where that is clear. Raises UserError if it is missing."""
         return None
@@ -121,8 +147,20 @@ class Program(ABC):
         """Raises UserError if results that were trained on `before` GPUs cannot go on with another number."""
         return
 
-    def sample_model(self, params: Params) -> tuple[str, str] | None:
-        """A module with `count_parameters`, and a model for it to build, to try an image out."""
+    def trying_model(self, params: Params, project: Path, data: str | None) -> Call | None:
+        """To try an image out. It answers with the model's number of parameters."""
+        return None
+
+    def trying_weights(self, params: Params, project: Path) -> Call | None:
+        return None
+
+    @property
+    def rehearsal_env(self) -> dict[str, str]:
+        """The variables that a trial of `tune doctor --job` gets besides."""
+        return {}
+
+    def comparison(self, output: Path) -> dict[str, Any] | None:
+        """How its fast path compared with the plain one in such a trial."""
         return None
 
     # Running a trial
@@ -167,6 +205,13 @@ class Program(ABC):
         return None
 
     # Afterwards
+
+    def test_sweep(self, params: Params, weights: Path | None, data: str | None) -> Sweep:
+        """A sweep of one trial that scores `weights` on the test split. Raises UserError where none can."""
+        raise UserError(
+            f"{self.sweep.name} runs a program of your own, whose test split tune does not know; "
+            "score the winner with that program (`tune show` says where its checkpoints are)"
+        )
 
     def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
         """The checkpoint of the best epoch, or of the last, where tune can read it."""

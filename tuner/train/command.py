@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tuner.errors import UserError, did_you_mean
+from tuner.train import TEST_VARIABLE
 from tuner.train.distributed.ranks import find_rank, start_ranks
 from tuner.train.libraries import import_torch
 from tuner.train.loop.interrupts import Signals
@@ -41,6 +42,8 @@ class Parser(argparse.ArgumentParser):
                 groups[setting.group] = self.add_argument_group(setting.group)
             options: dict[str, Any] = {"dest": setting.name, "default": argparse.SUPPRESS}
             shape: dict[str, Any] = {"nargs": "+"} if setting.is_list else {}
+            if setting.if_true:
+                shape = {"nargs": "?", "const": setting.if_true}
             if setting.kind is bool:
                 shape = {"nargs": "?", "const": True}
                 negation = setting.flag.replace("--", "--no-")
@@ -115,7 +118,12 @@ def main(arguments: Sequence[str]) -> int:
 
     settings, outputs = runs[0]
     group = ProcessGroup(rank_info, settings.device, outputs.folder)
-    status = train(runs, group, signals)
+    if os.environ.get(TEST_VARIABLE):
+        from tuner.train.evaluate.evaluator import score_on_test
+
+        status = score_on_test(settings, outputs, group)
+    else:
+        status = train(runs, group, signals)
     group.close()
     return status
 
@@ -144,6 +152,7 @@ def _read_run(
     if under_worker:
         return settings, Outputs.from_contract(env)
     name = f"{settings.dataset or catalogue.dataset_of(settings.model)}_{settings.model}".replace("/", "-")
+    name = name.replace(catalogue.TIMM, "timm-")
     folder = Path(out or Path(env.get("TUNE_RUNS") or "runs") / name).expanduser()
     if folder.exists() and not folder.is_dir():
         raise UserError(f"--out: {folder} is a file; give a folder")

@@ -20,6 +20,15 @@ class DataError(UserError):
     """A dataset that cannot be used as it is."""
 
 
+class MissingLibrary(UserError):
+    """The fault of the image or the environment, which the message's first words tell the worker."""
+
+    def __init__(self, purpose: str, package: str, extra: str | None = None) -> None:
+        install = f"pip install 'tune-slurm[{extra}]'" if extra else f"pip install {package}"
+        fix = f"run `{install}`, or build an image with `tune image --package {package}`"
+        super().__init__(f"Image error: {purpose} needs {package}, which {sys.executable} lacks; {fix}")
+
+
 class BrokenImage(Exception):
     """One file that is no image. It is named and skipped; the run goes on."""
 

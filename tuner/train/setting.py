@@ -25,6 +25,7 @@ class Setting:
     affects_results: bool = True  # and is therefore part of a trial's name
     label_only: bool = False  # part of the name, but never used
     choices: tuple[str, ...] = ()
+    if_true: str | None = None  # for text that may also be switched on or off: what true stands for
     bounds: tuple[tuple[str, float], ...] = ()  # a name in BOUNDS, and its limit
 
     @property
@@ -48,6 +49,8 @@ class Setting:
         is_unset = word is None or word in UNSET_WORDS or (word == "auto" and self.kind is not str)
         if self.default is None and is_unset:
             return None
+        if self.if_true and str(word).lower() in ("true", "false"):
+            return self.if_true if str(word).lower() == "true" else None
         if not self.is_list:
             return self._parse_one(value)
         if isinstance(value, str):

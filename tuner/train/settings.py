@@ -32,18 +32,28 @@ def _group(group: str, affects_results: bool = True) -> Any:
 _model, _batch, _rate = _group("Model"), _group("Length and batch"), _group("Learning rate")
 _optimiser, _regular = _group("Optimiser"), _group("Regularisation")
 _images, _sync, _label = _group("Images"), _group("Synchronisation"), _group("Classic labels")
+_splits = _group("Splits")
 _running, _speed = _group("Running", affects_results=False), _group("Speed", affects_results=False)
 
 
 @dataclass(frozen=True)
 class Settings:
-    model: str = _model("smallnet", "A name from `tune models`, or module:callable.")
+    model: str = _model("smallnet", "A name from `tune models`, timm:NAME, or module:callable.")
     dataset: str | None = _model(None, "A label for the run name. Unset: the model's usual dataset.")
     weights: str | None = _model(None, "A checkpoint or state dict to start from, for fine-tuning.")
+    pretrained: bool = _model(False, "Start from the published weights, with a new head for other classes.")
+    freeze: str | None = _model(
+        None,
+        "Keep layers as they start: `backbone` is all but the head; a layer's name, all up to its end.",
+        if_true="backbone",
+    )
     norm: str = _model("batch", "ResNets' normalisation: per GPU, or 32 groups.", choices=("batch", "group"))
     zero_last_gain: bool = _model(False, "Start each residual block's last normalisation gain at 0.")
     classifier_std: float | None = _model(None, "Draw the classifier with this deviation.", above=0)
     dropout: float | None = _model(None, "Replaces the model's own dropout rate.", at_least=0, below=1)
+    drop_path: float | None = _model(
+        None, "Stochastic depth: the last block's chance to be skipped. Unset: its own.", at_least=0, below=1
+    )
     seed: int = _model(0, "Decides weights, data order and augmentation.", at_least=0, below=2**32)
 
     epoch: int = _batch(100, "Epochs to train.", at_least=1)
@@ -86,7 +96,13 @@ class Settings:
     cutmix: float = _regular(0.0, "CutMix's alpha; 0 is off. With both, each batch gets one.", at_least=0)
     ema: float = _regular(0.0, "Validate a moving average with this decay; 0 is off.", at_least=0, below=1)
 
+    val_fraction: float = _splits(
+        0.0, "Validate on this share of each training class, and keep the test split.", at_least=0, below=1
+    )
+    subset: float = _splits(1.0, "Train on this share of each class.", above=0, at_most=1)
+
     image_size: int | None = _images(None, "Pixels a side. Unset: the model's own.", at_least=1)
+    train_size: int | None = _images(None, "Train at this size, and validate at image_size.", at_least=1)
     start_size: int | None = _images(None, "Progressive resizing: begin at this size.", at_least=1)
     crop: str = _images(
         "auto",
@@ -99,6 +115,9 @@ class Settings:
         0.0, "Jitter of brightness, contrast and saturation.", at_least=0, at_most=1
     )
     lighting: float = _images(0.0, "Deviation of PCA lighting noise.", at_least=0)
+    augment: str = _images("none", "RandAugment or TrivialAugment.", choices=("none", "rand", "trivial"))
+    rand_magnitude: int = _images(9, "Strength of RandAugment's two operations.", at_least=0, at_most=30)
+    random_erase: float = _images(0.0, "Chance that a rectangle is blanked out.", at_least=0, at_most=1)
     val_crop: float = _images(0.875, "Share of the shorter side that validation keeps.", above=0, at_most=1)
     interpolation: str = _images("bilinear", "How images are resized.", choices=("bilinear", "bicubic"))
     fake: bool = _images(False, "Train on random images, for timing.")
@@ -112,6 +131,9 @@ class Settings:
     drop_back: bool = _label(False, "Only part of the name.", label_only=True)
 
     data: str | None = _running(None, "The dataset: a folder, an archive, or `digits`.")
+    pretrained_dir: str | None = _running(
+        None, "Where `pretrained` keeps its weights. Unset: with the sweep, or in the library's cache."
+    )
     device: str = _running("auto", "Where to train.", choices=("auto", "cuda", "cpu"))
     validation: str = _running(
         "distributed",
@@ -158,6 +180,10 @@ class Settings:
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SETTINGS}
+
+    @property
+    def varies_size(self) -> bool:
+        return bool(self.start_size or self.train_size)
 
     def identity(self) -> dict[str, Any]:
         """The values that name a trial."""
@@ -209,6 +235,24 @@ def check_together(values: Mapping[str, Any]) -> None:
     if given["sync"] == "easgd" and given["ema"]:
         message = "sync easgd validates its centre, which is an average already; set ema to 0"
         raise Conflict(["sync", "ema"], message)
+    _check_fine_tuning(given)
+
+
+def _check_fine_tuning(given: Mapping[str, Any]) -> None:
+    model = given["model"]
+    if given["freeze"] and not (given["pretrained"] or given["weights"] or catalogue.is_users_own(model)):
+        message = "freeze would keep random weights; set pretrained or weights in the same case"
+        raise Conflict(["freeze"], message)
+    if not given["pretrained"]:
+        return
+    if not catalogue.has_published_weights(model):
+        message = (
+            f"{model} has no published weights; give a file as weights, or a model such as timm:resnet18"
+        )
+        raise Conflict(["pretrained", "model"], message)
+    for key in ("weights", "norm", "zero_last_gain"):
+        if given[key] != DEFAULTS[key]:
+            raise Conflict([key, "pretrained"], f"{key} would undo pretrained; give only one of them")
 
 
 def can_extend(values: Mapping[str, Any]) -> bool:
@@ -220,7 +264,7 @@ def can_extend(values: Mapping[str, Any]) -> bool:
 def stream_key(values: Mapping[str, Any]) -> Hashable:
     """Trials with equal keys see the same batches, so one loader can feed them all."""
     given = DEFAULTS | dict(values)
-    names = [name for name, setting in SETTINGS.items() if setting.group == "Images"]
+    names = [name for name, setting in SETTINGS.items() if setting.group in ("Images", "Splits")]
     names += ["data", "device", "seed", "batch_size", "batch_per_gpu", "max_steps"]
     if given["batch_per_gpu"]:
         names.append("accumulate")
@@ -228,4 +272,6 @@ def stream_key(values: Mapping[str, Any]) -> Hashable:
         names.append("epoch")
     model = given["model"]
     size = None if given["image_size"] else (catalogue.input_size(model), catalogue.input_size(model, 1))
-    return (size, *(given[name] for name in names))
+    # Only the libraries know these models' sizes and normalisation.
+    own_input = (model, given["pretrained"]) if given["pretrained"] or catalogue.timm_name(model) else None
+    return (size, own_input, *(given[name] for name in names))

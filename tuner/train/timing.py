@@ -18,8 +18,8 @@ from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.loader import Batches, Loader
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo
-from tuner.train.models import catalogue
 from tuner.train.models.build import build_model
+from tuner.train.models.published import model_input
 from tuner.train.settings import Settings
 from tuner.train.step.replica import Replica
 from tuner.train.step.speedups import WARM_UP_STEPS
@@ -32,7 +32,7 @@ def as_training_set(dataset: Dataset) -> Dataset:
     split = dataset.train or dataset.val
     if isinstance(split, FileSplit) and dataset.native_size is None and len(split) < _LEAST_EPOCH:
         split = split.select(np.resize(np.arange(len(split)), _LEAST_EPOCH))
-    return replace(dataset, train=split, val=None)
+    return replace(dataset, train=split, val=None, test=None)
 
 
 def endless(loader: Loader, first_epoch: int = 0) -> Batches:
@@ -96,7 +96,7 @@ def step_rate(model: str, batch_size: int, device: torch.device | str, seconds: 
     settings = Settings.from_values({"model": model, "batch_size": batch_size, "compile": "never"})
     threads = torch.get_num_threads()
     group = ProcessGroup(RankInfo(), torch.device(device).type, Path())
-    size = catalogue.input_size(model)
+    size = model_input(settings).size
     replica = Replica(settings, build_model(settings, 1000, size), group, batch_size, 1000)
     images = torch.randn(batch_size, 3, size, size, device=group.device)
     labels = torch.randint(1000, (batch_size,), device=group.device)

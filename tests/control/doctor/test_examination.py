@@ -14,8 +14,10 @@ from PIL import Image
 from tests.support.cli import tune
 from tests.support.slurm import Node, host_binds, require, wait_until, write_test_profile
 from tuner.control.doctor.examination import examine, setup_for
+from tuner.control.doctor.files import weights_load
 from tuner.control.image import definition
 from tuner.control.submit import SubmitOptions
+from tuner.errors import UserError
 from tuner.space.overrides import Override
 
 PROGRAM = """
@@ -110,6 +112,7 @@ def test_a_sound_set_up_passes_and_trains(accounting_slurm, site, empty_image, p
     checks = "slurm,request,fair share,modules,image,binds,data,output,group,job,forecast"
     assert list(details) == checks.split(","), rows
     assert "should start" in details["request"] and "torch 2." in details["image"]
+    assert "16 training, 16 validation images in 2 classes (0, 200)" in details["data"]
     assert "images/s" in details["job"] and "GPU-hours" in details["forecast"]
     assert not list((project / "runs").iterdir()) and not accounting_slurm.run("squeue", "-h")
 
@@ -232,6 +235,29 @@ def test_data_that_only_the_host_can_read(here, empty_image, photos, tmp_path, m
     (tmp_path / "outside").touch()
     (subset / "extra/deep/down/link").symlink_to(tmp_path / "outside")
     assert "cannot read" in locally("data", *entry, data=str(subset), image=empty_image)
+
+
+def test_a_package_that_the_image_lacks(here, project, tmp_path):
+    (project / "mine.py").write_text(
+        "import json, helpers\ntry:\n    import apex\nexcept ImportError:\n    pass"
+    )
+    (project / "helpers.py").write_text("from einops.layers import torch\nimport present")
+    entry, image = ("mine", 'command=["python", "mine.py"]'), environment_with(tmp_path / "env", present="1")
+    found = locally("program", *entry, image=image)
+    assert found.startswith("failed: mine.py imports einops, which") and "tune image --package" in found
+    (project / "net.py").write_text("import not_installed")
+    assert "needs not_installed, which" in locally("image", "smallnet_a", "model=net:Net")
+
+
+def test_weights_that_are_missing_or_of_another_model(here, project, photos):
+    import torch
+
+    setup = setup_for(SubmitOptions("smallnet_a", overrides=[Override("weights", "w.pt")], cluster="here"))
+    with pytest.raises(UserError, match="w.pt is not a file that you can read; correct the path"):
+        weights_load(setup, image_works=True)
+    torch.save(torch.nn.Conv2d(1, 1, 1).state_dict(), project / "w.pt")
+    with pytest.raises(UserError, match="does not fit the model: it lacks stages.0.conv.weight"):
+        weights_load(setup, image_works=True)
 
 
 def test_output_that_cannot_be_written_or_would_not_fit(here, project):

@@ -63,7 +63,7 @@ def test_seed_and_epoch_change_everything_and_global_generators_nothing(dataset)
 def test_the_random_numbers_never_change():
     """A run that is resumed after an upgrade must see the batches it would have seen."""
     assert epoch_order(1, 2, 8).tolist() == [3, 5, 7, 4, 6, 1, 2, 0]
-    assert draw(1, 2, np.array([1_000_000]))[0, [0, -1]].tolist() == [0.039814831719245936, 0.992784915207075]
+    assert draw(1, 2, np.array([1_000_000]))[0, [0, 36]].tolist() == [0.039814831719245936, 0.992784915207075]
 
 
 def test_an_epoch_has_each_image_once_with_its_label(small):

@@ -1,9 +1,12 @@
 import csv
 import json
+import shutil
 
 import pytest
 import torch
+from PIL import Image
 
+from tests.support.images import encoded, write
 from tests.support.trainer import PLAIN, Running, contract, evaluate, load, rows, train, write_photos
 from tuner.train.data.loader import Loader
 from tuner.train.data.sources import open_dataset
@@ -100,6 +103,21 @@ def test_data_with_only_some_of_the_classes_is_matched_by_name(tmp_path):
     assert (ours["val_top1"], ours["val_count"]) == (plain["val_top1"], plain["val_count"]) == (100, 4)
     said = list(csv.DictReader((tmp_path / "said.csv").read_text().splitlines()))
     assert [row["predicted"] for row in said] == [row["image"].split("/")[-2] for row in said] != []
+
+
+def test_outside_weights_on_numbered_folders_are_scored_in_both_orders(tmp_path):
+    for number in range(12):
+        write(tmp_path / f"data/{number}/0.png", encoded(Image.new("RGB", (8, 8), (number, 0, 0)), "PNG"))
+    model = SmallNet(12)
+    model.fc.weight.data.zero_()
+    model.fc.bias.data = torch.eye(12)[11]
+    torch.save(model.state_dict(), tmp_path / "w.pt")
+    for number in range(3):  # it always answers 11, which is right for 4 of the 15
+        shutil.copy(tmp_path / "data/11/0.png", tmp_path / f"data/11/{number + 1}.png")
+    arguments = ["--load", tmp_path / "w.pt", "--model", "smallnet", "--data", tmp_path / "data"]
+    result = Running("eval", [*arguments, "--device", "cpu"]).wait()
+    assert "top1 6.67%" in result.stdout and "top-1 is 26.67%; add --classes numeric" in result.stderr
+    assert evaluate(*arguments, "--classes", "numeric")[0]["val_top1"] == pytest.approx(400 / 15)
 
 
 def test_images_held_out_of_training_are_the_ones_evaluated_later(tmp_path):

@@ -29,7 +29,8 @@ def test_under_the_contract(tmp_path):
     env = contract(tmp_path, data="/the/unstaged/copy", dropout=0.1, drop_back="False") | {
         "TUNE_DATA": "digits"
     }
-    first, *epochs, last = Running("train", [], env=env).wait().stdout.splitlines()
+    first, data, *epochs, last = Running("train", [], env=env).wait().stdout.splitlines()
+    assert data.startswith("Data: 1,435 training, 362 validation images in 10 classes")
     assert first == (
         f"{socket.gethostname()} | 1 rank on cpu, bsp, fp32 | "
         "smallnet at 8 px, resident loader | batch 32 (32 per rank) | lr 0.05"

@@ -209,6 +209,7 @@ def test_a_broken_compiler_costs_a_warning_and_nothing_else(tmp_path):
     env = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"}
     result = train(tmp_path / "tried", compile="always", env=env, prepare=lose_the_compiler)
     assert result.stderr.count("Warning: compiling failed") == 1
+    assert "without_compile" in (tmp_path / "tried/metrics.jsonl").read_text()
     train(tmp_path / "plain")
     assert_same_weights(tmp_path / "tried", tmp_path / "plain")
 

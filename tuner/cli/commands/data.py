@@ -13,6 +13,8 @@ from tuner.cli.views.meter import meter
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import note, paragraph, print_json, print_lines, printable
 from tuner.errors import UserError
+from tuner.train import REMARKS
+from tuner.train.errors import some_of
 from tuner.wording import count, spell_bytes
 
 if TYPE_CHECKING:
@@ -37,6 +39,9 @@ def show(data: Data, as_json: options.Json = False) -> None:
         print_json(rows)
     else:
         print_table(list(rows[0]), [list(row.values()) for row in rows])
+        print_lines(paragraph(f"Classes: {some_of(dataset.classes, MOST_NAMED)}", hang=2))
+    if dataset.val_is_test and dataset.train:
+        note(f"Note: {REMARKS['validated_on_test']}.")
 
 
 def pack(
@@ -106,7 +111,7 @@ def bench(
 ) -> None:
     """Time loading alone, and say how many cores a model needs."""
     from tuner.train.libraries import import_torch
-    from tuner.train.models.catalogue import check_model, input_size
+    from tuner.train.models.catalogue import check_model
 
     if device not in ("auto", "cuda", "cpu"):
         raise UserError(f"--device: cannot be {device!r}; choose from auto, cuda (a GPU) and cpu")
@@ -115,11 +120,13 @@ def bench(
     dataset = _open(data)
     import_torch()
     from tuner.train.devices import choose_device, device_name
+    from tuner.train.models.published import model_input
+    from tuner.train.settings import Settings
     from tuner.train.timing import step_rate, survey
 
     chosen = choose_device(device)
     if size is None:
-        size = input_size(model, dataset.native_size) if model else dataset.native_size or 224
+        size = model_input(Settings(model), dataset.native_size).size if model else dataset.native_size or 224
     models = H100_RATES if size == 224 else {}
     if model:
         models = {model: step_rate(model, batch_size, chosen)}

@@ -34,4 +34,4 @@ def models(
         return
     print_table(list(rows[0]), [[row["name"], f"{row['parameters']:,}", row["dataset"]] for row in rows])
     if not names:
-        note("The CIFAR networks come at any valid depth and width. Your own model is module:callable.")
+        note("The CIFAR networks come at any valid depth and width. Others are timm:NAME or module:callable.")

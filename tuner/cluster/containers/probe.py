@@ -4,6 +4,7 @@ It must start on any Python 3, so that an image that is too old can be told so.
 """
 
 import importlib
+import importlib.util
 import json
 import os
 import sys
@@ -12,11 +13,11 @@ from pathlib import Path
 MARK = "tune-probe "
 
 
-def size_of(module: str, model: str) -> dict:
+def call(module: str, function: str, arguments: list) -> dict:
     try:
-        return {"parameters": importlib.import_module(module).count_parameters(model)}
+        return {"answer": getattr(importlib.import_module(module), function)(*arguments)}
     except Exception as error:
-        return {"model_error": str(error)}
+        return {"call_error": str(error) or repr(error)}
 
 
 def first_unreadable(path: Path, depth: int = 0) -> str:
@@ -43,5 +44,7 @@ if __name__ == "__main__":
         except Exception as error:
             errors[module] = repr(error)
     unreadable = first_unreadable(Path(asked["data"])) if asked["data"] else ""
-    model = size_of(*asked["model"]) if asked["model"] else {}
-    print(MARK + json.dumps(dict(model, versions=versions, errors=errors, unreadable=unreadable)))
+    absent = [name for name in asked["packages"] if importlib.util.find_spec(name) is None]
+    called = call(*asked["call"]) if asked["call"] else {}
+    found = dict(called, versions=versions, errors=errors, unreadable=unreadable, absent=absent)
+    print("\n" + MARK + json.dumps(found))

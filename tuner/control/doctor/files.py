@@ -4,14 +4,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tuner.cluster.backend import Answer, backend_of
+from tuner.cluster.backend import Answer, Status, backend_of
 from tuner.cluster.checks import check_data_given, check_image, check_mounts, check_writable
 from tuner.cluster.containers.binds import check_binds, data_binds, parse_bind, plan_binds
 from tuner.cluster.containers.images import describe_image
 from tuner.cluster.storage import quotas
 from tuner.cluster.storage.disks import file_system
 from tuner.control import image as images
-from tuner.control.submit import Setup
+from tuner.control.doctor.imports import needed_packages
+from tuner.control.submit import Setup, is_run_here
 from tuner.errors import UserError
 from tuner.search.history import New
 from tuner.search.policy import Policy
@@ -19,6 +20,7 @@ from tuner.space import grid
 from tuner.space.sweep import Params, Sweep
 from tuner.wording import spell_bytes
 
+COUNTING_SECONDS = 120
 FILES_PER_TRIAL = 40  # its folders, logs and records, over two attempts
 BYTES_PER_PARAMETER = 16  # last.pt with the optimizer's state and an average, and best.pt
 BYTES_PER_TRIAL = 10**6
@@ -51,17 +53,19 @@ def image_starts(setup: Setup, *, has_entry: bool) -> tuple[Answer, int | None]:
     if program.executable:
         return _own_python_starts(setup, program.executable, env), None
     name = setup.image or "tune's own environment"
-    model = program.sample_model(first_point(setup.sweep)) if has_entry else None
-    inside = images.look_inside(setup.image, setup.profile, modules=program.libraries, model=model, env=env)
+    point = first_point(setup.sweep) if has_entry else {}
+    call = program.trying_model(point, setup.project, setup.data) if has_entry else None
+    inside = images.look_inside(setup.image, setup.profile, modules=program.libraries, call=call, env=env)
     images.check_trainer(inside, name)
-    if model and inside.model_error:
-        raise UserError(f"{name} cannot build {model[1]}: {inside.model_error.removeprefix('Image error: ')}")
+    if inside.call_error:
+        problem = inside.call_error.removeprefix("Image error: ")
+        raise UserError(f"{name} cannot build {point['model']} as the entry has it: {problem}")
     on_gpus = (
         backend_of(setup.profile).has_queue and setup.sweep.resources.gpus != 0 and max(setup.profile.gpus)
     )
     if on_gpus and not setup.profile.fake_gpus and inside.versions["torch"].endswith("+cpu"):
         raise UserError(f"the torch of {name} was built without CUDA; build an image with `tune image`")
-    return ("ok", f"{name}: {inside.summary()}"), inside.parameters
+    return ("ok", f"{name}: {inside.summary()}"), inside.answer
 
 
 def _own_python_starts(setup: Setup, executable: str, env: dict[str, str]) -> Answer:
@@ -78,8 +82,46 @@ def _own_python_starts(setup: Setup, executable: str, env: dict[str, str]) -> An
 
 def program_is_there(setup: Setup) -> Answer:
     if script := setup.program.check_script(setup.project):
-        return "ok", f"{script} is in this project"
+        return _imports_work(setup, script) or ("ok", f"{script} is in this project")
     return "skipped", "the command names no script of this project; add --job to try it"
+
+
+def _imports_work(setup: Setup, script: str) -> Answer | None:
+    executable, env = str(setup.program.executable), setup.profile.env | setup.sweep.env
+    is_python = Path(executable).name.startswith("python") and ("/" not in executable or executable[0] == "/")
+    if not (is_python or executable == "torchrun") or describe_image(setup.image, setup.profile) == "srun":
+        return None
+    packages, is_certain = needed_packages(setup.project / script, setup.project)
+    if not packages:
+        return None
+    python = executable if is_python else None
+    if not setup.image:  # as a trial finds it
+        python = shutil.which(python) if python else None
+    inside = images.look_inside(
+        setup.image, setup.profile, binds=setup.sweep.binds, packages=packages, env=env, python=python
+    )
+    if not inside.absent:
+        return None
+    problem = f"{script} imports {', '.join(inside.absent)}, which {setup.image or 'its Python'} lacks"
+    fix = "install what is missing there, or build an image with `tune image --package NAME`"
+    return "failed" if is_certain and "PYTHONPATH" not in env else "warning", f"{problem}; {fix}"
+
+
+def weights_load(setup: Setup, *, image_works: bool) -> Answer:
+    project = Path(setup.previous.project) if setup.previous and setup.keeps_code else Path.cwd()
+    sources = setup.program.check_weights(project)
+    call = setup.program.trying_weights(first_point(setup.sweep), project)
+    if not (call and image_works):
+        return "ok", f"{', '.join(sources)}; not loaded here"
+    inside = images.look_inside(
+        setup.image, setup.profile, call=call, env=setup.profile.env | setup.sweep.env
+    )
+    if inside.call_error:
+        raise UserError(inside.call_error.removeprefix("Image error: "))
+    return (
+        "ok",
+        f"{', '.join(sources)}; {'those of the first trial fit' if sources[1:] else 'they fit'} its model",
+    )
 
 
 def binds_work(setup: Setup) -> Answer:
@@ -106,11 +148,14 @@ def data_readable(setup: Setup, *, has_entry: bool, image_works: bool) -> Answer
     if not setup.data:
         return "skipped", "none was given"
     kind = setup.program.check_data(setup.data)
+    found = setup.program.describe_data(setup.data, COUNTING_SECONDS, runs_here=is_run_here(setup))
+    status: Status = "warning" if found[1:] else "ok"
+    counted = "".join(f"\n{line}" for line in found)
     if kind == "digits":
-        return "ok", "the digits that come with tune"
+        return status, f"the digits that come with tune{counted}"
     data = Path(setup.data)
     if not image_works:
-        return "ok", f"{data} ({kind}), as seen from here"
+        return status, f"{data} ({kind}), as seen from here{counted}"
     binds: list[str | Path] = [*data_binds(data), *setup.sweep.binds]
     inside = images.look_inside(setup.image, setup.profile, binds=binds, data=setup.data)
     if inside.unreadable:
@@ -118,7 +163,7 @@ def data_readable(setup: Setup, *, has_entry: bool, image_works: bool) -> Answer
             f"a trial cannot read {inside.unreadable}; mend its permissions or, if it is a link, "
             "add the place that it leads to to `binds`"
         )
-    return "ok", f"{data} ({kind}) can be read by a trial"
+    return status, f"{data} ({kind}) can be read by a trial{counted}"
 
 
 def output_fits(setup: Setup, trials: int | None, parameters: int | None) -> Answer:

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,7 +57,9 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
             keeps_logs = True
             raise
         cancel([folder], now=not setup.program.obeys_stop_file, on_wait=lambda: None)
-        return [_measured(trial, seen), _forecast(setup, version, trial, seen)]
+        compared = version.program.comparison(trial.output_folder)
+        fast_path = [fast_path_finding(compared, version.program.remarks)] if compared else []
+        return [_measured(trial, seen), *fast_path, _forecast(setup, version, trial, seen)]
     finally:
         if folder.latest_number():
             _end(folder)
@@ -71,6 +73,7 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
     resources = replace(sweep.resources, parallel=None, time=limit, chain=1, grace_time=None, mail=None)
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
     one = replace(sweep, fixed=point, choices={}, ranges={}, cases=[], search=search, resources=resources)
+    one = replace(one, env=one.env | setup.program.rehearsal_env)
     # With the cores that each of the real sweep's workers would get.
     request = resolve(profile, replace(resources, parallel=sweep.resources.parallel), setup.account)
     return Version(
@@ -148,6 +151,31 @@ def _measured(trial: Trial, seen: Observed) -> Finding:
     if attempt.outcome == Outcome.DIVERGED:
         return Finding("job", "warning", f"{detail}; this point diverged, so check its learning rate")
     return Finding("job", "ok", detail)
+
+
+def fast_path_finding(found: dict[str, Any], remarks: Mapping[str, str]) -> Finding:
+    fast, plain = found["fast"], found["plain"]
+    lines = [
+        f"{fast['images_per_second']:,.0f} images/s ({', '.join(fast['used'])}) against "
+        f"{plain['images_per_second']:,.0f} on the plain path, in batches of {found['batch']}"
+    ]
+    if "loss_gap" in found:
+        lines.append(
+            f"over {found['steps']} steps their losses differ by {found['loss_gap']:.1%}, and it moves the "
+            f"weights {found['update_ratio']:.2f} times as far"
+        )
+    lines += [remarks[key].partition(";")[0] for key in fast["fallbacks"]]
+    if found["agrees"] is None:
+        lines.append("the plain path diverged, so the two cannot be compared; lower lr_value")
+    if found["agrees"] is False:
+        lines.append(
+            "it does not train as the plain path does; set compile and cuda_graph to never, decoder to cpu "
+            "and precision to fp32, one at a time, until this check passes"
+        )
+        return Finding("fast path", "failed", "\n".join(lines))
+    return Finding(
+        "fast path", "ok" if found["agrees"] and not fast["fallbacks"] else "warning", "\n".join(lines)
+    )
 
 
 def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> Finding:

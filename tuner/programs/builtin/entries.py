@@ -123,6 +123,10 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
                 f"{key} is not part of a trial's name, so it cannot be searched; give one value, "
                 "or make an entry for each"
             )
+        if key == "val_fraction":
+            raise locations[key].error(
+                "trials that validate on different images cannot be ranked; give one value"
+            )
     with locations.get("model", entry.location).blamed():
         for model in grid.values_of(sweep, "model"):
             check_model(model)

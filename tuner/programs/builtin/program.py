@@ -1,19 +1,23 @@
 """The built-in trainer, as the rest of tune sees it."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from tuner.classic import fields as classic
 from tuner.errors import UserError
+from tuner.files import read_json
+from tuner.programs.builtin import inputs
 from tuner.programs.builtin.entries import KEYS, read_trainer_entry
-from tuner.programs.program import Program, Runtime
+from tuner.programs.program import Call, Program, Runtime
 from tuner.space import grid
 from tuner.space.entry import Entry
 from tuner.space.names import classic_head, config_string, run_name
 from tuner.space.overrides import Override
-from tuner.space.sweep import Params, Sweep
-from tuner.train import LEAST
+from tuner.space.sweep import Params, SearchSpec, Sweep
+from tuner.train import COMPARE_VARIABLE, COMPARISON, LEAST, REMARKS, TEST_VARIABLE
 from tuner.train.models.catalogue import dataset_of, is_users_own
 from tuner.train.settings import SETTINGS, can_extend, stream_key
 
@@ -35,6 +39,7 @@ class Builtin(Program):
     obeys_stop_file = True
 
     why_not_extended = "their schedule depends on the number of epochs"
+    remarks = REMARKS
 
     @classmethod
     def read(cls, entry: Entry, overrides: Sequence[Override], notes: list[str]) -> Sweep:
@@ -81,6 +86,19 @@ class Builtin(Program):
 
         return recognise(data)
 
+    def describe_data(self, data: str, seconds: float, *, runs_here: bool) -> list[str]:
+        return inputs.describe_data(self.sweep, data, seconds, runs_here) if self.needs_data else []
+
+    @property
+    def starts_from_weights(self) -> bool:
+        return any(value for key in ("weights", "pretrained") for value in grid.values_of(self.sweep, key))
+
+    def check_weights(self, project: Path) -> list[str]:
+        return inputs.check_weights(self.sweep, project)
+
+    def fetching(self, folder: Path, project: Path) -> Call | None:
+        return inputs.fetching(self.sweep, inputs.pretrained_folder(self.sweep, folder, project))
+
     def check_other_gpu_count(self, before: int) -> None:
         if any(grid.values_of(self.sweep, "batch_per_gpu")) or "batch_per_gpu" in self.sweep.ranges:
             raise UserError(
@@ -88,8 +106,22 @@ class Builtin(Program):
                 "decides the results; keep it, or submit to another --out"
             )
 
-    def sample_model(self, params: Params) -> tuple[str, str] | None:
-        return None if is_users_own(params["model"]) else ("tuner.train.models.build", params["model"])
+    def trying_model(self, params: Params, project: Path, data: str | None) -> Call | None:
+        arguments = [params, str(project) if self.needs_project else None, inputs.is_parquet(data)]
+        return Call(inputs.READINESS, "try_model", arguments, [project] if self.needs_project else [])
+
+    def trying_weights(self, params: Params, project: Path) -> Call | None:
+        paths = [project / Path(params["weights"]).expanduser()] if params.get("weights") else []
+        if not (paths or params.get("pretrained")):
+            return None
+        return Call(inputs.READINESS, "try_weights", [params, str(project)], [project, *paths])
+
+    @property
+    def rehearsal_env(self) -> dict[str, str]:
+        return {COMPARE_VARIABLE: "1"}
+
+    def comparison(self, output: Path) -> dict[str, Any] | None:
+        return read_json(output / COMPARISON)
 
     def arguments(self, params: Params, runtime: Runtime) -> list[str]:
         return [runtime.python, str(runtime.code.entry("train"))]
@@ -100,11 +132,15 @@ class Builtin(Program):
         values = params | speed | {"data": runtime.data}
         if values.get("weights"):
             [values["weights"]] = self.input_files(params, runtime)
+        if values.get("pretrained"):
+            [values["pretrained_dir"]] = self.input_files(params, runtime)
         if values.get("device", "auto") == "auto":
             values["device"] = "cuda" if runtime.has_gpus else "cpu"
         return values
 
     def input_files(self, params: Params, runtime: Runtime) -> list[str]:
+        if params.get("pretrained"):
+            return [str(inputs.pretrained_folder(self.sweep, runtime.code.folder.parent, runtime.project))]
         weights = params.get("weights")
         return [str(runtime.project / Path(weights).expanduser())] if weights else []
 
@@ -120,6 +156,27 @@ class Builtin(Program):
 
     def sharing_key(self, params: Params) -> Hashable:
         return stream_key(params)
+
+    def test_sweep(self, params: Params, weights: Path | None, data: str | None) -> Sweep:
+        if weights is None:
+            raise UserError("the winner has no checkpoint; `tune retrain` trains it again")
+        inputs.check_test_split(params, data)
+        # The checkpoint brings the model and the splits. These only name the trial and size its job.
+        kept = {
+            key: params[key]
+            for key in ("model", "batch_size", "batch_per_gpu", "accumulate")
+            if key in params
+        }
+        speed = {key: value for key, value in self.sweep.fixed.items() if key in _SPEED_SETTINGS}
+        fixed = (
+            dict(KEYS.defaults)
+            | speed
+            | kept
+            | {"epoch": 1, "weights": str(weights), "validation": "distributed"}
+        )
+        search = SearchSpec(metric="test_top1", goal="max")
+        env = self.sweep.env | {TEST_VARIABLE: "1"}
+        return replace(self.sweep, fixed=fixed, choices={}, ranges={}, cases=[], search=search, env=env)
 
     def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
         file = checkpoints / ("last.pt" if last else "best.pt")

@@ -81,11 +81,23 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
             found.append(Notice(f"{name} was cancelled. To continue it:", resume))
         if missing:
             found.append(missing)
+    found += _remarks(mine)
     if damaged := [result for result in mine if result.record.damaged_lines]:
         lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
         which = describe(damaged[0], varying(mine)) or damaged[0].record.run
         whose = f"{len(damaged):,} trials, such as {which}" if damaged[1:] else which
         found.append(Notice(f"Skipped {lines} in the metrics of {whose}. The rest was read."))
+    return found
+
+
+def _remarks(results: Sequence[Result]) -> list[Notice]:
+    """What the program itself wants said, such as that it fell back from a fast path."""
+    found = []
+    for name, any_one in {result.record.sweep: result for result in results}.items():
+        trials = [result.record for result in results if result.record.sweep == name]
+        for key, words in any_one.program.remarks.items():
+            if hit := sum(key in trial.keys for trial in trials):
+                found.append(Notice(f"In {count(hit, 'trial')} of {name}, {words}."))
     return found
 
 

@@ -56,7 +56,13 @@ class Result:
 
     @property
     def dataset(self) -> str:
-        """What it was trained on; empty if that is unknown. The run name only guesses it, from the model."""
+        """What it was measured on; empty if that is unknown. Each `val_fraction` holds out other images."""
+        held_out = "val_fraction" in self.program.keys.declared and self.record.params.get("val_fraction")
+        return self._data_name + (f"-val{spell(held_out)}" if held_out else "")
+
+    @property
+    def _data_name(self) -> str:
+        """The run name only guesses it, from the model."""
         # A `dataset` that an own program's sweep searches is a hyperparameter like any other.
         is_label = "dataset" in self.program.keys.declared
         values = self.record.params if is_label else self.sweep.sweep.fixed

@@ -60,6 +60,12 @@ class Cache:
                     sleep(0.1)
 
 
+def file_key(path: Path) -> tuple[str, int, int]:
+    """Changes when the file does."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
 def node_cache() -> Path | None:
     return Path(os.environ["TUNE_CACHE_DIR"]) if os.environ.get("TUNE_CACHE_DIR") else None
 

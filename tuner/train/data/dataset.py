@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.train.data.formats.tree import WHOLE_FILE, Location
-from tuner.train.errors import REPACK, BrokenImage, DataError
+from tuner.train.data.files.tree import WHOLE_FILE, Location
+from tuner.train.data.files.zips import unzip
+from tuner.train.errors import REPACK, BrokenImage, DataError, some_of
 
 IGNORED = -100  # the label of a broken image: torch's losses skip it
 _MOST_OPEN_FILES = 256
@@ -58,16 +59,18 @@ class FileSplit:
         return np.unique(np.linspace(0, len(self) - 1, count).astype(int)).tolist()
 
     def select(self, indices: np.ndarray) -> "FileSplit":
-        names, locations = [self.names[i] for i in indices], [self.locate(i) for i in indices]
+        names, locate = [self.names[i] for i in indices], self.locate
         checksums = None if self.checksums is None else self.checksums[indices]
-        return FileSplit(self.where, names, locations.__getitem__, self.labels[indices], checksums)
+        return FileSplit(
+            self.where, names, lambda i: locate(int(indices[i])), self.labels[indices], checksums
+        )
 
     def read(self, index: int) -> bytes:
-        data = self._read(index)
+        path, offset, size, zipped = self.locate(index)
+        data = self._read(path, offset, size)
         if self.checksums is not None and zlib.crc32(data) != self.checksums[index]:
-            path = self.locate(index).path
             raise DataError(f"{path}: {self.names[index]} does not match its checksum; {REPACK}")
-        return data
+        return unzip(data, zipped) if zipped else data
 
     def read_many(self, indices: np.ndarray) -> list[bytes]:
         """A file that cannot be read comes back empty, and so proves broken when it is decoded."""
@@ -77,8 +80,7 @@ class FileSplit:
                 files[row] = self.read(index)
         return files
 
-    def _read(self, index: int) -> bytes:
-        path, offset, size = self.locate(index)
+    def _read(self, path: str, offset: int, size: int) -> bytes:
         is_whole_file = size == WHOLE_FILE
         try:
             if not is_whole_file and (descriptor := self._descriptor(path)) is not None:
@@ -123,11 +125,21 @@ class Dataset:
     shifts: bool = True  # whether small images are padded and cropped unless told otherwise
     is_undivided: bool = False  # class folders with no train/ or val/ above them
     notes: tuple[str, ...] = ()  # for the user, once
+    test: Split | None = None  # never looked at while training
+    val_is_test: bool = False  # there is only a test split, and it stands in for validation
 
     @property
     def splits(self) -> dict[str, Split]:
-        both = {"train": self.train, "val": self.val}
-        return {name: split for name, split in both.items() if split is not None}
+        every = {"train": self.train, "val": self.val, "test": self.test}
+        return {name: split for name, split in every.items() if split is not None}
+
+    def summary(self) -> str:
+        words = {"train": "training", "val": "test" if self.val_is_test else "validation", "test": "test"}
+        counts = ", ".join(f"{len(split):,} {words[name]}" for name, split in self.splits.items())
+        if self.is_undivided and self.train is None:
+            counts = f"{len(self.splits['val']):,}"
+        classes = f"{len(self.classes):,} class{'es' * (len(self.classes) > 1)} ({some_of(self.classes, 3)})"
+        return f"{counts} images in {classes}, read as {self.kind}"
 
 
 def fingerprint(classes: list[str], *splits: Split | None) -> str:

@@ -48,7 +48,9 @@ class Loader:
         self.broken: set[str] = set()
         self.steps_per_epoch = max(1, len(dataset.train) // batch_size) if dataset.train else 0
         self._batch_per_rank = -(-batch_size // world_size)
-        self._decoder = decoder if self.device.type == "cuda" else "cpu"
+        # RandAugment and TrivialAugment work on the CPU, so the pixels are needed there.
+        self._decoder = decoder if self.device.type == "cuda" and self.augment.augment == "none" else "cpu"
+        self._gpu_pipelines: list[NvjpegPipeline] = []
         self._cache = Cache(cache, tick)
         self._pool, self._readers, self._launcher = Threads(self.threads), Threads(READERS), Threads(1)
         self._pipelines: dict[str, Pipeline] = {}
@@ -69,13 +71,18 @@ class Loader:
         rank, world_size = self.rank if rank is None else rank, world_size or self.world_size
         mine = np.array_split(np.arange(len(self._split("val"))), world_size)[rank]
         size = self._batch_per_rank
-        plain = replace(self.augment, crop="none", flip=False, color_jitter=0, lighting=0)
+        plain = self.augment.for_validation()
         parts = (mine[first : first + size] for first in range(0, len(mine), size))
         return self._batches("val", (BatchSpec(part, draw(0, 0, part), self.size, plain) for part in parts))
 
     def pipeline_name(self, split: str = "train") -> str:
         """Resident, cpu or nvjpeg. Choosing does what is slow, such as decoding a small dataset."""
         return self._pipeline(split).name
+
+    @property
+    def fallbacks(self) -> set[str]:
+        """What was tried and failed, as keys of REMARKS."""
+        return {"without_nvjpeg" for pipeline in self._gpu_pipelines if pipeline.has_failed}
 
     def wait_until_idle(self) -> None:
         """From its return until the next batch is taken, the loader calls nothing in CUDA."""
@@ -121,6 +128,7 @@ class Loader:
         if self._decoder == "cpu":
             return on_cpu
         on_gpu = NvjpegPipeline(on_cpu, self._launcher)
+        self._gpu_pipelines.append(on_gpu)
         samples = np.resize(split.evenly_spaced(self._batch_per_rank), self._batch_per_rank)
         probe = BatchSpec(samples, draw(0, 0, samples), self.size, self.augment)
         chosen = agrees_with_cpu(on_gpu, probe) and (self._decoder == "nvjpeg" or beats_cpu(on_gpu, probe))

@@ -58,6 +58,7 @@ def pack(
         "flips": dataset.flips,
         "shifts": dataset.shifts,
         "undivided": dataset.is_undivided,
+        "val_is_test": dataset.val_is_test,
         "splits": {
             name: {"images": len(split), "per_shard": shard_images or _images_per_shard(split), "shards": []}
             for name, split in dataset.splits.items()
@@ -109,7 +110,9 @@ def _continued(folder: Path, plan: Manifest) -> Manifest:
         raise DataError(f"{folder}: {what}; {_ELSEWHERE}")
     for leftover in folder.glob(".tmp-" + "[0-9a-f]" * 16):
         leftover.unlink(missing_ok=True)
-    return found or plan
+    if found:  # an older pack may lack the test split
+        return plan | found | {"splits": plan["splits"] | found["splits"]}
+    return plan
 
 
 @dataclass

@@ -1,18 +1,14 @@
 """Opens a dataset of any kind."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tuner.train.data.cache import Cache, Tick, no_tick
-from tuner.train.data.dataset import Dataset, PixelSplit, Split, fingerprint
-from tuner.train.data.formats.archives import index_archive
-from tuner.train.data.formats.cifar import open_cifar
-from tuner.train.data.formats.folders import open_folders
-from tuner.train.data.formats.idx import open_idx
-from tuner.train.data.formats.layout import DIGITS, find_layout, is_digits
-from tuner.train.data.formats.shards import open_pack
+from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
+from tuner.train.data.files.archives import index_archive
+from tuner.train.data.formats.layout import DIGITS, find_dataset, is_digits
+from tuner.train.data.selection import every_nth, held_out
 
 _FAKE_IMAGES = 256
 
@@ -28,16 +24,8 @@ def open_dataset(
     if is_digits(path):
         return _digits()
     store = Cache(cache, tick)
-    layout = find_layout(path, lambda archive: index_archive(archive, store))
-    if layout.kind == "folder":
-        dataset = open_folders(layout, store)
-    elif layout.kind == "pack":
-        dataset = open_pack(Path(layout.root.where), tick)
-    elif layout.kind == "idx":
-        dataset = open_idx(layout.root)
-    else:
-        dataset = open_cifar(layout.kind, layout.root)
-    return _held_out(dataset) if hold_out and (dataset.is_undivided or dataset.val is None) else dataset
+    dataset = find_dataset(path, lambda archive: index_archive(archive, store)).read(store)
+    return held_out(dataset) if hold_out else dataset
 
 
 def fake_dataset(size: int, classes: int, train_count: int, val_count: int) -> Dataset:
@@ -54,27 +42,8 @@ def fake_dataset(size: int, classes: int, train_count: int, val_count: int) -> D
 def _digits() -> Dataset:
     rows = np.loadtxt(Path(__file__).with_name("embedded") / "digits.csv.gz", np.int64, delimiter=",")
     pixels = (rows[:, :-1] * 255 // 16).astype(np.uint8).reshape(-1, 8, 8, 1)
-    train, val = _divide(PixelSplit(pixels, rows[:, -1]), every=5)
+    train, val = every_nth(PixelSplit(pixels, rows[:, -1]), 5)
     classes = list("0123456789")
     identity = fingerprint(classes, train, val)
     # A shift of one pixel in eight pushes strokes out of these tightly framed images.
     return Dataset(DIGITS, classes, train, val, 8, identity, flips=False, shifts=False)
-
-
-def _held_out(dataset: Dataset) -> Dataset:
-    (whole,) = dataset.splits.values()
-    train, val = _divide(whole, every=10)
-    if not val:
-        return replace(dataset, train=whole, val=None)
-    note = f"the data has no validation set, so {len(val):,} of its {len(whole):,} images are held out as one"
-    identity = dataset.fingerprint + "-held-out"
-    return replace(dataset, train=train, val=val, fingerprint=identity, notes=(*dataset.notes, note))
-
-
-def _divide(split: Split, every: int) -> tuple[Split, Split]:
-    """Hold out the second image of each class and each `every`th after it."""
-    order = np.argsort(split.labels, kind="stable")
-    index_in_class = np.empty_like(order)
-    index_in_class[order] = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
-    held = index_in_class % every == 1
-    return split.select(np.flatnonzero(~held)), split.select(np.flatnonzero(held))

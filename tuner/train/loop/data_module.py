@@ -9,35 +9,51 @@ from tuner.train.data.cache import Tick, no_tick, node_cache
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.loader import Batches, Loader
 from tuner.train.data.pipelines.batch import Augment
+from tuner.train.data.selection import for_training
 from tuner.train.data.sources import fake_dataset, open_dataset
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.errors import DataError, some_of
 from tuner.train.models import catalogue
-from tuner.train.settings import Settings
+from tuner.train.models.published import ModelInput, model_input
+from tuner.train.settings import SETTINGS, Settings
 
 FAKE_STEPS = 50
 
 
-def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick, hold_out: bool = True) -> Dataset:
+def training_data(settings: Settings, total_batch: int, tick: Tick = no_tick) -> Dataset:
+    dataset = open_data(settings, total_batch, tick)
+    return dataset if settings.fake else for_training(dataset, settings.val_fraction, settings.subset)
+
+
+def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick) -> Dataset:
     if settings.fake:
         classes = 1000 if catalogue.dataset_of(settings.model) == "ImageNet" else 10
-        size = settings.image_size or catalogue.input_size(settings.model)
+        size = model_input(settings).size
         return fake_dataset(size, classes, total_batch * (settings.max_steps or FAKE_STEPS), total_batch)
     if settings.data is None:
         raise DataError("no dataset was given; add --data PATH (`digits` is built in), or --fake for timing")
-    return open_dataset(settings.data, cache=node_cache(), hold_out=hold_out, tick=tick)
+    return open_dataset(settings.data, cache=node_cache(), tick=tick)
 
 
 class DataModule:
     """One loader. Trials with the same stream key share it."""
 
     def __init__(
-        self, settings: Settings, dataset: Dataset, total_batch: int, group: ProcessGroup, tick: Tick
+        self,
+        settings: Settings,
+        dataset: Dataset,
+        total_batch: int,
+        group: ProcessGroup,
+        tick: Tick,
+        expected: ModelInput | None = None,
     ) -> None:
         self.dataset, self._group = dataset, group
-        self.size = settings.image_size or catalogue.input_size(settings.model, dataset.native_size)
+        self.size, self.mean, self.std = expected or model_input(settings, dataset.native_size)
+        chosen = {
+            each.name: getattr(settings, each.name) for each in fields(Augment) if each.name in SETTINGS
+        }
         self.train_count = 0 if dataset.train is None else len(dataset.train)
-        self.fingerprint = dataset.fingerprint.partition("-")[0]  # the rest says how a copy was resized
+        self.fingerprint = dataset.fingerprint.partition("-")[0]  # the rest says which images were chosen
         self.batch = min(total_batch, self.train_count)
         self.loader = Loader(
             dataset,
@@ -46,7 +62,7 @@ class DataModule:
             rank=group.rank,
             world_size=group.world_size,
             seed=settings.seed,
-            augment=Augment(**{field.name: getattr(settings, field.name) for field in fields(Augment)}),
+            augment=Augment(**chosen, mean=self.mean, std=self.std),
             device=group.device,
             threads=group.cores if settings.workers is None else settings.workers,
             decoder=settings.decoder,

@@ -1,18 +1,20 @@
 """Trains one trial, or several on one device, to their ends."""
 
+import os
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
 
 from tuner.errors import UserError
-from tuner.train import devices, weights
+from tuner.train import COMPARE_VARIABLE, devices
+from tuner.train.data.selection import check_trainable
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.errors import DataError
-from tuner.train.loop.data_module import DataModule, open_data
+from tuner.train.loop.comparison import compare_paths
+from tuner.train.loop.data_module import DataModule, training_data
 from tuner.train.loop.interrupts import Signals
 from tuner.train.loop.trial import Plan, Trial
-from tuner.train.models.build import build_model
+from tuner.train.models.build import build_model, starting_model
 from tuner.train.outputs import checkpoints
 from tuner.train.outputs.files import Outputs
 from tuner.train.outputs.progress import Progress, heartbeat_while_busy
@@ -103,25 +105,24 @@ def _open(plan: Plan, group: ProcessGroup, waiting: list[Plan]) -> DataModule:
         for other in waiting:
             other.progress.heartbeat()
 
-    dataset = group.run_on_all(lambda: open_data(plan.staged_settings, plan.total_batch, tick))
+    dataset = group.run_on_all(lambda: training_data(plan.staged_settings, plan.total_batch, tick))
     return group.run_on_all(lambda: DataModule(plan.settings, dataset, plan.total_batch, group, tick))
 
 
 def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals) -> Trial:
     settings, classes = plan.settings, len(data.dataset.classes)
     group.run_on_all(lambda: _check_data(plan, data, group))
-    model = group.run_on_all(lambda: build_model(settings, classes, data.size))
-    notes = list(data.dataset.notes)
-    if plan.checkpoint is not None:
-        notes.append(f"continuing from {plan.progress.position:.6g} epochs")
-    elif settings.weights is not None:
-        path = Path(settings.weights).expanduser()
-        state = group.run_on_all(lambda: weights.state_dict_in(weights.read_file(path), path))
-        fresh = group.run_on_all(lambda: weights.load_into(model, state, path, new_classes=True))
-        notes.append(f"starting from {path}" + (f", with a new head for {classes} classes" if fresh else ""))
+    if os.environ.get(COMPARE_VARIABLE):
+        compare_paths(settings, data, group, plan.outputs.folder)
+    if plan.checkpoint is None:
+        model, notes = group.run_on_all(lambda: starting_model(settings, classes, data.size))
+    else:
+        model = group.run_on_all(lambda: build_model(settings, classes, data.size))
+        notes = [f"continuing from {plan.progress.position:.6g} epochs"]
     trial = Trial(plan, Replica(settings, model, group, data.batch, classes), data, signals)
     plan.progress.say(_first_line(trial, group.run_on_all(data.loader.pipeline_name)))
-    for note in notes:
+    plan.progress.say(f"Data: {data.dataset.summary()}")
+    for note in (*data.dataset.notes, *notes):
         plan.progress.say(f"Note: {note}")
     plan.checkpoint = None  # it is large
     return trial
@@ -129,8 +130,7 @@ def _set_up(plan: Plan, data: DataModule, group: ProcessGroup, signals: Signals)
 
 def _check_data(plan: Plan, data: DataModule, group: ProcessGroup) -> None:
     path, checkpoint, ranks = plan.settings.data, plan.checkpoint, group.world_size
-    if not data.train_count:
-        raise DataError(f"{path} has no training images; give the folder that holds train/ and val/")
+    check_trainable(data.dataset, path)
     if data.batch < ranks:
         raise UserError(f"a batch of {data.batch} images cannot be shared by {ranks} ranks; raise batch_size")
     if checkpoint is None:

@@ -103,7 +103,7 @@ class Trial:
             self._save()
             self._leave(self.group.reduce_or(events | self.interrupts.events()) | STOP)
             return
-        row = self._add_row(row | validated | self.data.report_broken())
+        row = self._add_row(row | validated | self.data.report_broken() | self._remarks())
         if not math.isfinite(row.get("val_loss", 0)):
             self._diverged("validation")
             return
@@ -157,6 +157,12 @@ class Trial:
             "parameters": sum(parameter.numel() for parameter in self.replica.model.parameters()),
         }
 
+    def _remarks(self) -> Row:
+        own = self.train_step.fallbacks | self.data.loader.fallbacks
+        if self.data.dataset.val_is_test:
+            own.add("validated_on_test")
+        return dict.fromkeys(sorted(set().union(*self.group.all_gather(own))), 1)
+
     def _validate(self, events: int) -> Row | None:
         """None when a stop cut it short."""
         if self.settings.validation == "none" or self.data.dataset.val is None:
@@ -199,6 +205,8 @@ class Trial:
             "step": min(worker["step"] for worker in state["workers"]),
             "classes": list(self.data.dataset.classes),
             "image_size": self.data.size,
+            "mean": list(self.data.mean),
+            "std": list(self.data.std),
             "train_count": self.data.train_count,
             "fingerprint": self.data.fingerprint,
             "total_batch": self.total_batch,

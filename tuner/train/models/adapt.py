@@ -1,12 +1,13 @@
 """What settings change in a network after it is built. None of it renames a parameter."""
 
 import math
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tuner.errors import UserError
+from tuner.errors import UserError, did_you_mean
 from tuner.train.models.small import PreActivationBlock
 
 GROUPS = 32
@@ -69,3 +70,55 @@ def set_dropout(model: nn.Module, rate: float) -> None:
 
     if rate and not layers:
         find_classifier(model)[1].register_forward_pre_hook(drop)
+
+
+def set_drop_path(model: Any, rate: float) -> None:
+    """Stochastic depth (Huang et al. 2016). The chance rises from 0 to `rate` over the blocks."""
+    if hasattr(model, "_global_params"):  # efficientnet-pytorch has its own
+        model._global_params = model._global_params._replace(drop_connect_rate=rate)
+        return
+    own = [module for module in model.modules() if type(module).__name__ == "StochasticDepth"]
+    layers = own or [layer for block in model.modules() if (layer := _last_of_branch(block)) is not None]
+    if rate and not layers:
+        raise UserError("drop_path: the model has no residual block that we know; unset it, or use timm:NAME")
+    for index, layer in enumerate(layers):
+        chance = rate * index / max(1, len(layers) - 1)
+        if own:
+            layer.p = chance
+        elif chance:
+            layer.register_forward_hook(partial(_drop_branch, chance))
+
+
+def _drop_branch(chance: float, layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
+    if not layer.training:
+        return output
+    return output * functional.dropout(output.new_ones(len(output), 1, 1, 1), chance)
+
+
+def freeze(model: nn.Module, last: str) -> None:
+    """Stop training the layers up to the end of `last`, or for `backbone` all but the head."""
+    parameters = dict(model.named_parameters())
+    # timm's models know their heads, of which a distilled one has two.
+    heads = model.get_classifier() if hasattr(model, "get_classifier") else find_classifier(model)[1]  # type: ignore[operator]
+    in_head = {
+        id(each) for head in (heads if isinstance(heads, tuple) else [heads]) for each in head.parameters()
+    }
+    names = list(parameters)
+    if last != "backbone":
+        inside = [index for index, name in enumerate(names) if f"{name}.".startswith(f"{last}.")]
+        if not inside:
+            layers = list(dict.fromkeys(name.partition(".")[0] for name in names))
+            hint = (
+                did_you_mean(last, ["backbone", *layers]) or f"; give backbone, or one of {', '.join(layers)}"
+            )
+            raise UserError(f"freeze: the model has no layer {last}{hint}")
+        names = names[: inside[-1] + 1]
+    for name in names:
+        if id(parameters[name]) not in in_head:
+            parameters[name].requires_grad_(False)
+
+
+def frozen_norms(model: nn.Module) -> list[nn.Module]:
+    """Their statistics must stand still too, or the frozen layers' output would drift."""
+    norms = [module for module in model.modules() if getattr(module, "track_running_stats", False)]
+    return [norm for norm in norms if {each.requires_grad for each in norm.parameters()} == {False}]

@@ -14,31 +14,71 @@ import torch
 from torch import Tensor, nn
 
 from tuner.errors import UserError, did_you_mean
-from tuner.train.models import adapt, catalogue
+from tuner.train import weights
+from tuner.train.errors import MissingLibrary
+from tuner.train.models import adapt, catalogue, published
 from tuner.train.models.small import CifarNet, SmallNet
 from tuner.train.settings import Settings
 
 
-def build_model(settings: Settings, classes: int, size: int) -> nn.Module:
-    """A fresh network whose weights follow from the seed alone."""
+def starting_model(settings: Settings, classes: int, size: int) -> tuple[nn.Module, list[str]]:
+    """The network as a new trial begins with it, and what to tell the user about its weights."""
+    if settings.pretrained:
+        state = published.published_weights(settings.model, settings.pretrained_dir)
+        model = build_model(settings, classes, size, state)
+        head = f"{adapt.find_classifier(model)[0]}.weight"
+        is_new = head not in state or len(state[head]) != classes or settings.classifier_std is not None
+        new_head = f", with a new head for {classes} classes" * is_new
+        return model, [f"starting from the published weights of {settings.model}{new_head}"]
+    model = build_model(settings, classes, size)
+    if settings.weights is None:
+        return model, []
+    path = Path(settings.weights).expanduser()
+    loaded = weights.load_into(
+        model, weights.state_dict_in(weights.read_file(path), path), path, new_classes=True
+    )
+    new_head = f", with a new head for {classes} classes" * bool(loaded.fresh)
+    return model, [f"starting from {path}{new_head}", *loaded.notes]
+
+
+def build_model(
+    settings: Settings, classes: int, size: int, pretrained: Mapping[str, Tensor] | None = None
+) -> nn.Module:
+    """Whatever is not `pretrained` follows from the seed alone."""
+    name, fixed_size = settings.model, None if settings.varies_size else size
     torch.default_generator.manual_seed(settings.seed)
-    model = _by_name(settings.model, classes, None if settings.start_size else size)
+    if is_timm := bool(catalogue.timm_name(name)):
+        rates = {"drop_rate": settings.dropout, "drop_path_rate": settings.drop_path}
+        model = published.timm_model(name, classes, fixed_size, pretrained, **rates)
+    else:
+        model = _by_name(name, classes, fixed_size)
+        if pretrained is not None:
+            weights.load_into(
+                model, pretrained, f"what is published for {name} at its own size", new_classes=True
+            )
     if settings.norm == "group":
         adapt.use_group_norm(model)
     if settings.zero_last_gain:
         adapt.zero_last_gains(model)
     if settings.classifier_std is not None:
         adapt.init_classifier(model, settings.classifier_std)
-    if settings.dropout is not None:
+    if settings.dropout is not None and not is_timm:
         adapt.set_dropout(model, settings.dropout)
+    if settings.drop_path is not None and not is_timm:
+        adapt.set_drop_path(model, settings.drop_path)
+    if settings.freeze:
+        adapt.freeze(model, settings.freeze)
     return model
 
 
 def count_parameters(name: str) -> int:
     """With the classes of the model's usual dataset. No memory is taken for the weights."""
     classes = 1000 if catalogue.dataset_of(name) == "ImageNet" else 10
-    with _MetaWeights():
-        model = _by_name(name, classes, catalogue.input_size(name))
+    if catalogue.timm_name(name):
+        model = published.timm_model(name, classes, published.model_input(Settings(model=name)).size)
+    else:
+        with _MetaWeights():
+            model = _by_name(name, classes, catalogue.input_size(name))
     return sum(parameter.numel() for parameter in model.parameters())
 
 
@@ -103,7 +143,9 @@ def _from_torchvision(name: str, classes: int, size: int | None) -> nn.Module:
     elif name.startswith("vit_"):
         patch = int(name.rpartition("_")[2])
         if size is None or size % patch:
-            raise UserError(f"{name} takes one image_size, a multiple of {patch}, and no start_size")
+            raise UserError(
+                f"{name} takes one image_size, a multiple of {patch}, and no start_size or train_size"
+            )
         options = {"image_size": size}
     return get_model(name, weights=None, num_classes=classes, **options)
 
@@ -126,6 +168,8 @@ def _users_own(name: str, classes: int) -> nn.Module:
     try:
         module = import_module(module_name)
     except ModuleNotFoundError as error:
+        if error.name and error.name.partition(".")[0] != module_name.partition(".")[0]:
+            raise MissingLibrary(f"model {name}", error.name.partition(".")[0]) from None
         what = f"{error} in {Path.cwd()} or among the installed packages"
         raise UserError(f"model {name}: {what}; run from the folder that holds it, or install it") from None
     try:

@@ -25,6 +25,7 @@ EFFICIENTNET_SIZES = (224, 240, 260, 300, 380, 456, 528, 600)
 EFFICIENTNETS = [f"efficientnet-b{number}" for number in range(8)]
 IMAGENET = sorted([*TORCHVISION, *EFFICIENTNETS, "mobilenetv2"])
 CIFAR = ["resnet20", "resnet56", "resnet110", "preresnet110", "preresnet164", "wrn-16-4", "wrn-28-10"]
+TIMM = "timm:"
 LISTED = [*IMAGENET, *CIFAR, "smallnet"]
 
 _SIZES = {
@@ -65,7 +66,21 @@ def cifar_shape(name: str) -> CifarShape | None:
     return None
 
 
+def timm_name(name: str) -> str | None:
+    return name.removeprefix(TIMM) if name.startswith(TIMM) else None
+
+
+def has_published_weights(name: str) -> bool:
+    return name in IMAGENET or bool(timm_name(name))
+
+
+def weights_file_name(name: str) -> str:
+    return name.replace(TIMM, "timm-") + ".pt"
+
+
 def is_users_own(name: str) -> bool:
+    if name.startswith(TIMM):
+        return False
     module, _, attribute = name.partition(":")
     return all(part.isidentifier() for part in [*module.split("."), *attribute.split(".")])
 
@@ -73,9 +88,16 @@ def is_users_own(name: str) -> bool:
 def check_model(name: str) -> None:
     if name in LISTED or is_users_own(name):
         return
+    if name.startswith(TIMM):  # only timm knows its names
+        if not re.fullmatch(r"\w[\w.-]*", name.removeprefix(TIMM)):
+            raise UserError(f"there is no model {name}; give a name such as timm:resnet18.a1_in1k")
+        return
     shape = cifar_shape(name)
     if shape is None:
-        hint = did_you_mean(name, LISTED) or "; `tune models` lists them, and your own is module:callable"
+        hint = (
+            did_you_mean(name, LISTED)
+            or "; `tune models` lists them; others are timm:NAME or module:callable"
+        )
         raise UserError(f"there is no model {name}{hint}")
     if shape.blocks_per_stage < 1 or not shape.blocks_per_stage.is_integer():
         lower = 6 * max(1, (shape.depth - shape.outer_layers) // 6) + shape.outer_layers

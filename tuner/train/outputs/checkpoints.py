@@ -6,6 +6,7 @@ Format 1 is a dict of tensors and plain values:
     model                the state dict that stands for the run
     classes, image_size, train_count, total_batch
     fingerprint          of the data; may be absent
+    mean, std            that the images were normalised with; ImageNet's if absent
 and, in last.pt and the kept epochs, what continuing needs:
     workers              step, state dict and optimiser state: one entry, or one per easgd worker
     totals, seconds      of the epoch so far
@@ -31,6 +32,10 @@ LAST, BEST = "last.pt", "best.pt"
 TO_CONTINUE = ("workers", "totals", "seconds", "best", "plateau")
 
 Checkpoint = dict[str, Any]
+
+
+class HoldsObjects(UserError):
+    pass
 
 
 def epoch_name(epoch: int) -> str:
@@ -76,7 +81,7 @@ def read(path: Path) -> Any:
         if isinstance(error, pickle.UnpicklingError) and ("GLOBAL" in str(error) or zipfile.is_zipfile(path)):
             what = "holds Python objects besides tensors, and loading them could run code"
             fix = "save the weights alone, with torch.save(model.state_dict(), FILE)"
-            raise UserError(f"{path} {what}; {fix}") from None
+            raise HoldsObjects(f"{path} {what}; {fix}") from None
         raise UserError(f"{path} is cut short or is no checkpoint; copy it again, or remove it") from None
     if is_ours(content) and content["format"] > FORMAT:
         what = f"has checkpoint format {content['format']}, and this version reads up to {FORMAT}"

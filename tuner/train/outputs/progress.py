@@ -28,8 +28,9 @@ def duration(seconds: float) -> str:
     return f"{hours}h{minutes:02d}m" if hours else f"{minutes}m{seconds:02d}s" if minutes else f"{seconds}s"
 
 
-def scores(row: Row) -> str:
-    return f"val loss {row['val_loss']:.3f} top1 {row['val_top1']:.2f}% top5 {row['val_top5']:.2f}%"
+def scores(row: Row, split: str = "val") -> str:
+    loss, top1, top5 = (row[f"{split}_{key}"] for key in ("loss", "top1", "top5"))
+    return f"{split} loss {loss:.3f} top1 {top1:.2f}% top5 {top5:.2f}%"
 
 
 class Progress:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from tuner.train.distributed.easgd import ElasticAveraging
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.strategy import AllReduce, DataParallel, ParameterServers, Strategy
-from tuner.train.models.catalogue import is_users_own
+from tuner.train.models.adapt import frozen_norms
+from tuner.train.models.catalogue import is_users_own, timm_name
 from tuner.train.settings import Settings
 from tuner.train.step.flat import FlatParameters, cpu_copies
 from tuner.train.step.train_step import TrainStep, wants_graph
@@ -34,7 +35,8 @@ def choose_strategy(settings: Settings, flat: FlatParameters, group: ProcessGrou
         return ParameterServers(flat, group, settings.servers)
     if wants_graph(settings, group):
         return AllReduce(flat, group)
-    return DataParallel(flat, group, find_unused_parameters=is_users_own(settings.model))
+    is_unknown = is_users_own(settings.model) or bool(timm_name(settings.model))
+    return DataParallel(flat, group, find_unused_parameters=is_unknown)
 
 
 class Replica:
@@ -42,13 +44,19 @@ class Replica:
         self, settings: Settings, model: nn.Module, group: ProcessGroup, total_batch: int, classes: int
     ) -> None:
         self.settings, self.group = settings, group
-        self.model = move_model(model, settings, group.device).train()
+        self.model = move_model(model, settings, group.device)
+        self._set_training()
         self.flat = FlatParameters(model, settings.weight_decay_on)
         if group.world_size > 1:  # a user's model may draw its weights from a generator that we do not seed
             self.flat.restore(group.broadcast(self.flat.snapshot()))
         self.strategy = choose_strategy(settings, self.flat, group)
         self.train_step = TrainStep(settings, self.strategy, total_batch, classes)
         self._moving_average = self.flat.snapshot() if settings.ema else None
+
+    def _set_training(self) -> None:
+        self.model.train()
+        for norm in frozen_norms(self.model) if self.settings.freeze else ():
+            norm.eval()
 
     def after_step(self, steps_done: int) -> None:
         self.train_step.stream.join()
@@ -69,7 +77,7 @@ class Replica:
         try:
             yield self.model.eval()
         finally:
-            self.model.train()
+            self._set_training()
             self.flat.restore(own)
 
     def state(self, step: int) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class Schedule:
 
 def size_at(settings: Settings, full_size: int, epoch: int) -> int:
     """Progressive resizing: equal parts of the run at equally spaced sizes, the last at the full size."""
+    full_size = settings.train_size or full_size
     if settings.start_size is None or settings.start_size >= full_size or epoch == settings.epoch - 1:
         return full_size
     stage = (SIZE_STAGES + 1) * epoch // settings.epoch

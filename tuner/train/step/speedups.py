@@ -76,6 +76,7 @@ def use_local_cache() -> None:
 def cache_marker(settings: Settings, shape: tuple[int, ...], precision: str) -> Path:
     """A file that exists once a trial has compiled this very code."""
     parts = [settings.model, settings.norm, settings.dropout, settings.accumulate, precision, *shape]
+    parts += [settings.freeze, settings.drop_path]
     return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]) / ("compiled-" + "-".join(map(str, parts)))
 
 

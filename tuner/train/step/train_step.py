@@ -54,6 +54,15 @@ class TrainStep:
         self._seed = 0
         self._may_compile = settings.compile != "never"
 
+    @property
+    def fallbacks(self) -> set[str]:
+        """What was tried and failed, as keys of REMARKS."""
+        failed = {
+            "without_cuda_graph": self.graph_runner is not None and self.graph_runner.failed,
+            "without_compile": self.settings.compile != "never" and not self._may_compile,
+        }
+        return {key for key, has_failed in failed.items() if has_failed}
+
     def is_new_shape(self, images: Tensor) -> bool:
         return images.shape != self._shape
 

@@ -4,11 +4,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import zipfile
 
 import pytest
 
 from tests.support.images import archive, class_folders, encoded, picture, write
 from tuner.train.data.formats.layout import recognise
+from tuner.train.data.scanning import broken_images
 from tuner.train.data.sources import open_dataset
 from tuner.train.errors import DataError
 
@@ -87,9 +89,32 @@ def test_an_archive_cut_between_two_files_is_refused(photos, tmp_path):
         open_dataset(path)
 
 
-def test_a_zip_is_refused_by_name(photos, tmp_path):
-    with pytest.raises(DataError, match="zip archives cannot be read; unpack it"):
-        recognise(shutil.make_archive(tmp_path / "a", "zip", photos))
+def zipped(folder, path, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for file in folder.rglob("*"):
+            archive.write(file, file.relative_to(folder.parent))
+        archive.writestr("__MACOSX/photos/train/ant/._ant0.jpg", b"stray")
+    return path
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_zip_is_read_in_place(photos, tmp_path, method):
+    path = zipped(photos, tmp_path / "a.zip", method)
+    for dataset in (open_dataset(path), open_dataset(path)):  # the second from the cached index
+        assert recognise(path) == dataset.kind == "zip" and dataset.train.locate(0).path == str(path)
+        assert contents(dataset) == contents(open_dataset(photos))
+
+
+def test_damage_in_a_zip_is_named(photos, tmp_path):
+    path = zipped(photos, tmp_path / "a.zip", zipfile.ZIP_STORED)
+    data = bytearray(path.read_bytes())
+    data[open_dataset(path).train.locate(3).offset + 900] ^= 1
+    broken = broken_images(open_dataset(write(path, data)), lambda count: None)
+    assert broken == {f"{path}/photos/train/ant/ant3.jpg": "damaged in the archive"}
+    with pytest.raises(DataError, match="damaged or cut short"):
+        open_dataset(write(path, data[:-100]))
+    with pytest.raises(DataError, match="other than deflate; unpack it"):
+        open_dataset(zipped(photos, path, zipfile.ZIP_BZIP2))
 
 
 def test_a_replaced_archive_is_read_anew(photos, tmp_path):

@@ -160,9 +160,9 @@ def test_a_dataset_of_placeholders_is_refused(tmp_path):
         open_dataset(tmp_path)
 
 
-def test_recognising_needs_only_the_standard_library(photos):
+def test_recognising_needs_neither_torch_nor_pyarrow(photos):
     code = (
         "import sys; from tuner.train.data.formats.layout import recognise;"
-        "print(recognise(sys.argv[1]), *sys.modules.keys() & {'numpy', 'torch', 'PIL'})"
+        "print(recognise(sys.argv[1]), *sys.modules.keys() & {'torch', 'pyarrow'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code, photos], text=True) == "folder\n"

@@ -89,7 +89,7 @@ def test_when_it_fails_midway_no_batch_is_lost(pipeline, calls, caplog, error):
     calls.fault = fault
     whole = spec_for(COUNT, **FULL)
     assert_like_cpu(pipeline, [whole.part(slice(first, first + 14)) for first in range(8)])
-    assert pipeline.name == "cpu"
+    assert pipeline.name == "cpu" and pipeline.has_failed
     assert caplog.text.count("decoding on the CPU instead") == 1
 
 

@@ -8,21 +8,33 @@ from typing import Any
 import numpy as np
 
 from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
+from tuner.train.data.files.tree import Folder
+from tuner.train.data.formats.format import Found
 from tuner.train.data.formats.label_files import decode_text
-from tuner.train.data.formats.tree import Folder
 from tuner.train.errors import DOWNLOAD, DataError
 
 SIDE = 32
 _IMAGE_BYTES = 3 * SIDE * SIDE
 
 
-def open_cifar(kind: str, folder: Folder) -> Dataset:
+def find(folder: Folder) -> Found | None:
+    files = folder.files.keys()
+    if files & {"data_batch_1", "data_batch_1.bin", "test_batch", "test_batch.bin"}:
+        return Found("cifar10", lambda cache: _read("cifar10", folder))
+    if {"train", "test", "meta"} <= files or {"train.bin", "test.bin"} <= files:
+        return Found("cifar100", lambda cache: _read("cifar100", folder))
+    return None
+
+
+def _read(kind: str, folder: Folder) -> Dataset:
     count = 10 if kind == "cifar10" else 100
     train_names = [f"data_batch_{number}" for number in range(1, 6)] if count == 10 else ["train"]
     val_names = ["test_batch" if count == 10 else "test"]
     train, val = _split(folder, train_names, count), _split(folder, val_names, count)
     classes = _class_names(folder, count)
-    return Dataset(kind, classes, train, val, SIDE, fingerprint(classes, train, val))
+    return Dataset(
+        kind, classes, train, val, SIDE, fingerprint(classes, train, val), val_is_test=val is not None
+    )
 
 
 def _split(folder: Folder, names: list[str], classes: int) -> PixelSplit | None:

@@ -1,27 +1,118 @@
 """Datasets of image files in class folders, on disk or in archives."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from tuner.train.data.cache import Cache, Tick
 from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
-from tuner.train.data.decode import image_size
-from tuner.train.data.formats.label_files import read_labels
-from tuner.train.data.formats.layout import Layout
-from tuner.train.data.formats.tree import WHOLE_FILE, DiskFolder, Folder, Location
-from tuner.train.errors import BrokenImage, DataError, some_of
+from tuner.train.data.files.tree import WHOLE_FILE, DiskFolder, Folder, Location, is_image
+from tuner.train.data.formats.evidence import NOT_CLASSES, check_classes, holding
+from tuner.train.data.formats.format import Found, native_size, numbered_classes
+from tuner.train.data.formats.label_files import find_label_files, read_labels
+from tuner.train.data.formats.split_names import split_folders, split_in
+from tuner.train.errors import DataError, some_of
 
-LARGEST_SMALL_IMAGE = 96
 # A file's name, and its location unless that follows from the name: ImageNet's would take 400 MB a rank.
 Listed = tuple[str, Location | None]
 ByClass = dict[str, list[Listed]]
 
 
-def open_folders(layout: Layout, cache: Cache) -> Dataset:
+@dataclass(frozen=True)
+class Layout:
+    root: Folder
+    train: Folder | None = None
+    val: Folder | None = None
+    test: Folder | None = None
+    flat_val: bool = False  # the validation images lie together, and a file gives their classes
+    val_is_test: bool = False
+
+
+def find(root: Folder) -> Found | None:
+    layout = _divided(root) or _undivided(root)
+    return Found("folder", partial(_read, layout)) if layout else None
+
+
+def _divided(root: Folder) -> Layout | None:
+    names = split_folders(root.children)
+    val_is_test = "val" not in names and "test" in names
+    train = _unwrapped(root, names.get("train"))
+    val = _unwrapped(root, names.get("test" if val_is_test else "val"))
+    test = None if val_is_test or "test" not in names else root.children[names["test"]]
+    for split in filter(None, (train, val)):
+        split.refuse_dead_links()
+        check_classes(split, is_named=True)
+    has_others = bool(root.folders.keys() - names.values()) and len(names) == 1
+    if train and not _has_classes(train):
+        if has_others:
+            return None  # `train` is a class here, like `bus` and `car`
+        fix = "give each class a folder of its own, or add a train.csv with the columns file and label"
+        raise DataError(f"{train.where}: holds no class folders of images; {fix}")
+    if val and not _has_classes(val):
+        if val.has_images() and any(find_label_files(val)):
+            return Layout(root, train, val, test, flat_val=True, val_is_test=val_is_test)
+        if has_others and not train:
+            return None
+        if not (train and val_is_test):  # competitions publish no test labels
+            raise _unlabelled(val)
+        val, val_is_test = None, False
+    if not train and (others := [name for name in root.folders if split_in(name) == "train"]) and val:
+        what = f"holds {some_of(sorted(others), 4)} beside {val.where.rpartition('/')[2]}"
+        raise DataError(f"{root.where}: {what}; put the training classes in one folder called train")
+    return Layout(root, train, val, test, val_is_test=val_is_test) if train or val else None
+
+
+def _unwrapped(root: Folder, name: str | None) -> Folder | None:
+    """`train.tar` usually holds a folder `train`, and Tiny ImageNet's `val` a folder `images`."""
+    return _inner(root.children[name]) if name else None
+
+
+def _inner(split: Folder) -> Folder:
+    if len(split.folders) == 1:
+        ((name, only),) = split.folders.items()
+        if name.lower() == "images" or split_folders([name]) or (split_in(name) and only.folders):
+            return only
+    return split
+
+
+def _undivided(root: Folder) -> Layout | None:
+    if root.has_images() and not _has_classes(root):
+        if not any(find_label_files(root)):
+            if any(
+                folder.seems_to_hold(lambda name: name.endswith(".parquet"))
+                for folder in root.folders.values()
+            ):
+                return None  # a picture for the README
+            raise _unlabelled(root)
+        return Layout(root, val=root, flat_val=True)
+    with_images = holding(root, is_image, most=3)
+    if len(with_images) == 1:
+        ((name, only),) = with_images.items()
+        if only.folders or not only.has_images() or NOT_CLASSES.fullmatch(name):
+            return None  # it only wraps the dataset
+    if not with_images or any(split_folders(folder.contents.folders) for folder in with_images.values()):
+        return None  # nothing, or several datasets
+    check_classes(root, is_named=False)
+    return Layout(root, val=root)
+
+
+def _has_classes(split: Folder) -> bool:
+    return any(next(folder.images(), None) for folder in split.folders.values())
+
+
+def _unlabelled(folder: Folder) -> DataError:
+    if not folder.has_images():
+        return DataError(f"{folder.where}: holds no images; expected a folder of images for each class")
+    return DataError(
+        f"{folder.where}: holds images but no class folders, and no label file was found; in or beside it, "
+        "put a CSV with the columns file and label, ImageNet's LOC_val_solution.csv or devkit, or a val.txt "
+        "with lines `FILE CLASS`"
+    )
+
+
+def _read(layout: Layout, cache: Cache) -> Dataset:
     train = _list_classes(layout.train, cache) if layout.train else None
     val = None
     if layout.val:
@@ -30,24 +121,30 @@ def open_folders(layout: Layout, cache: Cache) -> Dataset:
     splits = _split(layout.train, train, classes), _split(layout.val, val, classes)
     first = splits[0] or splits[1]
     assert first is not None
-    kind = "folder" if first.locate(0).size == WHOLE_FILE else "tar"
+    place = first.locate(0)
+    kind = "zip" if place.zipped else "folder" if place.size == WHOLE_FILE else "tar"
     dataset = Dataset(kind, classes, *splits, native_size(first), fingerprint(classes, *splits))
     empty = [] if layout.flat_val else [name for name in classes if not (train or val or {}).get(name)]
-    notes = (f"{first.where}: no images in the classes {some_of(empty)}",) if empty else ()
-    return replace(dataset, is_undivided=layout.is_undivided, notes=notes)
+    notes = [f"{first.where}: no images in the classes {some_of(empty)}"] if empty else []
+    try:
+        test = _test_split(layout.test, classes, cache) if layout.test else None
+    except DataError as error:  # training does without it
+        test = None
+        notes.append(f"the test split is left out: {error}")
+    is_undivided = layout.val is layout.root and not layout.flat_val
+    return replace(
+        dataset, is_undivided=is_undivided, notes=tuple(notes), test=test, val_is_test=layout.val_is_test
+    )
 
 
-def native_size(split: FileSplit) -> int | None:
-    """The side that nearly all of a few images share, if they are small squares."""
-    sizes: Counter[tuple[int, int]] = Counter()
-    for index in split.evenly_spaced(20):
-        with suppress(BrokenImage):
-            sizes[image_size(split.read(index))] += 1
-    if not sizes:
-        what = f"{split.where}: none of the images tried can be read, such as {split.names[0]}"
-        raise DataError(f"{what}; check their permissions, and that they were downloaded or copied whole")
-    (height, width), count = sizes.most_common(1)[0]
-    return height if height == width <= LARGEST_SMALL_IMAGE and count >= 0.8 * sizes.total() else None
+def _test_split(folder: Folder, classes: list[str], cache: Cache) -> FileSplit | None:
+    folder = _inner(folder)
+    listed = _list_classes(folder, cache)
+    if not any(listed.values()):
+        raise DataError(f"{folder.where} has no class folders")
+    if unknown := sorted(name for name in listed.keys() - set(classes) if listed[name]):
+        raise DataError(f"{folder.where} has classes that training lacks: {some_of(unknown)}")
+    return _split(folder, {name: listed.get(name, []) for name in classes}, classes)
 
 
 def _list_classes(split: Folder, cache: Cache) -> ByClass:
@@ -84,8 +181,7 @@ def _list_flat(split: Folder, train: ByClass | None) -> ByClass:
     labels = read_labels(split, [name for name, _ in images], known)
     if train is None and all(label.isdecimal() for label in labels) and max(map(int, labels)) < 100_000:
         # With no names to go by, the numbers are the class indices.
-        count = max(map(int, labels)) + 1
-        known = [str(number).zfill(len(str(count - 1))) for number in range(count)]
+        known = numbered_classes(max(map(int, labels)) + 1)
         labels = [known[int(label)] for label in labels]
     listed: ByClass = {name: [] for name in known or ()}
     for image, label in zip(images, labels, strict=True):

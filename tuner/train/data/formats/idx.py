@@ -10,14 +10,20 @@ from contextlib import suppress
 import numpy as np
 
 from tuner.train.data.dataset import Dataset, PixelSplit, fingerprint
-from tuner.train.data.formats.layout import IDX_IMAGES
-from tuner.train.data.formats.tree import Folder
+from tuner.train.data.files.tree import Folder
+from tuner.train.data.formats.format import Found
 from tuner.train.errors import DataError
 
+IMAGES = re.compile(r"(?P<stem>.*?(?P<split>train|t10k|test))-images[-.]idx3-ubyte(\.gz)?")
 
-def open_idx(folder: Folder) -> Dataset:
+
+def find(folder: Folder) -> Found | None:
+    return Found("idx", lambda cache: _read(folder)) if any(map(IMAGES.fullmatch, folder.files)) else None
+
+
+def _read(folder: Folder) -> Dataset:
     found: dict[str, re.Match[str]] = {}
-    for match in filter(None, map(IDX_IMAGES.fullmatch, sorted(folder.files))):
+    for match in filter(None, map(IMAGES.fullmatch, sorted(folder.files))):
         first = found.setdefault("train" if match["split"] == "train" else "val", match)
         if first["stem"] != match["stem"]:
             raise DataError(f"{folder.where}: holds {first[0]} and {match[0]}; keep only one")
@@ -26,8 +32,9 @@ def open_idx(folder: Folder) -> Dataset:
     splits = [split for split in (train, val) if split is not None]
     classes = [str(label) for label in range(1 + max(int(split.labels.max()) for split in splits))]
     side = max(splits[0].pixels.shape[1:3])
+    identity = fingerprint(classes, train, val)
     # Nothing in the files tells clothes from digits, so they are not mirrored unless asked.
-    return Dataset("idx", classes, train, val, side, fingerprint(classes, train, val), flips=False)
+    return Dataset("idx", classes, train, val, side, identity, flips=False, val_is_test=val is not None)
 
 
 def _split(folder: Folder, images: re.Match[str]) -> PixelSplit:

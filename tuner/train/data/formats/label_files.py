@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from tuner.train.data.formats.tree import Folder, Location
+from tuner.train.data.files.tree import Folder, Location
 from tuner.train.errors import DataError, some_of
 
 _LABEL_FILE = re.compile(r"(?i).*(val|label|ground_truth).*\.(txt|csv|tsv)")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tuner.train.data.formats.tree import Location
+from tuner.train.data.files.tree import Location
 from tuner.train.errors import REPACK, DataError
 
 MANIFEST = "pack.json"

@@ -17,8 +17,9 @@ import numpy as np
 from tuner.files import replacing
 from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit
-from tuner.train.data.formats.manifest import read_manifest
-from tuner.train.data.formats.tree import Location
+from tuner.train.data.files.tree import DiskFolder, Folder, Location
+from tuner.train.data.formats.format import Found
+from tuner.train.data.formats.manifest import MANIFEST, UNFINISHED, Manifest, read_manifest
 from tuner.train.errors import REPACK, DataError
 
 _NUMBERS = ("labels", "offsets", "sizes", "crc32")
@@ -56,13 +57,23 @@ def _append(tar: tarfile.TarFile, name: str, data: bytes) -> int:
     return tar.offset - len(data) - -len(data) % tarfile.BLOCKSIZE
 
 
-def open_pack(folder: Path, tick: Tick) -> Dataset:
-    manifest = read_manifest(folder)
+def find(folder: Folder) -> Found | None:
+    if not folder.files.keys() & {MANIFEST, UNFINISHED}:
+        return None
+    if not isinstance(folder, DiskFolder):
+        raise DataError(f"{folder.where}: a pack cannot be read inside an archive; unpack it first")
+    path, manifest = folder.path, read_manifest(folder.path)
+    return Found("pack", lambda cache: _read(path, manifest, cache.tick))
+
+
+def _read(folder: Path, manifest: Manifest, tick: Tick) -> Dataset:
     listed = manifest["splits"]
     splits = {name: open_shards(folder, name, listed[name]["shards"], tick) for name in listed}
     described = {key: manifest[key] for key in ("classes", "native_size", "fingerprint", "flips", "shifts")}
-    train, val = splits.get("train"), splits.get("val")
-    return Dataset("pack", train=train, val=val, is_undivided=manifest["undivided"], **described)
+    described |= {"is_undivided": manifest["undivided"], "val_is_test": manifest.get("val_is_test", False)}
+    return Dataset(
+        "pack", train=splits.get("train"), val=splits.get("val"), test=splits.get("test"), **described
+    )
 
 
 def open_shards(folder: Path, split: str, shards: list[dict[str, Any]], tick: Tick = no_tick) -> FileSplit:

@@ -17,14 +17,18 @@ _LOG_RATIO = math.log(4 / 3)
 # Each sample's random numbers, by use. Results depend on these positions: only ever add to the end.
 CROP, FLIP, SHIFT = slice(0, 22), 22, slice(23, 25)
 JITTER, JITTER_ORDER, LIGHTING = slice(25, 28), slice(28, 31), slice(31, 37)
-_DRAWS = 37
+OPERATIONS, ERASE = slice(37, 43), slice(43, 66)
+_DRAWS = 66
+
+Channels = tuple[float, ...]
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 Batch = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the host
 
 
 @dataclass(frozen=True)
 class Augment:
-    """The settings of these names, which are checked there."""
+    """The settings of these names, which are checked there, and the model's normalisation."""
 
     crop: str = "auto"  # auto: resized for photographs, pad for small images
     flip: bool | None = None  # None: unless the images may be digits
@@ -33,6 +37,16 @@ class Augment:
     lighting: float = 0.0
     val_crop: float = 0.875
     interpolation: str = "bilinear"
+    augment: str = "none"
+    rand_magnitude: int = 9
+    random_erase: float = 0.0
+    mean: Channels = IMAGENET_MEAN
+    std: Channels = IMAGENET_STD
+
+    def for_validation(self) -> "Augment":
+        return replace(
+            self, crop="none", flip=False, color_jitter=0, lighting=0, augment="none", random_erase=0
+        )
 
 
 class Window(NamedTuple):

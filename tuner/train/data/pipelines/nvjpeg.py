@@ -65,11 +65,12 @@ class NvjpegPipeline:
         # High priority keeps this work ahead of a busy step, and can never be the stream that nvJPEG takes.
         self.stream = torch.cuda.Stream(self.device, priority=-1) if self.device.type == "cuda" else None
         self.refused: set[int] = set()
+        self.has_failed = False
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
 
     def fall_back(self, reason: object) -> None:
         log.warning("nvJPEG cannot be used (%s); decoding on the CPU instead", str(reason).partition("\n")[0])
-        self.name = self.fallback.name
+        self.name, self.has_failed = self.fallback.name, True
 
     def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
         waiting = iter(specs)

@@ -13,6 +13,7 @@ from PIL import Image
 from tuner.train.data.cache import Cache
 from tuner.train.data.dataset import IGNORED, FileSplit, PixelSplit
 from tuner.train.data.decode import decode
+from tuner.train.data.pipelines.auto_augment import auto_augment
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, upload
 from tuner.train.data.pipelines.transforms import finish, flip, resample
 from tuner.train.errors import BrokenImage
@@ -25,12 +26,11 @@ class ResidentPipeline:
 
     def __init__(self, split: PixelSplit, device: torch.device) -> None:
         self.pixels = torch.from_numpy(split.pixels).to(device)
-        self.labels = split.labels
+        self.on_host, self.labels = split.pixels, split.labels
 
     def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
-        device = self.pixels.device
         for spec in specs:
-            images = self.pixels.index_select(0, upload(spec.samples % len(self.pixels), device))
+            images = self._take(spec)
             is_ready = images.shape[1:3] == (spec.size, spec.size) and not spec.crops_at_random
             if len(images) == 0:
                 images = images.new_empty(0, spec.size, spec.size, 3)
@@ -39,6 +39,14 @@ class ResidentPipeline:
             else:
                 images = resample(images.permute(0, 3, 1, 2), spec)
             yield finish(images, spec), self.labels[spec.samples]
+
+    def _take(self, spec: BatchSpec) -> torch.Tensor:
+        rows, device = spec.samples % len(self.pixels), self.pixels.device
+        if spec.augment.augment == "none":
+            return self.pixels.index_select(0, upload(rows, device))
+        images = self.on_host[rows]
+        auto_augment(images, spec)
+        return upload(images, device)
 
 
 def preload(split: FileSplit, side: int, identity: str, pool: Executor, cache: Cache) -> PixelSplit:

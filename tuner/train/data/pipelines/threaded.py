@@ -16,6 +16,7 @@ from PIL import Image
 
 from tuner.train.data.dataset import IGNORED, FileSplit
 from tuner.train.data.decode import decode, decode_part, plain_jpeg
+from tuner.train.data.pipelines.auto_augment import auto_augment
 from tuner.train.data.pipelines.batch import Batch, BatchSpec, hand_over
 from tuner.train.data.pipelines.transforms import finish
 from tuner.train.errors import BrokenImage
@@ -131,6 +132,8 @@ def crop_samples(split: FileSplit, spec: BatchSpec, files: list[bytes], images: 
             images[row] = torch.from_numpy(pixels).flip(1).numpy() if flip else pixels
         except BrokenImage:
             images[row], labels[row] = 0, IGNORED
+    if spec.augment.augment != "none":
+        auto_augment(images, spec)
     return labels
 
 

@@ -9,10 +9,19 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from tuner.train.data.pipelines.batch import JITTER, JITTER_ORDER, LIGHTING, SHIFT, BatchSpec, upload
+from tuner.train.data.pipelines.batch import (
+    ERASE,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    JITTER,
+    JITTER_ORDER,
+    LIGHTING,
+    SHIFT,
+    BatchSpec,
+    upload,
+)
 
-MEAN = np.array([0.485, 0.456, 0.406])
-STD = np.array([0.229, 0.224, 0.225])
+MEAN, STD = np.array(IMAGENET_MEAN), np.array(IMAGENET_STD)
 _CANVAS_PIXELS = 12_000_000  # 144 MB as floats
 _GREY = (0.2989, 0.587, 0.114)
 # The principal components of ImageNet's colours, one in each column, and their sizes.
@@ -31,12 +40,34 @@ def finish(images: torch.Tensor, spec: BatchSpec, out: torch.Tensor | None = Non
     if augment.color_jitter:
         images = jitter(images, *jitter_draws(spec.draws, augment.color_jitter))
     values.copy_(images)
-    offsets = -MEAN[None] + (lighting(spec.draws[:, LIGHTING], augment.lighting) if augment.lighting else 0)
+    mean, std = np.array(augment.mean), np.array(augment.std)
+    offsets = -mean[None] + (lighting(spec.draws[:, LIGHTING], augment.lighting) if augment.lighting else 0)
     # Constants as long as a row of pixels: broadcasting over three channels would not be vectorised.
-    constants = np.tile(np.vstack([1 / (255 * STD), offsets / STD]).astype(np.float32), width)
+    constants = np.tile(np.vstack([1 / (255 * std), offsets / std]).astype(np.float32), width)
     rows, on_device = values.view(count, height, width * 3), upload(constants, images.device)
     torch.addcmul(on_device[1:, None], rows, on_device[0], out=rows)
+    if augment.random_erase:
+        erase(values, erased_boxes(spec.draws[:, ERASE], augment.random_erase, height, width))
     return values.permute(0, 3, 1, 2)
+
+
+def erased_boxes(draws: np.ndarray, chance: float, height: int, width: int) -> np.ndarray:
+    """torchvision's RandomErasing: top, left, bottom and right for each image, empty for most."""
+    areas = height * width * (0.02 + (0.33 - 0.02) * draws[:, 3::2])  # ten attempts
+    ratios = 0.3 * (3.3 / 0.3) ** draws[:, 4::2]
+    sides = np.stack([np.sqrt(areas * ratios), np.sqrt(areas / ratios)], axis=2).round()
+    fits = (sides[..., 0] < height) & (sides[..., 1] < width)
+    is_erased = (draws[:, 0] < chance) & fits.any(axis=1)
+    chosen = sides[np.arange(len(draws)), fits.argmax(axis=1)] * is_erased[:, None]
+    corners = np.floor(draws[:, 1:3] * ((height, width) - chosen + 1))
+    return np.hstack([corners, corners + chosen]).astype(np.int64)
+
+
+def erase(values: torch.Tensor, boxes: np.ndarray) -> None:
+    """To 0, which after normalising is the mean colour."""
+    for image, (top, left, bottom, right) in zip(values, boxes.tolist(), strict=True):
+        if bottom > top:
+            image[top:bottom, left:right] = 0
 
 
 def flip(images: torch.Tensor, chosen: np.ndarray) -> torch.Tensor:

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tuner.train.data.formats.archives import Member, archive_stem
-from tuner.train.errors import DataError, explaining_os_errors
+from tuner.train.data.files.archives import Member, archive_stem
+from tuner.train.data.files.zips import Zipped, unzip
+from tuner.train.errors import BrokenImage, DataError, explaining_os_errors
 
 IMAGE_SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .bmp .gif .webp .tif .tiff .ppm .pgm".split())  # noqa: SIM905
 _STRAY_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN"}
+_PROBED = 4
 WHOLE_FILE = -1
 
 Indexer = Callable[[Path], tuple[Path, list[Member]]]
@@ -23,11 +25,22 @@ class Location(NamedTuple):
     path: str
     offset: int = 0
     size: int = WHOLE_FILE
+    zipped: Zipped | None = None
+
+    @property
+    def length(self) -> int:
+        if self.size == WHOLE_FILE:
+            return Path(self.path).stat().st_size
+        return self.zipped[0] if self.zipped else self.size
 
     def read(self) -> bytes:
         with explaining_os_errors(self.path, "cannot be read"), Path(self.path).open("rb") as file:
             file.seek(self.offset)
-            return file.read(self.size)
+            data = file.read(self.size)
+        try:
+            return unzip(data, self.zipped) if self.zipped else data
+        except BrokenImage:
+            raise DataError(f"{self.path}: the archive is damaged; copy it again") from None
 
 
 class Contents(NamedTuple):
@@ -67,15 +80,35 @@ class Folder:
     def has_images(self) -> bool:
         return any(map(is_image, self.files))
 
-    def images(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Location]]:
-        """The images here and below, in torchvision's order."""
+    def refuse_dead_links(self) -> None:
+        """Skipping a link to a split, a shard or a class would quietly train on something else."""
+        self.contents  # noqa: B018 - listing finds them
+        for link in self.dead_links:
+            if link.suffix in ("", ".parquet") or (archive_stem(link.name) or " ")[-1].isdigit():
+                fix = "mend the link or, in a container, add that folder to `binds`"
+                raise DataError(f"{link}: is a link to {link.readlink()}, which is not there; {fix}")
+
+    def walk(self, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, dict[str, Location]]]:
+        """The path and the files of this folder, and of each below it."""
         if depth > 16:
             raise DataError(f"{self.where}: folders nest without end; remove the link that points upwards")
         folders, files, _ = vars(self).get("contents") or self.scan()  # not kept: there may be a million
-        for name in sorted(filter(is_image, files)):
-            yield prefix + name, files[name]
+        yield prefix, files
         for name, folder in sorted(folders.items()):
-            yield from folder.images(f"{prefix}{name}/", depth + 1)
+            yield from folder.walk(f"{prefix}{name}/", depth + 1)
+
+    def images(self, prefix: str = "") -> Iterator[tuple[str, Location]]:
+        """The images here and below, in torchvision's order."""
+        for path, files in self.walk(prefix):
+            for name in sorted(filter(is_image, files)):
+                yield path + name, files[name]
+
+    def seems_to_hold(self, wanted: Callable[[str], bool], depth: int = 5) -> bool:
+        """Whether such a file lies here or below. Only a few folders of each level are looked into."""
+        if any(map(wanted, self.files)):
+            return True
+        inner = [folder for _, folder in sorted(self.folders.items())[:_PROBED]]
+        return depth > 0 and any(folder.seems_to_hold(wanted, depth - 1) for folder in inner)
 
 
 class _OnDisk(Folder):
@@ -110,13 +143,20 @@ class ArchiveFolder(_OnDisk):
         plain, members = self.indexer(self.path)
         top, path = Folder(self.where, self.parent), str(plain)
         folders: dict[str, Folder | None] = {}
-        for name, offset, size in members:
+        for name, *place in members:
             within, _, last = name.rpartition("/")
             if within not in folders:
                 folders[within] = _subfolder(top, within)
             if (folder := folders[within]) and last and not _is_stray(last):
-                folder.files[last] = Location(path, offset, size)
+                folder.files[last] = Location(path, *place)
         return top.contents
+
+
+class OneFile(Folder):
+    """A file that was given alone, without its neighbours."""
+
+    def scan(self) -> Contents:
+        return Contents({}, {Path(self.where).name: Location(self.where)}, {})
 
 
 def _subfolder(folder: Folder, path: str) -> Folder | None:

@@ -1,4 +1,4 @@
-"""Tar archives as tables of where each file lies. Nothing is ever extracted under a name from an archive."""
+"""Archives as tables of where each file lies. Nothing is ever extracted under a name from an archive."""
 
 import bz2
 import gzip
@@ -11,15 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from tuner.train.data.cache import Cache, Tick
+from tuner.train.data.cache import Cache, Tick, file_key
+from tuner.train.data.files import zips
 from tuner.train.errors import DataError
 
-SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
+SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".zip")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
-_UNREADABLE = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
+_UNREADABLE = {b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
 
-Member = tuple[str, int, int]  # name, offset, size; a folder's name ends in a slash
+# Name, offset and size. A folder's name ends in a slash.
+Member = tuple[str, int, int] | tuple[str, int, int, zips.Zipped]
 
 
 def archive_stem(name: str) -> str | None:
@@ -28,11 +30,13 @@ def archive_stem(name: str) -> str | None:
     return name[: -len(suffix)] if suffix else None
 
 
-def check_archive(path: Path) -> None:
-    """Refuse, from its first bytes alone, a file that is not a tar archive."""
+def check_archive(path: Path) -> str:
+    """`tar` or `zip`. Any other file is refused, from its first bytes alone."""
     try:
         with path.open("rb") as file:
             start = file.read(8)
+        if start.startswith(zips.MAGIC):
+            return "zip"
         for magic, kind in _UNREADABLE.items():
             if start.startswith(magic):
                 raise DataError(f"{path}: {kind} archives cannot be read; unpack it and give the folder")
@@ -41,16 +45,16 @@ def check_archive(path: Path) -> None:
     except PermissionError:
         raise DataError(f"{path}: permission denied; ask its owner for read access") from None
     except _DAMAGE:
-        fix = "give an archive or a folder of class folders, CIFAR or IDX files"
-        raise DataError(f"{path}: not a tar archive; {fix}") from None
+        fix = "give an archive, or the folder that holds the dataset"
+        raise DataError(f"{path}: not a tar archive or a zip file; {fix}") from None
+    return "tar"
 
 
 def index_archive(path: Path, cache: Cache) -> tuple[Path, list[Member]]:
-    """An uncompressed tar with the contents of `path`, and its members."""
-    check_archive(path)
-    status = path.stat()
-    key = (str(path.resolve()), status.st_size, status.st_mtime_ns)
-    plain = path
+    """A file from which each member of `path` can be read alone, and those members."""
+    kind, key, plain = check_archive(path), file_key(path), path
+    if kind == "zip":
+        return path, cache.value(key, lambda: list(_zip_members(path, cache.tick)))
     if _decompressor(path):
         plain = cache.entry(key, ".tar", lambda out: out.writelines(_decompressed(path, cache.tick)))
 
@@ -59,6 +63,12 @@ def index_archive(path: Path, cache: Cache) -> tuple[Path, list[Member]]:
             return list(_members(file, 0, "", cache.tick))
 
     return plain, cache.value(key, list_members)
+
+
+def _zip_members(path: Path, tick: Tick) -> Iterator[Member]:
+    for name, offset, size, zipped in zips.zip_members(path):
+        tick()
+        yield _inside(name) + "/" * name.endswith("/"), offset, size, zipped
 
 
 def _decompressor(path: Path) -> Callable[..., Any] | None:
