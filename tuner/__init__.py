@@ -21,5 +21,5 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module("tuner.api"), name)
 
 
-def __dir__() -> list[str]:
+def __dir__() -> "list[str]":  # in quotes for an image's older Python, which imports tuner.client
     return list(__all__)

@@ -3,17 +3,21 @@
 A mistake in the arguments or files raises `tuner.UserError`, with the command line's message.
 """
 
+import inspect
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
+from tuner.client._call import accepts
 from tuner.control import submit as submitting
 from tuner.control import waiting
 from tuner.errors import UserError
+from tuner.programs.function.naming import name_of, named
 from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.filters import select
 from tuner.report.load.folders import Out, open_folders
@@ -22,13 +26,14 @@ from tuner.report.render import frames
 from tuner.space.entry import SECTIONS
 from tuner.space.overrides import Override, read_typed
 from tuner.space.rules import shown
+from tuner.space.sweep import Sweep
 
 Submitted = submitting.Submitted
 _PATH = str | os.PathLike
 
 
 def submit(
-    entry: str,
+    entry: str | Mapping[str, Any] | Callable[..., Any],
     *,
     out: Out | None = None,
     params: Out = "models/parameters.json",
@@ -38,15 +43,38 @@ def submit(
     image: Out | None = None,
     account: str | None = None,
     new_code: bool = False,
+    space: Mapping[str, Any] | None = None,
+    search: Mapping[str, Any] | None = None,
+    resources: Mapping[str, Any] | None = None,
+    name: str | None = None,
 ) -> Submitted:
-    """Do what `tune submit` does, and return at once. `overrides` is `--set`: {"search.trials": 20}."""
-    _expect(str, "text", entry=entry)
-    _expect(str | None, "text", cluster=cluster, account=account)
+    """Do what `tune submit` does, and return at once. `overrides` is `--set`: {"search.trials": 20}.
+
+    `entry` is the name of one in `params`, or a dict that is one, or a function to call with `space`.
+    """
+    _expect(str | Mapping | Callable, "an entry's name, an entry as a dict, or a function", entry=entry)
+    _expect(Mapping | None, "a dict", space=space, search=search, resources=resources)
+    _expect(str | None, "text", name=name, cluster=cluster, account=account)
     _expect(_PATH, "a path", params=params)
     _expect(_PATH | None, "a path", out=out, data=data, image=image)
     _expect(Mapping | None, 'a dict, such as {"search.trials": 20}', overrides=overrides)
+    sections = {key: dict(value) for key, value in [("search", search), ("resources", resources)] if value}
+    body, attached = None, None
+    if isinstance(entry, str):
+        if name:
+            raise UserError(
+                f"name: {entry} has a name already; leave it out, or choose the folder with `out`"
+            )
+        name, overrides = entry, {**(space or {}), **sections, **(overrides or {})}
+    elif isinstance(entry, Mapping):
+        name = name or (Path(out).name if out else "sweep")
+        body, overrides = _as_json("entry", {**entry, **(space or {})}), {**sections, **(overrides or {})}
+    else:
+        name, function = name or name_of(entry), named(entry, Path.cwd())
+        body = _as_json("space", {**(space or {}), **sections, "function": function.reference})
+        attached = function.files
     options = submitting.SubmitOptions(
-        entry,
+        name,
         out=out if out is None or isinstance(out, str) else str(Path(out).absolute()),
         params=Path(params),
         overrides=[_override(key, value) for key, value in (overrides or {}).items()],
@@ -55,8 +83,28 @@ def submit(
         image=None if image is None else os.fspath(image),
         account=account,
         new_code=new_code,
+        body=body,
+        attached=attached,
     )
-    return submitting.submit(options)
+    if callable(entry):
+        _check_call(entry, submitting.plan(options).version.sweep)
+    submitted = submitting.submit(options)
+    for note in submitted.notes if body else ():
+        print(f"tune: {note}", file=sys.stderr)  # nothing else would show them in a notebook
+    return submitted
+
+
+def _check_call(function: Callable[..., Any], sweep: Sweep) -> None:
+    keys = {*sweep.fixed, *sweep.choices, *sweep.ranges, *(key for case in sweep.cases for key in case)}
+    keys |= {"seed"} if sweep.search.confirm else set()
+    keys -= set() if accepts(function, "epoch") else {"epoch"}
+    try:
+        inspect.signature(function).bind(**dict.fromkeys(keys))
+    except TypeError as error:
+        given = ", ".join(sorted(keys)) or "no values"
+        raise UserError(
+            f"{name_of(function)} cannot be called with {given}: {error}; mend `space` or the function"
+        ) from None
 
 
 def wait(out: Out) -> None:
@@ -115,16 +163,26 @@ def _override(key: str, value: Any) -> Override:
         text = os.fspath(value)
         has_syntax = any(mark in text for mark in ",[{\"'") and section not in SECTIONS
         return Override(key, [text] if has_syntax else read_typed(key, text))
-    try:
-        # Arrays and NumPy's numbers, which notebooks are full of, have tolist().
-        as_json = json.dumps(
-            value,
-            allow_nan=False,
-            default=lambda item: item.tolist() if hasattr(item, "tolist") else list(item),
-        )
-    except (TypeError, ValueError):
-        raise UserError(
-            f"overrides: {key} cannot be {value!r}; give finite numbers, text, lists or dicts"
-        ) from None
-    is_variable = key.startswith("env.")
-    return Override(key, as_json if is_variable else json.loads(as_json))
+    plain = _as_json("overrides", {key: value})[key]
+    return Override(key, json.dumps(plain) if key.startswith("env.") else plain)
+
+
+def _as_json(argument: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    converted = {}
+    for key, value in values.items():
+        _expect(str, "keys that are text", **{argument: key})
+        try:
+            converted[key] = json.loads(json.dumps(value, allow_nan=False, default=_plain))
+        except (TypeError, ValueError):
+            fix = "give finite numbers, text, lists or dicts"
+            raise UserError(f"{argument}: {key} cannot be {value!r}; {fix}") from None
+    return converted
+
+
+def _plain(value: Any) -> Any:
+    """Arrays and NumPy's numbers, which notebooks are full of, have tolist()."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else list(value)

@@ -1,5 +1,7 @@
 """The one error that is the user's to mend. Any other exception is our bug."""
 
+from __future__ import annotations  # tuner.client brings this module into images with an older Python
+
 from collections.abc import Iterable
 
 

@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,14 @@ from tuner.errors import did_you_mean
 from tuner.files import read_bytes
 
 Row = dict[str, Any]
-Curve = Sequence[tuple[int, float]]  # (epoch, finite value), by epoch
+Curve = Sequence[tuple[float, float]]  # (progress, finite value), by progress
+
+MOST_POINTS = 3000  # of a curve that listings and searches get
 
 _decoder = json.JSONDecoder()
+# As Python, PyTorch, NumPy and JAX print one number: tensor(0.8, device='cuda:0'), np.float32(0.8), [0.8]
+_PRINTED_NUMBER = re.compile(r"\s*(?:[\w.]+\()?\[*\s*([^\s,()\[\]%]+?)[.,]?\s*%?\]*(?:(?:, *\w+=.*)?\))?\s*")
+_SO_FAR = re.compile(r"best|lowest|(?<![a-z])min(?![a-z])")
 _LOWER_IS_BETTER = re.compile(
     r"(?!gloss)\w*loss(es)?|\w*errors?|(val|test|train|rel|abs|top)?err|perplexity|ppl|nll|bp[bcd]|xent|ce|bce"
     r"|crossentropy|[wc]er|eer|r?msl?e|s?mape|mae|ece|brier|fid|lpips|regret|cost|latency|seconds"
@@ -26,7 +32,9 @@ _HIGHER_IS_BETTER = re.compile(
 
 
 def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], int]:
-    """One row per epoch, in order, and the number of damaged lines.
+    """One row per whole epoch, in order, and the number of damaged lines.
+
+    This is how the built-in trainer's files are read, and all that the first release started.
 
     While the file is `still_written`, half a last line is not damage.
     """
@@ -34,13 +42,14 @@ def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], in
     records: list[Row] = []
     damaged = 0
     for number, line in enumerate(lines, 1):
-        found, whole = _records_in(line)
+        found, whole = records_in(line)
         records += found
         damaged += not whole and not (still_written and number == len(lines))
     return _by_epoch(records), damaged
 
 
-def _records_in(line: str) -> tuple[list[Row], bool]:
+def records_in(line: str) -> tuple[list[Row], bool]:
+    """With whether the line was whole."""
     if not line.strip():
         return [], True
     try:
@@ -86,8 +95,25 @@ def add_evaluations(rows: list[Row], evaluations: list[Row]) -> list[Row]:
     return _by_epoch(rows + evaluations) if evaluations else rows
 
 
+def flattened(record: Row) -> Row:
+    """Nested keys are joined with a slash."""
+    if not any(isinstance(value, dict) for value in record.values()):
+        return record
+    flat: Row = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}/{name}": inner for name, inner in flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
 def number_in(row: Row, key: str) -> float | None:
     value = row.get(key)
+    while isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str) and (printed := _PRINTED_NUMBER.fullmatch(value)):
+        value = printed[1]
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -96,20 +122,43 @@ def number_in(row: Row, key: str) -> float | None:
         return None
 
 
+def as_numbers(texts: dict[str, str]) -> Row:
+    """What is no number stays text, so that a message can show it."""
+    numbers = {key: number_in(texts, key) for key in texts}
+    return {key: texts[key] if number is None else plain(number) for key, number in numbers.items()}
+
+
+def plain(number: float) -> float:
+    """A whole number without its point."""
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+
+
 def curve_of(rows: Iterable[Row], metric: str) -> Curve:
     values = ((row["epoch"], number_in(row, metric)) for row in rows)
     return [(epoch, value) for epoch, value in values if value is not None and math.isfinite(value)]
 
 
 def divergence(rows: Iterable[Row], metric: str) -> str | None:
-    """Where the metric or a loss stopped being finite. Others, such as a gradient norm, may overflow."""
     for row in rows:
-        for key in row:
-            if key == metric or (key.endswith("loss") and not key.startswith("best")):
-                value = number_in(row, key)
-                if value is not None and not math.isfinite(value):
-                    return f"{key} is {value} at epoch {row['epoch']}"
+        for key, value in watched_values(row, metric):
+            if not math.isfinite(value):
+                return f"{key} is {value} at epoch {row['epoch']}"
     return None
+
+
+def watched_values(record: Row, metric: str | None) -> Iterator[tuple[str, float]]:
+    """The metric and the losses, which must stay finite.
+
+    Others, such as a gradient norm, may overflow, and a best loss so far begins at infinity.
+    """
+    for key in record:
+        if (key == metric or _is_loss(key)) and (value := number_in(record, key)) is not None:
+            yield key, value
+
+
+@cache
+def _is_loss(key: str) -> bool:
+    return key.endswith("loss") and not _SO_FAR.search(key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +166,8 @@ class Summary:
     """What listings need, so that they read one small file per trial."""
 
     metric: str
-    epochs: int
-    curve_epochs: list[int]
+    epochs: int | float
+    curve_epochs: list[int | float]
     curve_values: list[float]
     keys: list[str]
     damaged: int

@@ -47,6 +47,7 @@ class Cause(StrEnum):
     CONTAINER = auto()
     DISK = auto()
     NO_PROGRESS = auto()
+    NO_METRIC = auto()  # it ran to its end, and `program.metrics` read nothing
     PROGRAM = auto()
 
     @classmethod

@@ -54,7 +54,7 @@ def test_trials_added_while_the_sweep_runs_are_picked_up(project):
     project.submit("--set", "x=0.2", "--new-code")
     project.let_go()
     assert_whole(project.wait().trials, 3)
-    assert ["code-2" in start["cwd"] for start in project.starts()] == [False, True]
+    assert ["code-2" in start["env"]["PYTHONPATH"] for start in project.starts()] == [False, True]
 
 
 @pytest.mark.parametrize(("extend", "start"), [(True, 3), (False, 0)])

@@ -1,6 +1,6 @@
 import pytest
 
-from tuner.programs.command.placeholders import fill
+from tuner.programs.command.placeholders import fill_argument
 from tuner.programs.kinds import program_of
 from tuner.space.sweep import Range
 
@@ -69,7 +69,7 @@ def test_keys_are_filled_and_other_braces_are_left(file, argument, filled):
     sweep = file.load(
         {"command": ["x", argument], "lr": 0.00004, "widths": [[8, 16]], "note": "a b; $(id) {lr}"}
     )
-    assert fill(sweep.command, sweep.fixed | {"data": "/d"}) == ["x", filled]
+    assert [fill_argument(word, sweep.fixed | {"data": "/d"}) for word in sweep.command] == ["x", filled]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """What every kind of program must do. A new kind gets an entry in `ENTRIES`."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -19,6 +18,7 @@ VALUES = {"epoch": 3, "seed": [1, 2], "momentum": [0, 0.9], "resources": {"trial
 ENTRIES = {
     "builtin": {"model": "resnet18"},
     "command": {"command": ["python", "train.py", "{seed}", "{momentum}", "{data}"]},
+    "function": {"function": "train:fit"},
 }
 
 
@@ -38,7 +38,8 @@ def points(program):
 
 @pytest.fixture
 def runtime(tmp_path):
-    return Runtime("python3", FrozenCode(tmp_path / "code-1"), tmp_path, "/my data", has_gpus=False)
+    files = TrialFiles(*(tmp_path / name for name in TrialFiles.__annotations__))
+    return Runtime("python3", FrozenCode(tmp_path / "code-1"), tmp_path, "/my data", False, files)
 
 
 def test_each_point_has_a_name_of_its_own_that_gives_its_values_back(program, points):
@@ -62,7 +63,7 @@ def test_a_trial_is_told_its_values_and_its_data(program, points, runtime):
     arguments = program.arguments(params, runtime)
     assert arguments and all(type(argument) is str for argument in arguments)
     assert json.loads(json.dumps(program.values(params, runtime))).items() >= params.items()
-    assert program.needs_data and program.data(params, runtime) == "/my data"
+    assert program.data(params, runtime) == "/my data"
     assert not set(program.entry_scripts) & set(WORKERS_SCRIPTS)
 
 
@@ -76,9 +77,5 @@ def test_trials_on_one_gpu_divide_evenly_among_its_processes(program, points):
     assert {program.sharing_key(points[0])} == {program.sharing_key(dict(points[0]))}
 
 
-def test_its_metric_source_says_when_there_is_news(program, tmp_path):
-    files = TrialFiles(*(tmp_path / name for name in TrialFiles.__annotations__))
-    source = program.metric_source(files)
-    assert not source.poll()
-    Path(files.metrics).write_text('{"epoch": 1, "val_top1": 5}\n')
-    assert source.poll() and not source.poll()
+def test_its_length_is_its_epochs(program, points):
+    assert program.length(points[0]) == program.axis(points[0]).end == 3

@@ -124,8 +124,7 @@ def test_data_environments_and_runs_are_linked_back_and_not_copied(project):
         file.truncate(20_000_000)
     project.entry(x=0.1)
     assert "data, env, photos, weights.pt" in project.run().stderr
-    frozen = Path(project.starts()[0]["cwd"])
-    assert frozen.is_relative_to(project.out)
+    frozen = project.out / "sweeps" / "mine" / "code-1" / "project"
     assert {path.name for path in frozen.iterdir() if path.is_symlink()} == {
         "data",
         "env",

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.programs.checkpoints import ENDINGS
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
@@ -13,6 +14,7 @@ from tuner.store.paths import check_run_folder
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
+from tuner.store.working_folder import WORK
 
 OVER = (State.COMPLETED, State.STOPPED, State.DIVERGED)
 RESUMABLE = (State.FAILED, State.CANCELLED)
@@ -36,8 +38,10 @@ def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
         # One without a result may still be waiting for `tune eval`.
         is_unjudged = trial.state == State.COMPLETED and not trial.curve
         if trial.state in OVER + RESUMABLE * resumable_too and trial.id not in spared and not is_unjudged:
-            files = (path for place in _places(Trial(folder / trial.id)) for path in place.rglob("*"))
-            if size := sum(path.stat().st_size for path in files if path.is_file()):
+            files = (
+                path for place in _places(Trial(folder / trial.id)) for path in [place, *place.rglob("*")]
+            )
+            if size := sum(path.lstat().st_size for path in files if path.is_file()):
                 doomed.append((trial, size))
     return Cleaning(folder, doomed, kept)
 
@@ -50,14 +54,18 @@ def clean(cleaning: Cleaning) -> None:
             for attempt in attempts:
                 attempt.delete_checkpoints()
             for place in _places(trial):
-                shutil.rmtree(place, ignore_errors=True)
+                if place.is_dir():
+                    shutil.rmtree(place, ignore_errors=True)
+                else:
+                    place.unlink(missing_ok=True)
             (attempts[-1].folder / CLEANED).touch()
 
 
 def _places(trial: Trial) -> list[Path]:
     """Checkpoints, and the half-made copies of them that killed workers leave."""
     found = [*trial.folder.glob("attempt-*/checkpoints"), *trial.folder.glob("attempt-*/.tmp-*")]
-    return [path for path in found if path.is_dir()]
+    saved = [path for path in (trial.folder / WORK).rglob("*") if path.suffix in ENDINGS]
+    return [path for path in found if path.is_dir()] + [path for path in saved if not path.is_symlink()]
 
 
 def _parents_of_unfinished(snapshot: Snapshot) -> set[str]:

@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from tuner.errors import UserError
 from tuner.files import temporary_beside, write_json
 from tuner.programs.code import ENTRIES, FrozenCode
 from tuner.programs.program import Program
+from tuner.store.lending import CODE_ENDINGS
 from tuner.store.paths import is_run_folder, numbered
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.vocabulary import vocabulary
 from tuner.wording import spell_bytes
 
-C_ENDINGS = (".c", ".cc", ".cpp", ".cu", ".h")
-SOURCE_ENDINGS = (".py", ".sh", ".ipynb", ".jl", ".R", ".lua", ".yaml", ".yml", *C_ENDINGS)
+SOURCE_ENDINGS = (".yaml", ".yml", *CODE_ENDINGS)
+SETTINGS_ENDINGS = (".json", ".toml", ".ini", ".cfg", ".gin", ".env")
 DATA_FOLDERS = ("data", "dataset", "datasets", "checkpoints", "wandb", "mlruns", "node_modules")
 DROPPED = ("__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".ipynb_checkpoints")
 MANY_FILES = 200  # a folder with this many files and no source among them is data
@@ -34,12 +36,20 @@ class ProjectPlan:
     files: list[Path] = field(default_factory=list)
     linked: list[Path] = field(default_factory=list)
     size: int = 0
+    neighbours: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def sources(self) -> str:
+        """The text of its code and settings, to look for names in."""
+        files = (file for file in self.files if file.name.endswith(SOURCE_ENDINGS + SETTINGS_ENDINGS))
+        return "\n".join(file.read_text(errors="replace") for file in files if file.stat().st_size < 10**6)
 
     @property
     def binds(self) -> list[str]:
         """What a container needs to see for the links to lead somewhere."""
         targets = {path.resolve() for path in self.linked if path.is_symlink() and path.exists()}
-        return [str(path) for path in [self.root, *sorted(targets)]] if self.linked else []
+        own = [str(path) for path in [self.root, *sorted(targets)]] if self.linked else []
+        return [*own, *self.neighbours.values()]
 
     def notes(self) -> list[str]:
         notes = []
@@ -99,15 +109,21 @@ def next_code_number(folder: SweepFolder) -> int:
     return max([in_use, *numbered(folder.path, "code-")]) + 1
 
 
-def freeze(destination: FrozenCode, program: Program, project: ProjectPlan | None) -> None:
+def freeze(
+    destination: FrozenCode, program: Program, project: ProjectPlan | None, attached: Mapping[str, bytes]
+) -> None:
     code = FrozenCode(temporary_beside(destination.folder))
     try:
         # With its compiled files, which spare every first import a compilation.
         shutil.copytree(Path(tuner.__file__).parent, code.package, ignore=shutil.ignore_patterns("shipped"))
         for name, text in {**ENTRIES, **program.entry_scripts}.items():
             code.entry(name).write_text(text)
+        for name, content in attached.items():
+            (code.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (code.folder / name).write_bytes(content)
         write_json(code.vocabulary_file, sorted(vocabulary(Version)))
         if project:
+            write_json(code.neighbours_file, project.neighbours)
             _copy_project(project, code.project)
         code.folder.rename(destination.folder)
     finally:

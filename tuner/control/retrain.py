@@ -36,11 +36,17 @@ def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
         if code:
             shutil.copytree(code.folder, folder.code(version.code).folder, symlinks=True)
         notes = starting.check(folder, version)
-        notes += starting.record(folder, version, plan_trials(folder, version).added, 1)
+        attached = _frozen_code(result).attached() if changes.new_code and version.sweep.function else None
+        notes += starting.record(folder, version, plan_trials(folder, version).added, 1, attached)
     except BaseException:
         shutil.rmtree(place, ignore_errors=True)
         raise
     return starting.call_up_workers(folder, 1, notes)
+
+
+def _frozen_code(result: Result) -> FrozenCode:
+    source = SweepFolder.named(result.folder.path, result.record.sweep)
+    return source.code(source.version(result.record.version).code)
 
 
 def _fresh_folder(result: Result, out: str | None) -> Path:
@@ -75,7 +81,7 @@ def _as_it_ran(result: Result, changes: Changes) -> tuple[Version, FrozenCode | 
     """The entry and the code are those that the trial ran with; the site is the sweep's latest."""
     source = SweepFolder.named(result.folder.path, result.record.sweep)
     latest, then = source.version(), source.version(result.record.version)
-    code = None if changes.new_code else source.code(then.code)
+    code = None if changes.new_code else _frozen_code(result)
     if code and not code.folder.is_dir():
         raise UserError(
             f"{code.folder}: the frozen code is gone; add --new-code to train with the code as it is now"

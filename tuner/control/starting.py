@@ -1,9 +1,10 @@
 """The last steps of submit, resume and confirm: freeze a version, and call up workers for it."""
 
 import errno
+import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tuner.cluster.observing import out_of_reach, take_over_notes
 from tuner.cluster.scripts import render_script
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.control.image import fetch
+from tuner.control.surroundings import left_out, neighbours_of
 from tuner.errors import UserError
 from tuner.space.document import Location
 from tuner.space.spelling import escape
@@ -61,20 +63,29 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
     """Refuse what would make every job fail; return warnings."""
     check_data_given(version.sweep, version.data)
     code = folder.code(version.code)
+    project = code.project if code.project.is_dir() else Path(version.project)
     if not code.folder.exists():
-        version.program.check_script(Path(version.project))
+        version.program.check_script(project)
+        version.program.check_weights(Path(version.project))
     elif unknown := words_used(version) - vocabulary_of(code):
         names = listing(sorted(word.removeprefix("sweep.") for word in unknown))
         raise UserError(
             f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which does "
             f"not know {names}; add --new-code to go on with this one. Nothing was changed."
         )
-    if not code.folder.exists():
-        version.program.check_weights(Path(version.project))
-    return quick_checks(version, folder.out)
+    notes = version.program.check_project(
+        project, lambda: plan_project(project, [folder.out, output_root()]).sources
+    )
+    return notes + quick_checks(version, folder.out)
 
 
-def record(folder: SweepFolder, version: Version, added: Sequence[TrialSpec], trials: int) -> list[str]:
+def record(
+    folder: SweepFolder,
+    version: Version,
+    added: Sequence[TrialSpec],
+    trials: int,
+    attached: Mapping[str, bytes] | None = None,
+) -> list[str]:
     """Write a version, and its code where that is new. Until the last rename, nothing has happened."""
     code = folder.code(version.code)
     project = None if code.folder.exists() else _project_to_freeze(folder, version)
@@ -87,7 +98,7 @@ def record(folder: SweepFolder, version: Version, added: Sequence[TrialSpec], tr
         if call := version.program.fetching(folder.path, Path(version.project)):
             fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
-            freeze(code, version.program, project)
+            freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
         was_first = folder.publish(version, script, added)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
@@ -95,6 +106,8 @@ def record(folder: SweepFolder, version: Version, added: Sequence[TrialSpec], tr
         was_first = False
     if not was_first:
         raise UserError(f"{folder.out}: another tune command has just changed this sweep; run yours again")
+    if project and version.program.has_working_folder:
+        return project.notes() + left_out(version.program, code.project)
     return project.notes() if project else []
 
 
@@ -109,7 +122,12 @@ def _project_to_freeze(folder: SweepFolder, version: Version) -> ProjectPlan | N
         )
     if folder.out.resolve() == root.resolve():
         raise UserError(f"{folder.out}: the output cannot be the project's own folder; choose another --out")
-    return plan_project(root, places)
+    plan = plan_project(root, places)
+    if version.program.has_working_folder:
+        plan.neighbours = neighbours_of(
+            root, plan.sources + json.dumps(version.sweep.to_json(), ensure_ascii=False)
+        )
+    return plan
 
 
 def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:

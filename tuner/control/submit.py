@@ -1,7 +1,7 @@
 """`tune submit`: plan and render, which touch nothing, and then act."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,16 @@ from tuner.control.freezing import next_code_number
 from tuner.control.planning import TrialPlan, plan_trials
 from tuner.control.starting import Submitted, absolute
 from tuner.errors import UserError
-from tuner.programs.kinds import load_sweep, program_of
+from tuner.programs.kinds import load_sweep, program_of, sweep_of
 from tuner.programs.program import Program
 from tuner.search.budget import most_trials
+from tuner.space.document import Location
+from tuner.space.entry import gather
 from tuner.space.overrides import Override
 from tuner.space.spelling import escape
 from tuner.space.sweep import Sweep
-from tuner.state import BROKEN_OFF, OPEN
+from tuner.state import BROKEN_OFF, OPEN, State
+from tuner.store.attempt import Attempt
 from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
 from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
@@ -44,6 +47,8 @@ class SubmitOptions:
     image: str | None = None
     account: str | None = None
     new_code: bool = False
+    body: dict[str, Any] | None = None  # the entry itself, in place of the file's
+    attached: Mapping[str, bytes] | None = None  # files to freeze with the code
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,11 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
 
 
 def plan(options: SubmitOptions) -> Plan:
-    sweep, notes = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
+    if options.body is None:
+        sweep, notes = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
+    else:
+        entry = gather({options.model: options.body}, Location("tuner.submit"), options.model)
+        sweep, notes = sweep_of(entry, options.overrides, [])
     setup = set_up(sweep, options)
     folder, previous, profile = setup.folder, setup.previous, setup.profile
     check_out_folder(profile, folder.out)
@@ -149,8 +158,10 @@ def submit(options: SubmitOptions) -> Submitted:
     notes = planned.notes + starting.check(folder, version)
     notes += _data_notes(version)
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
+    if previous and previous.sweep.program != version.sweep.program:
+        _retry_failed(folder, version)
     if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
-        notes += starting.record(folder, version, planned.trials.added, planned.trial_count)
+        notes += starting.record(folder, version, planned.trials.added, planned.trial_count, options.attached)
     return starting.call_up_workers(folder, len(planned.trials.added), notes)
 
 
@@ -166,16 +177,23 @@ def is_run_here(planned: "Version | Setup") -> bool:
     return planned.image in (None, "none") and not (planned.profile.modules or planned.profile.setup)
 
 
+def _retry_failed(folder: SweepFolder, version: Version) -> None:
+    """They were run, or read, by a `program` section that has since been mended."""
+    for trial in read_trials(folder.out, folder.specs(), version.sweep):
+        if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.curve):
+            Attempt(folder.out / trial.id, trial.attempts).release(version.note)
+
+
 def _has_worked(folder: SweepFolder) -> bool:
     """Code that Slurm never took a job for has no results to stay true to."""
     return any(submission.job != "" for submission in Submissions(folder).read())
 
 
 def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
-    name = version.sweep.name
-    if version.code == previous.code and version.program.as_entry() != previous.program.as_entry():
+    name, kind = version.sweep.name, next(iter(version.program.as_entry()), "program")
+    if version.code == previous.code and version.program.what_runs() != previous.program.what_runs():
         raise UserError(
-            f"{folder.out}: {name} was submitted with another command; add --new-code to go on with the new "
+            f"{folder.out}: {name} was submitted with another {kind}; add --new-code to go on with the new "
             "one, or choose another --out"
         )
     starting.check_same_batch(folder, previous, version)

@@ -1,5 +1,10 @@
 """The files through which a worker and a trial's program talk."""
 
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +19,7 @@ class TrialFiles:
     stop: Path
     output: Path
     progress: Path
+    work: Path  # its working folder, where it has one
 
     def variables(self) -> dict[str, str]:
         return {
@@ -24,3 +30,48 @@ class TrialFiles:
             "TUNE_OUTPUT_DIR": str(self.output),
             "TUNE_PROGRESS": str(self.progress),
         }
+
+    @property
+    def placeholders(self) -> dict[str, Path]:
+        return {"output": self.output, "checkpoints": self.checkpoints}
+
+    def own_matches(self, pattern: str) -> list[Path]:
+        """Oldest first. What lies outside the trial's folder is every trial's, so it is left out."""
+        root = self.work
+        for name, folder in self.placeholders.items():
+            if pattern.startswith(f"{{{name}}}"):
+                root, pattern = folder, pattern.removeprefix(f"{{{name}}}").lstrip("/")
+        own, found = self.output.parent.resolve(), []
+        for path in _matches(root, Path(pattern).parts, own):
+            with suppress(OSError):  # it has just been renamed
+                found.append((path.stat().st_mtime_ns, path))
+        return [path for _, path in sorted(set(found))]
+
+    def written_matches(self, pattern: str) -> Iterator[Path]:
+        """Without the project's files, which are older than the attempt."""
+        began = self.params.stat().st_mtime_ns
+        return (path for path in reversed(self.own_matches(pattern)) if path.stat().st_mtime_ns >= began)
+
+    def as_glob(self, path: Path) -> str:
+        """Numbers in its name, such as dates and versions, may differ next time."""
+        tops = [(f"{{{name}}}/", top) for name, top in self.placeholders.items() if path.is_relative_to(top)]
+        prefix, top = tops[0] if tops else ("", self.work)
+        name = glob.escape(os.path.relpath(path, top))
+        return (prefix + re.sub(r"\d(?:[\d_:.-]*\d)?", "*", name)).removesuffix("/.")
+
+
+def _matches(folder: Path, parts: tuple[str, ...], own: Path) -> Iterator[Path]:
+    """As `glob`, but it never follows a link out of `own`, where a dataset's million files may lie."""
+    if not folder.resolve().is_relative_to(own):
+        return
+    if not parts:
+        yield folder
+        return
+    if parts[0] == "**":
+        yield from _matches(folder, parts[1:], own)
+        for name in glob.glob("*/", root_dir=folder):  # noqa: PTH207 - unlike Path.glob, it skips hidden names
+            if not (folder / name).is_symlink():
+                yield from _matches(folder / name, parts, own)
+    else:
+        for name in glob.glob(parts[0], root_dir=folder):  # noqa: PTH207
+            yield from _matches(folder / name, parts[1:], own)

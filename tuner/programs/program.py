@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any, ClassVar, NamedTuple
 from tuner.errors import UserError
 from tuner.programs.code import FrozenCode
 from tuner.programs.files import TrialFiles
-from tuner.programs.sources.direct import Direct
 from tuner.programs.sources.source import MetricSource
+from tuner.progress import Axis
 from tuner.space.entry import Entry
 from tuner.space.keys import Keys
 from tuner.space.names import case_twins
@@ -44,6 +44,8 @@ class Runtime:
     project: Path  # where the user submitted from
     data: str | None
     has_gpus: bool
+    files: TrialFiles
+    checkpoint: Path | None = None  # to continue from, where `checkpoint_pattern` found one
 
 
 class Call(NamedTuple):
@@ -60,7 +62,8 @@ class Program(ABC):
     entry_scripts: ClassVar[Mapping[str, str]] = {}  # to be frozen beside the worker's own
     libraries: ClassVar[Mapping[str, tuple[int, ...]]] = {}  # that an image must have, and how old at most
     shares_names: ClassVar[bool] = False  # equal values give equal names, whatever the entry is called
-    obeys_stop_file: ClassVar[bool] = False  # for certain
+    obeys_stop_file: ClassVar[bool] = False  # for certain, and it reports an epoch only at its end
+    has_working_folder: ClassVar[bool] = True  # it may write wherever it is started
 
     why_not_extended: ClassVar[str]
     remarks: ClassVar[Mapping[str, str]] = {}  # what the user must be told when a trial reports such a key
@@ -76,8 +79,12 @@ class Program(ABC):
         """The checked sweep. What is merely suspicious goes into `notes`."""
 
     def as_entry(self) -> dict[str, Any]:
-        """The keys of an entry that choose this program. Sweeps that differ here run different programs."""
+        """The keys of an entry that choose this program, and say how to run it."""
         return {}
+
+    def what_runs(self) -> Any:
+        """Sweeps that differ here run different programs."""
+        return self.as_entry()
 
     # Naming trials
 
@@ -143,6 +150,10 @@ class Program(ABC):
         """The project's script that it starts, where that is clear. Raises UserError if it is missing."""
         return None
 
+    def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
+        """Warnings about how it fits the project, whose code `sources` gives. Raises UserError for worse."""
+        return []
+
     def check_other_gpu_count(self, before: int) -> None:
         """Raises UserError if results that were trained on `before` GPUs cannot go on with another number."""
         return
@@ -165,6 +176,21 @@ class Program(ABC):
 
     # Running a trial
 
+    def length(self, params: Params) -> float | None:
+        """The progress at which the trial ends, as its values declare it."""
+        return declared_length(params)
+
+    @property
+    def progress_name(self) -> str:
+        return self.sweep.program.progress.key
+
+    def axis(self, params: Params) -> Axis:
+        return Axis(self.sweep.search.metric, end=self.length(params))
+
+    def prepare(self, params: Params, runtime: Runtime) -> None:
+        """Write what the attempt needs into its working folder."""
+        return
+
     @abstractmethod
     def arguments(self, params: Params, runtime: Runtime) -> list[str]: ...
 
@@ -179,8 +205,16 @@ class Program(ABC):
         """What a container must see beside the data and the project."""
         return []
 
-    def metric_source(self, files: TrialFiles) -> MetricSource:
-        return Direct(files)
+    def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
+        return MetricSource()
+
+    def checkpoint_pattern(self, params: Params) -> str | None:
+        """With one, it is not shown the stop file, but ended once it has saved."""
+        return None
+
+    def output_patterns(self, params: Params) -> list[str]:
+        """What tune reads in its working folder. Files of the project that match are kept out of there."""
+        return []
 
     def reports_metric(self, params: Params) -> bool:
         """False when the metric is measured later, by `tune eval --follow`."""

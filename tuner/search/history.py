@@ -24,7 +24,7 @@ class TrialView:
     pausable: bool = True  # False once its program is known to ignore the stop file
 
     @property
-    def epochs(self) -> int:
+    def epochs(self) -> float:
         return self.curve[-1][0] if self.curve else 0
 
     @property

@@ -1,6 +1,7 @@
 """Finds an entry and lays it over what it extends, and that over MASTER. No value is checked yet."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from tuner.space.rules import shown
 MASTER = "MASTER"
 SECTIONS = ("search", "resources", "env")
 RESERVED = ("extends", "command", "cases", "binds", *SECTIONS)
+PROGRAM = "program"  # a section too, but it came later, so it may also be a user's hyperparameter
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Entry:
     name: str
     location: Location
     values: dict[str, Given] = field(default_factory=dict)  # with `command` and `cases`
-    sections: dict[str, dict[str, Given]] = field(default_factory=lambda: {name: {} for name in SECTIONS})
+    sections: dict[str, dict[str, Given]] = field(default_factory=lambda: defaultdict(dict))
     binds: list[Given] = field(default_factory=list)
     lineage: list[str] = field(default_factory=list)  # its name, then those of what it extends
     first_word: str | None = None  # where it was asked for in two, as in `resnet50 _first`
@@ -43,7 +45,7 @@ class Entry:
     def put(self, key: str, value: Any, location: Location) -> None:
         """Add to the topmost layer."""
         layer = len(self.layers)
-        if key in SECTIONS:
+        if is_section(key, value):
             if not isinstance(value, dict):
                 raise location.error(f'expected an object, got {shown(value)}; write {{"key": value}}')
             for name, item in value.items():
@@ -53,6 +55,11 @@ class Entry:
             self.binds += [Given(item, location[index], layer) for index, item in enumerate(items)]
         else:
             self.values[key] = Given(value, location, layer, self.values.get(key))
+
+
+def is_section(key: str, value: Any) -> bool:
+    is_object = isinstance(value, dict) and not value.keys() & {"low", "high", "text"}
+    return key in SECTIONS or (key == PROGRAM and is_object)
 
 
 def find_name(document: Mapping[str, Any], file: Location, model: str, sub_conf: str | None) -> str:

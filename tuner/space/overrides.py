@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 from tuner.errors import did_you_mean
 from tuner.space.document import Location, printable
-from tuner.space.entry import RESERVED, SECTIONS, Entry
+from tuner.space.entry import PROGRAM, RESERVED, SECTIONS, Entry, is_section
 from tuner.space.keys import Keys
+from tuner.space.sections import PROGRAM_KEYS
 from tuner.space.syntax import BadSyntax, parse
 
 COMMAND_LINE = Location("command line")
 
 # Their text is taken as typed, commas and brackets included.
 _VERBATIM = ("data", "weights", "search.metric")
+_VERBATIM_PROGRAM = ("config", "checkpoint", "metrics.", "progress.")
 _VERBATIM_RESOURCES = ("time", "gpu_type", "partition", "qos", "constraint", "mail")
 
 
@@ -37,7 +39,7 @@ def apply_overrides(entry: Entry, overrides: Sequence[Override], keys: Keys, not
         key, *inner = _split(entry, dotted)
         if inner:
             value = _nested(entry, key, inner, value)
-        elif keys.is_open and key not in (*entry.values, *RESERVED):
+        elif keys.is_open and key not in (*entry.values, *RESERVED) and not is_section(key, value):
             near = did_you_mean(key, map(printable, entry.values))
             notes.append(f"{COMMAND_LINE[key]}: is a new key for this entry{near}")
         entry.put(key, value, COMMAND_LINE[key])
@@ -45,15 +47,20 @@ def apply_overrides(entry: Entry, overrides: Sequence[Override], keys: Keys, not
 
 def _split(entry: Entry, dotted: str) -> list[str]:
     """A dot reaches into a section or a range. In any other key it is just a character."""
-    first = dotted.partition(".")[0]
-    is_range = first in entry.values and isinstance(entry.values[first].value, dict)
+    first, *inner = dotted.split(".")
     if first in SECTIONS:
         return dotted.split(".", 2 if dotted.startswith("search.confirm.") else 1)
-    return dotted.split(".", 1) if is_range and dotted not in entry.values else [dotted]
+    if dotted in entry.values:
+        return [dotted]
+    if first == PROGRAM and PROGRAM not in entry.values and inner and inner[0] in PROGRAM_KEYS:
+        return dotted.split(".", 2)
+    key, _, last = dotted.rpartition(".")
+    is_range = key in entry.values and isinstance(entry.values[key].value, dict)
+    return [key, last] if is_range else [dotted]
 
 
 def _nested(entry: Entry, key: str, inner: list[str], value: Any) -> dict[str, Any]:
-    if key not in SECTIONS:
+    if key in entry.values:
         return entry.values[key].value | {inner[0]: value}
     if len(inner) == 2:
         given = entry.sections[key].get(inner[0])
@@ -66,6 +73,8 @@ def read_typed(dotted: str, text: str) -> Any:
     section, _, inner = dotted.partition(".")
     if section == "env" and inner:
         return text
+    if section == PROGRAM and inner.startswith(_VERBATIM_PROGRAM):
+        return None if text == "null" else text
     if dotted in _VERBATIM or (section == "resources" and inner in _VERBATIM_RESOURCES):
         if text.startswith("["):
             return _parse(dotted, text)

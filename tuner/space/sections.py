@@ -7,7 +7,8 @@ from typing import Any
 
 from tuner.errors import did_you_mean
 from tuner.space.document import Location
-from tuner.space.entry import Entry, Given
+from tuner.space.entry import PROGRAM, Entry, Given
+from tuner.space.program import ProgramSpec
 from tuner.space.quantities import format_time
 from tuner.space.rules import shown
 from tuner.space.spelling import spell
@@ -22,12 +23,13 @@ _SET_FOR_EACH_TRIAL = (
 
 
 SEARCH_KEYS, RESOURCE_KEYS = field_types(SearchSpec), field_types(Resources)
-_KEYS = {"search": SEARCH_KEYS, "resources": RESOURCE_KEYS}
+PROGRAM_KEYS = field_types(ProgramSpec)
+_KEYS = {"search": SEARCH_KEYS, "resources": RESOURCE_KEYS, PROGRAM: PROGRAM_KEYS}
 _SLURM_WORDS = {"mem": "memory", "gres": "gpus", "cpus_per_task": "cpus", "walltime": "time"}
 
 
 def section_of(key: str) -> str | None:
-    return next((section for section, keys in _KEYS.items() if key in keys), None)
+    return next((section for section in ("search", "resources") if key in _KEYS[section]), None)
 
 
 def read_section(entry: Entry, section: str) -> dict[str, Given]:

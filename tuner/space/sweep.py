@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
+from tuner.space.program import ProgramSpec
 from tuner.space.rules import Count, CountOrZero, Line, Megabytes, Rule, SbatchOption, Seconds, TimeLimit
 
 Params = dict[str, Any]
@@ -113,7 +114,7 @@ class Resources:
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    command: list[str] | None = None  # None: the built-in trainer
+    command: list[str] | None = None  # with no function either, it is the built-in trainer
     fixed: Params = field(default_factory=dict)  # for the built-in trainer, every default too
     choices: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
@@ -122,6 +123,8 @@ class Sweep:
     resources: Resources = field(default_factory=Resources)
     env: dict[str, str] = field(default_factory=dict)
     binds: list[str] = field(default_factory=list)
+    function: str | None = None  # module:name, in place of a command
+    program: ProgramSpec = field(default_factory=ProgramSpec)
 
     @cached_property
     def derived(self) -> dict[str, Any]:

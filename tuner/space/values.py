@@ -43,7 +43,14 @@ class Reader:
         if not written:
             fix = "add a value or remove the key"
             raise location.error(f"the list is empty, which would leave no trials; {fix}")
-        return distinct(self.one(key, item, location[index]) for index, item in enumerate(written))
+        values = [self.one(key, item, location[index]) for index, item in enumerate(written)]
+        whole = {value for value in values if type(value) is int}
+        for twin in {value for value in values if type(value) is float and value in whole}:
+            self.notes.append(
+                f"{location}: {spell(twin)} and {twin!r} count as one value; to try both, "
+                f"write {json.dumps({'text': repr(twin)})}"
+            )
+        return distinct(values)
 
     def one(self, key: str, written: Any, location: Location) -> Any:
         if isinstance(written, dict) and "low" in written and "high" in written:

@@ -1,19 +1,24 @@
 """One attempt's folder. Only the worker that claimed it, and its program, write there."""
 
 import json
+import os
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tuner.files import copy_durably, read_json, temporary_beside, write_json, write_text
-from tuner.metrics import Row, Summary, continue_rows, read_rows
+from tuner.files import copy_durably, read_json, replacing, temporary_beside, write_json
+from tuner.metrics import Row, Summary, continue_rows, read_rows, summarise
 from tuner.programs.files import TrialFiles
+from tuner.progress import Axis
 from tuner.state import Cause, Outcome, Reason
 from tuner.store.causes import REASON_WORDS
 from tuner.store.records import AttemptRecord, Ending, Owner, Usage
+from tuner.store.reports import Reports, records_of
 
 PREFIX, OUTPUT = "attempt-", "output"
 CLAIM, BEAT, END, RELEASED = "claim.json", "beat.json", "end.json", "released.json"
@@ -30,6 +35,9 @@ class Facts(msgspec.Struct):
     seconds: float = 0.0
     gpu_hours: float = 0.0
     pausable: bool = True
+    started_over: bool = False
+    saved_points: int | None = None
+    note: str = ""
     outcome: Outcome | None = None
     cause: Cause | None = None
     reason: Reason | None = None
@@ -88,23 +96,55 @@ class Attempt:
         return self.folder / "log.txt"
 
     @property
-    def files(self) -> TrialFiles:
+    def params_file(self) -> Path:
+        return self.folder / "params.json"
+
+    def files(self, work: Path) -> TrialFiles:
         return TrialFiles(
-            params=self.folder / "params.json",
+            params=self.params_file,
             metrics=self.metrics_file,
             checkpoints=self.checkpoints,
             stop=self.stop_file,
             output=self.trial_folder / OUTPUT,
             progress=self.progress_file,
+            work=work,
         )
 
     def is_superseded(self) -> bool:
         return Attempt(self.trial_folder, self.number + 1).folder.exists()
 
+    @cached_property
+    def axis(self) -> Axis | None:
+        """None for an attempt of the first release, whose rows are whole epochs as reported."""
+        stored = read_json(self.folder / CLAIM).get("axis")
+        return Axis(**stored) if stored else None
+
+    def reports(self, *, keeps_rows: bool = True, axis: Axis | None = None) -> Reports:
+        """With what it was handed. Its own file is yet to be read."""
+        axis = axis or self.axis
+        assert axis
+        return Reports(self.earlier_metrics_file, self.metrics_file, axis, keeps_rows=keeps_rows)
+
     def rows(self, *, still_written: bool = False) -> tuple[list[Row], int]:
         """The trial's whole history as this attempt knows it, and this attempt's damaged lines."""
-        own, damaged = read_rows(self.metrics_file, still_written=still_written)
-        return continue_rows(read_rows(self.earlier_metrics_file)[0], own), damaged
+        if self.axis is None:
+            own, damaged = read_rows(self.metrics_file, still_written=still_written)
+            return continue_rows(read_rows(self.earlier_metrics_file)[0], own), damaged
+        # Where the metric was misnamed, the other numbers still make curves.
+        for axis in (self.axis, replace(self.axis, metric=None)):
+            reports = self.reports(axis=axis)
+            reports.read(is_final=not still_written)
+            if reports.points:
+                break
+        return reports.points.rows(), reports.damaged
+
+    def summary(self, metric: str, *, still_written: bool) -> Summary:
+        if self.axis is None:
+            rows, damaged = self.rows(still_written=still_written)
+            return summarise(rows, metric, damaged)
+        reports = self.reports(keeps_rows=False, axis=replace(self.axis, metric=metric))
+        reports.read(is_final=not still_written)
+        return reports.points.summary(reports.damaged)
 
     def progress(self) -> dict[str, Any]:
         try:
@@ -113,9 +153,9 @@ class Attempt:
             return {}
         return progress if isinstance(progress, dict) else {}
 
-    def position(self, rows: list[Row]) -> float:
+    def position(self, reported: float) -> float:
         saved = self.progress().get("saved")
-        return max(rows[-1]["epoch"] if rows else 0.0, saved if isinstance(saved, int | float) else 0.0)
+        return max(reported, saved if isinstance(saved, int | float) else 0.0)
 
     def take_over(self, source: "Attempt | None") -> None:
         """Start from copies of what `source` left: its writer may still be alive."""
@@ -125,8 +165,12 @@ class Attempt:
         else:
             _copy_checkpoints(source.checkpoints, copy)
             # Read after the checkpoints, so that the rows reach at least as far.
-            rows, _ = source.rows()
-            write_text(self.earlier_metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
+            is_raw = source.axis is not None and self.axis is not None
+            both = chain(records_of(source.earlier_metrics_file), records_of(source.metrics_file))
+            with replacing(self.earlier_metrics_file) as file:
+                file.writelines(
+                    f"{json.dumps(row)}\n".encode() for row in (both if is_raw else source.rows()[0])
+                )
         self.metrics_file.touch()
         copy.rename(self.checkpoints)
 
@@ -139,9 +183,9 @@ class Attempt:
             return
         shutil.rmtree(doomed, ignore_errors=True)
 
-    def beat(self, usage: Usage) -> None:
+    def beat(self, usage: Usage, summary: Summary | None = None) -> None:
         """Keep the account of time used, in case this worker is killed."""
-        write_json(self.folder / BEAT, asdict(usage))
+        write_json(self.folder / BEAT, asdict(usage) | ({"summary": asdict(summary)} if summary else {}))
 
     def end(self, ending: Ending, usage: Usage, summary: Summary) -> None:
         claim = read_json(self.folder / CLAIM)
@@ -155,6 +199,9 @@ class Attempt:
     def record(self, *, is_last: bool) -> AttemptRecord:
         facts = read_facts(self.folder)
         assert facts.owner
+        if facts.outcome is None:
+            summary = facts.summary or self.summary(self.axis and self.axis.metric or "", still_written=True)
+            facts.position = self.position(summary.epochs)
         return AttemptRecord(
             number=self.number,
             owner=facts.owner,
@@ -166,7 +213,7 @@ class Attempt:
             cause=facts.cause,
             reason=facts.reason,
             detail=facts.detail,
-            position=facts.position if facts.outcome else self.position(self.rows()[0]),
+            position=facts.position,
             clean_slate=(self.folder / RELEASED).exists() or (self.folder / CLEANED).exists(),
         )
 
@@ -179,11 +226,23 @@ def _copy_checkpoints(source: Path, destination: Path, tries: int = 3) -> None:
                 destination,
                 ignore=shutil.ignore_patterns(".tmp-*"),
                 copy_function=copy_durably,  # the source is deleted next
-                ignore_dangling_symlinks=True,
+                symlinks=True,
             )
+            _repoint_links(destination, source)
             return
         except shutil.Error:
             # A stale writer may rename a file from under us; a full disk fails every time.
             shutil.rmtree(destination, ignore_errors=True)
             if not remaining:
                 raise
+
+
+def _repoint_links(copy: Path, source: Path) -> None:
+    """A link such as `latest.pth` may name its target by the old folder's path, which is about to go."""
+    for link in filter(Path.is_symlink, copy.rglob("*")):
+        target = link.readlink()
+        for old in (source, source.resolve()):
+            if target.is_relative_to(old):
+                link.unlink()
+                link.symlink_to(os.path.relpath(copy / target.relative_to(old), link.parent))
+                break

@@ -21,6 +21,7 @@ REMEDIES = {
     Cause.CONTAINER: Remedy("Check the image and binds (tune doctor helps)", "--image FILE"),
     Cause.DISK: Remedy("Free space or quota (tune clean helps)"),
     Cause.NO_PROGRESS: Remedy("Give it longer jobs or checkpoints", "--time 24:00:00"),
+    Cause.NO_METRIC: Remedy("Mend program.metrics and submit again. If it is right as it stands"),
     Cause.PROGRAM: Remedy("Mend the program", "--new-code"),
 }
 # The first release stored only these words, and its frozen workers still go by them, so they never change.

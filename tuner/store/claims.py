@@ -21,9 +21,9 @@ class Claim:
     attempt: Attempt
     version: Version
 
-    def hand_over(self) -> None:
+    def hand_over(self) -> Attempt | None:
         parent = Trial(self.trial.out / self.spec.parent) if self.spec.parent else None
-        self.trial.hand_over(self.attempt, parent)
+        return self.trial.hand_over(self.attempt, parent)
 
 
 class Claimer:
@@ -91,7 +91,8 @@ class Claimer:
         else:
             spec, number = ledger.specs[step.id], ledger.records[step.id].attempts + 1
         trial, version = Trial(ledger.folder.out / spec.id), ledger.version
-        attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number)
+        axis = version.program.axis(spec.params)
+        attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number, axis)
         if attempt is None and isinstance(step, Run):
             ledger.reread(spec.id)  # it may have been started out of its turn, where no refresh looks
         return Claim(spec, trial, attempt, version) if attempt else None

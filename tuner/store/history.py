@@ -30,7 +30,7 @@ def related_trials(out: Path, ours: Version | SweepRecord) -> list[TrialView]:
 
 def is_same_work(one: Version | SweepRecord, other: Version) -> bool:
     """Whether equal values would give equal results: it takes the same program, data and variables."""
-    is_same_program = program_of(one.sweep).as_entry() == other.program.as_entry()
+    is_same_program = program_of(one.sweep).what_runs() == other.program.what_runs()
     return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
 
 

@@ -11,7 +11,7 @@ from tuner.state import OPEN, Outcome, State, trial_state
 from tuner.store.history import related_trials, view_of
 from tuner.store.reading import read_trials
 from tuner.store.records import TrialRecord
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import TrialSpec, read_trial
 
 
@@ -23,6 +23,7 @@ class Ledger:
 
     def _load(self, number: int) -> None:
         self.version = self.folder.version(number)
+        self._unchanged_since = self._first_like(self.version)
         self.specs: dict[str, TrialSpec] = {}
         self.records: dict[str, TrialRecord] = {}
         self.open: dict[str, TrialRecord] = {}  # started, and not ended for good
@@ -39,6 +40,14 @@ class Ledger:
             unstarted.sort(key=lambda trial_id: start_rank(starts, self.specs[trial_id].params))
         self._queue = deque(unstarted)
 
+    def _first_like(self, version: Version) -> int:
+        """The version since which the program, and what the entry says of it, have been the same."""
+        for number in range(version.number - 1, 0, -1):
+            then = self.folder.version(number)
+            if (then.code, then.sweep.program) != (version.code, version.sweep.program):
+                return number + 1
+        return 0
+
     def _add(self, specs: list[TrialSpec]) -> list[str]:
         """Returns the ids of those that have not started."""
         specs = [spec for spec in specs if spec.id not in self.specs]
@@ -51,6 +60,7 @@ class Ledger:
         before = self.records.get(record.id)
         self.attempts += record.attempts - (before.attempts if before else 0)
         self.records[record.id] = record
+        record.pausable |= record.version < self._unchanged_since  # that may have been mended
         self._views[record.id] = view_of(record, self.version.gpus)
         if record.state == State.COMPLETED and record.curve and record.version:
             self._worked_in.add(record.version)

@@ -39,6 +39,9 @@ class Usage:
     seconds: float = 0.0
     gpu_hours: float = 0.0
     pausable: bool = True
+    started_over: bool = False  # although it had a checkpoint, so the attempts before it were in vain
+    saved_points: int | None = None  # how many of its points its newest checkpoint covers, where known
+    note: str = ""  # for the user, about how the entry describes the program
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ class TrialRecord:
     state: State = State.PENDING
     cause: Cause | None = None
     detail: str = ""
-    epochs: int = 0  # the last one reported
+    epochs: float = 0  # its progress: the last epoch reported, a part of one, or a step
     curve: Curve = ()  # (epoch, finite value of the sweep's metric), by epoch
     attempts: int = 0
     seconds: float = 0.0
@@ -76,6 +79,7 @@ class TrialRecord:
     keys: Sequence[str] = ()  # the names that the program reported
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
+    note: str = ""  # for the user, about how the entry describes the program
     # Of the last attempt
     outcome: Outcome | None = None
     reason: Reason | None = None

@@ -3,17 +3,21 @@
 import json
 import os
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tuner.files import publish_folder, temporary_beside
-from tuner.metrics import Row, add_evaluations, read_rows, summarise
+from tuner.metrics import Row, Summary, add_evaluations, read_rows, summarise
 from tuner.programs.program import Program
+from tuner.progress import Axis
 from tuner.space.sweep import Params
 from tuner.state import Outcome, trial_state
 from tuner.store.attempt import CLAIM, OUTPUT, PREFIX, RELEASED, Attempt, Facts, read_facts
 from tuner.store.paths import numbered
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
+from tuner.store.reports import damaged_lines
+
+EVALUATIONS = "eval.jsonl"  # in the output folder, by `tune eval --follow`
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,24 +58,32 @@ class Trial:
         attempts = self.all_attempts()
         return [attempt.record(is_last=attempt is attempts[-1]) for attempt in attempts]
 
-    def claim(self, spec: TrialSpec, number: int, owner: Owner, sweep: str, version: int) -> Attempt | None:
+    def claim(
+        self, spec: TrialSpec, number: int, owner: Owner, sweep: str, version: int, axis: Axis | None = None
+    ) -> Attempt | None:
         """Create attempt `number`, unless someone else has. The caller knows that the one before is over."""
         if not self.folder.exists():
             publish_folder(self.folder, {"trial.json": json.dumps(asdict(spec), indent=1) + "\n"})
         attempt = Attempt(self.folder, number)
         claim = {"owner": asdict(owner), "sweep": sweep, "version": version, "started": time.time()}
+        claim |= {"axis": asdict(axis)} if axis else {}
         return attempt if publish_folder(attempt.folder, {CLAIM: json.dumps(claim) + "\n"}) else None
 
-    def hand_over(self, attempt: Attempt, parent: "Trial | None" = None) -> None:
-        """Give a new attempt the newest checkpoint and its metrics, and delete what that supersedes."""
+    def hand_over(self, attempt: Attempt, parent: "Trial | None" = None) -> Attempt | None:
+        """Give a new attempt the newest checkpoint and its metrics, and delete what that supersedes.
+
+        Returns the attempt that they came from.
+        """
         earlier = [other for other in self.all_attempts() if other.number < attempt.number]
         inherited = parent.all_attempts() if parent else []
-        attempt.take_over(_newest_with_checkpoints(inherited + earlier))
+        source = _newest_with_checkpoints(inherited + earlier)
+        attempt.take_over(source)
         self.output_folder.mkdir(exist_ok=True)
         # A successor that came before our copy was whole may be reading from an earlier attempt.
         if not attempt.is_superseded():
             for other in earlier:
                 other.delete_checkpoints()
+        return source
 
     def checkpoint_folder(self) -> Path | None:
         attempt = _newest_with_checkpoints(self.all_attempts())
@@ -80,10 +92,17 @@ class Trial:
     def rows(self) -> list[Row]:
         return self._rows(still_written=True)[0]
 
+    def summary(self, metric: str, *, still_written: bool) -> Summary:
+        attempt = self._newest_started()
+        if attempt and not (self.output_folder / EVALUATIONS).exists():
+            return attempt.summary(metric, still_written=still_written)
+        rows, damaged = self._rows(still_written=still_written)
+        return summarise(rows, metric, damaged)
+
     def _rows(self, *, still_written: bool) -> tuple[list[Row], int]:
         attempt = self._newest_started()
         rows, damaged = attempt.rows(still_written=still_written) if attempt else ([], 0)
-        evaluations, _ = read_rows(self.output_folder / "eval.jsonl")
+        evaluations, _ = read_rows(self.output_folder / EVALUATIONS)
         return add_evaluations(rows, evaluations), damaged
 
     def _newest_started(self) -> Attempt | None:
@@ -110,8 +129,10 @@ class Trial:
             temporary.replace(link)
             linked = newest
 
-    def total_damage(self) -> int:
-        return sum(read_rows(attempt.metrics_file)[1] for attempt in self.all_attempts())
+    def damage_before(self, attempt: Attempt) -> int:
+        return sum(
+            damaged_lines(Attempt(self.folder, number).metrics_file) for number in range(1, attempt.number)
+        )
 
 
 def _newest_with_checkpoints(attempts: list[Attempt]) -> Attempt | None:
@@ -128,6 +149,10 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
     for number in numbers:
         attempt = f"{folder}/{PREFIX}{number}"
         facts = read_facts(attempt)
+        if facts.started_over:
+            record.lost_gpu_hours = record.gpu_hours
+        if facts.note and (number == numbers[-1] or not facts.pausable):
+            record.note = facts.note
         record.seconds += facts.seconds
         record.gpu_hours += facts.gpu_hours
         record.pausable &= facts.pausable
@@ -142,7 +167,10 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
 def _set_state(record: TrialRecord, attempt: str, facts: Facts) -> None:
     record.owner, record.outcome = facts.owner, facts.outcome or Outcome.RUNNING
     record.version = facts.version if facts.sweep == record.sweep else 0
-    if record.outcome in (Outcome.FAILED, Outcome.RUNNING) and Path(attempt, RELEASED).exists():
+    is_silent = record.outcome == Outcome.COMPLETED and not (facts.summary and facts.summary.curve_epochs)
+    if (is_silent or record.outcome in (Outcome.FAILED, Outcome.RUNNING)) and Path(
+        attempt, RELEASED
+    ).exists():
         record.retry = True
     else:
         record.cause, record.reason, record.detail = facts.cause, facts.reason, facts.detail
@@ -153,8 +181,9 @@ def _set_state(record: TrialRecord, attempt: str, facts: Facts) -> None:
 def _set_results(record: TrialRecord, folder: str, facts: Facts, metric: str) -> None:
     summary = facts.summary
     # Epochs without the metric may have been evaluated since, by `tune eval --follow`.
-    if not summary or summary.metric != metric or len(summary.curve_epochs) < summary.epochs:
-        rows, damaged = Trial(Path(folder))._rows(still_written=facts.outcome is None)
-        summary = summarise(rows, metric, summary.damaged if summary else damaged)
+    has_gaps = summary and len(summary.curve_epochs) < summary.epochs
+    if not summary or summary.metric != metric or (has_gaps and Path(folder, OUTPUT, EVALUATIONS).exists()):
+        fresh = Trial(Path(folder)).summary(metric, still_written=facts.outcome is None)
+        summary = replace(fresh, damaged=summary.damaged) if summary else fresh
     record.epochs, record.keys, record.damaged_lines = summary.epochs, summary.keys, summary.damaged
     record.curve = list(zip(summary.curve_epochs, summary.curve_values, strict=True))

@@ -17,6 +17,9 @@ NOT_THE_VALUES_FAULT = (Cause.DATA, Cause.CONTAINER, Cause.NODE, Cause.DISK)
 def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     """Derived afresh each time, so a running trial that gets further lifts it."""
     settled = ledger.settled
+    is_unread = any(trial.cause == Cause.NO_METRIC for trial in settled[:FIRST_ALIKE])
+    if is_unread and not ledger.has_worked() and not any(trial.curve for trial in ledger.open.values()):
+        return SweepEnd(SweepState.HALTED, "program.metrics read nothing from a trial that ran to its end")
     if len(settled) < FIRST_ALIKE:
         return None
     recent = settled[-IN_A_ROW:]

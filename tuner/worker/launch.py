@@ -14,24 +14,26 @@ from tuner.store.claims import Claim
 from tuner.store.records import Owner
 from tuner.worker.contract import plan_ranks
 from tuner.worker.diagnosis import Diagnosis, diagnose, log_tail
+from tuner.worker.following import Follower
 from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE
 
 LONGEST_TICK = 10.0  # a longer gap means that we were suspended, and the program with us
 
 
 class Launch:
-    def __init__(self, claims: Sequence[Claim], code: FrozenCode, allocation: Allocation) -> None:
+    def __init__(self, followers: Sequence[Follower], code: FrozenCode, allocation: Allocation) -> None:
+        claims = [follower.claim for follower in followers]
         first = claims[0]
         self._folder, self._version = first.attempt.folder, first.version
         self._stdout, self._stderr = _log_files(claims, allocation.me)
         self._log_start = {log: log.stat().st_size for log in (self._stdout, self._stderr)}
         self._allocation = allocation
         plan_file = self._folder / "launch.json"
-        write_json(plan_file, asdict(plan_ranks(claims, code, allocation)), durable=False)
+        write_json(plan_file, asdict(plan_ranks(followers, code, allocation)), durable=False)
         commands = allocation.rank_commands(["-S", str(code.entry("rank")), str(plan_file)], first.version)
         self._watched = [self._stdout, self._stderr, self._folder / "staging"]
-        for attempt in (claim.attempt for claim in claims):
-            self._watched += [attempt.metrics_file, attempt.progress_file, attempt.checkpoints]
+        for files in (follower.files for follower in followers):
+            self._watched += [files.metrics, files.progress, files.checkpoints]
         self._last_signs: list[tuple[int, int] | None] = []
         self.silence = self.longest_silence = 0.0
         self.terminated = False
@@ -84,6 +86,9 @@ class Launch:
         first_failure = first_failure or {"status": status, "node": None}
         found = diagnose(first_failure["status"], lines, started=started, data=self._version.data)
         return replace(found, node=first_failure["node"])
+
+    def printed(self) -> list[str]:
+        return self._tail(self._stderr) + self._tail(self._stdout)
 
     def _tail(self, log: Path) -> list[str]:
         return log_tail(log, self._log_start[log])

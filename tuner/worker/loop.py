@@ -122,8 +122,8 @@ class Worker:
             self._start(claims)
 
     def _start(self, claims: Sequence[Claim]) -> None:
-        watches = []
-        for watch in map(Watch, claims):
+        watches, code = [], self.folder.code(self.queued_for.code)
+        for watch in (Watch(claim, code) for claim in claims):
             if why := stalled(watch.earlier):  # its attempts were killed before they could say so
                 self._record(watch, watch.finish(Diagnosis(Cause.NO_PROGRESS, why)))
             else:
@@ -133,8 +133,7 @@ class Worker:
         try:
             for watch in watches:
                 watch.prepare()
-            code = self.folder.code(self.queued_for.code)
-            launch = Launch([each.claim for each in watches], code, self.allocation)
+            launch = Launch([each.follower for each in watches], code, self.allocation)
         except (OSError, UserError) as error:
             failure = diagnose_own(error)
             for watch in watches:
@@ -148,8 +147,7 @@ class Worker:
 
     def _watch(self) -> bool:
         """One look at everything that runs. True when something has ended."""
-        age = time.monotonic() - max(each.started for each in self.running)
-        self.signals.sleep(min(2.0, max(0.05, age / 100)))
+        self.signals.sleep(min(each.pause for each in self.running))
         seconds = self._charge()
         self._pass_on_stops()
         ended = False

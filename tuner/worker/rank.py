@@ -21,7 +21,10 @@ from tuner.cluster.containers.images import node_local_folder, wrap
 from tuner.errors import UserError
 from tuner.files import publish_folder, read_json
 from tuner.programs.files import DATA_MARK
+from tuner.programs.sources.printed import Printed
 from tuner.store.profile import Profile
+from tuner.worker import descendants
+from tuner.worker.relay import relay
 from tuner.worker.staging import staged
 
 FIRST_FAILURE = "first-failure"
@@ -47,6 +50,11 @@ class RankPlan:
     data: str | None
     stage: bool
     cache: str
+    client: str | None  # the folder from which it can import tuner.client
+    patterns: list[str]  # of the metrics in what it prints
+    progress_key: str
+    printers: int  # ranks that it starts by itself
+    is_guarded: bool  # the worker ends it between saves, so SIGTERM is kept from it
 
 
 def cache_folder(profile: Profile, name: str) -> Path:
@@ -63,7 +71,7 @@ def main() -> None:
     local_rank = int(os.environ["SLURM_LOCALID"]) if by_srun else rank
     try:
         argv, environment = _prepare(plan, plan_file.parent, rank, local_rank)
-        status = _run(argv, environment, plan.workdir, by_srun=by_srun)
+        status = _run(argv, environment, plan, by_srun=by_srun, is_read=rank == 0 and bool(plan.patterns))
     except UserError as error:
         print(f"Image error: {error}", file=sys.stderr)
         status = 255
@@ -97,34 +105,73 @@ def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple
         if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
             binds += data_binds(Path(data)) if plan.image else []
     command = [argument.replace(DATA_MARK, data or "") for argument in plan.command]
-    return wrap(command, plan.profile, plan.image, env, binds, plan.workdir, gpus=plan.gpus)
-
-
-def _run(argv: list[str], environment: dict[str, str], workdir: str, *, by_srun: bool) -> int:
-    # Slurm signals every process itself. We stay, to see how the program takes it.
-    signal.signal(signal.SIGTERM, lambda *_: _terminated.set())
-    signal.signal(signal.SIGUSR1, lambda *_: None)
-    program = subprocess.Popen(
-        argv, env=environment, cwd=workdir, stdin=subprocess.DEVNULL, start_new_session=not by_srun
+    return wrap(
+        command, plan.profile, plan.image, env, binds, plan.workdir, gpus=plan.gpus, python_path=plan.client
     )
-    if by_srun:
-        return program.wait()
 
-    def signal_all(number: int) -> None:
-        if number == signal.SIGTERM:
-            _terminated.set()
+
+def _run(
+    argv: list[str], environment: dict[str, str], plan: RankPlan, *, by_srun: bool, is_read: bool
+) -> int:
+    descendants.adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: _terminated.set())  # we stay, to see how the program takes it
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    output = subprocess.PIPE if is_read else None
+    program = subprocess.Popen(
+        argv,
+        env=environment,
+        cwd=plan.workdir,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=not by_srun,
+    )
+    reader = _start_reading(program, plan)
+
+    def send(number: int) -> None:
+        # Under Slurm, never to the group: that would unmount an unprivileged Apptainer's image.
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(program.pid, number)
+            (os.kill if by_srun else os.killpg)(program.pid, number)
+
+    def on_sigterm(*_: object) -> None:
+        """With cgroups, Slurm signals only us."""
+        _terminated.set()
+        if not plan.is_guarded:
+            send(signal.SIGTERM)
+
+    def on_sigusr2(*_: object) -> None:
+        _terminated.set()
+        descendants.kill_all()
 
     def follow_the_worker() -> None:
         """Our standard input closes when the worker wants the program gone, or is gone itself."""
         os.read(sys.stdin.fileno(), 1)
-        signal_all(signal.SIGTERM)
+        _terminated.set()
+        send(signal.SIGTERM)
         time.sleep(2)
-        signal_all(signal.SIGKILL)
+        send(signal.SIGKILL)
 
-    signal.signal(signal.SIGTERM, lambda *_: signal_all(signal.SIGTERM))
-    threading.Thread(target=follow_the_worker, daemon=True).start()
-    status = program.wait()
-    signal_all(signal.SIGKILL)  # loader processes that outlived it would keep the GPU
-    return status
+    signal.signal(signal.SIGTERM, on_sigterm)
+    signal.signal(signal.SIGUSR2, on_sigusr2)  # how the worker ends us through srun
+    if not by_srun:
+        threading.Thread(target=follow_the_worker, daemon=True).start()
+    program.returncode = descendants.wait_for(program.pid)
+    if not by_srun:
+        send(signal.SIGKILL)
+    descendants.kill_all()  # loader processes that outlived it would keep the GPU
+    if reader:
+        reader.join(timeout=30)
+    return program.returncode
+
+
+def _start_reading(program: "subprocess.Popen[bytes]", plan: RankPlan) -> threading.Thread | None:
+    if not (program.stdout and program.stderr):
+        return None
+    streams = {
+        pipe.fileno(): (ours.fileno(), Printed(plan.patterns, plan.progress_key, plan.printers))
+        for pipe, ours in [(program.stdout, sys.stdout), (program.stderr, sys.stderr)]
+    }
+    arguments = streams, Path(plan.env["TUNE_METRICS"]), plan.progress_key
+    reader = threading.Thread(target=relay, args=arguments, daemon=True)
+    reader.start()
+    return reader

@@ -1,8 +1,10 @@
 """Looks after one launched program and its trials, until it has ended."""
 
 import math
+import signal
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tuner.state import MEMORY_CAUSES, Cause, Reason
 from tuner.store.causes import REASON_WORDS
@@ -10,10 +12,12 @@ from tuner.store.claims import Claimer
 from tuner.store.records import Ending
 from tuner.worker.diagnosis import Diagnosis
 from tuner.worker.launch import Launch
+from tuner.worker.processes import processes_of, send
 from tuner.worker.watch import Watch
 
 HANG_FACTOR = 3  # times the longest silence that the program has come out of
 CANCEL_PATIENCE = 30.0
+SILENCE_BEFORE_HINT = 120.0
 
 
 class Supervision:
@@ -25,6 +29,7 @@ class Supervision:
         self._version = watches[0].claim.version
         self._grace = float(self._version.request.grace_time)
         self._next_beat = self.started + 1
+        self._next_hint = self.started + SILENCE_BEFORE_HINT
         # A false alarm must not repeat itself.
         hangs = sum(attempt.reason == Reason.HUNG for attempt in watches[0].earlier)
         self._hang_time = self._version.sweep.resources.hang_time * 2**hangs
@@ -36,16 +41,27 @@ class Supervision:
     def is_superseded(self) -> bool:
         return any(watch.attempt.is_superseded() for watch in self.watches)
 
+    @property
+    def pause(self) -> float:
+        """Seconds until the next look. The moment between a save and the next epoch's end may be short."""
+        usual = min(2.0, max(0.05, (time.monotonic() - self.started) / 100))
+        saves = self.watches[0].follower.saves
+        return (
+            min(usual, max(0.05, saves.interval / 10)) if saves and self.watches[0].waits_for_save else usual
+        )
+
     def tick(self, seconds: float) -> bool:
         """Whether the search was consulted, which may have made work for other workers."""
         self.launch.listen(seconds)
         if self.launch.silence > max(self._hang_time, HANG_FACTOR * self.launch.longest_silence):
             self.stop_all(Reason.HUNG, patience=0)
-        reviewed = [self._review(watch) for watch in self.watches if watch.read_metrics()]
+        reviewed = [self._review(watch) for watch in self.watches if watch.look()]
         if time.monotonic() >= self._next_beat:
             self._beat()
-        overdue = [watch.is_overdue for watch in self.watches]
-        if any(overdue) and all(w.is_overdue or w.reached_last_epoch for w in self.watches):
+        ending = [watch.is_to_be_ended() for watch in self.watches]
+        if any(ending) and all(
+            is_due or w.reached_last_epoch for is_due, w in zip(ending, self.watches, strict=True)
+        ):
             self.launch.terminate()
         return any(reviewed)
 
@@ -70,22 +86,33 @@ class Supervision:
         now = time.monotonic()
         self._next_beat = now + min(30.0, max(1.0, (now - self.started) / 20))
         for watch in self.watches:
+            if now > self._next_hint:
+                watch.note_silence(self.launch.printed())
             watch.beat()
+        if now > self._next_hint:
+            self._next_hint = now + (now - self.started)
         if self._claimer.ledger.version.sweep.search.gpu_hours is not None:
             self._claimer.look()
             if self._claimer.policy.over_budget(self._claimer.history()):
                 self.stop_all(Reason.BUDGET, patience=min(self._grace, CANCEL_PATIENCE))
 
     def finish(self, status: int, *, was_terminated: bool) -> list[Ending]:
-        for watch in self.watches:
-            watch.read_metrics()
         failure = self.launch.diagnosis(status)
-        if was_terminated and not self.launch.terminated:
-            self.stop_all(Reason.PREEMPTED, patience=0)
+        exited = failure is None and not self.launch.terminated
+        for watch in self.watches:
+            send(processes_of(watch.follower.files), signal.SIGKILL)  # what srun left would keep the GPU
+            with suppress(OSError):
+                watch.look()
+            if was_terminated and not self.launch.terminated:
+                watch.note_preemption()
         shared = len(self.watches) > 1
         if shared and failure and failure.cause in (Cause.PROGRAM, *MEMORY_CAUSES):
             reason = Reason.SHARED_FAILURE
             failure = Diagnosis(None, f"{REASON_WORDS[reason]}\n{failure.detail}", reason=reason)
+        printed = self.launch.printed()
         return [
-            watch.finish(None if shared and watch.reached_last_epoch else failure) for watch in self.watches
+            watch.finish(
+                None if shared and watch.reached_last_epoch else failure, exited=exited, printed=printed
+            )
+            for watch in self.watches
         ]

@@ -31,7 +31,7 @@ SPARK_WIDTHS = (12, 8, 5)  # the first that fits
 class Scale:
     """One for all the trials of a sweep, so that a trial's curve looks the same in every table."""
 
-    epochs: int
+    epochs: float
     low: float
     high: float
 
@@ -51,7 +51,7 @@ class Scale:
 
     def sparkline(self, result: Result, width: int) -> str:
         span, levels = self.high - self.low, _levels()
-        values = _sample(result, self.epochs, min(self.epochs, width))
+        values = _sample(result, self.epochs, min(max(ceil(self.epochs), len(result.curve)), width))
         shares = (min(max((value - self.low) / span, 0), 1) if span else 0.4 for value in values)
         return "".join(levels[round(7 * share)] for share in shares)
 
@@ -60,7 +60,7 @@ def _levels() -> str:
     return "▁▂▃▄▅▆▇█" if has_blocks() else "_.-=+*%#"
 
 
-def _sample(result: Result, epochs: int, width: int) -> list[float]:
+def _sample(result: Result, epochs: float, width: int) -> list[float]:
     """The value at the end of each of `width` equal stretches of `epochs`, as far as the curve goes."""
     curve = result.curve
     reached = max(ceil(curve[-1][0] * width / epochs), 1) if curve else 0
@@ -106,8 +106,9 @@ def chart(result: Result, height: int = 7) -> list[str]:
     labels = {height - 1: written(high), 0: written(low)}
     margin = max(map(len, labels.values()))
     room = min(page_width(), 80) - margin - 4
-    repeats = max(room // epochs, 1)
-    columns = [value for value in _sample(result, epochs, min(epochs, room)) for _ in range(repeats)]
+    points = max(ceil(epochs), len(values))
+    repeats = max(room // points, 1)
+    columns = [value for value in _sample(result, epochs, min(points, room)) for _ in range(repeats)]
     shares = [(value - low) / (high - low) if high > low else 1 for value in columns]
     eighths = [1 + round((8 * height - 1) * share) for share in shares]
     blocks = " " + _levels()
@@ -115,7 +116,7 @@ def chart(result: Result, height: int = 7) -> list[str]:
     for row in reversed(range(height)):
         drawn = "".join(blocks[min(max(filled - 8 * row, 0), 8)] for filled in eighths).rstrip()
         lines.append(f"  {labels.get(row, ''):>{margin}}  {paint(drawn, 'blue')}")
-    last = f"epoch {epochs}"
+    last = f"{result.program.progress_name} {epochs:.8g}"
     first = "1" if epochs > 1 else ""
     axis = first.ljust(len(columns) - len(last)) + last
     return [*lines, " " * (margin + 4) + paint(axis, "dim")]

@@ -22,6 +22,9 @@ PREFIXES = ("APPTAINERENV_", "SINGULARITYENV_")
 INERT = re.compile(r"[\w@%+=:,./ -]+")
 # Apptainer evaluates the values of variables as shell (before 1.1, always), but never arguments.
 SET_THEN_RUN = 'while [ "$1" != -- ]; do export "$1"; shift; done; shift; exec "$@"'
+ADD_TO_PATH_THEN_RUN = (
+    'export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$1"; shift; exec "$@"'  # the image has its own
+)
 
 
 def describe_image(image: str | None, profile: Profile) -> str:
@@ -85,26 +88,29 @@ def wrap(
     binds: Iterable[str | Path],
     workdir: Path | str,
     gpus: bool,
+    python_path: str | None = None,
 ) -> tuple[list[str], dict[str, str]]:
     """The arguments and the host's environment with which to start `command` from `workdir`.
 
     A container gets `env`, this rank's CUDA_VISIBLE_DEVICES, and nothing else of the host's variables.
-    With TUNE_CACHE_DIR in `env`, compilers keep their caches there.
+    With TUNE_CACHE_DIR in `env`, compilers keep their caches there. `python_path` is a folder that Python
+    looks in after the program's own.
     """
     kind = describe_image(image, profile)
     cache = env.get("TUNE_CACHE_DIR")
     caches = {name: f"{cache}/{folder}" for name, folder in COMPILE_CACHES.items()} if cache else {}
     env = caches | dict(env)
     if kind == "none":
-        return list(command), dict(os.environ) | env
+        return list(command), _with_python_path(dict(os.environ) | env, python_path)
     env = {"PYTHONNOUSERSITE": "1"} | env
     host = {name: value for name, value in os.environ.items() if name not in HOST_PYTHON}
     if kind == "srun":
-        return list(command), host | env
+        return list(command), _with_python_path(dict(os.environ) | env, python_path)
     location = Path(str(image)).absolute()
     if kind == "venv":
         path = os.pathsep.join([str(location / "bin"), (host | env).get("PATH", os.defpath)])
-        return list(command), host | env | {"VIRTUAL_ENV": str(location), "PATH": path}
+        activated = host | env | {"VIRTUAL_ENV": str(location), "PATH": path}
+        return list(command), _with_python_path(activated, python_path)
 
     program = runtime()
     if program is None:
@@ -124,7 +130,17 @@ def wrap(
     plain = {name: value for name, value in env.items() if INERT.fullmatch(value) and name != "HOME"}
     if others := [f"{name}={value}" for name, value in env.items() if name not in plain]:
         argv += ["/bin/sh", "-c", SET_THEN_RUN, "sh", *others, "--"]
+    if python_path:
+        argv += ["/bin/sh", "-c", ADD_TO_PATH_THEN_RUN, "sh", python_path]
     return [*argv, *command], _runtime_environment(program, host, plain)
+
+
+def _with_python_path(env: dict[str, str], folder: str | None) -> dict[str, str]:
+    return (
+        env | {"PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), folder]))}
+        if folder
+        else env
+    )
 
 
 def _runtime_environment(program: str, host: dict[str, str], passed: dict[str, str]) -> dict[str, str]:

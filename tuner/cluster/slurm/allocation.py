@@ -1,11 +1,13 @@
 """A worker's own task of a job array."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tuner.cluster.allocation import Allocation, Need
 from tuner.cluster.containers.images import node_local_folder, srun_options
@@ -62,7 +64,11 @@ class SlurmAllocation(Allocation):
         return [[*srun, *self.profile.srun_args, *into_image, python, *launcher]]
 
     def end_ranks(self, process: "subprocess.Popen[bytes]") -> None:
-        process.terminate()  # srun answers by killing its step
+        """srun passes SIGUSR2 on to the launchers, which leave nothing behind. SIGTERM makes it kill them."""
+        process.send_signal(signal.SIGUSR2)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=3)
+        process.terminate()
 
     def rename(self, name: str) -> None:
         slurm.succeeds("scontrol", "update", f"JobId={self.me.job}", f"JobName={name}")

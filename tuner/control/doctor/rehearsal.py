@@ -15,7 +15,6 @@ from tuner.control.planning import plan_trials
 from tuner.control.starting import call_up_workers, record
 from tuner.control.submit import Setup
 from tuner.errors import UserError
-from tuner.programs.program import declared_length
 from tuner.search.budget import most_cost, most_trainings
 from tuner.space.sweep import SearchSpec
 from tuner.state import Outcome, Reason
@@ -179,7 +178,7 @@ def fast_path_finding(found: dict[str, Any], remarks: Mapping[str, str]) -> Find
 
 
 def _forecast(setup: Setup, version: Version, trial: Trial, seen: Observed) -> Finding:
-    epochs = declared_length(version.sweep.fixed)
+    epochs = version.program.length(version.sweep.fixed)
     if not (seen.positions and epochs):
         return Finding("forecast", "skipped", "it needs an `epoch` in the entry, and progress to time")
     (first_time, first), (last_time, last) = seen.positions[0], seen.positions[-1]

@@ -13,7 +13,7 @@ from tuner.programs.builtin import inputs
 from tuner.programs.builtin.entries import KEYS, read_trainer_entry
 from tuner.programs.program import Call, Program, Runtime
 from tuner.space import grid
-from tuner.space.entry import Entry
+from tuner.space.entry import MASTER, PROGRAM, Entry
 from tuner.space.names import classic_head, config_string, run_name
 from tuner.space.overrides import Override
 from tuner.space.sweep import Params, SearchSpec, Sweep
@@ -37,13 +37,18 @@ class Builtin(Program):
     libraries = LEAST
     shares_names = True
     obeys_stop_file = True
+    has_working_folder = False
 
     why_not_extended = "their schedule depends on the number of epochs"
     remarks = REMARKS
 
     @classmethod
     def read(cls, entry: Entry, overrides: Sequence[Override], notes: list[str]) -> Sweep:
-        return read_trainer_entry(entry, overrides, notes)
+        sweep = read_trainer_entry(entry, overrides, notes)
+        for given in entry.sections[PROGRAM].values():
+            if entry.layers[given.layer - 1] != MASTER:
+                raise given.location.error('"program" describes a program of your own; add its "command"')
+        return sweep
 
     def trial_name(self, params: Params) -> tuple[str, str]:
         dataset = params.get("dataset") or usual_dataset(params["model"])

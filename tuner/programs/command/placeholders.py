@@ -6,7 +6,7 @@ Other braces are left alone, so JSON and Python need no escaping. `{{name}}` giv
 import json
 import re
 import shlex
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 from tuner.errors import did_you_mean
@@ -19,13 +19,24 @@ _NAME = re.compile(r"[^\W\d][\w.-]*")
 _SHELL_LINE = re.compile(r"(python[\d.]*|bash|sh|torchrun) | --\w|\s\{")
 
 
-def fill(command: Sequence[str], params: Params) -> list[str]:
-    """Each argument stays one argument, and what a value holds is never looked at again."""
+def fill_argument(argument: str, params: Params, spelling: Callable[[Any], str] = spell) -> str:
+    """It stays one argument, and what a value holds is never looked at again."""
 
     def value(inside: str, _before: str) -> str:
-        return spell(params[inside]) if inside in params else f"{{{inside}}}"
+        return spelling(params[inside]) if inside in params else f"{{{inside}}}"
 
-    return [_substitute(argument, value) for argument in command]
+    return _substitute(argument, value)
+
+
+def keys_in(argument: str) -> set[str]:
+    found: set[str] = set()
+
+    def note(inside: str, _before: str) -> str:
+        found.add(inside)
+        return ""
+
+    _substitute(argument, note)
+    return found
 
 
 def read_command(written: Any, location: Location, keys: Collection[str]) -> list[str]:
@@ -39,11 +50,11 @@ def read_command(written: Any, location: Location, keys: Collection[str]) -> lis
     for index, argument in enumerate(written):
         if argument is None or isinstance(argument, list | dict):
             raise location[index].error(f"the argument {json.dumps(argument)} is not text; put it in quotes")
-        _check_keys(spell(argument), location[index], [*keys, "data"])
+        check_keys(spell(argument), location[index], keys)
     return [spell(argument) for argument in written]
 
 
-def _check_keys(argument: str, location: Location, keys: Collection[str]) -> None:
+def check_keys(argument: str, location: Location, keys: Collection[str]) -> None:
     def check(inside: str, before: str) -> str:
         if inside in keys or before == "$":  # ${HOME} is for a shell
             return ""

@@ -2,79 +2,77 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError
-from tuner.programs.command.placeholders import fill, read_command
+from tuner.errors import UserError, did_you_mean
+from tuner.files import write_text
+from tuner.programs.command.config import read_config
+from tuner.programs.command.placeholders import keys_in, read_command
+from tuner.programs.command.remarks import remarks
+from tuner.programs.command.styles import STYLES
 from tuner.programs.files import DATA_MARK
-from tuner.programs.program import Program, Runtime
+from tuner.programs.own import FOLDERS, OwnProgram, with_program_section
+from tuner.programs.program import Runtime
 from tuner.space import grid
 from tuner.space.dimensions import read_dimensions
-from tuner.space.document import NOWHERE
-from tuner.space.entry import Entry
-from tuner.space.keys import Keys
+from tuner.space.entry import PROGRAM, Entry
 from tuner.space.load import build_sweep
-from tuner.space.names import config_string, run_name
 from tuner.space.overrides import Override, apply_overrides
-from tuner.space.rules import Count
 from tuner.space.sweep import Params, Sweep
-from tuner.space.validation import validate
 from tuner.space.values import Reader
 
-_SHELL_OPERATORS = ("|", "||", "&&", ";", ">", ">>", "<", "2>&1")
+_READS_ITS_VALUES = re.compile(r"TUNE_PARAMS|\btuner\b")
 
 
-class _Epoch:
-    """The one key of a user's that the search itself counts with."""
-
-    kind = int
-    is_list = False
-    choices = ()
-    allowed = "a whole number"
-
-    def parse(self, value: Any) -> int:
-        return validate(value, Count, NOWHERE)
-
-
-class Command(Program):
-    keys = Keys(declared={"epoch": _Epoch()})
-    why_not_extended = (
-        'if your program can continue to a larger epoch, say so with "search": {"extend": true}'
-    )
-
+class Command(OwnProgram):
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep)
         self.command = sweep.command or []
+        self._style = STYLES[self.spec.args]
 
     @classmethod
     def read(cls, entry: Entry, overrides: Sequence[Override], notes: list[str]) -> Sweep:
         apply_overrides(entry, overrides, cls.keys, notes)
         reader = Reader(cls.keys, notes)
         dimensions = read_dimensions(entry, reader)
-        sweep = build_sweep(entry, dimensions, reader)
+        keys = dimensions.in_every_trial()
+        sweep = with_program_section(build_sweep(entry, dimensions, reader), entry, keys)
         given = entry.values["command"]
-        sweep = replace(sweep, command=read_command(given.value, given.location, dimensions.in_every_trial()))
-        notes += [f"{given.location}: {warning}" for warning in cls(sweep)._warnings()]
+        places = ["data", *FOLDERS, *(["config"] if sweep.program.config else [])]
+        sweep = replace(sweep, command=read_command(given.value, given.location, [*keys, *places]))
+        program = cls(sweep)
+        if sweep.program.args != "none":
+            with entry.sections[PROGRAM]["args"].location.blamed():
+                for key, value in program._sample_values():
+                    program._appended({key: value}, ())
+        notes += [f"{given.location}: {remark}" for remark in remarks(sweep)]
+        if sweep.search.confirm and not program.uses_seed:
+            advice = "pass {seed} here, unless the program reads TUNE_PARAMS"
+            notes.append(f"{given.location}: confirming changes `seed`; {advice}")
         return sweep
 
-    def _warnings(self) -> Iterator[str]:
-        for operator in _SHELL_OPERATORS:
-            if operator in self.command:
-                yield f"no shell runs this, so the program gets {operator} as an ordinary argument"
-        if self.sweep.search.confirm and not self.uses_seed:
-            yield "confirming changes `seed`; pass {seed} here, unless the program reads TUNE_PARAMS"
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        return {key for argument in self.command for key in keys_in(argument)}
 
-    def _mentions(self, key: str) -> bool:
-        return any(f"{{{key}}}" in argument for argument in self.command)
+    def _sample_values(self) -> Iterator[tuple[str, Any]]:
+        """Every listed value, and one of each range."""
+        sweep = self.sweep
+        yield from ((key, span.low) for key, span in sweep.ranges.items())
+        for key in dict.fromkeys(
+            [*sweep.fixed, *sweep.choices, *(key for case in sweep.cases for key in case)]
+        ):
+            yield from ((key, value) for value in grid.values_of(sweep, key))
 
     def as_entry(self) -> dict[str, Any]:
-        return {"command": self.command}
+        return {"command": self.command} | super().as_entry()
 
-    def trial_name(self, params: Params) -> tuple[str, str]:
-        return run_name(self.sweep.name), config_string(params, self._twins)
+    def what_runs(self) -> Any:
+        return self.command, self.spec.args, self.spec.config
 
     @property
     def executable(self) -> str:
@@ -83,7 +81,7 @@ class Command(Program):
     @property
     def needs_data(self) -> bool:
         has_own_key = grid.values_of(self.sweep, "data") or "data" in self.sweep.ranges
-        return self._mentions("data") and not has_own_key
+        return "data" in self._mentioned and not has_own_key
 
     def check_script(self, project: Path) -> str | None:
         """As in `python -u train.py`."""
@@ -98,17 +96,72 @@ class Command(Program):
             )
         return script
 
-    def arguments(self, params: Params, runtime: Runtime) -> list[str]:
-        command = [runtime.code.in_copy(argument, runtime.project) for argument in self.command]
-        return fill(command, {"data": DATA_MARK} | params)
+    def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
+        in_config = self._check_config(project) if self.spec.config else ()
+        unseen = [key for key in grid.varying(self.sweep) if key not in (*self._mentioned, *in_config)]
+        if self.spec.args != "none" or not unseen or _READS_ITS_VALUES.search(sources()):
+            return []
+        return [
+            f"{self.sweep.name}: {key} is searched, but nothing passes it to the program, so its values "
+            f"would all train alike; add {{{key}}} to the command, or use program.args."
+            for key in unseen
+        ]
 
-    def data(self, params: Params, runtime: Runtime) -> str | None:
-        """A key of its own that is named `data` is its own affair."""
-        return None if "data" in params else runtime.data
+    def _check_config(self, project: Path) -> Collection[str]:
+        """Returns the file's keys."""
+        name = self.spec.config or ""
+        if Path(name).is_absolute() or not (project / name).resolve().is_relative_to(project.resolve()):
+            raise UserError(f"program.config: {name} must be a relative path within {project}; copy it there")
+        config = read_config(project / name)
+        paths = config.paths()
+        for key, value in self._sample_values():
+            if key in paths:
+                config.put(paths[key], value)
+                config.text()
+                config = read_config(project / name)
+            elif self.spec.args == "none" and key not in (*self._mentioned, "epoch"):
+                endings = [path for path in paths if path.endswith(f".{key}")]
+                fix = f"; did you mean {endings[0]}?" if endings else did_you_mean(key, paths)
+                raise UserError(
+                    f"{project / name}: has no key {key}{fix or '; add it there, or to the command'}"
+                )
+        if (
+            self.sweep.search.confirm
+            and self.spec.args == "none"
+            and "seed" not in (*paths, *self._mentioned)
+        ):
+            raise UserError(
+                f"{project / name}: has no seed, which confirming changes; add it, or pass {{seed}}"
+            )
+        return paths
+
+    def prepare(self, params: Params, runtime: Runtime) -> None:
+        if self.spec.config:
+            config = read_config(runtime.code.project / self.spec.config)
+            for key, value in sorted(params.items()):
+                if path := config.paths().get(key):
+                    config.put(path, value)
+            write_text(runtime.files.work / self.spec.config, config.text(), durable=False)
+
+    def arguments(self, params: Params, runtime: Runtime) -> list[str]:
+        files, config = runtime.files, self.spec.config
+        places = {"data": DATA_MARK, "checkpoint": runtime.checkpoint, **files.placeholders}
+        places |= {"config": files.work / config} if config else {}
+        values = {name: str(place) for name, place in places.items() if place} | params
+        command = [runtime.code.in_copy(argument, runtime.project, files.work) for argument in self.command]
+        in_config = read_config(runtime.code.project / config).paths() if config else ()
+        # In `resume`, {checkpoint} can only mean ours.
+        resuming = values | {"checkpoint": str(runtime.checkpoint)}
+        return [
+            *(self._style.fill(argument, values) for argument in command),
+            *self._appended(params, in_config),
+            *(self._style.fill(argument, resuming) for argument in self.spec.resume if runtime.checkpoint),
+        ]
+
+    def _appended(self, params: Params, in_config: Collection[str]) -> list[str]:
+        keys = [key for key in params if key not in self._mentioned and key not in in_config]
+        return [word for key in keys for word in self._style.appended(key, params[key])]
 
     @property
     def uses_seed(self) -> bool:
-        return self._mentions("seed")
-
-    def can_extend(self, params: Params) -> bool:
-        return self.sweep.search.extend
+        return "seed" in self._mentioned or self.spec.args != "none" or self.spec.config is not None

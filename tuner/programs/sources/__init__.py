@@ -1,1 +1,1 @@
-"""Where a running trial's metrics come from. Each source keeps the attempt's metrics file up to date."""
+"""Reading the numbers that a program writes in its own way, to add them to the attempt's metrics file."""

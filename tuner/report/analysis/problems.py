@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.metrics import missing_metric
+from tuner.report.analysis.doubts import doubts
 from tuner.report.load.folders import Folder, as_typed, short_path
 from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
 from tuner.search.domain import is_number
@@ -82,6 +83,7 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
         if missing:
             found.append(missing)
     found += _remarks(mine)
+        found += map(Notice, doubts(name, trials, is_metric_missing=missing is not None))
     if damaged := [result for result in mine if result.record.damaged_lines]:
         lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
         which = describe(damaged[0], varying(mine)) or damaged[0].record.run
@@ -114,6 +116,8 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
     if not has_ended and not any(trial.record.epochs > 1 for trial in trials):
         return None
     text = f"{name}: {'' if has_ended else 'so far '}{missing_metric(first.metric, keys)}"
+    if not keys and (seen := next((trial.record.note for trial in trials if trial.record.note), None)):
+        text = f"{name}: {seen}"
     if not keys or first.folder.is_standalone:
         return Notice(text)
     text += f"{'' if text.endswith('?') else '.'} To rank what is there:"

@@ -12,7 +12,7 @@ from tuner.errors import UserError, did_you_mean
 from tuner.files import read_json
 from tuner.metrics import Curve, curve_of, goal_by_name
 from tuner.programs.kinds import program_of
-from tuner.programs.program import Program, declared_length
+from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
 from tuner.search.objective import Objective
 from tuner.space.spelling import spell
@@ -82,8 +82,8 @@ class Result:
         return self.sweep.sweep.search.stops_early
 
     @property
-    def planned_epochs(self) -> int | None:
-        return declared_length(self.record.params)
+    def planned_epochs(self) -> float | None:
+        return self.program.length(self.record.params)
 
     @property
     def checkpoints(self) -> Path | None:

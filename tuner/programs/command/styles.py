@@ -1,0 +1,107 @@
+"""Values as each kind of command-line parser wants them. The keys of `STYLES` are those of `program.args`."""
+
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+from tuner.errors import UserError
+from tuner.programs.command.placeholders import fill_argument, keys_in
+from tuner.space.spelling import spell
+from tuner.space.sweep import Params
+
+OVERRIDE = re.compile(r"([+~]{0,2}[\w@/][\w.@/-]*=)(.*)", re.DOTALL)
+_HYDRA_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)$)[A-Za-z_][A-Za-z0-9_./-]*")
+
+
+class Style:
+    """No value is appended, and `{key}` has its usual spelling."""
+
+    def appended(self, key: str, value: Any) -> list[str]:
+        """Raises UserError for a value that the parser could not be given."""
+        return []
+
+    def fill(self, argument: str, values: Params) -> str:
+        return fill_argument(argument, values)
+
+
+class Flags(Style):
+    """For argparse and click."""
+
+    def appended(self, key: str, value: Any) -> list[str]:
+        flag = key if key.startswith("-") else f"--{key}"
+        if value is None or isinstance(value, bool):
+            return [flag] if value else []
+        if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+            return [flag, *(_item(key, item) for item in value)]
+        # After one dash, argparse takes = for a separator but click for a part of the value.
+        return [f"{flag}={_text(value)}"] if flag.startswith("--") else [flag, _item(key, value)]
+
+
+class Lightning(Style):
+    """For LightningCLI, and jsonargparse under it, which read each value as YAML of its declared type."""
+
+    def appended(self, key: str, value: Any) -> list[str]:
+        return [f"--{key}={_yaml_or_text(value)}"]
+
+    def fill(self, argument: str, values: Params) -> str:
+        return fill_argument(argument, values, _yaml_or_text)
+
+
+class Hydra(Style):
+    def appended(self, key: str, value: Any) -> list[str]:
+        return [f"{key}={_hydra(value)}"]
+
+    def fill(self, argument: str, values: Params) -> str:
+        """Paths are quoted too: a trial's folder has = in its name, as Lightning's checkpoints have."""
+        override = OVERRIDE.fullmatch(argument)
+        if not override or not keys_in(argument) & values.keys():
+            return fill_argument(argument, values)
+        name, written = override.groups()
+        if re.fullmatch(r"\{[^{}]+\}", written) or written.startswith(("[", "{{")):
+            return name + fill_argument(written, values, _hydra)
+        if written[0] == written[-1] and written[0] in "'\"":
+            written = written[1:-1]
+        return name + _quoted(fill_argument(written, values))
+
+
+STYLES = {"none": Style(), "flags": Flags(), "lightning": Lightning(), "hydra": Hydra()}
+
+
+def _text(value: Any) -> str:
+    """Unlike `spell`, it keeps the point of 1.0."""
+    return json.dumps(value) if isinstance(value, list | dict) else str(value)
+
+
+def _item(key: str, value: Any) -> str:
+    """One that stands alone must not look like a flag, as -1e-05 does to argparse."""
+    if isinstance(value, float) and value < 0:
+        return format(Decimal(repr(value)), "f")
+    if isinstance(value, str) and value.startswith("-"):
+        raise UserError(
+            f"{key} holds {value}, which would be taken for a flag; write {{{key}}} in the command"
+        )
+    return _text(value)
+
+
+def _yaml_or_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _hydra(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_hydra, value))}]"
+    if isinstance(value, dict):
+        for key in value:
+            if not re.fullmatch(r"[\w./@+-]+", key):
+                raise UserError(f"Hydra cannot be given an object with the key {spell(key)!r}; rename it")
+        return "{" + ",".join(f"{key}:{_hydra(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    # OmegaConf would look ${name} up.
+    return value if _HYDRA_WORD.fullmatch(value) else _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", value))
+
+
+def _quoted(text: str) -> str:
+    """A backslash is itself, except before a quote."""
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), text) + "'"

@@ -1,0 +1,177 @@
+"""What a user's command and a user's function have in common."""
+
+import re
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from glob import escape
+from importlib.util import find_spec
+from pathlib import PurePath
+from typing import Any
+
+from tuner.errors import did_you_mean
+from tuner.programs.command.placeholders import check_keys, fill_argument
+from tuner.programs.files import TrialFiles
+from tuner.programs.program import Program, Runtime
+from tuner.programs.sources.csv import Csv
+from tuner.programs.sources.jsonl import JsonLines
+from tuner.programs.sources.source import FileSource, MetricSource
+from tuner.programs.sources.tensorboard import TensorBoard
+from tuner.progress import Axis
+from tuner.space import grid
+from tuner.space.document import NOWHERE, Location
+from tuner.space.entry import PROGRAM, Entry
+from tuner.space.keys import Keys
+from tuner.space.names import config_string, run_name
+from tuner.space.program import MetricsSpec, ProgramSpec
+from tuner.space.rules import Count
+from tuner.space.sections import read_section
+from tuner.space.spelling import spell
+from tuner.space.sweep import Params, Sweep
+from tuner.space.validation import validate
+
+# By their keys in `program.metrics`.
+FILE_SOURCES: dict[str, type[FileSource]] = {"csv": Csv, "jsonl": JsonLines, "tensorboard": TensorBoard}
+FOLDERS = ("output", "checkpoints")
+
+
+class _Epoch:
+    """The one key of a user's that the search itself counts with."""
+
+    kind = int
+    is_list = False
+    choices = ()
+    allowed = "a whole number"
+
+    def parse(self, value: Any) -> int:
+        return validate(value, Count, NOWHERE)
+
+
+class OwnProgram(Program):
+    keys = Keys(declared={"epoch": _Epoch()})
+    why_not_extended = (
+        'if your program can continue to a larger epoch, say so with "search": {"extend": true}'
+    )
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(sweep)
+        self.spec = sweep.program
+
+    def as_entry(self) -> dict[str, Any]:
+        section = _changed(asdict(self.spec), asdict(ProgramSpec()))
+        return {PROGRAM: section} if section else {}
+
+    def trial_name(self, params: Params) -> tuple[str, str]:
+        return run_name(self.sweep.name), config_string(params, self._twins)
+
+    def length(self, params: Params) -> float | None:
+        end = self.spec.progress.end
+        if isinstance(end, str):
+            return params[end[1:-1]]
+        return end or (super().length(params) if self._counts_epochs else None)
+
+    @property
+    def _counts_epochs(self) -> bool:
+        return self.spec.progress.key.rpartition("/")[2] == "epoch"
+
+    def axis(self, params: Params) -> Axis:
+        progress = self.spec.progress
+        is_certain = progress.end is not None or "epoch" in params
+        return replace(super().axis(params), key=progress.key, is_end_certain=is_certain)
+
+    def data(self, params: Params, runtime: Runtime) -> str | None:
+        """A key of its own that is named `data` is its own affair."""
+        return None if "data" in params else runtime.data
+
+    def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
+        for kind, source in FILE_SOURCES.items():
+            if pattern := getattr(self.spec.metrics, kind):
+                return source(_filled(pattern, params), files)
+        return super().metric_source(params, files)
+
+    def checkpoint_pattern(self, params: Params) -> str | None:
+        return _filled(self.spec.checkpoint, params) if self.spec.checkpoint else None
+
+    def output_patterns(self, params: Params) -> list[str]:
+        logs = [(source, getattr(self.spec.metrics, kind)) for kind, source in FILE_SOURCES.items()]
+        patterns = [source.pattern_for(_filled(written, params)) for source, written in logs if written]
+        return [*patterns, *filter(None, [self.checkpoint_pattern(params)])]
+
+    def can_extend(self, params: Params) -> bool:
+        return self.sweep.search.extend
+
+
+def with_program_section(sweep: Sweep, entry: Entry, keys: Collection[str]) -> Sweep:
+    """`keys`: those that every trial has."""
+    given = read_section(entry, PROGRAM)
+    spec = ProgramSpec(**{key: item.value for key, item in given.items() if item.value is not None})
+    sweep = replace(sweep, program=spec)
+    if "metrics" in given:
+        _check_metrics(sweep, given["metrics"].location, keys)
+    if isinstance(spec.progress.end, str):
+        _check_end(sweep, spec.progress.end[1:-1], given["progress"].location["end"], keys)
+    if spec.checkpoint:
+        _check_pattern(spec.checkpoint, given["checkpoint"].location, keys)
+    if spec.resume and not spec.checkpoint:
+        fix = 'add "checkpoint", with the name of what the program saves'
+        raise given["resume"].location.error(f"is added only when there is a checkpoint; {fix}")
+    for index, argument in enumerate(spec.resume):
+        check_keys(argument, given["resume"].location[index], [*keys, *FOLDERS, "data", "checkpoint"])
+    return sweep
+
+
+def _check_metrics(sweep: Sweep, location: Location, keys: Collection[str]) -> None:
+    metrics = sweep.program.metrics
+    kinds = _changed(asdict(metrics), asdict(MetricsSpec()))
+    if len(kinds) > 1:
+        raise location.error(f"has {' and '.join(kinds)}; keep the one that holds {sweep.search.metric}")
+    for kind in kinds.keys() & FILE_SOURCES.keys():
+        _check_pattern(kinds[kind], location[kind], keys)
+    if metrics.tensorboard and not find_spec("tensorboard"):
+        raise location["tensorboard"].error("needs its library beside tune; run `pip install tensorboard`")
+    if not metrics.regex:
+        return
+    example = f"(?P<{sweep.search.metric}>[\\\\d.]+)"
+    for index, pattern in enumerate(metrics.regex):
+        if not re.compile(pattern).groupindex:
+            raise location["regex"][index].error(f"has no named group; mark each number, as in {example}")
+        if "\b" in pattern:
+            raise location["regex"][index].error("in JSON, \\b is a backspace; write \\\\b")
+    groups = [name for pattern in metrics.regex for name in re.compile(pattern).groupindex]
+    if sweep.search.metric not in groups:
+        fix = f"name one so, or set search.metric to one of {', '.join(groups)}"
+        raise location["regex"].error(f"no group is named {sweep.search.metric}, the search's metric; {fix}")
+    key = sweep.program.progress.key
+    if key != "epoch" and key not in groups:
+        raise location["regex"].error(f"no group is named {key}, which program.progress names; add one")
+
+
+def _check_end(sweep: Sweep, key: str, location: Location, keys: Collection[str]) -> None:
+    if key not in keys:
+        raise location.error(
+            f"{key} is not a key that every trial has{did_you_mean(key, keys) or '; add it'}"
+        )
+    values = [sweep.ranges[key].low] if key in sweep.ranges else grid.values_of(sweep, key)
+    for value in values:
+        if type(value) not in (int, float) or value <= 0:
+            raise location.error(f"{key} is {spell(value)}, which is no length; give it a number above 0")
+
+
+def _check_pattern(pattern: str, location: Location, keys: Collection[str]) -> None:
+    check_keys(pattern, location, [*keys, *FOLDERS])
+    if PurePath(pattern).is_absolute() or pattern.startswith(("~", "$")):
+        raise location.error(
+            "lies outside the trial, so all trials would share it; have the program write to a relative "
+            "path or to {output}, and name that"
+        )
+
+
+def _filled(pattern: str, params: Params) -> str:
+    return fill_argument(pattern, params, lambda value: escape(spell(value)))
+
+
+def _changed(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _changed(value, defaults[key]) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value != defaults[key]
+    }

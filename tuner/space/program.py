@@ -1,0 +1,46 @@
+"""The `program` section of an entry: how to run a program that knows nothing of tune."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from tuner.errors import UserError
+from tuner.space.rules import Line, Pattern, Rule, shown
+from tuner.space.syntax import read_number
+
+
+def _end(value: Any) -> float | str:
+    number = read_number(str(value))
+    if number is not None and number > 0:
+        return number
+    if isinstance(value, str) and re.fullmatch(r"\{[^{}]+\}", value):
+        return value
+    raise UserError(
+        f'must be a number above 0, or a key in braces such as "{{max_steps}}"; got {shown(value)}'
+    )
+
+
+@dataclass(frozen=True)
+class MetricsSpec:
+    """At most one is given. With none, the program appends to $TUNE_METRICS."""
+
+    regex: list[Pattern] = field(default_factory=list)
+    csv: Line | None = None
+    jsonl: Line | None = None
+    tensorboard: Line | None = None
+
+
+@dataclass(frozen=True)
+class ProgressSpec:
+    key: Line = "epoch"
+    end: Annotated[int | float | str | None, Rule(read=_end)] = None
+
+
+@dataclass(frozen=True)
+class ProgramSpec:
+    args: Annotated[str, Rule(choices=("none", "flags", "hydra", "lightning"))] = "none"
+    config: Line | None = None
+    metrics: MetricsSpec = field(default_factory=MetricsSpec)
+    progress: ProgressSpec = field(default_factory=ProgressSpec)
+    checkpoint: Line | None = None
+    resume: list[str] = field(default_factory=list)
