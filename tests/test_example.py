@@ -78,7 +78,7 @@ def test_a_program_gets_the_documented_variables_and_its_values_as_text(project)
 
     seen = json.loads(seen_file.read_text())
     assert seen["argv"][1:] == [note, str(data)]
-    page = (ROOT / "docs/own-program.md").read_text()
+    page = (ROOT / "docs/program-reference.md").read_text()
     documented = set(re.findall(r"[A-Z_]+", " ".join(re.findall(r"^\| (`[A-Z].*?) \|", page, re.MULTILINE))))
     assert documented <= set(seen["env"])
     assert {name for name in seen["env"] if name.startswith("TUNE_")} - set(os.environ) <= documented

@@ -109,7 +109,8 @@ def test_values_reach_config_files(tmp_path, value):
 
 
 def test_yaml_keeps_its_tags_and_spellings_and_aliases_mean_what_they_did(tmp_path):
-    text = "base: &b {lr: &lr 1, wd: 2}\nhead: {<<: *b}\ncopy: *b\nrate: *lr\nshape: !!python/tuple [1, 2]\neps: 1e-8\n"
+    text = "base: &b {lr: &lr 1, wd: 2}\nhead: {<<: *b}\ncopy: *b\nrate: *lr\n"
+    text += "shape: !!python/tuple [1, 2]\neps: 1e-8\n"
     written = configured(tmp_path, "c.yaml", text, **{"base.lr": 5, "head.wd": 6, "copy.wd": 7, "shape.0": 9})
     assert yaml.full_load(written) == {
         "base": {"lr": 5, "wd": 2},

@@ -25,7 +25,7 @@ from tuner.space.overrides import Override, apply_overrides
 from tuner.space.sweep import Params, Sweep
 from tuner.space.values import Reader
 
-_READS_ITS_VALUES = re.compile(r"TUNE_PARAMS|\btuner\b")
+_READS_ITS_VALUES = re.compile(r"TUNE_PARAMS|\btuner\b.*\bclient\b")
 
 
 class Command(OwnProgram):

@@ -1,0 +1,242 @@
+"""Scripts in other people's style, which have no line for tune."""
+
+import os
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.support.project import assert_whole, project_on_slurm
+
+PRINTS = {"regex": r"(epoch (?P<epoch>\d+) )?score (?P<score>\S+)"}
+REPORT = """import json, os, sys, time
+def report(**row):
+    with open(os.environ['TUNE_METRICS'], 'a') as f: print(json.dumps(row), file=f)
+"""
+
+
+def script(project, text, *arguments, program=None, search=None, **values):
+    (project.root / "theirs.py").write_text(REPORT + text)
+    entry = {"command": [sys.executable, "theirs.py", *arguments], "program": program or {}}
+    project.entries(mine=entry | values | {"search": {"metric": "score", "goal": "max"} | (search or {})})
+
+
+def cancel_and_resume(project, when):
+    project.until(lambda: when(project.trials()))
+    project.tune("cancel", "mine")
+    cancelled = project.wait().trials
+    project.tune("resume", "mine")
+    return cancelled
+
+
+RESUMES_BY_ITSELF = """
+from pathlib import Path
+for file in (Path("last.ckpt"), Path(__file__).resolve().parent / "checkpoints" / "best.pt", Path("runs/a")):
+    if not file.exists() or file.read_text() == "old":
+        file.write_text(sys.argv[1])
+    report(score=float(file.read_text()) + float(Path("../shelf/n").read_text() + Path("data/n").read_text()))
+"""
+
+
+def test_each_trial_has_a_working_folder_of_its_own(project):
+    files = {
+        "last.ckpt": "99",
+        "checkpoints/best.pt": "old",
+        "../shelf/n": "1",
+        "data/n": "0",
+        "runs/note": "",
+    }
+    for name, text in files.items():
+        (project.root / name).parent.mkdir(exist_ok=True)
+        (project.root / name).write_text(text)
+    script(project, RESUMES_BY_ITSELF, "{x}", x=[1, 2, 3])
+    assert "Trials start without last.ckpt" in project.run().stderr
+    assert [{value for _, value in trial.curve} for trial in project.trials()] == [{11}, {12}, {13}]
+    assert all((project.root / name).read_text() == text for name, text in files.items())
+    work = project.out / project.trials()[0].id / "work" / "project"
+    left = {str(path.relative_to(work)) for path in work.rglob("*") if not path.is_dir()}
+    assert left == {"last.ckpt", "checkpoints/best.pt", "runs/a"}
+
+
+def test_a_trial_that_writes_to_a_shared_file_is_not_ranked(project):
+    (project.root / "table.dat").write_bytes(bytes(100_000))
+    script(project, "open('table.dat', 'a').write('x'); report(score=1)")
+    project.run()
+    [trial] = project.trials()
+    assert trial.state == "failed" and "table.dat changed" in trial.detail
+
+
+SLOW_SAVER = """
+import random
+x, how = int(sys.argv[1]), sys.argv[2].split()
+done = 0
+if sys.argv[3:]:
+    saved = [open(name).read() for name in (sys.argv[3], "optimizer.pt")]
+    assert saved[0] == saved[1] and saved[0].endswith("whole"), f"torn: {saved}"
+    done = int(saved[0].split()[0])
+def save(epoch):
+    for name in ("model.pt", "optimizer.pt"):
+        with open(name, "w") as file:
+            print(epoch, file=file, flush=True)
+            time.sleep(0.1)
+            file.write("whole")
+for epoch in range(done + 1, 7):
+    time.sleep(0.9)
+    if "saves-first" in how:
+        save(epoch)
+    print(f"epoch {epoch - 1} " * ("counts" in how) + f"score {10 * x + epoch}")
+    if "saves-last" in how and (epoch % 2 == 0 or "seldom" not in how):
+        save(epoch)
+"""
+
+
+def test_a_script_is_ended_only_between_saves_and_loses_no_point(project):
+    habits = ["saves-last counts", "saves-first counts", "saves-last", "saves-first", "saves-last seldom"]
+    program = {"metrics": PRINTS, "checkpoint": "model.pt", "resume": ["{checkpoint}"]}
+    cases = [{"x": x, "how": how} for x, how in enumerate(habits)]
+    resources = {"parallel": 5, "gpus": 0, "cpus": 1}
+    script(project, SLOW_SAVER, "{x}", "{how}", program=program, cases=cases, resources=resources)
+    project.submit()
+    for epochs in (1, 3):
+        cancelled = cancel_and_resume(
+            project, lambda trials, least=epochs: max(t.epochs for t in trials) >= least
+        )
+        assert "completed" not in {trial.state for trial in cancelled if trial.epochs < 6}
+    for trial in project.wait().trials:
+        assert trial.curve == [(epoch, 10 * trial.params["x"] + epoch) for epoch in range(1, 7)], trial
+        assert trial.state == "completed" and not trial.note
+
+
+STARTS_OVER = """
+for epoch in range(1, 9):
+    time.sleep(0.4)
+    print(f"epoch {epoch} score {epoch}")
+    open("ckpt.pt", "w").write(str(epoch))
+"""
+
+
+def test_a_script_that_starts_over_is_named_and_its_cost_stays_true(project):
+    script(project, STARTS_OVER, program={"metrics": PRINTS, "checkpoint": "ckpt.pt"}, resources={"gpus": 1})
+    project.submit()
+    [before] = cancel_and_resume(project, lambda trials: trials[0].epochs >= 3)
+    [trial] = project.wait().trials
+    assert_whole([trial], 8)
+    assert trial.lost_gpu_hours == before.gpu_hours > 0 and not trial.pausable
+    assert "started over" in " ".join(project.tune("status", "mine").stdout.split())
+
+
+def test_a_checkpoint_glob_that_finds_nothing_is_named_on_the_first_trial(project):
+    script(project, STARTS_OVER.replace("0.4", "0"), program={"metrics": PRINTS, "checkpoint": "*.pth"})
+    project.run()
+    assert "found nothing, so trials are not paused; the program saved ckpt.pt" in project.trials()[0].note
+
+
+def test_a_pattern_that_never_matches_halts_at_once_and_the_mended_one_loses_nothing(project):
+    text = "if not os.path.exists('done.pt'): print('Epoch 1: val score =', float(sys.argv[1]))\n"
+    text += "open('done.pt', 'w').write('x')"
+    script(project, text, "{x}", program={"metrics": PRINTS}, x=[3, 2, 1], resources={"parallel": 1})
+    project.run()
+    assert project.states() == ["failed", "pending", "pending"]
+    assert "val +score += *(?P<score>" in project.trials()[0].detail
+    project.run("--set", "program.metrics.regex=score = (?P<score>.*)")
+    assert [row["value"] for row in project.json("best", "mine")] == [3, 2, 1]
+
+
+def test_a_silent_trial_gets_the_setting_that_would_read_it(project):
+    script(project, "open('history.csv', 'w').write('epoch,score\\n1,5\\n')")
+    project.run()
+    assert '{"metrics": {"csv": "history.csv"}}' in " ".join(project.tune("status", "mine").stdout.split())
+
+
+def test_a_key_that_the_program_never_sees_is_named_before_and_after(project):
+    (project.root / "train.py").unlink()
+    script(
+        project, "for epoch in (1, 2, 3): report(score=epoch * int(sys.argv[1]))", "{x}", x=[1, 2], wd=[0, 1]
+    )
+    assert "wd is searched, but nothing passes it" in " ".join(project.run().stderr.split())
+    best = project.tune("best", "mine")
+    assert "differ in wd reported exactly the same" in " ".join((best.stdout + best.stderr).split())
+
+
+def test_a_config_key_that_the_file_lacks_is_refused(project):
+    (project.root / "c.yaml").write_text("optim:\n  lr: 1\n")
+    script(project, "", "{config}", program={"config": "c.yaml"}, lr=[1, 2])
+    assert "has no key lr; did you mean optim.lr?" in " ".join(project.submit(code=2).stderr.split())
+    assert not project.out.exists()
+
+
+def test_a_flag_without_a_value_can_be_searched(project):
+    text = "import argparse\np = argparse.ArgumentParser(); p.add_argument('--amp', action='store_true')\n"
+    script(
+        project, text + "report(score=1 + p.parse_args().amp)", program={"args": "flags"}, amp=[True, False]
+    )
+    project.run()
+    assert [(row["params"], row["value"]) for row in project.json("best", "mine")] == [
+        ({"amp": True}, 2),
+        ({"amp": False}, 1),
+    ]
+
+
+LINKS = """
+folder = os.environ["TUNE_CHECKPOINT_DIR"]
+latest = folder + "/latest.pth"
+for epoch in range(int(open(latest).read()) + 5 if os.path.exists(latest) else 5, 21, 5):
+    time.sleep(0.5)
+    report(epoch=epoch, score=epoch, pid=os.getpid())
+    time.sleep(2.5 * os.path.exists(os.environ["TUNE_STOP_FILE"]))
+    open(f"{folder}/epoch_{epoch}.pth", "w").write(str(epoch))
+    os.symlink(f"{folder}/epoch_{epoch}.pth", latest + "~")
+    os.replace(latest + "~", latest)
+    if os.path.exists(os.environ["TUNE_STOP_FILE"]):
+        break
+"""
+
+
+def test_one_that_reports_seldom_gets_its_time_to_save_and_continues_by_a_link(project):
+    script(project, LINKS, epoch=20)
+    project.submit()
+    [before] = cancel_and_resume(project, lambda trials: trials[0].epochs)
+    [trial] = project.wait().trials
+    assert trial.curve == [(5, 5), (10, 10), (15, 15), (20, 20)] and trial.pausable
+    first, second = ((project.out / trial.id / f"attempt-{n}" / "metrics.jsonl").read_text() for n in (1, 2))
+    assert (first.count("\n"), second.count("\n")) == (before.epochs / 5, 4 - before.epochs / 5)
+
+
+LEAVES_A_CHILD = """
+import subprocess
+child = subprocess.Popen(["sleep", "600"], start_new_session=True, env={"PATH": os.environ["PATH"]})
+report(score=child.pid)
+time.sleep(float(sys.argv[1]))
+"""
+
+
+def assert_nothing_is_left(project):
+    script(project, LEAVES_A_CHILD, "{wait}", wait=[0, 600], resources={"parallel": 2, "grace_time": 1})
+    project.submit()
+    project.until(lambda: all(t.curve for t in project.trials()) and "completed" in project.states())
+    project.tune("cancel", "mine")
+    children = [int(trial.curve[0][1]) for trial in project.wait().trials]
+    deadline = time.monotonic() + 10
+    while (alive := [pid for pid in children if is_alive(pid)]) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for pid in alive:
+        os.kill(pid, 9)
+    assert not alive
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_no_process_is_left_behind(project):
+    assert_nothing_is_left(project)
+
+
+@pytest.mark.slurm
+def test_no_process_is_left_behind_under_srun(tmp_path):
+    with project_on_slurm(tmp_path) as project:
+        assert_nothing_is_left(project)
