@@ -76,7 +76,7 @@ def test_a_callback_stops_two_ranks_together_and_they_continue(project, library)
     (project.root / "ours.py").write_text(LIGHTNING)
     project.submit()
     project.until(lambda: any(trial.curve or trial.state == "failed" for trial in project.trials()))
-    project.tune("cancel", "mine")
+    project.ask_to_cancel()
     [before] = project.wait().trials
     assert before.state == "cancelled" and before.epochs < 12, project.logs()
     project.tune("resume", "mine")
@@ -129,7 +129,7 @@ def test_a_function_that_yields_is_left_where_its_checkpoint_is(project):
     project.entries(mine=entry | {"search": {"metric": "score"}, "resources": {"parallel": 2}})
     project.submit()
     project.until(lambda: all(trial.curve for trial in project.trials()))
-    project.tune("cancel", "mine")
+    project.ask_to_cancel()
     project.wait()
     project.tune("resume", "mine")
     for trial in project.wait().trials:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import manual
 from tests.support.cli import tune
 from tuner.programs.kinds import load_sweep
 from tuner.space.load import entry_names
@@ -16,7 +17,8 @@ from tuner.space.sweep import Resources, SearchSpec
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/parameters.md").read_text()
-EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE + (ROOT / "docs/own-program.md").read_text(), re.DOTALL)
+EXAMPLES = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)
+EXAMPLES += [json.dumps({name: entry}) for name, entry in manual.ENTRIES.items()]
 
 
 def table(heading):

@@ -16,7 +16,9 @@ from tests.support.slurm import PrivateSlurm, wait_until, write_test_profile
 from tuner.control.cancel import cancel
 from tuner.control.starting import record
 from tuner.control.submit import SubmitOptions, plan
+from tuner.state import SweepState
 from tuner.store.reading import read_snapshot
+from tuner.store.records import SweepEnd
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
 
@@ -87,6 +89,11 @@ class Project:
     def starts(self):
         text = (self.stage / "starts").read_text() if (self.stage / "starts").exists() else ""
         return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+    def ask_to_cancel(self):
+        """At once: on a busy machine, the command takes longer to start than a test's trial to end."""
+        folder = SweepFolder.named(self.out, "mine")
+        folder.mark(folder.latest_number(), SweepEnd(SweepState.CANCELLED))
 
     def hold(self):
         (self.stage / "hold").touch()

@@ -24,7 +24,7 @@ def script(project, text, *arguments, program=None, search=None, **values):
 
 def cancel_and_resume(project, when):
     project.until(lambda: when(project.trials()))
-    project.tune("cancel", "mine")
+    project.ask_to_cancel()
     cancelled = project.wait().trials
     project.tune("resume", "mine")
     return cancelled
@@ -98,14 +98,14 @@ def test_a_script_is_ended_only_between_saves_and_loses_no_point(project):
     resources = {"parallel": 5, "gpus": 0, "cpus": 1}
     script(project, SLOW_SAVER, "{x}", "{how}", program=program, cases=cases, resources=resources)
     project.submit()
-    for epochs in (1, 3):
+    for epochs in (1, 2):
         cancelled = cancel_and_resume(
-            project, lambda trials, least=epochs: max(t.epochs for t in trials) >= least
+            project, lambda trials, least=epochs: min(t.epochs for t in trials) >= least
         )
         assert "completed" not in {trial.state for trial in cancelled if trial.epochs < 6}
     for trial in project.wait().trials:
         assert trial.curve == [(epoch, 10 * trial.params["x"] + epoch) for epoch in range(1, 7)], trial
-        assert trial.state == "completed" and not trial.note
+        assert trial.state == "completed" and not trial.note and trial.attempts > 1
 
 
 STARTS_OVER = """
@@ -133,13 +133,13 @@ def test_a_checkpoint_glob_that_finds_nothing_is_named_on_the_first_trial(projec
 
 
 def test_a_pattern_that_never_matches_halts_at_once_and_the_mended_one_loses_nothing(project):
-    text = "if not os.path.exists('done.pt'): print('Epoch 1: val score =', float(sys.argv[1]))\n"
+    text = "if not os.path.exists('done.pt'): print('Epoch 1: val score:', float(sys.argv[1]))\n"
     text += "open('done.pt', 'w').write('x')"
     script(project, text, "{x}", program={"metrics": PRINTS}, x=[3, 2, 1], resources={"parallel": 1})
     project.run()
     assert project.states() == ["failed", "pending", "pending"]
-    assert "val +score += *(?P<score>" in project.trials()[0].detail
-    project.run("--set", "program.metrics.regex=score = (?P<score>.*)")
+    assert "val +score: *(?P<score>" in project.trials()[0].detail
+    project.run("--set", "program.metrics.regex=score: (?P<score>.*)")
     assert [row["value"] for row in project.json("best", "mine")] == [3, 2, 1]
 
 
