@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
-    from tuner.api import Submitted, curves, submit, trials, wait
+    from tuner.api import Submitted, curves, importance, submit, trials, wait
 
-__all__ = ["Submitted", "UserError", "curves", "submit", "trials", "wait"]
+__all__ = ["Submitted", "UserError", "curves", "importance", "submit", "trials", "wait"]
 
 
 def __getattr__(name: str) -> Any:

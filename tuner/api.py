@@ -18,10 +18,10 @@ from tuner.control import submit as submitting
 from tuner.control import waiting
 from tuner.errors import UserError
 from tuner.programs.function.naming import name_of, named
-from tuner.report.analysis.ranking import Group, rank
+from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select
 from tuner.report.load.folders import Out, open_folders
-from tuner.report.load.results import collect
+from tuner.report.load.results import Result, collect
 from tuner.report.render import frames
 from tuner.space.entry import SECTIONS
 from tuner.space.overrides import Override, read_typed
@@ -122,21 +122,37 @@ def trials(
     goal: Literal["max", "min"] | None = None,
 ) -> pd.DataFrame:
     """A row for each trial, the best of each group first, with a column for each hyperparameter."""
-    return frames.trials_frame(_groups(outs, where, last, metric, goal))
+    return frames.trials_frame(rank(select(*_load(outs, where, last, metric, goal))))
 
 
 def curves(*outs: Out, where: str | Sequence[str] = ()) -> pd.DataFrame:
     """A row for each epoch of each trial, with the hyperparameters that vary and all that it reported."""
-    return frames.curves_frame(_groups(outs, where))
+    return frames.curves_frame(rank(select(*_load(outs, where))))
 
 
-def _groups(
+def importance(
+    *outs: Out,
+    where: str | Sequence[str] = (),
+    last: bool = False,
+    metric: str | None = None,
+    goal: Literal["max", "min"] | None = None,
+) -> pd.DataFrame:
+    """A row for each searched key of each sweep, the most important first, as `tune importance` gives."""
+    from tuner.report.analysis.findings import COLUMNS, comparable, findings  # SciPy is slow to import
+
+    found = findings(comparable(*_load(outs, where, last, metric, goal)))
+    rows = [row for finding in found for row in finding.rows()]
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"importance": float})
+
+
+def _load(
     outs: Sequence[Out],
     where: str | Sequence[str],
     last: bool = False,
     metric: str | None = None,
     goal: str | None = None,
-) -> list[Group]:
+) -> tuple[list[Result], list[str]]:
+    """Every trial, and the conditions."""
     for out in outs:
         _expect(_PATH, "a path; write several as separate arguments", out=out)
     conditions = (
@@ -145,8 +161,7 @@ def _groups(
     for condition in conditions:
         _expect(str, 'text, such as "momentum=0.9", or a list of such', where=condition)
     _expect(str | None, "text", metric=metric, goal=goal)
-    results = collect(open_folders(outs), last=last, metric=metric, goal=goal)
-    return rank(select(results, conditions))
+    return collect(open_folders(outs), last=last, metric=metric, goal=goal), conditions
 
 
 def _expect(kind: Any, wanted: str, **arguments: Any) -> None:

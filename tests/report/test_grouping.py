@@ -78,6 +78,7 @@ def test_a_searched_model_is_one_comparison(run, runs):
     write_run(runs / "out", trials, name="both", built_in=True, data="/data/cifar10", choices=choices)
     [study] = studies(groups_in("out"))
     assert (study.group.name, len(study.group.ranked)) == ("CIFAR10 (both)", 6)
-    assert study.axes[0].key == "model" and study.axes[0].importance > 0.6
+    first = run("importance", "out", "--json")[0]
+    assert first["key"] == "model" and first["importance"] > 0.6
     assert {model.name: model.value for model in study.models} == {"smallnet": 50.3, "resnet8": 80.3}
     assert run("show", "out", "--json")[0]["value"] == 80.3

@@ -1,16 +1,22 @@
 """The report in a real Chromium that can resolve no host."""
 
 import shutil
+import signal
+import subprocess
+import sys
 
+import psutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from tests.support.made_up_runs import MadeUp, write_run, write_search
-from tests.support.slurm import require
-from tuner.space.sweep import SearchSpec
+from tests.support.project import Project
+from tests.support.slurm import require, wait_until
+from tuner.space.sweep import Range, SearchSpec
 
 pytestmark = pytest.mark.browser
 
@@ -32,15 +38,72 @@ def browser():
 @pytest.fixture
 def page(browser, run, project):
     def open_report(*arguments):
-        browser.get((project / run("report", *arguments).strip()).as_uri())
-        WebDriverWait(browser, 200, 0.1).until(
-            lambda _: browser.execute_script("return document.body.dataset.drawn")
-        )
-        return browser
+        show_on(browser, 1280, "light")
+        return visit(browser, project / run("report", *arguments).strip())
 
     yield open_report
+    browser.get("about:blank")
     # A script's error would be logged, and so would any attempt to fetch something.
     assert browser.get_log("browser") == []
+
+
+def visit(browser, file):
+    browser.get(file.as_uri())
+    WebDriverWait(browser, 200, 0.1).until(
+        lambda _: browser.execute_script("return document.body.dataset.drawn")
+    )
+    return browser
+
+
+def show_on(browser, width, scheme, height=800):
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+
+# What a reader would stumble over: a page wider than the screen, tiny text, ticks that touch or are cut.
+FLAWS = """
+const flaws = document.documentElement.scrollWidth > arguments[0] ? ["too wide"] : [];
+for (const each of document.querySelectorAll(".heat td *, .plot text"))
+  if (parseFloat(getComputedStyle(each).fontSize) < 11) flaws.push(`small: ${each.textContent}`);
+for (const plot of document.querySelectorAll(".js-plotly-plot")) {
+  const frame = plot.getBoundingClientRect();
+  for (const kind of [".xtick text", ".ytick text"]) {
+    const ticks = [...plot.querySelectorAll(kind)];
+    const boxes = ticks.map((each) => [each.textContent, each.getBoundingClientRect()]);
+    boxes.forEach(([text, a], n) => {
+      if (a.left < frame.left - 1 || a.right > frame.right + 1) flaws.push(`cut off: ${text}`);
+      for (const [, b] of boxes.slice(0, n))
+        if (a.left < b.right && b.left < a.right && a.top < b.bottom - 2 && b.top < a.bottom - 2)
+          flaws.push(`overlap: ${text}`);
+    });
+  }
+}
+return flaws;
+"""
+
+
+def assert_readable(browser, screens=((1280, "light"), (390, "dark"))):
+    for width, scheme in screens:
+        show_on(browser, width, scheme)
+        brightest = 255 if scheme == "light" else 44
+        paper = "return Math.max(...document.querySelector('.main-svg').style.background.match(/\\d+/g))"
+        wait_until(lambda: browser.execute_script(paper) == brightest, "the plots' colours")  # noqa: B023
+        try:
+            wait_until(lambda: not browser.execute_script(FLAWS, width), "the layout", 20)  # noqa: B023
+        except AssertionError:
+            assert browser.execute_script(FLAWS, width) == []
+    assert browser.execute_script("return document.querySelector('.by-epoch').layout.dragmode") is False
+    click(browser, "nav a[href='#trials']")
+    covered = """const box = (selector) => document.querySelector(selector).getBoundingClientRect();
+        return box('#trials h2').top < box('nav').bottom"""
+    assert not browser.execute_script(covered)
+
+
+def filtered(browser, typed):
+    browser.execute_script("byId('filter').value = arguments[0]; byId('filter').oninput()", typed)
+    return int(texts(browser, "#trial-count")[0].split()[0]), texts(browser, "#hint")[0]
 
 
 def texts(browser, selector):
@@ -57,15 +120,17 @@ def test_2000_trials(page, run, runs):
     write_search(runs / "large", 2000, epochs=12)
     browser = page("large")
     assert texts(browser, "h2") == [
-        *("Winner", "Best and worst", "Learning curves", "Trials", "Hyperparameters"),
+        *("Winner", "Progress", "Best and worst", "Learning curves", "Trials", "What mattered"),
         *("Where the GPU-hours went", "Failures"),
     ]
     best = run("best", "large", "--json")
     assert texts(browser, ".score") == [f"{best[0]['value']:.2f}"]
     assert texts(browser, ".command pre")[0] == f"tune retrain large {best[0]['config']}/mine"
-    assert len(texts(browser, ".js-plotly-plot")) == 2 + 4 + 3
-    assert 100 < len(texts(browser, "#curves-by-cost .js-line")) < 200
-    assert texts(browser, "#importance .ytick")[0].strip() == "lr"
+    assert len(texts(browser, ".js-plotly-plot")) == 2 + 4
+    assert 100 < len(texts(browser, ".by-cost .js-line")) < 200
+    first = run("importance", "large", "--json")[0]
+    shown = ["lr", f"{first['importance']:.0%}", f"{first['low']:.0%} to {first['high']:.0%}"]
+    assert texts(browser, ".importance td")[:3] == shown
     assert "saved about" in texts(browser, "#cost p")[0]
     assert "CUDA out of memory" in texts(browser, "#failures pre")[0]
 
@@ -77,9 +142,141 @@ def test_2000_trials(page, run, runs):
     rates = list(map(float, texts(browser, "#trial-rows td:nth-child(4)")))
     assert rates == sorted(row["params"]["lr"] for row in wanted)[:100]
     click(browser, "#trial-rows tr")
-    assert texts(browser, "#curve-legend span")[0] == "chosen in the table"
-    Select(browser.find_element(By.ID, "pair")).select_by_index(5)
-    assert set(texts(browser, "#heat-map .xtitle, #heat-map .ytitle")) == {"optimizer", "noise"}
+    assert texts(browser, ".legend span")[0] == "chosen in the table"
+    Select(browser.find_element(By.CLASS_NAME, "pair")).select_by_index(5)
+    assert {"optimizer", "noise"} <= set(texts(browser, ".heat th"))
+    assert all(text.startswith("≈") for text in texts(browser, ".heat td"))
+    assert_readable(browser)
+
+
+def test_5_short_trials_and_the_keyboard(page, runs):
+    trials = [MadeUp({"lr": n}, [n, 2 * n]) for n in (1, 2, 3, 4)] + [MadeUp({"lr": 0.5}, [0.5], "stopped")]
+    write_run(runs / "few", trials, gpus=0, epoch_seconds=1.75)
+    browser = page("few")
+    assert texts(browser, ".importance td")[:2] == ["lr", "cannot tell yet"]
+    assert texts(browser, "#cost p") == ["These trials took 16 s."]
+    assert len(texts(browser, ".multiples .point")) == 5
+    browser.find_element(By.CSS_SELECTOR, "#trial-headers th:last-child button").send_keys(Keys.TAB)
+    for key in [*[Keys.DOWN] * 4, Keys.ENTER]:
+        browser.switch_to.active_element.send_keys(key)
+    assert "number 5 of the 5 that reached epoch 1" in texts(browser, "#chosen pre")[0]
+    assert_readable(browser, [(1280, "light"), (1280, "dark"), (390, "dark"), (390, "light")])
+
+
+def test_long_names(page, runs):
+    names = [f"some-organisation/deberta-v3-large-finetuned-on-something-{n}" for n in range(9)]
+    trials = [
+        MadeUp({"model.pretrained_name_or_path": name, "lr": 10.0 ** -(n + part)}, [50, 60 + n - part])
+        for n, name in enumerate(names)
+        for part in (0, 0.3, 0.6)
+    ]
+    write_run(runs / "long", trials)
+    browser = page("long")
+    assert set(names) <= set(texts(browser, ".multiples .ytick")) & set(texts(browser, ".heat th"))
+    assert_readable(browser)
+
+
+def test_sweeps_side_by_side(page, runs):
+    write_search(runs / "first", 12, epochs=4)
+    write_run(
+        runs / "second", [MadeUp({"wd": n / 40}, [1, n]) for n in range(12)], ranges={"wd": Range(0, 1)}
+    )
+    losses = [MadeUp({"lr": n}, [0.9, n / 10]) for n in (1, 2)]
+    write_run(runs / "third", losses, search=SearchSpec(metric="loss", goal="min"))
+    browser = page("first", "second", "third")
+    assert sorted(texts(browser, ".winner h3")) == ["mine@first", "mine@second", "mine@third"]
+    legend = texts(browser, "#studies .card:last-child .legend span")
+    assert len(set(legend)) == 6 and "mine@second #1 wd=0.275" in legend
+    assert sorted(texts(browser, ".multiples .xtitle")) == [
+        "lr",
+        "lr",
+        "momentum",
+        "noise",
+        "optimizer",
+        "wd",
+    ]
+    filtered(browser, "out=third")
+    click(browser, "#trial-rows tr")
+    cards = texts(browser, "#studies .card")
+    assert [("loss" in card, "chosen" in card) for card in cards] == [(True, True), (False, False)]
+    assert_readable(browser)
+
+
+def test_the_filter_agrees_with_where_and_every_reason_is_in_the_file(page, run, runs):
+    trials = [
+        MadeUp({"rank": rank, "opt": opt, "steps": [1, rank], "on": rank > 4}, [rank])
+        for rank in (2, 8)
+        for opt in ("adam", "rms", "SGD")
+    ]
+    errors = ["KeyError: a", "ValueError: b", "OSError: c", "TypeError: d"]
+    trials += [MadeUp({"rank": n}, [], "failed", "program", error) for n, error in enumerate(errors, 10)]
+    trials.append(MadeUp({"rank": 64}, [], "failed", "gpu_memory", "CUDA out of memory"))
+    write_run(runs / "keys", trials, fixed={"epoch": 1})
+    browser = page("keys")
+    for condition in (
+        *("rank=8", "rank >= 8", "opt=adam,rms", "opt!=SGD", "opt=none", "cause=gpu_memory", "on=True"),
+        *("steps=[1,8]", "epoch=1", "state=failed,diverged", "value<3", "attempts==1"),
+    ):
+        assert filtered(browser, condition) == (
+            len(run("status", "keys", "--where", condition, "--json")),
+            "",
+        )
+    for mistake, hint in [
+        ("opts=adam", "No trial has a key “opts”"),
+        ("opt=sgd", "opt is SGD, adam, rms"),
+        ("state=done", "none of the states"),
+        ("rank<big", "needs a number"),
+    ]:
+        found, said = filtered(browser, mistake)
+        assert found == 0 and hint in said
+    assert set(errors) < set(texts(browser, "#failures pre"))
+
+    browser = page("keys", "--where", "state=completed")
+    assert "only the trials with state=completed" in texts(browser, "#notices")[0]
+    assert texts(browser, "#failures .card") == [
+        "No trial with state=completed failed or diverged.",
+        "Of the trials that this report leaves out, 5 failed or diverged.",
+    ]
+
+
+def test_a_watched_page_follows_the_sweep_and_keeps_the_readers_place(browser, tmp_path):
+    project = Project(tmp_path)
+    project.entry(x=[0.1, 0.2, 0.3, 0.5], resources={"gpus": 0, "parallel": 2})
+    project.hold()
+    project.submit()
+    project.until_held(2)
+    command = [sys.executable, "-m", "tuner", "report", "mine", "--watch"]
+    watcher = subprocess.Popen(command, cwd=project.root, stdout=subprocess.PIPE, text=True)
+    state = """const plot = document.querySelector('.by-epoch');
+        return [Math.round(byId('trials').getBoundingClientRect().top / 3), plot.layout.yaxis.range,
+            byId('filter').value, document.querySelector('.chosen').dataset.name,
+            document.activeElement.id, getSelection().toString()]"""
+    try:
+        show_on(browser, 1280, "light", height=400)
+        visit(browser, project.root / watcher.stdout.readline().strip())
+        assert psutil.Process(watcher.pid).net_connections() == []
+        assert texts(browser, "#age")[0].startswith("Live")
+        assert "2 pending, 2 running" in texts(browser, "#progress dd")[0]
+        assert texts(browser, "#progress td:first-child") == ["running"] * 2
+        filtered(browser, "x<0.4")
+        click(browser, "#trial-rows tr")
+        browser.execute_script(
+            """Plotly.relayout(document.querySelector('.by-epoch'), {'yaxis.range': [20, 45]});
+            byId('filter').focus(); getSelection().selectAllChildren(document.querySelector('#chosen h3'));
+            byId('trials').scrollIntoView()"""
+        )
+        before = browser.execute_script(state)
+        project.let_go()
+        wait_until(lambda: texts(browser, "#age")[0].startswith("Written"), "the last update")
+        assert (texts(browser, "#winner h2"), texts(browser, "#trial-count")) == (["Winner"], ["3 of 4"])
+        assert browser.execute_script(state) == before and before[1] == [20, 45]
+        assert watcher.wait() == 0 and browser.get_log("browser") == []
+        browser.execute_script("DATA.feed = 'gone.js'; DATA.written -= 900; drawAge()")
+        assert "15 min ago. No update has come since" in texts(browser, "#age")[0]
+    finally:
+        watcher.send_signal(signal.SIGINT)
+        watcher.communicate()
+        project.close()
 
 
 def test_one_trial_and_none(page, runs):
@@ -88,8 +285,8 @@ def test_one_trial_and_none(page, runs):
     write_run(runs / "one", [MadeUp({"lr": 1}, [42])])
     browser = page("one")
     assert texts(browser, ".certainty") == ["It is the only completed trial."]
-    assert "Hyperparameters" not in texts(browser, "h2")
-    assert len(texts(browser, "#curves-by-epoch .point")) == 1
+    assert "What mattered" not in texts(browser, "nav a")
+    assert len(texts(browser, ".by-epoch .point")) == 1
 
 
 def test_models_against_their_size_in_a_running_sweep(page, runs):
@@ -102,13 +299,20 @@ def test_models_against_their_size_in_a_running_sweep(page, runs):
     trials.append(MadeUp({"model": "resnet18", "lr_value": 1}, [99], "running"))
     write_run(runs / "models", trials, built_in=True, ending=None, data="/data/imagenet")
     browser = page("models")
-    assert (texts(browser, "h2")[0], texts(browser, ".score")) == ("Best so far", ["27.36"])
-    assert texts(browser, "#models .textpoint") == ["ImageNet_resnet50", "ImageNet_resnet18"]
-    Select(browser.find_element(By.ID, "study")).select_by_visible_text("ImageNet_resnet18")
-    assert texts(browser, "#curve-legend span") == ["#1 lr_value=0.2", "#2 lr_value=0.1", "the others"]
-    assert max(map(float, texts(browser, "#curves-by-epoch .ytick"))) < 20
-    click(browser, "#zoom")
-    assert max(map(float, texts(browser, "#curves-by-epoch .ytick"))) > 70
+    assert (texts(browser, "h2")[0], texts(browser, ".score")) == ("Best so far", ["27.36", "13.49"])
+    assert texts(browser, ".models .textpoint") == ["ImageNet_resnet50", "ImageNet_resnet18"]
+    Select(browser.find_element(By.ID, "scope")).select_by_visible_text("ImageNet_resnet18")
+    assert texts(browser, ".legend span") == ["#1 lr_value=0.2", "#2 lr_value=0.1", "running lr_value=1"]
+
+
+def test_poor_trials_do_not_squeeze_the_leaders_flat(page, runs):
+    write_run(
+        runs / "zoom", [MadeUp({"lr": n}, [90, 91 + n]) for n in range(5)] + [MadeUp({"lr": 9}, [1, 2])]
+    )
+    browser = page("zoom")
+    assert min(map(float, texts(browser, ".by-epoch .ytick"))) > 80
+    click(browser, ".zoom")
+    assert min(map(float, texts(browser, ".by-epoch .ytick"))) < 20
 
 
 def test_text_stays_text(page, runs):
@@ -119,5 +323,5 @@ def test_text_stays_text(page, runs):
     browser = page("odd")
     assert texts(browser, "#bold") == []
     assert odd in texts(browser, "#trial-rows td") and odd in texts(browser, "#failures pre")
-    assert {odd, "<i>x</i>"} <= set(texts(browser, "#scatters .xtick"))
-    assert texts(browser, "#curves-by-epoch .ytitle") == ["<b>loss</b>"]
+    assert {odd, "<i>x</i>"} <= set(texts(browser, ".multiples :is(.xtick, .ytick)"))
+    assert texts(browser, ".by-epoch .ytitle") == ["<b>loss</b>"]

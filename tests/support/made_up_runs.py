@@ -40,9 +40,19 @@ def version_of(sweep, *, gpus=0, parallel=1, project="", data=None):
 
 
 def write_run(
-    out, trials, *, name="mine", ending="finished", detail="", gpus=1, built_in=False, data="digits", **sweep
+    out,
+    trials,
+    *,
+    name="mine",
+    ending="finished",
+    detail="",
+    gpus=1,
+    built_in=False,
+    data="digits",
+    epoch_seconds=3600.0,
+    **sweep,
 ):
-    """Each epoch takes an hour. Returns the trials' folders."""
+    """Returns the trials' folders."""
     command = None if built_in else ["python", "train.py", "--lr", "{lr}"]
     sweep = Sweep(name, command, **sweep)
     specs = []
@@ -58,17 +68,17 @@ def write_run(
         folder.propose(number, spec)
     for spec, trial in zip(specs, trials, strict=True):
         if trial.state != "pending":
-            _run(Trial(out / spec.id), spec, trial, sweep, gpus)
+            _run(Trial(out / spec.id), spec, trial, sweep, gpus, epoch_seconds)
     if ending:
         folder.mark(1, SweepEnd(SweepState(ending), detail, lacks_metric=detail.startswith("the program ")))
     return [out / spec.id for spec in specs]
 
 
-def _run(stored, spec, trial, sweep, gpus):
+def _run(stored, spec, trial, sweep, gpus, epoch_seconds):
     metric = sweep.search.metric
 
     def usage(epochs):
-        return Usage(3600.0 * epochs, float(gpus * epochs))
+        return Usage(epoch_seconds * epochs, gpus * epochs * epoch_seconds / 3600)
 
     if trial.lost_epochs:
         stored.claim(spec, 1, FAR_WORKER, sweep.name, 1).beat(usage(trial.lost_epochs))

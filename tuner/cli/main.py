@@ -15,7 +15,7 @@ from tuner.errors import UserError
 # In the order of --help. Each is the function of that name in the module of that name.
 COMMANDS = (
     *("demo", "init", "expand", "decode", "submit", "status", "logs", "cancel", "resume", "confirm", "clean"),
-    *("best", "worst", "show", "test", "retrain", "report", "export", "suggest"),
+    *("best", "worst", "show", "importance", "test", "retrain", "report", "export", "suggest"),
     *("train", "eval", "models"),
     *("queue", "clusters", "doctor", "image", "aliases"),
 )

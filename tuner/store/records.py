@@ -74,7 +74,7 @@ class TrialRecord:
     attempts: int = 0
     seconds: float = 0.0
     gpu_hours: float = 0.0
-    lost_gpu_hours: float = 0.0  # the part spent in attempts that were killed or failed
+    cut_off_seconds: float = 0.0  # in attempts that were interrupted, killed or failed
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     keys: Sequence[str] = ()  # the names that the program reported
     damaged_lines: int = 0  # in its metrics files

@@ -156,8 +156,8 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
         record.seconds += facts.seconds
         record.gpu_hours += facts.gpu_hours
         record.pausable &= facts.pausable
-        if facts.outcome == Outcome.FAILED or (number != numbers[-1] and facts.outcome is None):
-            record.lost_gpu_hours += facts.gpu_hours
+        is_lost = facts.outcome == Outcome.FAILED or (number != numbers[-1] and facts.outcome is None)
+        record.cut_off_seconds += (is_lost or facts.outcome == Outcome.INTERRUPTED) * facts.seconds
     record.attempts = numbers[-1]
     _set_state(record, attempt, facts)
     _set_results(record, folder, facts, metric)

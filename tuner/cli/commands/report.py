@@ -2,8 +2,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from tuner.cli import options
-from tuner.cli.options import option
+from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
+from tuner.cli.views.text import note
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,27 +17,41 @@ def report(
     figures: Annotated[
         list[str] | None, option("png|pdf", "Also write each plot as a file, for a paper.")
     ] = None,
+    watch: Annotated[bool, flag("--watch", "Keep the page current until the work is done.")] = False,
     selection: options.Selection = options.ALL_TRIALS,
 ) -> None:
     """Write one HTML file, with plots, that opens offline."""
-    from tuner.report.load.folders import short_path
-    from tuner.report.render.html import render
+    from tuner.cli.views.live_page import keep_current
+    from tuner.report.load.folders import open_folders, short_path
+    from tuner.report.load.results import collect
+    from tuner.report.render.html import Contents, page, view_of
 
     kinds = list(dict.fromkeys(kind.strip().lower() for each in figures or [] for kind in each.split(",")))
     if unknown := set(kinds) - {"png", "pdf"}:
         raise UserError(f"--figures: `{min(unknown)}` is neither png nor pdf")
-    folders, groups = selection.load(outs)
+    folders = open_folders(outs or [])
     if not folders:
         raise UserError(options.NO_FOLDER)
     output = output.expanduser() if output else _default_output(folders)
-    write_file(output, render(folders, groups, last=selection.last))
-    print(short_path(output))
+
+    def look() -> Contents:
+        results = collect(folders, last=selection.last, metric=selection.metric, goal=selection.goal)
+        return Contents(folders, results, selection.where or [], selection.by or [], selection.merge_seeds)
+
+    if watch:
+        contents = keep_current(output, folders, look)
+    else:
+        contents = look()
+        write_file(output, page(view_of(contents)))
+        print(short_path(output))
+    if not contents.chosen:
+        note(contents.why_empty)
     if kinds:
         from tuner.report.render.figures import write_figures
 
         folder = output.with_name(f"{output.stem}-figures")
         with writing(folder / "figure"):
-            written = write_figures(groups, folder, kinds)
+            written = write_figures(contents.groups, contents.findings, folder, kinds)
         print("\n".join(map(short_path, written)) or "No figures: there is nothing to plot yet.")
 
 

@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tuner.report.load.results import Result
 from tuner.search import budget
-from tuner.state import OPEN, State, SweepState
+from tuner.state import OPEN, Outcome, State, SweepState
 from tuner.store.history import history
 from tuner.store.records import Snapshot
-from tuner.wording import hours
+from tuner.wording import duration, hours
 
-_USES = {State.STOPPED: "stopped early", State.PENDING: "waiting to resume"}  # others go by their state
+LOST = "lost to interruptions"
+# Other states go by their own names.
+_USES = {State.STOPPED: "stopped early", State.PENDING: "waiting to resume"}
 
 
 @dataclass(frozen=True)
@@ -24,49 +27,78 @@ class Unit:
     def spent(self, result: Result) -> float:
         return result.record.seconds / self.seconds if self.seconds else result.record.gpu_hours
 
+    def lost(self, result: Result) -> float:
+        return self.spent(result) * _share_lost(result) if result.record.cut_off_seconds else 0.0
+
     def per_epoch(self, result: Result) -> float:
-        """Without the attempts that were lost."""
-        useful = self.spent(result) - result.record.lost_gpu_hours
-        return (useful if useful > 0 else self.spent(result)) / max(result.record.epochs, 1)
+        """Without what was lost."""
+        return (self.spent(result) - self.lost(result)) / (result.record.epochs or 1)
 
     def total(self, results: Sequence[Result]) -> str:
         return hours(sum(map(self.spent, results)))
 
+    def written(self, amount: float) -> str:
+        return duration(amount * self.seconds) if self.seconds else f"{hours(amount)} {self.name}"
+
+
+GPU_HOURS, HOURS = Unit("GPU-hours"), Unit("hours", 3600)
+
 
 @dataclass(frozen=True)
 class Spending:
-    unit: str
     total: float
     uses: list[tuple[str, float]]  # the largest first
-    cut_short: int  # trials that the search stopped or paused
+    lost: float
+    stopped: int  # trials that the search stopped for good; a paused one may yet go on
     saved: float  # what their remaining epochs would have cost
 
 
 def unit_of(results: Sequence[Result]) -> Unit | None:
     """None where no time was recorded, as in a classic folder."""
     if any(result.record.gpu_hours for result in results):
-        return Unit("GPU-hours")
+        return GPU_HOURS
     seconds = sum(result.record.seconds for result in results)
     if seconds >= 7200:
-        return Unit("hours", 3600)
-    return Unit("minutes", 60) if seconds else None
+        return HOURS
+    if seconds >= 600:
+        return Unit("minutes", 60)
+    return Unit("seconds", 1) if seconds else None
 
 
 def spending(results: Sequence[Result], unit: Unit) -> Spending:
     uses: dict[str, float] = defaultdict(float)
-    cut_short, saved = 0, 0.0
+    stopped, saved = 0, 0.0
     for result in results:
         record = result.record
-        lost = 0.0 if record.state == State.FAILED else record.lost_gpu_hours
-        uses["lost to interruptions"] += lost
+        lost = 0.0 if record.state == State.FAILED else unit.lost(result)
+        uses[LOST] += lost
         uses["confirmation" if record.confirms else _USES.get(record.state, record.state)] += (
             unit.spent(result) - lost
         )
-        if record.state in (State.STOPPED, State.PAUSED) and result.may_be_stopped and result.planned_epochs:
-            cut_short += 1
-            saved += unit.per_epoch(result) * max(result.planned_epochs - record.epochs, 0)
+        if record.state == State.STOPPED and result.may_be_stopped and record.epochs:
+            stopped += 1
+            saved += unit.per_epoch(result) * max((result.planned_epochs or 0) - record.epochs, 0)
     largest_first = sorted(((use, cost) for use, cost in uses.items() if cost > 0), key=lambda item: -item[1])
-    return Spending(unit.name, sum(uses.values()), largest_first, cut_short, saved)
+    return Spending(sum(uses.values()), largest_first, uses[LOST], stopped, saved)
+
+
+@lru_cache(maxsize=4096)
+def _share_lost(result: Result) -> float:
+    """Of its time: what it took beyond getting as far at the pace of its quickest attempt.
+
+    An attempt that was cut off may have saved most of its work, or none.
+    """
+    record = result.record
+    seconds, furthest, paces = 0.0, 0.0, []
+    for attempt in result.trial.attempts():
+        position = max(attempt.position, record.epochs if attempt.number == record.attempts else 0)
+        if attempt.outcome != Outcome.RUNNING:
+            seconds += attempt.seconds
+            if position > furthest and attempt.seconds:
+                paces.append(attempt.seconds / (position - furthest))
+            furthest = max(furthest, position)
+    lost = seconds - min(paces, default=0) * furthest
+    return min(max(lost, 0), record.cut_off_seconds) / record.seconds
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tuner.state import Cause, State, SweepState
 from tuner.store.causes import REMEDIES
 from tuner.wording import count
 
-_MOST_EXAMPLES, _MOST_LINES, _LONGEST_LINE = 2, 6, 300
+_MOST_LINES, _LONGEST_LINE = 6, 300
 _DIVERGED = "A loss or the metric stopped being finite. A lower rate, warm-up or gradient clipping helps."
 
 
@@ -28,7 +28,8 @@ class Notice:
 class Example:
     lines: list[str]  # the telling lines, which several trials may share but for their numbers
     source: str  # how many, and one of them
-    log: str = ""
+    log: str
+    trials: int
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,14 @@ def failures(results: Sequence[Result]) -> list[Failure]:
         if result.record.state in (State.FAILED, State.DIVERGED):
             cause = None if result.record.state == State.DIVERGED else result.record.cause or Cause.PROGRAM
             by_cause.setdefault((result.folder.label, cause), []).append(result)
-    keys = varying(results) if by_cause else []
     several = len({result.folder.label for result in results}) > 1
     found = []
     for (label, cause), hit in sorted(by_cause.items(), key=lambda item: -len(item[1])):
+        peers = [result for result in results if result.folder.label == label]
+        keys = varying(peers)
         what = f"failed ({cause})" if cause else "diverged"
         whose = f" of {label}" if several else ""
-        heading = f"{count(len(hit), 'trial')}{whose} {what}{_in_common(hit, results, keys)}"
+        heading = f"{count(len(hit), 'trial')}{whose} {what}{_in_common(hit, peers, keys)}"
         if cause is None:
             found.append(Failure(heading, Notice(_DIVERGED), []))
         else:
@@ -130,18 +132,19 @@ def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
         last_line = result.record.detail.strip().rpartition("\n")[2]
         alike.setdefault(re.sub(r"[\d.]+", "0", last_line), []).append(result)
     examples = []
-    kinds = sorted(alike.values(), key=len, reverse=True)
-    for same in kinds[:_MOST_EXAMPLES]:
+    for same in sorted(alike.values(), key=len, reverse=True):
         first = same[0]
-        lines = [line[:_LONGEST_LINE] for line in first.record.detail.splitlines() if line.strip()]
         which = describe(first, keys) or first.record.run
         logs = [log for log in first.trial.log_files()[-2:] if log.stat().st_size]
         source = f"{len(same):,} like this, such as {which}" if same[1:] else f"From {which}"
         source = source if hit[1:] else ""  # the heading names a lone trial
-        examples.append(Example(lines[-_MOST_LINES:], source, short_path(logs[-1]) if logs else ""))
-    if rest := sum(map(len, kinds[_MOST_EXAMPLES:])):
-        examples.append(Example([], f"{rest:,} more ended with other messages."))
+        examples.append(Example(last_words(first), source, short_path(logs[-1]) if logs else "", len(same)))
     return examples
+
+
+def last_words(result: Result) -> list[str]:
+    lines = [line[:_LONGEST_LINE] for line in result.record.detail.splitlines() if line.strip()]
+    return lines[-_MOST_LINES:]
 
 
 def _in_common(hit: Sequence[Result], results: Sequence[Result], keys: Sequence[str]) -> str:
@@ -154,6 +157,8 @@ def _in_common(hit: Sequence[Result], results: Sequence[Result], keys: Sequence[
     for key in keys:
         values = [result.get(key) for result in hit]
         others = [value for result in results if is_number(value := result.get(key))]
+        if all(value is None for value in values):
+            continue
         if len(set(map(text_of, values))) == 1:
             shared.append(f"{key}={text_of(values[0])}")
         elif len(hit) > 3 and all(map(is_number, values)):

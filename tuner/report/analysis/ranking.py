@@ -77,6 +77,7 @@ class Group:
     name: str
     results: list[Result]  # every trial of it, confirmations included; they share an objective
     merge_seeds: bool = False
+    is_union: bool = False  # of several groups
     ranked: list[Standing] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -169,7 +170,8 @@ def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
         label = f"{objective.metric} on {dataset}" if dataset else objective.metric
         name = "all groups" if len(rivals) == 1 else f"all groups ({label})"
         results = [result for part in parts for result in part.results]
-        found.append((Group(name, results, parts[0].merge_seeds) if parts[1:] else parts[0], parts))
+        whole = Group(name, results, parts[0].merge_seeds, is_union=True) if parts[1:] else parts[0]
+        found.append((whole, parts))
     return found
 
 

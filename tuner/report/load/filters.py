@@ -22,6 +22,12 @@ def select(results: Sequence[Result], conditions: Sequence[str]) -> list[Result]
     return kept
 
 
+def about_values(conditions: Sequence[str], results: Sequence[Result]) -> list[str]:
+    """Those that do not depend on how a trial did."""
+    names = {"out", "run", "sweep", *(key for result in results for key in result.record.params)}
+    return [each for each in conditions if known_key(_split(each)[0], results, "--where") in names]
+
+
 def why_none(results: Sequence[Result], conditions: Sequence[str]) -> str:
     """For conditions that no trial meets: the values that there are."""
     there_are = []

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from tuner.cluster.observing import observe
@@ -25,6 +26,10 @@ class Folder:
     @property
     def path(self) -> Path:
         return self.snapshot.folder
+
+    @cached_property
+    def as_typed(self) -> str:
+        return as_typed(self.path)
 
     @property
     def is_standalone(self) -> bool:

@@ -98,6 +98,10 @@ class Result:
         """A hyperparameter, or one of FACTS."""
         if key in self.record.params or key not in FACTS:
             return self.record.params.get(key)
+        return self.fact(key)
+
+    def fact(self, key: str) -> Any:
+        """One of FACTS, even where a hyperparameter has its name."""
         if key == "out":
             return self.folder.label
         return self.value if key == "value" else getattr(self.record, key)

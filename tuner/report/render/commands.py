@@ -20,7 +20,7 @@ def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
 
 def command_for(verb: str, result: Result) -> str:
     """It names the trial itself, since its rank may change."""
-    return f"tune {verb} {as_typed(result.folder.path)} {shlex.quote(result.record.id)}"
+    return f"tune {verb} {result.folder.as_typed} {shlex.quote(result.record.id)}"
 
 
 def checkpoint(result: Result, *, last: bool = False) -> Path | None:

@@ -1,9 +1,10 @@
 """The report: one page that holds its data, its scripts and Plotly, so that it opens offline."""
 
-import shlex
+import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,158 +12,208 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from tuner.report.analysis import problems
-from tuner.report.analysis.costs import Spending, Unit, spending, unit_of
-from tuner.report.analysis.ranking import Group, contests
-from tuner.report.analysis.studies import GREY, PALETTE, Study, studies, thinned
-from tuner.report.load.folders import Folder, as_typed
-from tuner.report.load.results import Result, text_of, varying
-from tuner.report.render import tables
+from tuner.report.analysis.costs import LOST, Unit, spending, unit_of
+from tuner.report.analysis.findings import Finding, comparable, findings, findings_in
+from tuner.report.analysis.ranking import Group, contests, rank
+from tuner.report.analysis.studies import GREY, PALETTE, studies, study_of
+from tuner.report.load.filters import about_values, select, why_none
+from tuner.report.load.folders import Folder
+from tuner.report.load.results import Result, text_of
+from tuner.report.render import page_data, tables
 from tuner.report.render.commands import commands, confirm_command
-from tuner.search.domain import is_number
-from tuner.state import SweepState
-from tuner.wording import count, hours, value_format
+from tuner.report.render.progress import by_sweep, progress_of
+from tuner.state import State, SweepState
+from tuner.wording import count, value_format
 
 PAGE = Path(__file__).with_name("page")
+SCRIPTS = ("elements.js", "charts.js", "effects.js", "filter.js", "trials.js", "page.js")
+PARTS = ("summary", "notices", "progress", "winner", "ranking", "cost", "failures")  # blocks of parts.html.j2
 TOP = 5
+MOST_WINNERS = 4  # more groups than this are compared in a table only
+MOST_RUNNING = 20
 
 
-def render(folders: Sequence[Folder], groups: Sequence[Group], *, last: bool = False) -> str:
-    results = [result for group in groups for result in group.results]
-    unit = unit_of(results)
-    spent = spending(results, unit) if unit else None
-    data = _data(groups, unit, spent)
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.loader = jinja2.FileSystemLoader(PAGE)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    states = {record.state for folder in folders for record in folder.snapshot.sweeps.values()}
-    summary = f"{count(len(results), 'trial')}: {tables.tally(results)}" if results else "no trials"
-    scripts = [(PAGE / name).read_text("utf-8") for name in ("charts.js", "controls.js")]
-    return environment.get_template("report.html.j2").render(
-        title=", ".join(folder.label for folder in folders),
-        summary=summary + (f" · {unit.total(results)} {unit.name}" if unit else ""),
-        written=time.strftime("%Y-%m-%d %H:%M %Z"),
-        is_unfinished=bool(states - {SweepState.FINISHED}),
-        notices=[notice for folder in folders for notice in problems.notices(folder, results)],
-        winners=[_winner(whole, parts, last) for whole, parts in contests(groups) if whole.ranked],
-        comparison=tables.comparison_table(groups) if groups[1:] else None,
-        rankings=[_ranking(group, last) for group in groups if group.ranked],
-        has_curves=any(study["curves"] for study in data["studies"]),
-        has_effects=any(study["axes"] for study in data["studies"]),
-        spending=spent and _spending_sentence(spent),
-        failures=problems.failures(results),
-        data=data,
-        style=(PAGE / "report.css").read_text("utf-8"),
-        scripts=[get_plotlyjs(), *scripts] if results else scripts,
+@dataclass(frozen=True)
+class Contents:
+    """What a report is about."""
+
+    folders: Sequence[Folder]
+    results: Sequence[Result]  # all of their trials
+    where: Sequence[str] = ()
+    by: Sequence[str] = ()
+    merge_seeds: bool = False
+
+    @cached_property
+    def chosen(self) -> list[Result]:
+        return select(self.results, self.where)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return rank(self.chosen, by=self.by, merge_seeds=self.merge_seeds)
+
+    @cached_property
+    def comparable(self) -> list[Group]:
+        return comparable(self.results, self.where, by=self.by)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.comparable)
+
+    @property
+    def why_empty(self) -> str:
+        return why_none(self.results, self.where) if self.results else "There are no trials yet."
+
+
+def page(view: dict[str, Any]) -> str:
+    scripts = [(PAGE / name).read_text("utf-8") for name in SCRIPTS]
+    has_plots = view["trials"] or view["scopes"][0]["findings"] or view["feed"]
+    return (
+        _environment()
+        .get_template("report.html.j2")
+        .render(
+            view=view,
+            style=(PAGE / "report.css").read_text("utf-8"),
+            scripts=[get_plotlyjs(), *scripts] if has_plots else scripts,
+        )
     )
 
 
-def _winner(whole: Group, parts: list[Group], last: bool) -> dict[str, Any]:
-    winner = whole.ranked[0]
+def update(view: dict[str, Any]) -> str:
+    """A script that brings an open page up to date."""
+    return f"receive({json.dumps(view, separators=(',', ':'), allow_nan=False)});\n"
+
+
+def view_of(contents: Contents) -> dict[str, Any]:
+    """All that the page shows: its text as pieces of HTML, and the data of its plots and of its table."""
+    unit = unit_of(contents.chosen)
+    template = _environment().get_template("parts.html.j2")
+    context = template.new_context(_texts(contents, unit))
+    in_order = [result for group in contents.groups for result in group.in_order()]
+    return {
+        "title": ", ".join(folder.label for folder in contents.folders),
+        "written": time.time(),
+        "written_text": time.strftime("%Y-%m-%d %H:%M %Z"),
+        "feed": None,
+        "parts": {name: "".join(template.blocks[name](context)).strip() for name in PARTS},
+        "palette": PALETTE,
+        "grey": GREY,
+        "unit": unit and unit.name,
+        "scopes": _scopes(contents, {result: number for number, result in enumerate(in_order)}),
+        **page_data.trials(contents.groups, contents.results, unit),
+    }
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.loader = jinja2.FileSystemLoader(PAGE)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+def _scopes(contents: Contents, number: dict[Result, int]) -> list[dict[str, Any]]:
+    """What the reader can have plotted: everything, or one group."""
+    drawn = {frozenset(each.trials): page_data.finding(each) for each in contents.findings}
+    whole = [page_data.study(each, number) for each in studies(contents.groups)]
+    scopes = [{"name": "all groups", "studies": whole, "findings": list(drawn.values())}]
+    alike = {group.name: group for group in contents.comparable}
+    for group in contents.groups if contents.groups[1:] else []:
+        found = findings_in(alike[group.name]) if group.name in alike else []
+        shown = [drawn.get(frozenset(each.trials)) or page_data.finding(each) for each in found]
+        study = page_data.study(study_of(group, [group]), number)
+        scopes.append({"name": group.name, "studies": [study], "findings": shown})
+    return scopes
+
+
+def _texts(contents: Contents, unit: Unit | None) -> dict[str, Any]:
+    folders, results, chosen, groups = contents.folders, contents.results, contents.chosen, contents.groups
+    states = {record.state for folder in folders for record in folder.snapshot.sweeps.values()}
+    summary = f"{count(len(chosen), 'trial')}: {tables.tally(chosen)}" if chosen else "no trials"
+    left_out = list(set(results) - set(chosen))
+    broken = sum(each.record.state in (State.FAILED, State.DIVERGED) for each in left_out)
+    sweeps = [(folder, *each) for folder in folders for each in by_sweep(folder, results).items()]
+    return {
+        "summary": summary + (f" · {unit.written(sum(map(unit.spent, chosen)))}" if unit else ""),
+        "conditions": " and ".join(contents.where),
+        "ignored": " and ".join(
+            each for each in contents.where if each not in about_values(contents.where, results)
+        ),
+        "chosen": len(chosen),
+        "left_out": tables.tally(left_out),
+        "broken_elsewhere": broken,
+        "why_empty": "" if chosen else contents.why_empty,
+        "is_unfinished": bool(states - {SweepState.FINISHED}),
+        "notices": [notice for folder in folders for notice in problems.notices(folder, results)],
+        "sweeps": [_sweep(*each) for each in sweeps if not each[0].is_standalone],
+        "winners": [each for contest in contests(groups) for each in _winners(*contest)],
+        "comparison": tables.comparison_table(groups) if groups[1:] else None,
+        "rankings": [_ranking(group) for group in groups if group.ranked],
+        "cost": unit and _cost(chosen, unit),
+        "failures": problems.failures(chosen),
+    }
+
+
+def _sweep(folder: Folder, name: str, trials: list[Result]) -> dict[str, Any]:
+    running = [each for each in trials if each.record.state == State.RUNNING]
+    table = tables.trials_table(running[:MOST_RUNNING], Group(name, trials).keys) if running else None
+    more = len(running[MOST_RUNNING:])
+    return {"progress": progress_of(folder, name, trials), "running": table, "more": more}
+
+
+def _winners(whole: Group, parts: list[Group]) -> list[dict[str, Any]]:
+    """The best of all, and then that of each other group."""
+    if not whole.ranked:
+        return []
+    first = whole.ranked[0].result
+    home = next(part for part in parts if first in part.results)
+    others = [part for part in parts if part is not home and part.ranked and len(parts) <= MOST_WINNERS]
+    overall = _winner(whole, home, "Over all groups: " if parts[1:] else "")
+    return [overall, *(_winner(part, part, "Within this group: ") for part in others)]
+
+
+def _winner(among: Group, home: Group, scope: str) -> dict[str, Any]:
+    winner = among.ranked[0]
     result = winner.result
-    keys = whole.keys or [*result.sweep.sweep.choices, *result.sweep.sweep.ranges]
-    to_type = commands(result, last=last)
-    if whole.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
+    keys = dict.fromkeys([*home.keys, *result.sweep.sweep.choices, *result.sweep.sweep.ranges])
+    to_type = commands(result, last=among.objective.last)
+    if among.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
     seeds = count(len(winner.seeds), "seed")
     basis = f"mean of {seeds}" if winner.estimate else f"epoch {result.value_epoch}"
     return {
-        "score": value_format(each.value for each in whole.ranked)(winner.score),
-        "measure": f"{whole.metric}, {basis}",
-        "name": next(part.name for part in parts if result in part.results),
+        "score": value_format(each.value for each in among.ranked)(winner.score),
+        "measure": f"{among.metric}, {basis}",
+        "name": home.name,
         "params": [(key, text_of(result.get(key))) for key in keys if result.get(key) is not None],
-        "certainty": ("Over all groups: " if parts[1:] else "") + tables.certainty(whole),
+        "certainty": scope + tables.certainty(among),
+        "is_doubtful": bool(tables.why_unconfirmed(among, winner)),
         "commands": to_type,
     }
 
 
-def _ranking(group: Group, last: bool) -> dict[str, Any]:
+def _ranking(group: Group) -> dict[str, Any]:
     half = -(-len(group.ranked) // 2)
     top, bottom = group.ranked[:half][:TOP], group.ranked[half:][::-1][:TOP]
     apart = f"; not ranked: {tables.tally(group.apart)}" if group.apart else ""
     return {
         "name": group.name,
-        "summary": f"{len(group.ranked):,} ranked by {tables.measure(group, last)}{apart}",
+        "summary": f"{len(group.ranked):,} ranked by {tables.measure(group, group.objective.last)}{apart}",
         "best": tables.ranking_table(group, top),
         "worst": tables.ranking_table(group, bottom) if bottom else None,
     }
 
 
-def _spending_sentence(spent: Spending) -> str:
-    sentence = f"{hours(spent.total)} {spent.unit} in all."
-    if not spent.saved:
-        return f"{sentence} The search stopped no trial early."
-    whole = spent.total + spent.saved
-    return (
-        f"{sentence} Stopping {count(spent.cut_short, 'trial')} early saved about {hours(spent.saved)} more, "
-        f"{spent.saved / whole:.0%} of the {hours(whole)} that it would have taken to finish them all."
-    )
-
-
-def _data(groups: Sequence[Group], unit: Unit | None, spent: Spending | None) -> dict[str, Any]:
-    results = [result for group in groups for result in group.in_order()]
-    number = {result: n for n, result in enumerate(results)}
-    keys = varying(results)
-    metrics = {group.metric for group in groups}
-    return {
-        "keys": keys,
-        "value_name": metrics.pop() if len(metrics) == 1 else "value",
-        "several_groups": len(groups) > 1,
-        "unit": unit and unit.name,
-        "palette": PALETTE,
-        "grey": GREY,
-        "trials": [trial for group in groups for trial in _trials(group, keys, unit)],
-        "studies": [_study(study, number) for study in studies(groups)],
-        "spending": [(use, cost, hours(cost)) for use, cost in spent.uses] if spent else [],
-    }
-
-
-def _trials(group: Group, keys: list[str], unit: Unit | None) -> list[dict[str, Any]]:
-    ranks = {standing.result: standing.rank for standing in group.ranked}
-    written = value_format(each.value for each in group.results)
-    folders = {id(result.folder): result.folder for result in group.results}
-    outs = {key: as_typed(folder.path) for key, folder in folders.items()}
-    trials = []
-    for result in group.in_order():
-        values = [result.get(key) for key in keys]
-        curve = thinned(result.curve, result.value_epoch)
-        trials.append(
-            {
-                "group": group.name,
-                "rank": ranks.get(result),
-                "config": result.record.config,
-                "command": f"tune show {outs[id(result.folder)]} {shlex.quote(result.record.id)}",
-                "state": result.record.state,
-                "remark": tables.remark(result),
-                "value": result.value,
-                "shown": written(result.value),
-                "values": [each if each is None or is_number(each) else text_of(each) for each in values],
-                "texts": list(map(text_of, values)),
-                "epochs": result.record.epochs,
-                "cost": unit and unit.spent(result),
-                "cost_shown": unit and hours(unit.spent(result)),
-                "epoch_cost": unit and unit.per_epoch(result),
-                "curve_epochs": [epoch for epoch, _ in curve],
-                "curve": [float(f"{value:.6g}") for _, value in curve],
-            }
+def _cost(results: Sequence[Result], unit: Unit) -> dict[str, Any]:
+    spent = spending(results, unit)
+    sentence = f"These trials took {unit.written(spent.total)}."
+    if spent.saved:
+        whole = spent.total + spent.saved
+        sentence += (
+            f" Stopping {spent.stopped:,} of them saved about {unit.written(spent.saved)}, "
+            f"{spent.saved / whole:.0%} of the {unit.written(whole)} that it would otherwise be."
         )
-    return trials
-
-
-def _study(study: Study, number: dict[Result, int]) -> dict[str, Any]:
-    written = value_format(each.value for each in study.observed)
-    return {
-        "name": study.group.name,
-        "metric": study.group.metric,
-        "goal": study.group.goal,
-        "is_log": study.is_log,
-        "curves": study.curves,
-        "leaders": [(label, number[result]) for label, result in study.leaders],
-        "background": [number[result] for result in study.background],
-        "observed": [number[result] for result in study.observed],
-        "axes": [vars(axis) | {"cells": None} for axis in study.axes],
-        "heat_maps": [
-            asdict(heat) | {"shown": [["" if v is None else written(v) for v in row] for row in heat.best]}
-            for heat in study.heat_maps
-        ],
-        "models": list(map(asdict, study.models)),
-    }
+    if paused := sum(each.record.state == State.PAUSED for each in results):
+        sentence += f" Paused trials ({paused:,}) may yet go on, so they have saved nothing so far."
+    wasted = (LOST, State.FAILED, State.DIVERGED)
+    uses = [(use, unit.written(cost), cost / spent.uses[0][1], use in wasted) for use, cost in spent.uses]
+    return {"what": "time" if unit.seconds else unit.name, "sentence": sentence, "uses": uses}

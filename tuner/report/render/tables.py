@@ -93,14 +93,19 @@ def comparison_table(groups: Sequence[Group]) -> TextTable:
     """The winner of each group, and what the group cost."""
     winners = [group.ranked[0] if group.ranked else None for group in groups]
     metrics = list(dict.fromkeys(group.metric for group in groups))
-    written = value_format(each.score for each in winners if each)
+    formats = {
+        metric: value_format(each.score for each in winners if each and each.result.metric == metric)
+        for metric in metrics
+    }
+    pairs = [(formats[group.metric], each) for group, each in zip(groups, winners, strict=True)]
     table = TextTable(["group"], [[group.name] for group in groups], {0})
     if metrics[1:]:
         table.add("metric", [group.metric for group in groups], is_words=True)
-    scores = [written(each.score if each else None) for each in winners]
+    scores = [written(each.score if each else None) for written, each in pairs]
     table.add("best" if metrics[1:] else metrics[0], scores)
-    if any(half_widths := [each.half_width if each else None for each in winners]):
-        table.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
+    if any(each and each.half_width for each in winners):
+        halves = [(written, each.half_width if each else None) for written, each in pairs]
+        table.add(f"{LEVEL:.0%}", ["" if half is None else f"±{written(half)}" for written, half in halves])
     if any(sizes := [parameter_count(each.result) if each else None for each in winners]):
         table.add("parameters", list(map(size, sizes)))
     searched = [[each for each in group.results if not each.record.confirms] for group in groups]

@@ -1,0 +1,102 @@
+"""What mattered in each sweep. Sweeps are never pooled: each has its own space, and its own length."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.report.analysis.effects.rungs import Run
+from tuner.report.analysis.effects.summary import FEWEST_TRIALS, Effects
+from tuner.report.analysis.ranking import Group, contests, rank
+from tuner.report.load.filters import about_values, select
+from tuner.report.load.results import Result, varying
+from tuner.space import grid
+from tuner.state import State
+from tuner.wording import count
+
+COLUMNS = ("key", "importance", "low", "high", "remark", "best", "trials", "group", "out", "sweep", "metric")
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    name: str
+    trials: list[Result]  # one for each of the effects' runs
+    effects: Effects
+
+    @property
+    def basis(self) -> str:
+        """What the estimates are of, and from."""
+        effects = self.effects
+        if (used := len(effects.used)) < FEWEST_TRIALS:
+            return f"It takes {FEWEST_TRIALS} trials with results to estimate anything; there are {used}."
+        states = [run.state for run in effects.used]
+        last, done = effects.rungs.shares[-1], states.count(State.COMPLETED)
+        source = f"from {count(used, 'trial')}, of which {done:,} completed"
+        sentences = [f"Estimated for the end of training, {source}."]
+        if last < 1:
+            sentences = [f"Estimated at {last:.0%} of training, {source}. The end may differ."]
+        if effects.rungs.shares[1:]:
+            sentences.append("The others are compared at equal progress.")
+        if diverged := states.count(State.DIVERGED):
+            sentences.append(f"{diverged:,} diverged, which counts as the worst result.")
+        if effects.rungs.fenced:
+            sentences.append(f"{count(effects.rungs.fenced, 'extreme value')} counted as the worst of the rest.")
+        if outside := int((~effects.is_inside).sum()):
+            sentences.append(f"{count(outside, 'trial')} outside today's ranges left out.")
+        return " ".join(sentences)
+
+    def rows(self) -> list[dict[str, Any]]:
+        first = self.trials[0]
+        about = {"group": self.name, "out": first.folder.label, "sweep": first.record.sweep}
+        about |= {"metric": first.metric}
+        return [
+            vars(each) | {"best": self.effects.best_of(each), "trials": len(self.effects.used)} | about
+            for each in self.effects.importances
+        ]
+
+
+def comparable(
+    results: Sequence[Result], where: Sequence[str], *, by: Sequence[str] = (), merge_seeds: bool = False
+) -> list[Group]:
+    """Only conditions on hyperparameters count. To pick trials by how they did would bias every estimate."""
+    return rank(select(results, about_values(where, results)), by=by, merge_seeds=merge_seeds)
+
+
+def findings(groups: Sequence[Group]) -> list[Finding]:
+    return [finding for whole, _ in contests(groups) for finding in findings_in(whole)]
+
+
+def findings_in(group: Group) -> list[Finding]:
+    """One for each of its sweeps that searches something."""
+    by_sweep: dict[Hashable, list[Result]] = {}
+    for result in group.results:
+        if not result.record.confirms:
+            # Each folder of `tune train --out` is one trial, so they make a sweep together.
+            is_by_hand = result.folder.is_standalone and result.record.sweep == "train"
+            by_sweep.setdefault(None if is_by_hand else id(result.sweep), []).append(result)
+    found = []
+    for trials in by_sweep.values():
+        first = trials[0]
+        name = group.name
+        if len(by_sweep) > 1 or group.is_union:
+            name = " in ".join(dict.fromkeys([first.record.sweep, first.folder.label]))
+            name += f", {first.dataset}" if first.dataset and _is_part(trials) else ""
+        if (effects := _effects(trials)).space.axes:
+            found.append(Finding(name, trials, effects))
+    return found
+
+
+def _is_part(trials: Sequence[Result]) -> bool:
+    first = trials[0]
+    records = first.folder.snapshot.trials
+    return len(trials) < sum(each.sweep == first.record.sweep and not each.confirms for each in records)
+
+
+def _effects(trials: Sequence[Result]) -> Effects:
+    first = trials[0]
+    sweep, defaults = first.sweep.sweep, first.program.keys.defaults
+    keys = {*varying(trials), *grid.varying(sweep)}
+    runs = []
+    for trial in trials:
+        params = {key: value for key, value in {**defaults, **trial.record.params}.items() if key in keys}
+        runs.append(Run(params, trial.record.state, trial.curve, trial.planned_epochs))
+    return Effects(sweep, runs, first.objective, is_part=_is_part(trials))

@@ -1,0 +1,90 @@
+// Draws the page, says how old it is, and follows `tune report --watch`.
+"use strict";
+
+const POLL_SECONDS = 2;
+const STALE_SECONDS = 300; // the watcher looks at least once a minute, and rests longer after a large sweep
+const scope = () => DATA.scopes[byId("scope").selectedIndex];
+
+// Two sweeps may have one name.
+const namesOf = (items) => items.map((item, n) => `${item.name} ${item.metric} ${items.slice(0, n).filter((other) => other.name === item.name).length}`);
+
+function drawStudies() {
+  const studies = scope().studies.filter((study) => study.curves);
+  byId("curves").hidden = !studies.length;
+  childrenFor(byId("studies"), namesOf(studies), fromTemplate("study-card")).forEach((card, n) => drawStudy(card, studies[n], chosenTrial()));
+}
+
+function drawFindings() {
+  const { findings } = scope();
+  byId("effects").hidden = !findings.length;
+  childrenFor(byId("findings"), namesOf(findings), fromTemplate("finding-card")).forEach((card, n) => drawFinding(card, findings[n]));
+}
+
+function drawPage() {
+  for (const [name, html] of Object.entries(DATA.parts)) {
+    morph(byId(name), element("div", { innerHTML: html }));
+    byId(name).hidden = !html;
+  }
+  offer(byId("scope"), DATA.scopes.map((each) => each.name));
+  byId("scope-label").hidden = DATA.scopes.length < 2;
+  byId("trials").hidden = !DATA.trials.length;
+  drawTable();
+  drawStudies();
+  drawFindings();
+  const headings = [...document.querySelectorAll("section:not([hidden]) > h2")];
+  fill(byId("links"), headings.map((each) => element("a", { href: `#${each.parentNode.id}` }, [each.dataset.link])));
+  drawAge();
+  document.body.dataset.drawn = DATA.written;
+}
+
+function drawAge() {
+  const seconds = Math.max(Date.now() / 1000 - DATA.written, 0);
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= 2 * each) ?? [1, "s"];
+  const age = `${Math.floor(seconds / size)} ${unit} ago`;
+  const isStale = Boolean(DATA.feed) && seconds > STALE_SECONDS;
+  let text = `Written ${DATA.written_text}, ${age}`;
+  if (DATA.feed) text = isStale ? `${text}. No update has come since: is “tune report --watch” still running?` : `Live · updated ${age}`;
+  Object.assign(byId("age"), { textContent: text, className: isStale ? "warning" : "faint" });
+}
+
+// Called by the script that the watcher writes. What was at the top of the window stays there.
+function receive(update) {
+  if (update.written <= DATA.written) return;
+  const inView = [...document.querySelectorAll("main h2, main .card, main figure")].filter((each) => each.getBoundingClientRect().bottom > 60);
+  const anchor = scrollY > 0 && inView.find((each) => !each.querySelector("figure"));
+  const top = anchor && anchor.getBoundingClientRect().top;
+  DATA = update;
+  drawPage();
+  if (anchor && anchor.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
+}
+
+// A page that was opened from a file may not fetch another file, but it may load it as a script.
+function poll() {
+  if (!DATA.feed) return;
+  const script = element("script", { src: `${encodeURIComponent(DATA.feed)}?${Date.now()}` });
+  script.onload = script.onerror = () => {
+    script.remove();
+    setTimeout(poll, 1000 * POLL_SECONDS);
+  };
+  document.head.append(script);
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("select, .zoom")) return;
+  target.dataset.chosen = target.matches("select") ? target.value : target.checked;
+  if (target.matches(".zoom")) for (const plot of target.closest(".card").querySelectorAll(".js-plotly-plot")) plot.zoomed = {};
+  drawPage();
+});
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches(".command button")) return;
+  getSelection().selectAllChildren(target.previousElementSibling);
+  navigator.clipboard?.writeText(target.previousElementSibling.textContent).then(() => (target.textContent = "Copied"));
+});
+for (const query of ["(prefers-color-scheme: dark)", "(max-width: 640px)"]) matchMedia(query).onchange = drawPage;
+
+// The text is shown first: with thousands of trials the plots take a moment.
+setTimeout(() => {
+  drawPage();
+  setInterval(drawAge, 1000);
+  poll();
+});

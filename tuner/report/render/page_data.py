@@ -1,0 +1,171 @@
+"""The numbers behind the page's plots and its table of trials, as JSON."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from tuner.report.analysis.costs import Unit
+from tuner.report.analysis.effects.space import Axis
+from tuner.report.analysis.effects.summary import MAP_BINS, PROFILE_BINS, Cell, HeatMap
+from tuner.report.analysis.findings import Finding
+from tuner.report.analysis.problems import last_words
+from tuner.report.analysis.ranking import Group
+from tuner.report.analysis.reasons import reasons
+from tuner.report.analysis.studies import Study, spans_decades, thinned
+from tuner.report.load.results import FACTS, Result, text_of, varying
+from tuner.report.render import tables
+from tuner.report.render.commands import command_for
+from tuner.report.render.importances import cell_text, cell_value, estimate_texts, importance_table
+from tuner.state import State
+from tuner.wording import count, hours, value_format
+
+MOST_DOTS = 400  # in the plot of a key
+
+
+def trials(groups: Sequence[Group], every: Sequence[Result], unit: Unit | None) -> dict[str, Any]:
+    results = [result for group in groups for result in group.in_order()]
+    by_sweep: dict[int, list[Result]] = {}
+    for result in every:
+        by_sweep.setdefault(id(result.sweep), []).append(result)
+    why = {result: reason for each in by_sweep.values() for result, reason in reasons(each).items()}
+    # What every trial has alike is written once: the built-in trainer has some sixty settings.
+    common = dict(results[0].record.params) if results else {}
+    for params in (result.record.params for result in results):
+        common = {key: value for key, value in common.items() if key in params and params[key] == value}
+    metrics = {group.metric for group in groups}
+    return {
+        "keys": varying(results),
+        "common": {key: _value(value) for key, value in common.items()},
+        "facts": FACTS,
+        "states": list(State),
+        "metric": metrics.pop() if len(metrics) == 1 else None,
+        "trials": [trial for group in groups for trial in _trials(group, common, why, unit)],
+    }
+
+
+def _value(value: Any) -> list[Any]:
+    """As it is compared, and as it is shown."""
+    is_plain = not isinstance(value, float) or math.isfinite(value)
+    return [value if is_plain else text_of(value), text_of(value)]
+
+
+def _trials(
+    group: Group, common: dict[str, Any], why: dict[Result, str], unit: Unit | None
+) -> list[dict[str, Any]]:
+    ranks = {standing.result: standing.rank for standing in group.ranked}
+    written = value_format(each.value for each in group.results)
+    rows = []
+    for result in group.in_order():
+        record, curve = result.record, thinned(result.curve, result.value_epoch)
+        said = [] if record.state == State.COMPLETED else last_words(result)
+        rows.append(
+            {
+                "id": f"{result.folder.label}/{record.id}",
+                "group": group.name,
+                "rank": ranks.get(result),
+                "facts": [result.fact(name) for name in FACTS],
+                "params": {key: _value(value) for key, value in record.params.items() if key not in common},
+                "show": command_for("show", result),
+                "remark": tables.remark(result),
+                "why": why.get(result) or "\n".join(said),
+                "shown": written(result.value),
+                "progress": tables.epochs_text(result),
+                "cost": unit and unit.spent(result),
+                "cost_shown": unit and hours(unit.spent(result)),
+                "epoch_cost": unit and unit.per_epoch(result),
+                "curve_epochs": [epoch for epoch, _ in curve],
+                "curve": [_short(value) for _, value in curve],
+            }
+        )
+    return rows
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def study(study: Study, number: dict[Result, int]) -> dict[str, Any]:
+    return {
+        "name": study.group.name,
+        "metric": study.group.metric,
+        "is_log": study.is_log,
+        "progress": "epoch",
+        "curves": study.curves,
+        "members": [number[result] for result in study.group.results],
+        "leaders": [(label, number[result]) for label, result in study.leaders],
+        "background": [number[result] for result in study.background],
+        "models": list(map(asdict, study.models)),
+    }
+
+
+def finding(finding: Finding) -> dict[str, Any]:
+    effects = finding.effects
+    sample = slice(None, None, -(-len(finding.trials) // MOST_DOTS))
+    trials = finding.trials[sample]
+    values = [trial.value if trial.is_complete else None for trial in trials]
+    axes = [_axis(finding, axis, sample) for axis in effects.axes]
+    shown = [value for value in values if value is not None]
+    table = importance_table(finding)
+    return {
+        "name": finding.name,
+        "metric": effects.objective.metric,
+        "goal": effects.objective.goal,
+        "is_log": effects.objective.goal == "min" and spans_decades(shown),
+        "basis": finding.basis,
+        "headers": table.headers,
+        "rows": [
+            {"texts": row, **vars(each)} for row, each in zip(table.rows, effects.importances, strict=True)
+        ],
+        "states": [trial.record.state for trial in trials],
+        "sample": f"One trial in {sample.step} is drawn; the estimates use all." if sample.step > 1 else "",
+        "values": values,
+        "axes": axes,
+        "heat_maps": [_heat_map(heat, effects.objective.sign) for heat in effects.heat_maps],
+    }
+
+
+def _axis(finding: Finding, axis: Axis, sample: slice) -> dict[str, Any]:
+    """A level is placed by its number, and a value of a continuous key by itself."""
+
+    def place(position: float) -> float:
+        return round(position * len(axis.levels) - 0.5) if axis.levels else axis.value_at(position)
+
+    bins = len(axis.levels) or PROFILE_BINS
+    profile = [(n, each) for n, each in enumerate(finding.effects.profile(axis)) if each]
+    positions = finding.effects.positions[axis.key][sample].tolist()
+    return {
+        **asdict(axis),
+        "places": [float(f"{place(each):.9g}") if math.isfinite(each) else None for each in positions],
+        "profile": [[place((n + 0.5) / bins), *map(_short, vars(each).values())] for n, each in profile],
+    }
+
+
+def _heat_map(heat: HeatMap, sign: int) -> dict[str, Any]:
+    values = [value for row in heat.cells for cell in row if (value := cell_value(heat, cell)) is not None]
+    written = value_format(cell.best for row in heat.cells for cell in row)
+    # Against the whole space's variation, so that a pair that hardly matters looks flat.
+    best = max((sign * value for value in values), default=0)
+    span = max(heat.span / 2, *(best - sign * value for value in values), 1e-12)
+
+    def shown(cell: Cell) -> dict[str, Any]:
+        value = cell_value(heat, cell)
+        is_estimate = value is not None and cell.measured is None
+        tried = sum(state != State.PENDING for state in cell.states)
+        return {
+            "text": cell_text(heat, cell, written),
+            "shade": None if value is None else round(1 - (best - sign * value) / span, 2),
+            "interval": estimate_texts(cell)[1] if is_estimate else "",
+            "best": written(cell.best)
+            if cell.best is not None and tried > (cell.measured is not None)
+            else "",
+            "tried": count(tried, "trial") if tried else "not tried" if cell.exists else "",
+        }
+
+    return {
+        "across": heat.across.key,
+        "down": heat.down.key,
+        "columns": heat.across.labels(MAP_BINS),
+        "rows": heat.down.labels(MAP_BINS),
+        "cells": [list(map(shown, row)) for row in heat.cells],
+    }

@@ -1,0 +1,117 @@
+"""How far a sweep is and what it has cost, in the words that `tune status` and the page share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spending
+from tuner.report.analysis.ranking import Group
+from tuner.report.load.folders import Folder
+from tuner.report.load.results import Result, describe
+from tuner.report.render import tables
+from tuner.state import State, SweepState
+from tuner.store.records import SweepRecord
+from tuner.wording import count, duration, hours, value_format
+
+Facts = list[tuple[str, str]]  # each with its label
+
+
+@dataclass(frozen=True)
+class Progress:
+    title: str
+    facts: Facts
+    state: str = ""  # empty where no worker wrote the folder, so that there is no telling
+    share_done: float = 0.0
+    headline: str = ""
+
+
+def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
+    record = folder.snapshot.sweeps[name]
+    tally = tables.tally(trials) or "none yet"
+    if folder.is_standalone:
+        return Progress(folder.label, [("Trials", tally), *_best_facts(trials)])
+    ahead, state = outlook(folder.snapshot, name, trials), state_of(record, trials)
+    headline = f"{state}, {int(100 * (ahead.share_done or 0))}%"
+    headline += f", about {duration(ahead.seconds_left)} left" if ahead.seconds_left else ""
+    if record.state == SweepState.FINISHED:
+        headline = state
+    if ahead.most_trials:
+        tally += f"; the search tries up to {ahead.most_trials:,}"
+    facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
+    if record.state == SweepState.ACTIVE and record.workers_running is not None:
+        waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
+        why = "; `tune queue` says why they wait" if state == "queued" else ""
+        facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}{why}"))
+    if record.state == SweepState.FINISHED and record.end and record.end.detail:
+        facts.append(("Ended", record.end.detail))
+    title = name if name == folder.label else f"{name} in {folder.label}"
+    return Progress(title, facts, state, ahead.share_done or 0, headline)
+
+
+def by_sweep(folder: Folder, results: Sequence[Result], only: str | None = None) -> dict[str, list[Result]]:
+    names = [name for name in folder.snapshot.sweeps if only in (None, name)]
+    mine = [result for result in results if result.folder is folder]
+    return {name: [result for result in mine if result.record.sweep == name] for name in names}
+
+
+def state_of(record: SweepRecord, trials: Sequence[Result]) -> str:
+    if record.state != SweepState.ACTIVE:
+        return record.state
+    if record.workers_running or any(trial.record.state == State.RUNNING for trial in trials):
+        return "running"
+    return "queued" if record.workers_waiting else "active"
+
+
+def leader(trials: Sequence[Result]) -> Result | None:
+    alive = (each for each in trials if each.value is not None and not each.record.confirms)
+    return min(alive, key=lambda each: each.sort_key, default=None)
+
+
+def _best_facts(trials: Sequence[Result]) -> Facts:
+    """A line for each dataset."""
+    datasets = dict.fromkeys(each.dataset for each in trials)
+    parts = [Group(name, [each for each in trials if each.dataset == name]) for name in datasets]
+    return [fact for part in parts for fact in _best_fact(part, f" on {part.name}" if parts[1:] else "")]
+
+
+def _best_fact(group: Group, where: str) -> Facts:
+    written = value_format(each.value for each in group.results)
+    healthy = [each for each in group.results if each.record.state not in (State.DIVERGED, State.FAILED)]
+    doubt = tables.why_unconfirmed(group, group.ranked[0]) if group.ranked else ""
+    if group.ranked:
+        winner = group.ranked[0]
+        best, score = winner.result, written(winner.score)
+        remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
+    elif ahead := leader(healthy):
+        best, score = ahead, written(ahead.value)
+        remark = f" (unfinished, at epoch {ahead.value_epoch})"
+    else:
+        return []
+    if values := describe(best, group.keys):
+        remark += f" with {values}"
+    if doubt:
+        remark += f". Not confirmed: {doubt}."
+    return [("Best", f"{group.metric} {score}{where}{remark}")]
+
+
+def _cost_facts(record: SweepRecord, ahead: Outlook, trials: Sequence[Result]) -> Facts:
+    def amount(used: float) -> str:
+        return hours(used) if record.gpus else duration(3600 * used)
+
+    cap, name = record.sweep.search.gpu_hours, "GPU-hours" if record.gpus else "of trial time"
+    if not ahead.used:
+        return [("Budget", f"{amount(cap)} {name}")] if cap else []
+    used = f"{amount(ahead.used)}{f' of at most {amount(cap)}' if cap else ''} {name}"
+    if ahead.still_to_use:
+        used += f"; about {amount(ahead.still_to_use)} more to come"
+    facts = [("Used", used)]
+    if cap and record.state != SweepState.FINISHED:
+        facts.append(("Budget", f"{amount(max(cap - ahead.used, 0))} {name} left"))
+    unit = GPU_HOURS if record.gpus else HOURS
+    spent = spending(trials, unit)
+    if spent.saved:
+        facts.append(
+            ("Saved", f"about {unit.written(spent.saved)}, by stopping {count(spent.stopped, 'trial')}")
+        )
+    if spent.lost:
+        facts.append(("Lost", f"about {unit.written(spent.lost)} to interruptions, counted in Used"))
+    return facts
