@@ -3,14 +3,14 @@ BIN := .venv/bin
 READY := .venv/.installed
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
-DAEMONS := slurm or container or browser
+DAEMONS := slurm or ssh or container or browser
 
 .PHONY: demo test test-all test-daemons check-release lint chaos
 
 demo: $(READY)  ## A small real sweep, with no Slurm, GPU or dataset to fetch
 	$(BIN)/tune demo
 
-test: $(READY)  ## The tests that need no Slurm, Apptainer or browser
+test: $(READY)  ## The tests that need no Slurm, sshd, Apptainer or browser
 	$(PYTEST) -m 'not ($(DAEMONS))'
 
 # Tests on Slurm spend much of their time waiting, so the release check runs beside them.

@@ -4,28 +4,44 @@ import errno
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from tuner.cli import routing
 from tuner.cli.commands import data, data_storage
-from tuner.cli.options import spread_groups
+from tuner.cli.options import flag, option, spread_groups
 from tuner.errors import UserError
 
-# In the order of --help. Each is the function of that name in the module of that name.
-COMMANDS = (
-    *("demo", "init", "expand", "decode", "submit", "status", "logs", "cancel", "resume", "confirm", "clean"),
-    *("best", "worst", "show", "importance", "test", "retrain", "report", "export", "suggest"),
-    *("train", "eval", "models"),
-    *("queue", "clusters", "doctor", "image", "aliases"),
-)
-SHARED_MODULES = {"worst": "best", "eval": "train"}
+# As --help lists them. Each is the function of that name in the module of that name.
+COMMANDS = {
+    "Get started": ("demo", "init", "doctor", "expand"),
+    "Run a sweep": ("submit", "status", "logs", "queue", "cancel", "resume", "confirm"),
+    "Read the results": ("best", "worst", "show", "importance", "report", "export", "decode"),
+    "Go on from the results": ("test", "retrain", "suggest", "clean"),
+    "Work from a laptop": ("remote", "install", "pull"),
+    "Use the built-in trainer": ("train", "eval", "models", "data"),
+    "Set up a cluster": ("clusters", "image", "aliases"),
+}
+SHARED_MODULES = {"worst": "best", "eval": "train", "install": "remote", "pull": "remote"}
 REMEDIES = {
     **dict.fromkeys(
         [errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "free some space (`tune clean` helps), and repeat"
     ),
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "ask its owner for access, or work on a copy"),
 }
+
+
+class _GroupedByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        room = formatter.width - width - 6
+        for task, names in COMMANDS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(room)) for name in names]
+                )
 
 
 def _print_version(wanted: bool) -> None:
@@ -40,13 +56,16 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release.")
     ] = False,
+    on: Annotated[str | None, option("HOST", "Run the command on this ssh host, for this project.")] = None,
+    here: Annotated[bool, flag("--here", "Run it on this machine, although a host is remembered.")] = False,
 ) -> None:
-    pass
+    """`routing` has taken --on and --here away by now; they stand here for --help."""
 
 
 def build() -> typer.Typer:
     app = typer.Typer(
         name="tune",
+        cls=_GroupedByTask,
         help="Hyperparameter search on Slurm. Try `tune demo`, then `tune init` and `tune submit`.",
         no_args_is_help=True,
         rich_markup_mode=None,  # Rich's help would double the start-up time
@@ -54,7 +73,7 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for name in COMMANDS:
+    for name in (name for names in COMMANDS.values() for name in names if name != "data"):
         module = import_module(f"tuner.cli.commands.{SHARED_MODULES.get(name, name)}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
         app.command(name, context_settings=settings)(spread_groups(getattr(module, name)))
@@ -69,7 +88,7 @@ def build() -> typer.Typer:
 
 def main() -> None:
     try:
-        build()(prog_name="tune")
+        routing.run(build(), sys.argv[1:])
     except UserError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

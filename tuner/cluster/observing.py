@@ -1,14 +1,16 @@
 """A run folder as it really stands: its files, corrected by one question to the scheduler."""
 
 import shlex
+import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from tuner.cluster.backend import Backends
 from tuner.state import WAITING, State, SweepState, sweep_state, trial_state
 from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
+from tuner.store.pulled import Pulled, read_pulled
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps import SweepFolder
@@ -17,6 +19,8 @@ NO_ANSWER = "Slurm did not answer here, so trials shown as running may have lost
 
 
 def observe(folder: Path) -> Snapshot:
+    if pulled := read_pulled(folder):
+        return _as_pulled(folder, pulled)
     backends = Backends()
     snapshot = read_snapshot(folder, backends.dead_among)
     for name, record in snapshot.sweeps.items():
@@ -27,6 +31,29 @@ def observe(folder: Path) -> Snapshot:
     if backends.is_silent:
         snapshot.notes.append(NO_ANSWER)
     return snapshot
+
+
+def _as_pulled(folder: Path, pulled: Pulled) -> Snapshot:
+    """This machine's scheduler knows nothing of those jobs, so the host's last answer stands."""
+    snapshot = read_snapshot(folder, lambda _owners: set(pulled.lost))
+    for name, record in snapshot.sweeps.items():
+        if not record.end and (standing := pulled.sweeps.get(name)):
+            snapshot.sweeps[name] = replace(record, **asdict(standing))
+            _settle_waiting([trial for trial in snapshot.trials if trial.sweep == name], standing.state)
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(pulled.when))
+    goes_on = any(record.state == SweepState.ACTIVE for record in snapshot.sweeps.values())
+    how = ", while it was still going" if goes_on else ""
+    snapshot.notes.append(
+        f"{folder.name} was copied from {pulled.host} at {when}{how}; `tune pull` updates it."
+    )
+    snapshot.notes.extend(pulled.notes)
+    return snapshot
+
+
+def _settle_waiting(trials: Iterable[TrialRecord], state: SweepState) -> None:
+    for trial in trials:
+        if trial.state in WAITING:
+            trial.state = trial_state(trial.outcome, retry=trial.retry, sweep=state)
 
 
 def out_of_reach(trials: Iterable[TrialRecord], backends: Backends) -> set[Owner]:
@@ -58,7 +85,5 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, backends: Backends) -
     claimer = Claimer(Ledger(folder), backends.dead_among)
     claimer.look()
     state = sweep_state(None, is_busy=False, has_jobs=False, has_work=not claimer.finish())
-    for trial in trials:
-        if trial.state in WAITING:
-            trial.state = trial_state(trial.outcome, retry=trial.retry, sweep=state)
+    _settle_waiting(trials, state)
     return replace(record, state=state)

@@ -11,6 +11,7 @@ from tuner.report.load.results import collect
 from tuner.state import State
 from tuner.store.attempt import CLEANED
 from tuner.store.paths import check_run_folder
+from tuner.store.pulled import check_not_pulled
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
 from tuner.store.trial import Trial
@@ -29,6 +30,7 @@ class Cleaning:
 
 def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
     check_run_folder(folder)
+    check_not_pulled(folder)
     [opened] = open_folders([folder])
     snapshot = opened.snapshot
     kept = [standing.result.record for group in rank(collect([opened])) for standing in group.ranked[:keep]]

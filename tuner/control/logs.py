@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.remote.pulling import refresh
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select, why_none
@@ -46,6 +47,7 @@ class Source:
         return sorted(paths, key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)])
 
     def goes_on(self) -> bool:
+        refresh(self.folder)
         attempts = Trial(self.folder / self.trial.id).attempts() if self.trial else []
         if attempts and attempts[-1].outcome not in (Outcome.INTERRUPTED, Outcome.PAUSED):
             return attempts[-1].outcome == Outcome.RUNNING

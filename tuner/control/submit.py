@@ -27,6 +27,7 @@ from tuner.state import BROKEN_OFF, OPEN, State
 from tuner.store.attempt import Attempt
 from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
 from tuner.store.profile import Profile
+from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import read_trials
 from tuner.store.submissions import Submissions
 from tuner.store.sweeps import SweepFolder, Version
@@ -102,6 +103,7 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     out = resolve_out(escape(sweep.name) if options.out is None else str(options.out))
     if is_run_folder(out):
         check_run_folder(out)
+        check_not_pulled(out)
     folder = SweepFolder.named(out, sweep.name)
     previous = folder.version() if folder.latest_number() else None
     saved, cluster = load_settings(), options.cluster

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.observing import observe
+from tuner.remote.pulling import refresh
 from tuner.state import State, SweepState
 from tuner.store.records import Snapshot
 from tuner.store.sweeps import SweepFolder
@@ -40,6 +41,8 @@ def follow(snapshots: Sequence[Snapshot], sweep: str | None = None) -> Iterator[
             # Each look asks a scheduler that everyone shares, so looks get rarer as the wait gets longer.
             pause = min(1 + (time.monotonic() - began) / 20, LONGEST_PAUSE)
         _sleep(max(pause, 4 * reading), sweeps)
+        for out in busy:
+            refresh(out)
         looked = time.monotonic()
         snapshots = [observe(each.folder) if each.folder in busy else each for each in snapshots]
         reading = time.monotonic() - looked

@@ -20,6 +20,7 @@ from tuner.space.sweep import Params, Sweep
 from tuner.state import SweepState
 from tuner.store.paths import check_run_folder, numbered
 from tuner.store.profile import JobRequest, Profile
+from tuner.store.pulled import check_not_pulled
 from tuner.store.records import SweepEnd
 from tuner.store.trial import TrialSpec
 from tuner.store.vocabulary import first_vocabulary, in_first_format, words_used
@@ -193,6 +194,7 @@ class SweepFolder:
 
 def sweeps_in(out: Path, entry: str | None = None) -> list[SweepFolder]:
     check_run_folder(out)
+    check_not_pulled(out)
     by_name = {folder.version().sweep.name: folder for folder in SweepFolder.all_in(out)}
     if not by_name:
         raise UserError(f"{out}: holds no sweep; its submission was interrupted, so run `tune submit` again")

@@ -35,7 +35,7 @@ def export(
 ) -> None:
     """Export CSV, tables, an Optuna journal or the winner's weights."""
     output = output and output.expanduser()
-    kind = _format(kind, output)
+    kind = format_of(kind, output)
     if curves and kind != "csv":
         raise UserError(f"--curves is for CSV, not {kind}; leave it out or add --format csv")
     if top and kind in ("optuna", "weights"):
@@ -59,7 +59,7 @@ def export(
     note(f"Wrote {output}{hint}")
 
 
-def _format(kind: str | None, output: Path | None) -> str:
+def format_of(kind: str | None, output: Path | None) -> str:
     known = ", ".join(FORMATS)
     if kind is None:
         ending = output.suffix.lower() if output and output.suffix else ".csv"

@@ -32,7 +32,6 @@ def init(
     from tuner.cluster.profiles.detection import choose_profile
     from tuner.cluster.profiles.files import profile_files
     from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings, read_settings, user_file
-    from tuner.shipped_files import shipped
 
     given = {"cluster": cluster, "account": account, "image": _absolute(image), "data": _absolute(data)}
     values = {key: value.strip() for key, value in given.items() if value is not None}
@@ -42,10 +41,7 @@ def init(
         with chdir(folder):
             file = personal if user else PROJECT_FILE
             saved, profile = read_settings(file), choose_profile(cluster)
-            example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
-            is_new = _create(Path("models/parameters.json"), example)
-            if not os.path.lexists(".gitignore"):
-                _create(Path(".gitignore"), IGNORED)
+            is_new = create_project_files()
             before = load_settings()
             is_unknown_site = profile.name == "local" and len(profile_files()["local"]) == 1  # as shipped
             if is_unknown_site and not (cluster or before.cluster):
@@ -70,6 +66,17 @@ def init(
     if is_new:
         steps[-1] += "            # smallnet_digits is quick, and needs no data"
     print("\n".join(f"  {step}" for step in steps))
+
+
+def create_project_files() -> bool:
+    """Whether there were no entries yet."""
+    from tuner.shipped_files import shipped
+
+    example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
+    is_new = _create(Path("models/parameters.json"), example)
+    if not os.path.lexists(".gitignore"):
+        _create(Path(".gitignore"), IGNORED)
+    return is_new
 
 
 def _absolute(text: str | None) -> str | None:
