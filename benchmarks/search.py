@@ -1,78 +1,142 @@
 """What each search costs to find a top-1% configuration, replayed on recorded learning curves.
 
-python -m benchmarks.search DIR --seeds 21 [--json] [--plot FILE]
-python -m benchmarks.search DIR --decisions [--json]
+python -m benchmarks.search DIR [--quick] [--workers 1 4 32] [--restart 0 0.02] [--json] [--plot FILE]
+python -m benchmarks.search DIR --budgets 5 10 20
+python -m benchmarks.search DIR --decisions
 """
 
 import argparse
+import itertools
 import json
 import os
-import statistics
 import sys
 from collections.abc import Sequence
+from fnmatch import fnmatch
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+# Before NumPy is imported: on matrices this small, threads only get in each other's way.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+from benchmarks.replay import decisions, plot
+from benchmarks.replay.cache import Cache
+from benchmarks.replay.engine import Setting
+from benchmarks.replay.runs import METHODS, Run
+from benchmarks.replay.summary import Row, rows_of
+from benchmarks.replay.tasks import Task, load_tasks
+from benchmarks.replay.variants import relatives_of
 from tuner.cli.views.tables import print_table
 from tuner.errors import UserError
 
-METHODS = ("random", "optuna", "asha", "tpe", "auto")
-Row = dict[str, Any]
+_runs: list[Run] = []  # forked processes find them here, and so need no copy of the curves
 
 
 def main() -> None:
     options = _parse()
-    # Before NumPy is imported: on matrices this small, threads only get in each other's way.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    from benchmarks.replay import decisions, engine, plot, tasks
-
-    loaded = tasks.load_tasks(options.folder)
+    tasks = load_tasks(options.folder)
+    rows: list[Row] = []
     if options.decisions:
-        rows = decisions.time_decisions(max(loaded, key=lambda task: len(task.runs)))
-    else:
-        seeds = range(options.first_seed, options.first_seed + options.seeds)
-        horizon = plot.HORIZON if options.plot else 0
-        results = engine.replay_all(loaded, options.methods, seeds, horizon, options.jobs)
-        rows = [{"task": r.task, "method": r.method, "cost": round(r.cost, 2)} for r in results]
-        if options.plot:
-            plot.draw(loaded, results, options.plot)
+        rows = decisions.time_decisions(max(tasks, key=lambda task: len(task.runs)))
+        if not options.json:
+            print_table(list(rows[0]), [[str(value) for value in row.values()] for row in rows])
+    for setting in [] if options.decisions else _settings(options):
+        runs = _plan(tasks, setting, options)
+        found = list(rows_of(list(zip(runs, _measure(runs, options), strict=True))))
+        if not options.json:
+            _print(found, setting)
+        if options.plot and not rows:
+            plot.draw(found, options.plot)
+        where = {"workers": setting.workers, "restart": setting.restart, "budget": setting.budget}
+        rows += [row | where for row in found]
     if options.json:
         print(json.dumps(rows))
-    elif options.decisions:
-        print_table(list(rows[0]), [[str(value) for value in row.values()] for row in rows])
-    else:
-        _print_costs(rows, options.methods)
+
+
+def _settings(options: argparse.Namespace) -> list[Setting]:
+    every = itertools.product(options.workers, options.restart, options.budgets or [None])
+    # Many workers pay for many trainings before the first is over.
+    return [Setting(workers, restart, max(100, 6 * workers), budget) for workers, restart, budget in every]
+
+
+def _plan(tasks: Sequence[Task], setting: Setting, options: argparse.Namespace) -> list[Run]:
+    chosen = [task for task in tasks if any(fnmatch(task.name, pattern) for pattern in options.tasks)]
+    if not chosen:
+        raise UserError(f"--tasks matches none of {', '.join(task.name for task in tasks)}")
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    runs = [
+        Run(task, method, setting, seed, relatives_of(task, tasks))
+        for seed, method, task in itertools.product(seeds, options.methods, chosen)
+    ]
+    return [run for run in runs if run.relatives or run.method != "auto+related"]
+
+
+def _measure(runs: list[Run], options: argparse.Namespace) -> list[float | None]:
+    cache = Cache(options.cache)
+    _runs[:] = [run for run in runs if run.key not in cache]
+    with get_context("fork").Pool(options.jobs) as pool:
+        for run, value in zip(_runs, pool.imap(_measure_one, range(len(_runs))), strict=True):
+            cache.put(run.key, value)
+    return [cache[run.key] for run in runs]
+
+
+def _measure_one(index: int) -> float | None:
+    return _runs[index].measure()
 
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, metavar="DIR", help="holds NAME.csv.gz and NAME.space.json")
-    parser.add_argument("--seeds", type=int, default=21, metavar="N")
-    parser.add_argument("--first-seed", type=int, default=0, metavar="N")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument(
-        "--jobs", type=int, default=min(8, os.cpu_count() or 1), metavar="N", help="processes"
-    )
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw best accuracy against cost")
-    parser.add_argument("--decisions", action="store_true", help="time a decision with 1,000 trials instead")
-    parser.add_argument("--json", action="store_true")
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="holds NAME.csv.gz and NAME.space.json")
+    add("--seeds", type=int, metavar="N", help="default: 41")
+    add("--first-seed", type=int, default=0, metavar="N")
+    add("--methods", nargs="+", choices=METHODS, help="default: random optuna asha auto; cqr needs syne-tune")
+    add("--quick", action="store_true", help="5 seeds of asha and auto")
+    add("--tasks", nargs="+", default=["*"], metavar="GLOB")
+    add("--workers", nargs="+", type=int, default=[4], metavar="N")
+    add("--restart", nargs="+", type=float, default=[0.02], metavar="COST", help="in full trainings")
+    add("--budgets", nargs="+", type=float, metavar="N", help="rank the winner at these budgets instead")
+    add("--jobs", type=int, default=min(8, os.cpu_count() or 1), metavar="N", help="processes")
+    add("--cache", type=Path, default=Path.home() / ".cache/tune-benchmarks/search.jsonl", metavar="FILE")
+    add("--plot", type=Path, metavar="FILE", help="also draw the first table")
+    add("--decisions", action="store_true", help="time a decision with 1,000 trials instead")
+    add("--json", action="store_true")
     options = parser.parse_args()
-    if min(options.seeds, options.jobs) < 1 or options.first_seed < 0:
-        parser.error("--seeds and --jobs must be at least 1, and --first-seed at least 0")
+    if options.seeds is None:
+        options.seeds = 5 if options.quick else 41
+    options.methods = options.methods or ["random", "optuna", "asha", "auto"][2 * options.quick :]
+    if (
+        min(options.seeds, options.jobs, *options.workers) < 1
+        or min(options.first_seed, *options.restart) < 0
+    ):
+        parser.error(
+            "--seeds, --jobs and --workers must be at least 1; --first-seed and --restart at least 0"
+        )
     if options.plot and not options.plot.parent.is_dir():
         parser.error(f"--plot: there is no folder {options.plot.parent}")
     return options
 
 
-def _print_costs(rows: Sequence[Row], methods: Sequence[str]) -> None:
-    costs: dict[str, list[float]] = {}
-    for row in rows:
-        costs.setdefault(row["task"], []).append(row["cost"])
-    costs["geometric mean"] = [
-        statistics.geometric_mean(column) for column in zip(*costs.values(), strict=True)
-    ]
-    lines = [[task, *(f"{cost:.1f}" for cost in line)] for task, line in costs.items()]
-    print_table(["task", *methods], lines, title="Median cost, in full trainings")
+def _print(rows: Sequence[Row], setting: Setting) -> None:
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    lines: dict[str, dict[str, Any]] = {}
+    for row in sorted(rows, key=lambda row: ["task", "family", "all"].index(row["level"])):
+        name = row["task"] + " (family)" * (row["level"] == "family")
+        never = f" {row['never']} never" if row["never"] else ""
+        lines.setdefault(name, {})[row["method"]] = (
+            f"{row['cost']:.1f} ({row['low']:.1f}-{row['high']:.1f}){never}"
+        )
+        if row["level"] == "all":
+            lines.setdefault("geometric mean of all runs", {})[row["method"]] = f"{row['mean']:.1f}"
+        if row["level"] == "all" and "ratio" in row:
+            ratio = f"{row['ratio']} ({row['ratio_low']}-{row['ratio_high']})"
+            lines.setdefault("times auto's", {})[row["method"]] = ratio
+    what = "Median cost, in full trainings"
+    if setting.budget:
+        what = f"Percent of configurations that beat the winner, after {setting.budget:g} trainings"
+    title = f"{what} (95% interval); {setting.workers} workers, a restart costs {setting.restart:.0%}"
+    table = [[name, *(line.get(method, "") for method in methods)] for name, line in lines.items()]
+    print_table(["task", *methods], table, title=title)
 
 
 if __name__ == "__main__":

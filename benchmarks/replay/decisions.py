@@ -5,13 +5,13 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from benchmarks.replay.searchers import SPECS, WORKERS
+from benchmarks.replay.searchers import SPECS
 from benchmarks.replay.tasks import Task
 from tuner.search.history import TrialView
 from tuner.search.policy import Policy
 from tuner.state import State
 
-TRIALS = 1000
+TRIALS, WORKERS = 1000, 4
 _MOMENTS = 6  # histories that differ a little, since some decisions are easier than others
 
 

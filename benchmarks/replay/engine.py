@@ -1,87 +1,117 @@
-"""Four workers train an epoch at a time, side by side. Every epoch of every worker is paid for."""
+"""Workers train recorded curves side by side, an epoch at a time. Whatever a worker does is paid for."""
 
-import statistics
-import sys
-from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+import heapq
+import math
 from dataclasses import dataclass
-from itertools import starmap
+from typing import Protocol
 
-from benchmarks.replay.searchers import WORKERS, Searcher, make_searcher
-from benchmarks.replay.tasks import Task
-
-GIVE_UP = 150  # full trainings
-
-
-class Replay:
-    def __init__(self, task: Task, searcher: Searcher) -> None:
-        self._task, self._searcher = task, searcher
-        self._slots: list[int | None] = [None] * WORKERS
-        self.epochs: Counter[int] = Counter()
-        self.cost = 0.0  # in full trainings
-        self.success: float | None = None  # the cost at which a top-1% run had been trained to its end
-        self.finished: list[tuple[float, float]] = []  # the cost so far, and a run's final accuracy
-
-    def run_until(self, cost: float) -> None:
-        while self.cost < cost:
-            self.tick()
-
-    def tick(self) -> None:
-        if not any(slot is not None for slot in self._slots):
-            self._slots = [self._searcher.pick() for _ in self._slots]
-        busy = sum(slot is not None for slot in self._slots)
-        self.cost = (self.epochs.total() + busy) / self._task.full_training if busy else GIVE_UP
-        for worker, run in enumerate(self._slots):
-            if run is None or not self._train_epoch(run):
-                self._slots[worker] = self._searcher.pick()
-
-    def _train_epoch(self, run: int) -> bool:
-        recording = self._task.runs[run]
-        self.epochs[run] += 1
-        epoch, ending = self.epochs[run], None
-        if epoch == len(recording.accuracies):
-            ending = "diverged" if recording.diverges else "completed"
-            self.finished.append((self.cost, recording.final))
-            if self.success is None and recording.final >= self._task.top_accuracy:
-                self.success = min(self.cost, GIVE_UP)
-        return self._searcher.report(run, epoch, recording.accuracies[epoch - 1], ending)
-
-
-def median_cost(replays: Sequence[Replay]) -> float:
-    """Exact, yet the slower half is never run to its end: it cannot move the median."""
-    while True:
-        open_ = [replay for replay in replays if replay.success is None and replay.cost < GIVE_UP]
-        costs = sorted(GIVE_UP if replay.success is None else replay.success for replay in replays)
-        behind = [replay for replay in open_ if replay.cost < costs[len(costs) // 2]]
-        if not behind:
-            return statistics.median(costs)
-        min(behind, key=lambda replay: replay.cost).tick()
+from benchmarks.replay.tasks import Recording, Task
+from tuner.state import State
 
 
 @dataclass(frozen=True)
-class Result:
-    task: str
-    method: str
-    cost: float  # the median over the seeds
-    finished: list[list[tuple[float, float]]]  # for each seed
+class Setting:
+    """Costs are in full trainings."""
+
+    workers: int = 4
+    restart: float = 0.02  # paid whenever a trial is started or continued
+    give_up: float = 100
+    budget: float | None = None  # with one, the search runs to its own end and names a winner
 
 
-def replay_all(
-    tasks: Sequence[Task], methods: Sequence[str], seeds: range, horizon: float, jobs: int
-) -> list[Result]:
-    """Every seed is run to a cost of `horizon` at least, for a plot."""
-    work = [(task, method, seeds, horizon) for task in tasks for method in methods]
-    if jobs == 1:
-        return list(starmap(_replay_seeds, work))
-    with ProcessPoolExecutor(jobs) as pool:
-        return list(pool.map(_replay_seeds, *zip(*work, strict=True)))
+@dataclass
+class Training:
+    number: int
+    recording: Recording
+    epochs: int = 0
+    cost: float = 0.0
+
+    @property
+    def accuracy(self) -> float:
+        return self.recording.accuracies[self.epochs - 1]
+
+    @property
+    def ending(self) -> State | None:
+        if self.epochs < len(self.recording.accuracies):
+            return None
+        return State.DIVERGED if self.recording.diverges else State.COMPLETED
 
 
-def _replay_seeds(task: Task, method: str, seeds: range, horizon: float) -> Result:
-    replays = [Replay(task, make_searcher(method, task, seed)) for seed in seeds]
-    cost = median_cost(replays)
-    for replay in replays:
-        replay.run_until(horizon)
-    print(f"{task.name}, {method}: {cost:.1f}", file=sys.stderr)
-    return Result(task.name, method, cost, [replay.finished for replay in replays])
+class Searcher(Protocol):
+    def pick(self) -> Training | None:
+        """What a free worker starts or continues."""
+
+    def report(self, training: Training) -> bool:
+        """It has trained one more epoch. True: it keeps its worker."""
+
+
+class Replay:
+    def __init__(self, task: Task, searcher: Searcher, setting: Setting) -> None:
+        self._task, self._searcher, self._setting = task, searcher, setting
+        self._clock = 0.0  # in epochs
+        self._epochs_under_way: list[tuple[float, int, float, Training]] = []  # a heap, by when each ends
+        self.cost = 0.0
+        self.completed: list[Recording] = []
+
+    def cost_of_success(self) -> float | None:
+        """Until a top-1% configuration has been trained to its end. None: never, within `give_up`."""
+        while self.advance(self._setting.give_up):
+            if self.completed and self.completed[-1].final >= self._task.top_accuracy:
+                return self.cost
+        return None
+
+    def rank_of_winner(self) -> float:
+        """The percentage of all configurations that end above the one that `tune best` would name."""
+        while self.advance(self._setting.budget or self._setting.give_up):
+            pass
+        if not self.completed:
+            return 100.0
+        winner = max(self.completed, key=lambda recording: max(value for _, value in recording.curve))
+        return 100 * sum(run.final > winner.final for run in self._task.runs) / len(self._task.runs)
+
+    def advance(self, limit: float = math.inf) -> bool:
+        """To the end of the next epoch. False when the search has ended, or that would pass the limit."""
+        under_way, length = self._epochs_under_way, self._task.full_training
+        if not under_way:
+            self._fill_workers()
+        if not under_way:
+            return False
+        cost = self.cost + len(under_way) * (under_way[0][0] - self._clock) / length
+        if cost > limit + 1e-9:
+            return False
+        self.cost = cost
+        self._clock, _, duration, training = heapq.heappop(under_way)
+        training.epochs += 1
+        training.cost += duration / length
+        if training.ending == State.COMPLETED:
+            self.completed.append(training.recording)
+        if self._searcher.report(training):
+            self._begin_epoch(training, 1)
+        else:
+            self._fill_workers()
+        return True
+
+    def _fill_workers(self) -> None:
+        while len(self._epochs_under_way) < self._setting.workers and (training := self._searcher.pick()):
+            self._begin_epoch(training, 1 + self._setting.restart * self._task.full_training)
+
+    def _begin_epoch(self, training: Training, duration: float) -> None:
+        heapq.heappush(self._epochs_under_way, (self._clock + duration, training.number, duration, training))
+
+
+class Recordings:
+    """Gives each proposal the nearest recording that is not yet used. A table that is used up begins anew."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._used: list[int] = []
+        self._count = 0
+
+    def start(self, params: dict) -> Training:
+        if len(self._used) == len(self._task.runs):
+            self._used.clear()
+        distances = self._task.distances(params)
+        distances[self._used] = math.inf
+        self._used.append(int(distances.argmin()))
+        self._count += 1
+        return Training(self._count - 1, self._task.runs[self._used[-1]])

@@ -1,43 +1,34 @@
-"""Best accuracy against cost, a panel for each task."""
+"""Each method's cost on each task, with its interval."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
+from benchmarks.replay.summary import Row
 
-from benchmarks.replay.engine import Result
-from benchmarks.replay.tasks import Task
-
-HORIZON = 20  # full trainings
-_COLOURS = {"random": "#888888", "optuna": "#E69F00", "asha": "#009E73", "tpe": "#CC79A7", "auto": "#0050B0"}
-_COLUMNS = 3
+_COLOURS = {"random": "#888888", "optuna": "#E69F00", "asha": "#009E73", "cqr": "#CC79A7", "auto": "#0050B0"}
 
 
-def draw(tasks: Sequence[Task], results: Sequence[Result], path: Path) -> None:
+def draw(rows: Sequence[Row], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-    rows = math.ceil((len(tasks) + 1) / _COLUMNS)
-    figure = Figure(figsize=(11, 3.1 * rows), layout="constrained")
-    panels = list(figure.subplots(rows, _COLUMNS).flat)
-    costs = np.linspace(0, HORIZON, 201)
-    for task, panel in zip(tasks, panels, strict=False):
-        for result in (result for result in results if result.task == task.name):
-            best = [
-                [max((a for at, a in seed if at <= cost), default=0) for cost in costs]
-                for seed in result.finished
-            ]
-            style = {"color": _COLOURS[result.method], "linewidth": 2.4 if result.method == "auto" else 1.3}
-            panel.step(costs, 100 * np.median(best, axis=0), where="post", label=result.method, **style)
-        panel.axhline(100 * task.top_accuracy, color="black", linestyle=":", linewidth=1, label="top 1%")
-        low, high = 100 * np.quantile([run.final for run in task.runs], [0.8, 1])
-        panel.set(title=task.name, xlim=(0, HORIZON), ylim=(low, high + (high - low) / 20 + 1e-6))
-        panel.set(xlabel="cost, in full trainings", ylabel="best final accuracy, %")
-        panel.spines[["top", "right"]].set_visible(False)
-    for panel in panels[len(tasks) :]:
-        panel.axis("off")
-    title = f"Median of {len(results[0].finished)} seeds"
-    panels[len(tasks)].legend(
-        *panels[0].get_legend_handles_labels(), loc="center", title=title, frameon=False
-    )
+    rows = [row for row in rows if row["level"] != "family"]
+    tasks = list(dict.fromkeys(row["task"] for row in rows))
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    figure = Figure(figsize=(9, 1.2 + 0.34 * len(tasks)), layout="constrained")
+    panel = figure.subplots()
+    for number, method in enumerate(methods):
+        own = [row for row in rows if row["method"] == method]
+        heights = [tasks.index(row["task"]) + 0.6 * ((number + 0.5) / len(methods) - 0.5) for row in own]
+        colour = _COLOURS.get(method, f"C{number}")
+        panel.hlines(heights, [row["low"] for row in own], [row["high"] for row in own], colour, linewidth=1)
+        panel.plot([row["cost"] for row in own], heights, "o", color=colour, markersize=4, label=method)
+    for stripe in range(0, len(tasks), 2):
+        panel.axhspan(stripe - 0.5, stripe + 0.5, color="#f2f2f2", zorder=0)
+    panel.set(xscale="log", xlabel="cost, in full trainings", ylim=(len(tasks) - 0.5, -0.5))
+    panel.set_yticks(range(len(tasks)), tasks)
+    panel.set_xticks([5, 10, 20, 50, 100])
+    panel.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    panel.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(methods), frameon=False)
     figure.savefig(path, dpi=100)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.replay.cache import digest
 from tuner.errors import UserError
-from tuner.programs.program import declared_length
 from tuner.search.domain import Domain, Options
 from tuner.space.sweep import Params, Range, SearchSpec, Sweep
 
@@ -27,12 +27,24 @@ class Recording:
     def final(self) -> float:
         return 0.0 if self.diverges else self.accuracies[-1]
 
+    @cached_property
+    def curve(self) -> list[tuple[int, float]]:
+        return [(epoch, value) for epoch, value in enumerate(self.accuracies, 1) if not math.isnan(value)]
+
+    def curve_until(self, epoch: int) -> list[tuple[int, float]]:
+        return self.curve[: bisect_right(self.curve, (epoch, math.inf))]
+
 
 @dataclass(frozen=True)
 class Task:
     name: str
     space: dict[str, dict[str, Any]]
     runs: list[Recording]
+    family: str = ""  # tasks of one family are not independent
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.space, [(run.params, sum(run.accuracies), run.diverges) for run in self.runs])
 
     @cached_property
     def full_training(self) -> float:
@@ -48,18 +60,20 @@ class Task:
         return sorted(run.final for run in self.runs)[-math.ceil(len(self.runs) / 100)]
 
     def sweep(self, search: SearchSpec) -> Sweep:
-        """The entry that a user would write. It names `epoch` only where all trainings have one length."""
-        usual = Counter(len(run.accuracies) for run in self.runs if not run.diverges)
-        fixed = (
-            {"epoch": self.longest} if len(usual) == 1 and not declared_length(self.runs[0].params) else {}
-        )
+        """The entry that a user would write."""
         choices = {key: spec["choices"] for key, spec in self.space.items() if "choices" in spec}
         ranges = {
             key: Range(spec["low"], spec["high"], spec.get("log", False), integer=spec.get("type") == "int")
             for key, spec in self.space.items()
             if key not in choices
         }
-        return Sweep(self.name, ["replay"], fixed, choices, ranges, search=search)
+        return Sweep(self.name, ["replay"], self._fixed, choices, ranges, search=search)
+
+    @cached_property
+    def _fixed(self) -> Params:
+        """It names `epoch` only where all trainings have one length."""
+        lengths = {len(run.accuracies) for run in self.runs if not run.diverges}
+        return {"epoch": self.longest} if len(lengths) == 1 and "epochs" not in self.space else {}
 
     def distances(self, params: Params) -> np.ndarray:
         """Squared, to every run: each range counts as 0 to 1 on its own scale, another category as 1."""
@@ -91,7 +105,8 @@ def _load(path: Path) -> Task:
     name = path.name.removesuffix(".csv.gz")
     described = path.with_name(f"{name}.space.json")
     try:
-        space = json.loads(described.read_text(encoding="utf-8-sig"))["space"]
+        description = json.loads(described.read_text(encoding="utf-8-sig"))
+        space = description["space"]
     except (OSError, ValueError, KeyError) as error:
         raise UserError(f'{described}: cannot read the ranges under its "space" key ({error})') from None
     # Only a blank is missing: a choice may well be called None.
@@ -107,7 +122,7 @@ def _load(path: Path) -> Task:
         params = {key: _as_declared(first[key], spec) for key, spec in space.items()}
         diverges = first.get("diverged") in (1, "1", "True", "true") or math.isnan(curve[-1])
         runs.append(Recording(params, curve.tolist(), diverges))
-    return Task(name, space, runs)
+    return Task(name, space, runs, description.get("family", name))
 
 
 def _as_declared(value: Any, spec: dict[str, Any]) -> Any:

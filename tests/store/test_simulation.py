@@ -47,7 +47,7 @@ class CountingSearch:
         return New({"x": len(history)}) if len(history) < TRIALS else None
 
 
-def policy_for(sweep, workers, only_confirms):
+def policy_for(sweep, workers, **options):
     return CountingSearch() if sweep.ranges else Policy(sweep, workers)
 
 

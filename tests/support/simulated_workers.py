@@ -109,7 +109,7 @@ class Simulation:
 
     def _train_epoch(self, policy, name):
         self._was_paused = False
-        if policy.over_budget(self.history):
+        if policy.over_budget(self.history, name):
             self._change(name, state="paused")
             return False
         trial = self._change(name, gpu_hours=self.trials[name].gpu_hours + HOURS_PER_EPOCH)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
@@ -12,20 +14,60 @@ from tuner.state import State
 
 _SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
 _MOST_RESERVED = 0.85  # of the budget; with no search at all there would be nothing worth confirming
+# Trials are told to stop this long before the cap, so that noticing it and saving stay within it.
+_HOURS_TO_STOP = 2 / 60
+_MOST_FOR_STOPPING = 0.05  # of the budget
+# Until a trial has been timed, its first report is taken to be so far off, and starts get this share.
+_HOURS_TO_FIRST_REPORT = 5 / 60
+_MOST_UNTIMED = 0.1
+_SILENCE_FACTOR = 4  # a trial that has not reported yet may need so many times what it has taken
+
+
+@dataclass(frozen=True)
+class Pool:
+    workers: int  # trials that can run at once
+    gpus: float = 1  # that each is charged for
+
+
+def most_workers(now: Situation, pool: Pool) -> int:
+    """How many trials the budget lets search at once: no more than the whole trainings that it pays for."""
+    budget = now.search.gpu_hours
+    if budget is None:
+        return pool.workers
+    if now.usual_training:
+        fitting = budget / now.usual_training
+    elif ended := [
+        trial.gpu_hours for trial in now.own if trial.state == State.COMPLETED and trial.gpu_hours
+    ]:
+        fitting = budget / max(ended)
+    else:
+        fitting = _MOST_UNTIMED * budget / (_HOURS_TO_FIRST_REPORT * pool.gpus)
+        if silence := max((trial.gpu_hours for trial in now.running), default=0):
+            fitting = min(fitting, (budget - now.spent) / (_SILENCE_FACTOR * silence))
+    return max(1, min(pool.workers, int(fitting + 1e-9)))
+
+
+def hours_left(now: Situation, pool: Pool) -> float:
+    """Until trials must be told to stop."""
+    budget = now.search.gpu_hours
+    if budget is None:
+        return math.inf
+    return budget - now.spent - min(_MOST_FOR_STOPPING * budget, _HOURS_TO_STOP * pool.workers * pool.gpus)
 
 
 class Budget:
     """The GPU-hours that are `left`, and of those the `spare`: neither promised nor reserved."""
 
-    def __init__(self, now: Situation, stopper: Stopper) -> None:
+    def __init__(self, now: Situation, stopper: Stopper, pool: Pool) -> None:
         self._now = now
         self._stopper = stopper
-        self.left = self.spare = math.inf
+        self.left = self.spare = hours_left(now, pool)
+        self.free_workers: float = math.inf  # as far as the budget goes
         if now.search.gpu_hours is not None:
-            running = [trial for trial in now.own if trial.state == State.RUNNING]
-            self.left = now.search.gpu_hours - now.spent
-            promised = sum(self.hours_to_next_stop(trial) for trial in running if not now.is_leader(trial))
-            self.spare = self.left - promised - self._reserve(now.search.gpu_hours)
+            others = [trial for trial in now.running if not now.is_leader(trial)]
+            self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(now.search.gpu_hours)
+            if (most := most_workers(now, pool)) < pool.workers:
+                self.free_workers = most - sum(not trial.confirms for trial in now.running)
 
     def hours_to_next_stop(self, trial: TrialView) -> float:
         """What it costs to let a trial run until it can next be held back."""
@@ -39,34 +81,54 @@ class Budget:
         return self.spare == math.inf or (self.left > 0 and self.hours_to_next_stop(trial) <= self.spare)
 
     def can_finish(self, leader: TrialView) -> bool:
-        """Whether it can be fully trained once those ahead of it are. The first always gets its chance."""
-        needed = 0.0
-        for trial in self._now.leaders:
-            needed += self._now.hours_to_finish(trial)
-            if trial.id == leader.id:
-                break
-        return self.left > 0 and (needed <= self.left or leader.id == self._now.leaders[0].id)
+        """Whether it can be fully trained once those ahead of it are.
+
+        While none is complete, the first always gets its chance. One more than the answer needs must
+        leave the confirmations their hours.
+        """
+        now = self._now
+        if self.left == math.inf or self.left <= 0:
+            return self.left > 0
+        unfinished = [trial for trial in now.leaders if trial.state != State.COMPLETED]
+        ahead = list(takewhile(lambda trial: trial.id != leader.id, unfinished))
+        place = len(ahead) + sum(trial.state == State.COMPLETED and bool(trial.curve) for trial in now.trials)
+        if place == 0 or leader is now.baseline:
+            return True
+        needed = sum(map(now.hours_to_finish, [*ahead, leader]))
+        needed += sum(self.hours_to_next_stop(trial) for trial in now.running if trial not in ahead)
+        if place >= now.finalist_count:
+            needed += _SAFETY * self._hours_to_confirm(leader)
+        return needed <= self.left
 
     def can_repeat(self, cost: float) -> bool:
-        running = [trial for trial in self._now.own if trial.state == State.RUNNING]
-        return self.left > 0 and cost + sum(map(self._now.hours_to_finish, running)) <= self.left
+        return self.left > 0 and cost + sum(map(self._now.hours_to_finish, self._now.running)) <= self.left
+
+    def _hours_to_confirm(self, *newcomers: TrialView) -> float:
+        """Were the dearest of those that are on their way to the end to become the finalists."""
+        now = self._now
+        if not now.search.confirm:
+            return 0.0
+        seeds = now.search.confirm.seeds
+        pending = [repeat for repeat in now.repeats if repeat.state == State.PENDING]
+        hours = now.hours_to_confirm + sum(map(now.hours_to_finish, pending))
+        finishing = [t for t in now.running if self.hours_to_next_stop(t) >= now.hours_to_finish(t)]
+        rivals = {trial.id: now.hours_to_repeat(trial) for trial in [*now.leaders, *finishing, *newcomers]}
+        dearest = sorted(rivals.values(), reverse=True)[: now.finalist_count]
+        if now.repeats:  # a newcomer among the leaders comes after their repeats
+            return hours + seeds * sum(dearest[:1])
+        return max(hours, seeds * sum(dearest))
 
     def _reserve(self, budget: float) -> float:
         now = self._now
         finishing = [now.hours_to_finish(leader) for leader in now.leaders]
-        pending = [repeat for repeat in now.repeats if repeat.state == State.PENDING]
-        confirming = now.hours_to_confirm + sum(map(now.hours_to_finish, pending))
-        if now.search.confirm and now.repeats:
-            # A newcomer among the leaders may cost more than the one it displaces, or come after its repeats.
-            dearest = max(map(now.hours_to_repeat, now.leaders), default=0.0)
-            confirming += now.search.confirm.seeds * dearest
-        wanted = min(_SAFETY * (sum(finishing) + confirming), _MOST_RESERVED * budget)
+        wanted = min(_SAFETY * (sum(finishing) + self._hours_to_confirm()), _MOST_RESERVED * budget)
         return max(wanted, _SAFETY * sum(finishing[:1]))
 
 
 def most_trials(sweep: Sweep) -> int | None:
     """How many configurations the sweep can try, repeats apart. None: only `gpu_hours` limits it."""
-    limits = (Domain(sweep).size, sweep.search.trials)
+    size = Domain(sweep).size
+    limits = (size and size + bool(sweep.search.baseline), sweep.search.trials)
     return min((limit for limit in limits if limit is not None), default=None)
 
 
@@ -75,7 +137,7 @@ def most_trainings(sweep: Sweep) -> int | None:
     trials, confirm = most_trials(sweep), sweep.search.confirm
     if trials is None or confirm is None:
         return trials
-    return trials + min(confirm.top, trials) * confirm.seeds
+    return trials + min(confirm.top + bool(sweep.search.baseline), trials) * confirm.seeds
 
 
 def most_cost(sweep: Sweep, hours_per_training: float | None = None) -> float | None:

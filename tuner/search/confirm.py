@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tuner.search.baseline import is_baseline
 from tuner.search.domain import hashable
 from tuner.search.history import New, TrialView
 from tuner.search.objective import Objective, configuration
@@ -37,9 +38,18 @@ def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
         if trial.confirms and (trial.own or trial.confirms in own):
             repeated[configuration(trial.params)].add(trial.params.get("seed"))
 
+    ranked = finalists(Objective.of(sweep.search), history, len(history))
+    searched_apart = [trial for trial in ranked if not _has_baseline_values(sweep, trial)]
+    baselines = [trial for trial in ranked if _has_baseline_values(sweep, trial)]
     missing = []
-    for finalist in finalists(Objective.of(sweep.search), history, confirm.top):
+    for finalist in searched_apart[: confirm.top] + baselines:
         done = repeated[configuration(finalist.params)]
         wanted = [seed for seed in fresh if seed not in done][: max(0, confirm.seeds - len(done))]
         missing += [New(sweep.fixed | finalist.params | {"seed": seed}, finalist.id) for seed in wanted]
     return sorted(missing, key=lambda repeat: repeat.params["seed"])
+
+
+def _has_baseline_values(sweep: Sweep, trial: TrialView) -> bool:
+    """On whichever seed."""
+    seed = {key: value for key, value in (sweep.search.baseline or {}).items() if key == "seed"}
+    return is_baseline(sweep, trial.params | seed)

@@ -37,6 +37,10 @@ class Span:
     key: str
     bounds: Range
 
+    @property
+    def keys(self) -> list[str]:
+        return [self.key]
+
     @cached_property
     def count(self) -> int | None:
         step = self.bounds.stride
@@ -83,6 +87,10 @@ class Options:
     ordered: bool = False
 
     @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for option in self.options for key in option))
+
+    @property
     def count(self) -> int:
         return len(self.options)
 
@@ -119,6 +127,10 @@ class Domain:
                 self._base |= axis.option(0)
         self.axes = [axis for axis in axes if axis.count != 1]
         self._known: dict[str, tuple[Hashable, list[float] | None]] = {}
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for axis in self.axes for key in axis.keys))
 
     @property
     def size(self) -> int | None:

@@ -1,11 +1,11 @@
-"""How many epochs a trial will take: what its values declare, corrected by the trials that completed."""
+"""How far a trial will go: what its values declare, corrected by the trials that completed."""
 
 import math
 from collections.abc import Sequence
 from operator import mul
 from typing import Any
 
-from tuner.programs.program import declared_length
+from tuner.programs.kinds import program_of
 from tuner.search.domain import is_number
 from tuner.search.history import TrialView
 from tuner.space.sweep import Params, Sweep
@@ -24,29 +24,44 @@ class Lengths:
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
         completed = [trial for trial in history if trial.state == State.COMPLETED and trial.curve]
         self.measured = bool(completed)
-        self._guess = max(_SHORTEST_GUESS, 2 * max((trial.epochs for trial in history), default=0))
+        self.declared = program_of(sweep).length
+        self._history = history
         self._keys: list[str] = []
         self._offset = 0.0
-        self._planned: dict[str, int] = {}
         self._powers: list[float] = []
-        if any(declared_length(trial.params) != trial.epochs for trial in completed):
+        self._planned: dict[str, tuple[Params, float]] = {}
+        if all(self.declared(trial.params) == trial.epochs for trial in completed):
+            self._lasting = sweep.derived.setdefault("lengths", {})  # kept from one history to the next
+        else:
+            self._lasting = self._planned
             self._fit(sweep, completed)
 
     def is_known(self, params: Params) -> bool:
-        return self.measured or declared_length(params) is not None
+        return self.measured or self.declared(params) is not None
 
-    def planned(self, params: Params) -> int:
+    def planned(self, params: Params) -> float:
         if not self.is_known(params):
-            return self._guess
+            return max(_SHORTEST_GUESS, 2 * max((trial.epochs for trial in self._history), default=0))
+        declared = self.declared(params) or 1
         exponent = self._offset + (sum(map(mul, self._powers, self._logs(params))) if self._keys else 0)
-        return max(1, round((declared_length(params) or 1) * math.exp(exponent)))
+        if not exponent:
+            return declared
+        length = declared * math.exp(exponent)
+        return round(length) if self._is_whole and length >= 1 else float(f"{length:.6g}")
 
-    def of(self, trial: TrialView) -> int:
-        if trial.state == State.COMPLETED and trial.curve:
-            return max(1, trial.epochs)
-        if trial.id not in self._planned:
-            self._planned[trial.id] = self.planned(trial.params)
-        return max(self._planned[trial.id], trial.epochs + 1)
+    def of(self, trial: TrialView) -> float:
+        done = trial.epochs
+        if done and trial.state == State.COMPLETED:
+            return done
+        planned = self.planned_for(trial)
+        return planned if planned > done else done + min(1, done)
+
+    def planned_for(self, trial: TrialView) -> float:
+        known = self._lasting.get(trial.id) or self._planned.get(trial.id)
+        if known is None or known[0] is not trial.params:
+            known = trial.params, self.planned(trial.params)
+            (self._lasting if self.declared(trial.params) else self._planned)[trial.id] = known
+        return known[1]
 
     def _logs(self, params: Params) -> list[float]:
         values: list[Any] = [params.get(key) for key in self._keys]
@@ -62,8 +77,9 @@ class Lengths:
             for key in dict.fromkeys(listed)
             if key != "seed" and all(isinstance(trial.params.get(key), int) for trial in completed)
         ]
+        self._is_whole = all(trial.epochs % 1 == 0 for trial in completed)
         logs = np.array([self._logs(trial.params) for trial in completed])
-        ratios = np.log([max(1, t.epochs) / (declared_length(t.params) or 1) for t in completed])
+        ratios = np.log([(t.epochs or 1) / (self.declared(t.params) or 1) for t in completed])
         centred = logs - logs.mean(axis=0)
         ridge = 0.01 * np.eye(len(self._keys))
         powers = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (ratios - ratios.mean()))

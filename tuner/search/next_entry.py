@@ -38,6 +38,10 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
         search["goal"] = sweep.search.goal
     if "start" in search:
         search["start"] = [{key: written(value) for key, value in point.items()} for point in search["start"]]
+    if "baseline" in search:
+        search["baseline"] = {key: written(value) for key, value in search["baseline"].items()}
+    if "from_" in search:
+        search["from"] = search.pop("from_")
     resources = _changed(sweep.resources, Resources())
     resources |= {key: format_time(resources[key]) for key in _TIMES if key in resources}
     resources |= {"memory": f"{resources['memory']}M"} if "memory" in resources else {}

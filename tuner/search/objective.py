@@ -30,7 +30,7 @@ class Objective:
     def sign(self) -> int:
         return 1 if self.goal == "max" else -1
 
-    def point(self, curve: Curve) -> tuple[int, float]:
+    def point(self, curve: Curve) -> tuple[float, float]:
         """The epoch and the value that a curve is judged by; of equal values, the earliest."""
         if self.last:
             return curve[-1]
@@ -39,7 +39,7 @@ class Objective:
     def score(self, curve: Curve) -> float:
         return self.sign * self.point(curve)[1] if curve else -math.inf
 
-    def score_at(self, curve: Curve, epoch: int) -> float:
+    def score_at(self, curve: Curve, epoch: float) -> float:
         """At the first report from that epoch on (a program may skip some), or else at the last."""
         index = bisect_left(curve, epoch, key=itemgetter(0))
         return self.sign * curve[min(index, len(curve) - 1)][1]

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tuner.search.budget import Budget
+from tuner.search.baseline import baseline_params, is_baseline
+from tuner.search.budget import Budget, Pool, hours_left, most_workers
 from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.samplers import sampler_for
@@ -16,12 +17,15 @@ from tuner.state import State
 class Policy:
     """Joins the sweep's sampler and stopper to its budget, and ends with the leaders and their repeats."""
 
-    def __init__(self, sweep: Sweep, workers: int, *, only_confirms: bool = False) -> None:
-        """With `only_confirms` the search is closed: it finishes its leaders and repeats them."""
+    def __init__(self, sweep: Sweep, workers: int, *, gpus: float = 1, only_confirms: bool = False) -> None:
+        """With `only_confirms` the search is closed: it finishes its leaders and repeats them.
+
+        `gpus` is what one trial is charged for.
+        """
         self._sweep = sweep
         self._only_confirms = only_confirms
         self._search = sweep.search
-        self._workers = workers
+        self._pool = Pool(workers, gpus)
         self._sampler = sampler_for(sweep)
         self._stopper = self._sampler.stopper()
         self._latest = Situation(sweep, ())
@@ -29,8 +33,10 @@ class Policy:
     def next_step(self, history: Sequence[TrialView]) -> Step | None:
         """What a free worker should do. None with nothing running means that the sweep is finished."""
         now, budget = self._assess(history)
-        if budget.left <= 0:
+        if budget.left <= 0 or budget.free_workers <= 0:
             return None
+        if step := self._start_baseline(now):
+            return step
         for trial in self._unfinished(now, budget):
             return Run(trial.id)
         if step := self._explore(now, budget):
@@ -39,7 +45,7 @@ class Policy:
             return Run(trial.id)
         return next(self._repeats(now, budget), None)
 
-    def is_due(self, trial: TrialView, reviewed_epoch: int) -> bool:
+    def is_due(self, trial: TrialView, reviewed_epoch: float) -> bool:
         """Whether a running trial has passed a rung since it was last reviewed."""
         if trial.confirms or trial.epochs <= reviewed_epoch:
             return False
@@ -48,7 +54,7 @@ class Policy:
     def review(self, history: Sequence[TrialView], id: str) -> Verdict:
         """Whether a running trial keeps its worker. The question is put as if it had just been paused."""
         trial = next(trial for trial in history if trial.id == id)
-        if trial.confirms or not trial.curve:
+        if trial.confirms or not trial.curve or is_baseline(self._sweep, trial.params):
             return "go"
         pausable = all(other.pausable for other in history if other.own)  # one program runs them all
         trial = replace(trial, state=State.PAUSED, pausable=pausable)
@@ -60,7 +66,8 @@ class Policy:
         is_affordable = self._is_affordable(now, budget, trial)
         verdict = self._stopper.judge(now, trial, may_start) if is_affordable else "pause"
         if verdict != "go" and not pausable:
-            return "go" if now.leaders[0].id == id and budget.left > 0 else "stop"
+            best = next(leader for leader in now.leaders if leader is not now.baseline)
+            return "go" if best.id == id and budget.left > 0 else "stop"
         if verdict == "pause" and not may_start and now.is_leader(trial) and budget.can_finish(trial):
             return "go"  # it would have to be finished anyway
         return verdict
@@ -68,18 +75,32 @@ class Policy:
     def demand(self, history: Sequence[TrialView]) -> int:
         """How many more workers could be given a step now."""
         now, budget = self._assess(history)
-        if budget.left <= 0:
+        if budget.left <= 0 or budget.free_workers <= 0:
             return 0
         may_start = self._may_start(now, budget)
         ready = {trial.id for trial in self._unfinished(now, budget)}
         ready |= {trial.id for trial in self._promotions(now, budget, may_start)}
         if may_start:
-            return len(ready) + self._starts_left(now, budget)
+            return int(min(len(ready) + self._starts_left(now, budget), budget.free_workers))
         ready |= {trial.id for trial in _leaders_to_finish(now, budget)}
-        return len(ready) or len(list(self._repeats(now, budget)))
+        count = len(ready) + bool(self._start_baseline(now))
+        return int(min(count, budget.free_workers)) or len(list(self._repeats(now, budget)))
 
-    def over_budget(self, history: Sequence[TrialView]) -> bool:
-        return Situation(self._sweep, history).spent >= (self._search.gpu_hours or math.inf)
+    def over_budget(self, history: Sequence[TrialView], id: str) -> bool:
+        """Whether a running trial must stop now: at the cap, or while too many have yet to report at all."""
+        now = Situation(self._sweep, history)
+        if hours_left(now, self._pool) <= 0:
+            return True
+        if now.usual_training or any(trial.state == State.COMPLETED for trial in now.own):
+            return False
+        # The earliest are kept: the hours of trials that began together may swap places between two beats.
+        return id in [trial.id for trial in now.running[most_workers(now, self._pool) :]]
+
+    def seconds_left(self, history: Sequence[TrialView]) -> float:
+        """Until the cap itself, if all that run go on."""
+        now = Situation(self._sweep, history)
+        hours = max(0.0, (self._search.gpu_hours or math.inf) - now.spent)
+        return 3600 * hours / (max(1, len(now.running)) * self._pool.gpus)
 
     def shortfall(self, history: Sequence[TrialView]) -> str:
         """For a sweep that has ended, why it did less than its user will expect; otherwise empty."""
@@ -90,7 +111,10 @@ class Policy:
             return ""
         advice = "`tune resume --gpu-hours N` raises it"
         if now.paused and all(trial.state != State.COMPLETED for trial in now.trials):
-            return f"the gpu_hours budget did not cover one whole training; {advice}"
+            if now.usual_training > now.spent:
+                cost = f"about {now.usual_training:.3g} GPU-hours"
+                return f"the gpu_hours budget did not cover one whole training, which takes {cost}; {advice}"
+            return f"the gpu_hours budget ran out before any trial reached its end; {advice}"
         undone = sum(trial.state in (State.PENDING, State.PAUSED) for trial in now.repeats)
         undone += len(confirmations(self._sweep, history))
         advice = "`tune confirm --gpu-hours N` raises it"
@@ -98,7 +122,15 @@ class Policy:
 
     def _assess(self, history: Sequence[TrialView]) -> tuple[Situation, Budget]:
         self._latest = Situation(self._sweep, history)
-        return self._latest, Budget(self._latest, self._stopper)
+        return self._latest, Budget(self._latest, self._stopper, self._pool)
+
+    def _start_baseline(self, now: Situation) -> Step | None:
+        params = baseline_params(self._sweep)
+        if params is None or self._only_confirms:
+            return None
+        if now.baseline is None:
+            return New(params)
+        return Run(now.baseline.id) if now.baseline.state in (State.PENDING, State.PAUSED) else None
 
     def _is_affordable(self, now: Situation, budget: Budget, trial: TrialView) -> bool:
         return self._may_explore(budget, trial) or (now.is_leader(trial) and budget.can_finish(trial))
@@ -127,9 +159,7 @@ class Policy:
             return first
         for trial in self._promotions(now, budget, may_start):
             return Run(trial.id)
-        if not may_start:
-            return None
-        return self._sampler.next_step(now, lambda trial: self._is_affordable(now, budget, trial))
+        return self._sampler.next_step(now) if may_start else None
 
     def _may_start(self, now: Situation, budget: Budget) -> bool:
         if self._only_confirms or self._starts_left(now, budget) <= 0:
@@ -141,8 +171,8 @@ class Policy:
         if self._search.gpu_hours is not None:
             typical = TrialView("", self._sampler.domain.complete({}), State.PENDING)
             cost = budget.hours_to_next_stop(now.waiting[0] if now.waiting else typical)
-            left = min(left, budget.spare // cost if cost else self._workers * (budget.spare > 0))
-        return self._workers if left == math.inf else max(0, int(left))
+            left = min(left, budget.spare // cost if cost else self._pool.workers * (budget.spare > 0))
+        return self._pool.workers if left == math.inf else max(0, int(left))
 
     def _repeats(self, now: Situation, budget: Budget) -> Iterator[New]:
         """Confirmation waits until no running trial can change who the finalists are."""
@@ -164,4 +194,4 @@ def _leaders_to_finish(now: Situation, budget: Budget) -> list[TrialView]:
 
 
 def _is_at_its_end(now: Situation, trial: TrialView) -> bool:
-    return now.lengths.is_known(trial.params) and trial.epochs == now.lengths.planned(trial.params)
+    return trial.epochs == now.lengths.planned_for(trial) and now.lengths.is_known(trial.params)

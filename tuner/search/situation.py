@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
+from tuner.search.baseline import is_baseline
 from tuner.search.history import TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.objective import Objective
 from tuner.space.sweep import Sweep
 from tuner.state import State
 
+_ALIVE = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
 _MOST_LEADERS = 3
 _TRIALS_PER_LEADER = 4
 
@@ -29,6 +31,15 @@ class Situation:
         self.waiting = [trial for trial in self.trials if trial.is_waiting]
         self.begun = [trial for trial in self.trials if not trial.is_waiting]
         self.paused = [trial for trial in self.begun if trial.state == State.PAUSED]
+
+    @cached_property
+    def running(self) -> list[TrialView]:
+        return [trial for trial in self.own if trial.state == State.RUNNING]
+
+    @cached_property
+    def baseline(self) -> TrialView | None:
+        candidates = self.trials if self.search.baseline else []
+        return next((trial for trial in candidates if is_baseline(self._sweep, trial.params)), None)
 
     @cached_property
     def observed(self) -> list[TrialView]:
@@ -52,7 +63,7 @@ class Situation:
         """A key to sort by, worst first. Getting further counts most, since early scores mislead."""
         if trial.broke:
             return -math.inf, trial.epochs
-        share = max(1, trial.epochs) / self.lengths.of(trial)
+        share = (trial.epochs or 1) / self.lengths.of(trial)
         stage = 1 if trial.state == State.COMPLETED else round(math.log(share, self.search.reduction))
         return stage, self.objective.score(trial.curve)
 
@@ -90,7 +101,7 @@ class Situation:
             return 0.0
         return min(most, max(0.0, their_hours * (most - few) / (its_hours - their_hours) - few))
 
-    def hours_for(self, trial: TrialView, epochs: int) -> float:
+    def hours_for(self, trial: TrialView, epochs: float) -> float:
         """To train a trial for so many epochs more, starting it first unless it is running."""
         start_up = 0 if trial.state == State.RUNNING else self.start_up_epochs
         return (epochs + start_up) * (self._rate(trial) or self.usual_rate or 0.0)
@@ -105,21 +116,23 @@ class Situation:
 
     @cached_property
     def leaders(self) -> list[TrialView]:
-        """Those to train fully: the head of the ranking, best first, and then at most one challenger."""
-        alive = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
-        contenders = self.best_first(trial for trial in self.begun if trial.curve and trial.state in alive)
+        """Those to train fully: the baseline, the head of the ranking, and then at most one challenger."""
+        alive = [trial for trial in self.begun if trial.state in _ALIVE]
+        baseline = [trial for trial in alive if trial is self.baseline]
+        contenders = self.best_first(trial for trial in alive if trial.curve and trial is not self.baseline)
         count = self._leader_count()
         # The ranking favours whoever has trained longest, so a latecomer needs another way in.
         best_at_epoch = {t.epochs: t for t in reversed(contenders[count:]) if t.state != State.COMPLETED}
         challengers = [best_at_epoch[epoch] for epoch in sorted(best_at_epoch, reverse=True)]
-        return [*contenders[:count], *islice(filter(self._holds_the_record, challengers), 1)]
+        return [*baseline, *contenders[:count], *islice(filter(self._holds_the_record, challengers), 1)]
 
     def _holds_the_record(self, trial: TrialView) -> bool:
         """Whether it is ahead of where every other sound trial stood at the same share of its length."""
         share = trial.epochs / self.lengths.of(trial)
         score = self.objective.score_at(trial.curve, trial.epochs)
         for rival in self.observed:
-            epoch = max(1, round(share * self.lengths.of(rival)))
+            epoch = share * self.lengths.of(rival)
+            epoch = max(1, round(epoch)) if trial.epochs % 1 == 0 else epoch
             has_been_there = rival.id != trial.id and rival.epochs >= epoch and not rival.broke
             if has_been_there and self.objective.score_at(rival.curve, epoch) >= score:
                 return False
@@ -133,11 +146,17 @@ class Situation:
         """For the repeats of today's leaders that have not been added yet."""
         if not self.search.confirm:
             return 0.0
-        top, seeds = self.search.confirm.top, self.search.confirm.seeds
+        top, seeds = self.finalist_count, self.search.confirm.seeds
         added = Counter(repeat.confirms for repeat in self.repeats)
         leaders = self.leaders[:top]
         known = sum(max(0, seeds - added[trial.id]) * self.hours_to_repeat(trial) for trial in leaders)
         return known + (top - len(leaders)) * seeds * self.usual_training
+
+    @property
+    def finalist_count(self) -> int:
+        """How many trials must be trained to their end for the search to have its answer."""
+        has_baseline = self.baseline is not None and self.baseline.state in _ALIVE
+        return (self.search.confirm.top if self.search.confirm else 1) + has_baseline
 
     def _leader_count(self) -> int:
         if self.search.confirm:

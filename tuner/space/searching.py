@@ -10,8 +10,9 @@ from tuner.space.entry import Entry, Given
 from tuner.space.rules import shown
 from tuner.space.sections import read_section
 from tuner.space.spelling import encode_value, spell
-from tuner.space.sweep import METHODS, Params, Range, SearchSpec
+from tuner.space.sweep import METHODS, Confirm, Params, Range, SearchSpec
 from tuner.space.values import Reader, steps_of
+from tuner.wording import listing
 
 DEFAULT_TRIALS = 30
 
@@ -43,7 +44,38 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
             _starting_point(point, location[index], dimensions, reader)
             for index, point in enumerate(values["start"])
         ]
+    if "baseline" in values:
+        values["baseline"] = _baseline(given["baseline"], dimensions, reader)
+        values.setdefault("confirm", Confirm(top=1))  # one run of each could not tell a gain from luck
+    if "from" in values:
+        values["from_"] = values.pop("from")
     return SearchSpec(**values)
+
+
+def _baseline(given: Given, dimensions: Dimensions, reader: Reader) -> Params:
+    """It may lie outside the space, but nothing is made up for it: it is what gains are measured against."""
+    in_cases = {key for case in dimensions.cases for key in case}
+    known = [*dimensions.lists, *dimensions.ranges, *in_cases]
+    point = {}
+    for key, value in given.value.items():
+        if key not in known:
+            fix = did_you_mean(key, known) or "; remove it"
+            raise given.location[key].error(f"is not a key of this entry{fix}")
+        point[key] = reader.one(key, value, given.location[key])
+    if "seed" in dimensions.lists:
+        point.setdefault("seed", dimensions.lists["seed"][0])
+    fitting = [
+        case for case in dimensions.cases if all(point.get(key, case[key]) == case[key] for key in case)
+    ]
+    if len(fitting) == 1:
+        point = fitting[0] | point
+    searched = [key for key in dimensions.in_every_trial() if len(dimensions.lists.get(key, ())) != 1]
+    if missing := [key for key in searched if key not in point]:
+        raise given.location.error(
+            f"gives no value for {listing(missing)}; add the one that your known recipe has"
+        )
+    defaults = {key: value for key, value in reader.keys.defaults.items() if key in in_cases}
+    return defaults | point
 
 
 def _assumed_goal(metric: Given, notes: list[str]) -> str:

@@ -69,6 +69,8 @@ class SearchSpec:
     margin: Annotated[float, Rule(at_least=0)] | None = None  # best_curve: how far behind is too far
     reduction: Annotated[int, Rule(at_least=2)] = 3  # asha: one in this many goes on at each rung
     extend: bool = False  # an own program can continue from the checkpoint of a shorter trial
+    baseline: Params | None = None  # the user's known recipe: a value for every key that is searched
+    from_: list[Line] = field(default_factory=list)  # `from`: run folders of related work
 
     @property
     def is_exhaustive(self) -> bool:
@@ -81,7 +83,22 @@ class SearchSpec:
     @property
     def is_plain_grid(self) -> bool:
         """Every point is trained to its end, whatever the others report."""
-        return self.is_exhaustive and not (self.stops_early or self.trials or self.gpu_hours)
+        return self.is_exhaustive and not (self.stops_early or self.trials or self.gpu_hours or self.baseline)
+
+
+@dataclass(frozen=True)
+class EarlierTrial:
+    params: Params
+    scores: list[float]  # at each of auto's looks and at the end, as far as it came; higher is better
+    broke: bool = False
+
+
+@dataclass(frozen=True)
+class EarlierSweep:
+    """What submitting read of a sweep in `search.from`, so that its folder may then change or go."""
+
+    name: str
+    trials: list[EarlierTrial]
 
 
 @dataclass(frozen=True)
@@ -125,6 +142,7 @@ class Sweep:
     binds: list[str] = field(default_factory=list)
     function: str | None = None  # module:name, in place of a command
     program: ProgramSpec = field(default_factory=ProgramSpec)
+    earlier: list[EarlierSweep] = field(default_factory=list)
 
     @cached_property
     def derived(self) -> dict[str, Any]:

@@ -23,7 +23,8 @@ _NO_RULE = Rule()
 
 
 def field_types(declaration: Any) -> dict[str, Any]:
-    return {field.name: field.type for field in fields(declaration)}
+    """By the keys that users write. A field that would be a keyword of Python ends in an underscore."""
+    return {field.name.removesuffix("_"): field.type for field in fields(declaration)}
 
 
 def validate(value: Any, kind: Any, location: Location, rule: Rule = _NO_RULE) -> Any:

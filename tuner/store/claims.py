@@ -40,8 +40,10 @@ class Claimer:
     def policy(self) -> Policy:
         version = self.ledger.version
         if self._policy is None or self._policy[0] != version.number:
-            slots = version.parallel * version.sweep.resources.trials_per_gpu
-            self._policy = version.number, Policy(version.sweep, slots, only_confirms=version.only_confirms)
+            shared = version.sweep.resources.trials_per_gpu
+            slots, gpus = version.parallel * shared, version.gpus / shared or 1
+            policy = Policy(version.sweep, slots, gpus=gpus, only_confirms=version.only_confirms)
+            self._policy = version.number, policy
         return self._policy[1]
 
     def look(self) -> None:

@@ -150,7 +150,7 @@ def read_trial(out: Path, spec: TrialSpec, sweep: str, metric: str) -> TrialReco
         attempt = f"{folder}/{PREFIX}{number}"
         facts = read_facts(attempt)
         if facts.started_over:
-            record.lost_gpu_hours = record.gpu_hours
+            record.cut_off_seconds = record.seconds
         if facts.note and (number == numbers[-1] or not facts.pausable):
             record.note = facts.note
         record.seconds += facts.seconds

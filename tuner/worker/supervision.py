@@ -92,9 +92,16 @@ class Supervision:
         if now > self._next_hint:
             self._next_hint = now + (now - self.started)
         if self._claimer.ledger.version.sweep.search.gpu_hours is not None:
-            self._claimer.look()
-            if self._claimer.policy.over_budget(self._claimer.history()):
-                self.stop_all(Reason.BUDGET, patience=min(self._grace, CANCEL_PATIENCE))
+            self._keep_budget(now)
+
+    def _keep_budget(self, now: float) -> None:
+        """Beats come faster near the cap, and the time to save is cut to what is left of it."""
+        self._claimer.look()
+        policy, history = self._claimer.policy, self._claimer.history()
+        seconds = policy.seconds_left(history)
+        self._next_beat = min(self._next_beat, now + max(0.1, seconds / 20))
+        if policy.over_budget(history, self.watches[0].claim.spec.id):
+            self.stop_all(Reason.BUDGET, patience=min(self._grace, CANCEL_PATIENCE, seconds / 3))
 
     def finish(self, status: int, *, was_terminated: bool) -> list[Ending]:
         failure = self.launch.diagnosis(status)

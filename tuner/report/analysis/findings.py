@@ -39,7 +39,9 @@ class Finding:
         if diverged := states.count(State.DIVERGED):
             sentences.append(f"{diverged:,} diverged, which counts as the worst result.")
         if effects.rungs.fenced:
-            sentences.append(f"{count(effects.rungs.fenced, 'extreme value')} counted as the worst of the rest.")
+            sentences.append(
+                f"{count(effects.rungs.fenced, 'extreme value')} counted as the worst of the rest."
+            )
         if outside := int((~effects.is_inside).sum()):
             sentences.append(f"{count(outside, 'trial')} outside today's ranges left out.")
         return " ".join(sentences)

@@ -1,1 +1,1 @@
-"""The model of all learning curves that the `auto` sampler and stopper share."""
+"""Successive halving that goes by forecasts of final results. The `auto` sampler and stopper share it."""

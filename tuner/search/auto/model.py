@@ -1,197 +1,208 @@
-"""What the model makes of one history: the Gittins index of each paused trial, and of a new configuration.
+"""What the forecasts make of one history: which paused trials go on, and what is worth starting."""
 
-The indices decide, within two guards against the model's being wrong. The best few at each stage
-always go on. And first looks get a fixed share of the epochs at most: the best of many untried
-configurations is always flattered, so starting one more would otherwise always seem better than finishing.
-The less of the results the values explain, the closer all this comes to random sampling with ASHA.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
-from tuner.search.auto.acquisition import expected_improvement, gittins_index
-from tuner.search.auto.fitting import Fit
-from tuner.search.auto.gaussian_process import Kernel, Posterior
-from tuner.search.auto.stages import CurveCache, StageTable, stage_epochs
+from tuner.search.auto.forecast import Chain, Inputs
+from tuner.search.auto.hints import Hint, hints_for
+from tuner.search.auto.kernel import Kernel
+from tuner.search.auto.looks import BROKE, SHARES, Row, look_points, read_row
+from tuner.search.auto.scale import rescaled
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
-from tuner.search.samplers.features import Array
-from tuner.search.samplers.survival import Survival
+from tuner.search.samplers.features import Array, Features
 from tuner.search.situation import Situation
-from tuner.space.sweep import Params
+from tuner.space.sweep import Params, Sweep
+from tuner.state import State
 
-_STARTUP = 8  # quasi-random trials before the model has a say
-_SCATTERED, _NEARBY = 96, 64  # configurations considered for each start: anywhere, and near the leaders
-_REFINED = 48  # the best of those, and as many again around the very best
-_SHORTLIST = 12  # paused trials whose index is worked out in full
-_DRAW_WEIGHT = 0.6  # how far a proposal follows one draw from the model: 0 is its mean, 1 Thompson sampling
+_GOING_ON = (0.25, 0.25, 0.3)  # of the trials that have reached each look
+_GOING_ON_WHEN_FEW = 0.5  # where `trials` is the limit, a start is dearer than training
+_HEAD_START = 0.35  # trials; with it the third to reach a look is not kept waiting for a fourth
+_STARTUP = 9  # results before the forecasts choose what starts
+_FIRST_SCOUTS, _SCOUT_EVERY = 4, 8
+_CANDIDATES = 48  # anywhere, and as many near the leaders
+_LEADERS = 4
+_OPTIMISM = 0.9  # standard deviations
 _LEAST_GAP = 0.2  # of the distance between trials, were they spread evenly
-_LEAST_RESTART = 0.01  # of a training
-_SCARCE_START = 0.5  # of a training: what using up one of `trials` is taken to cost
-# A short training is cheaper, but its gains tend to be overtaken later, so length counts by this power.
-_LENGTH_POWER = 0.25
-_FRONT = 1 / 6  # of those that reach a stage; twice that where results are all luck
-_FIRST_LOOKS = 1 / 3  # of all epochs
+_FIT_ON = (8, 12, 18, 27, 40, 60, 90)  # trials; the kernel is fitted again only as these are reached
 
 
-@dataclass(frozen=True)
-class Candidate:
-    trial: TrialView
-    index: float
-    index_in_place: float  # if it need not be restarted
-    chance: float  # of beating the best that is finished or running
+def is_scout(number: int) -> bool:
+    """A scout passes its first look whatever it shows. Otherwise no bad start would ever be followed."""
+    return number < _FIRST_SCOUTS or number % _SCOUT_EVERY == 0
 
 
-@dataclass(frozen=True)
-class Proposals:
-    points: list[list[float]]  # in order of preference; none when the next should be drawn at random
-    index: float
+class Table:
+    """The trials that have reached a look, and the chain of forecasts over them."""
 
-
-class Valuation:
-    def __init__(self, cache: CurveCache, now: Situation, table: StageTable, kernel: Kernel) -> None:
-        self._domain, self._features = cache.domain, cache.features
-        self._now, self.table = now, table
-        self._survival = Survival(self._domain, now)
-        rows, data = table.for_predicting()
-        self._posterior = Posterior(kernel, data)
-        # The share of the differences between trials that their values do not explain.
-        unexplained = kernel.residual + kernel.noise
-        self._unexplained = unexplained / (unexplained + kernel.explained_variance(data.x))
-        self._length = float(table.ends[:, -1].mean())
-        self._restart = max(_LEAST_RESTART * self._length, now.start_up_epochs)
-
-        self._alive = np.flatnonzero((table.done[rows] > 0) & ~table.broke[rows])
-        self._rows = rows[self._alive]
-        self._finals = self._posterior.predict(data.x[self._alive], self._alive, stages=False)
-        # The mark to beat is what is in hand or on its way. A paused trial is neither, however good.
-        in_hand = data.y[data.stage[: len(data.y)] == len(data.times) - 1]
-        on_its_way = self._finals.mean[table.busy[self._rows]]
-        self._target = np.concatenate([in_hand, on_its_way, self._finals.mean - self._finals.std]).max()
+    def __init__(self, model: "Model", trials: list[TrialView], rows: list[Row], data: Array) -> None:
+        self.model, self.rows = model, rows
+        self.row_of = {trial.id: row for row, trial in enumerate(trials)}
+        width, columns = len(model.domain.axes), len(SHARES) + 1
+        self.points, self._x, self._hints = np.split(data, [width, width + model.columns], axis=1)
+        scores = np.array([row.scores for row in rows]).reshape(-1, columns)
+        reports = np.array([row.reports for row in rows]).reshape(-1, columns)
+        # With few reports, two looks may be one and the same.
+        repeats = (reports[:, :-1] == reports[:, 1:]).sum(axis=0)
+        is_distinct = 2 * repeats <= (reports[:, :-1] == reports[:, :-1]).sum(axis=0)
+        self.looks = np.flatnonzero(is_distinct)
+        self._scores = scores[:, [*self.looks, -1]]
+        self.broke = (scores == BROKE).any(axis=1)
+        is_unplaced = self.broke & ~(self._scores == BROKE).any(axis=1)
+        self._scores[is_unplaced, (~np.isnan(self._scores[is_unplaced])).sum(axis=1)] = BROKE
+        self.reached = (~np.isnan(self._scores)).sum(axis=1)
+        self._places: dict[int, dict[int, int]] = {}
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
-        """The most promising paused trials, best first."""
-        table = self.table
-        picks = np.flatnonzero([table.trials[row].is_promotable for row in self._rows])
-        if not len(picks):
-            return []
-        shares = table.done[self._rows] / table.ends[self._rows, -1]
-        survives = self._survival.chance(table.points[self._rows]) ** (1 - np.sqrt(shares))
-        improvements = expected_improvement(self._finals.mean - self._target, self._finals.std)
-        rough = survives * improvements / (1.1 - shares)
-        picks = picks[np.argsort(-rough[picks], kind="stable")[:_SHORTLIST]]
-        rows, survives = self._rows[picks], survives[picks]
+    def chain(self) -> Chain:
+        model = self.model
+        kernel = model.kernel_for(self._x[self.reached > 0], self._scores[self.reached > 0, 0])
+        weights = [hint.weight for hint in model.hints]
+        return Chain(kernel, Inputs(self._x, self._hints), rescaled(self._scores), weights)
 
-        final = self._posterior.predict(table.x[rows], self._alive[picks])
-        costs = self._costs(table.ends[rows], table.done[rows, None])
-        in_place = survives * gittins_index(final, self._target, costs)
-        restarted = survives * gittins_index(final, self._target, costs + (costs > 0) * self._restart)
-        chances = survives * ndtr((final.mean - self._target) / final.std)
-        trials = [table.trials[row] for row in rows]
-        return sorted(map(Candidate, trials, restarted, in_place, chances), key=lambda each: -each.index)
+    def places(self, look: int) -> dict[int, int]:
+        """For each row that has reached the look, how many had a better forecast when they were there."""
+        if look not in self._places:
+            rows = np.flatnonzero(self.reached > look)
+            finals = np.where(self.broke[rows], -np.inf, self.chain.finals(rows, look))
+            order = rows[np.argsort(-finals, kind="stable")]
+            self._places[look] = dict(zip(order.tolist(), range(len(order)), strict=True))
+        return self._places[look]
 
-    @cached_property
-    def proposals(self) -> Proposals:
-        """Many trials start before any ends. Taking the single best guess each time would crowd them all
-        into whatever starts fastest, so each follows its own draw of what the final results may be."""
-        now = self._now
-        rng = np.random.default_rng([now.search.seed % 2**32, len(now.trials)])
-        points = self._points_to_consider(rng)
-        x, survives = self._features.of(points), self._survival.chance(points)
-        finals = self._posterior.predict(x, stages=False)
-        # What is learned with the last of the budget comes too late to use, so the draw fades.
-        drawn = finals.mean + _DRAW_WEIGHT * (1 - now.budget_used) * self._posterior.deviations(x, rng)
-        is_risky = survives < survives.max() * rng.uniform(0.2, 0.8)
-        preferred = np.lexsort([-drawn, is_risky])
-
-        improvements = survives * expected_improvement(finals.mean - self._target, finals.std)
-        best = np.argsort(-improvements, kind="stable")[:4]
-        lengths = [now.lengths.planned(self._domain.params_at(point)) for point in points[best].tolist()]
-        ends = np.array([stage_epochs(length, now.search.grace) for length in lengths])
-        costs = self._costs(ends[:, self.table.stages], np.zeros(1)) + self._restart
-        costs += _scarcity(now) * self._length
-        indices = survives[best] * gittins_index(self._posterior.predict(x[best]), self._target, costs)
-        is_blind = rng.random() < self._unexplained
-        return Proposals([] if is_blind else points[preferred].tolist(), float(indices.max()))
-
-    def front_runners(self) -> list[TrialView]:
-        """Those that wait at a stage where their score alone is among the best, latest stage first."""
-        table, share, front = self.table, _FRONT * (1 + self._unexplained), []
-        for stage in reversed(range(len(table.stages) - 1)):
-            rows = table.standings(stage)
-            best = rows[: round(share * len(rows) + 1e-6)]
-            front += [table.trials[row] for row in best if table.reached[row] == stage + 1]
-        return [trial for trial in front if trial.is_promotable]
-
-    def beats_a_new_start(self, index: float) -> bool:
-        own = [trial.own for trial in self.table.trials]
-        done, ends = self.table.done[own], self.table.ends[own]
-        # Half a training is allowed on top, or the guard would bind from the very first epoch.
-        allowance = _FIRST_LOOKS * done.sum() + ends[:, -1].mean() / 2
-        return done.clip(max=ends[:, 0]).sum() > allowance or index >= self.proposals.index
-
-    def is_crowded(self, params: Params) -> bool:
-        """Whether a trial has nearly these values, so that another would only draw its luck again."""
-        tried, point = self.table.x, self._domain.locate(params)
-        if point is None:
-            return False
-        gaps = np.linalg.norm(tried - self._features.of([point]), axis=1)
-        return bool(gaps.min() < _LEAST_GAP * len(tried) ** (-1 / len(self._domain.axes)))
-
-    def _points_to_consider(self, rng: np.random.Generator) -> Array:
-        leaders = self.table.points[self._rows[np.argsort(-self._finals.mean, kind="stable")[:5]]]
-        nearby = leaders[rng.integers(len(leaders), size=_NEARBY)]
-        # Steps of mixed sizes: the short ones refine a peak, the long ones find a better one next to it.
-        nearby = nearby + rng.uniform(0.05, 0.3, (_NEARBY, 1)) * rng.standard_normal(nearby.shape)
-        points = np.vstack([rng.random((_SCATTERED, nearby.shape[1])), np.clip(nearby, 0, 1)])
-        if self.table.starts_slowly:
-            return points  # early results say too little about the end to narrow these down
-        points = points[np.argsort(-self._improvement_at(points), kind="stable")[:_REFINED]]
-        closer = points[rng.integers(4, size=_REFINED)] + 0.12 * rng.standard_normal(points.shape)
-        return np.vstack([points, np.clip(closer, 0, 1)])
-
-    def _improvement_at(self, points: Array) -> Array:
-        finals = self._posterior.predict(self._features.of(points), stages=False)
-        return self._survival.chance(points) * expected_improvement(finals.mean - self._target, finals.std)
-
-    def _costs(self, ends: np.ndarray, done: np.ndarray) -> Array:
-        return np.maximum(ends - done, 0) * (self._length / ends[:, -1:]) ** (1 - _LENGTH_POWER)
-
-
-def _scarcity(now: Situation) -> float:
-    """Nothing without a `trials` budget, and little where the hours would run out long before it."""
-    trials, hours = now.search.trials, now.search.gpu_hours
-    if trials and hours and now.usual_training:
-        return min(_SCARCE_START, hours / now.usual_training / trials)
-    return _SCARCE_START if trials else 0.0
+    def leaders(self) -> Array:
+        """The points with the best forecasts, by all that is known of them."""
+        finals = np.full(len(self.rows), -np.inf)
+        for look in np.unique(self.reached[self.reached > 0]) - 1:
+            rows = np.flatnonzero((self.reached == look + 1) & ~self.broke)
+            finals[rows] = self.chain.finals(rows, look)
+        return self.points[np.argsort(-finals, kind="stable")[:_LEADERS]]
 
 
 class Model:
-    """Fits the process to a history, and keeps what the next decision can use again."""
+    """What it keeps between decisions saves time, and never changes an answer."""
 
-    def __init__(self, domain: Domain) -> None:
-        self._curves = CurveCache(domain)
+    def __init__(self, sweep: Sweep, domain: Domain) -> None:
+        self._sweep, self.domain = sweep, domain
+        self._features = Features(domain)
+        self.columns = len(self._features.axis_of_column)
+        self._read: dict[str, tuple[TrialView, float, Row | None]] = {}
+        self._data: dict[str, Array] = {}
         self._fitted: tuple[bytes, Kernel] | None = None
-        self._latest: tuple[list[TrialView], Valuation] | None = None
+        self._table: Table | None = None
+        self._table_is_of: Situation | None = None
 
-    def valuation(self, now: Situation, may_start: bool) -> Valuation | None:
-        """None while too little is known. Once no trial may start, any result will do."""
+    @cached_property
+    def hints(self) -> list[Hint]:
+        return hints_for(self._sweep, self.domain, self._features)
+
+    def going_on(self, now: Situation, trials: list[TrialView]) -> list[TrialView]:
+        """Those of these paused trials that deserve their next look, the furthest and best first."""
+        table = self._table_of(now)
+        rows = table.row_of
+        scouts = {trial.id for number, trial in enumerate(now.trials) if is_scout(number)}
+        reached, is_limited = table.reached.tolist(), _is_limited_by_trials(now)
+        counts = [int((table.reached > look).sum()) for look in range(len(table.looks))]
+        shares = [_GOING_ON_WHEN_FEW if is_limited else _GOING_ON[look] for look in table.looks]
+        chosen = []
+        for trial in trials:
+            look = reached[rows[trial.id]] - 1 if trial.id in rows else -1
+            if look < 0 or (look == 0 and trial.id in scouts and table.looks[look] < len(SHARES) - 1):
+                chosen.append((-len(SHARES), 0, trial))
+                continue
+            # One that cannot be paused gets no second chance, so the doubt is in its favour.
+            room = int(shares[look] * counts[look] + (_HEAD_START if trial.pausable else 1))
+            if room and (place := table.places(look)[rows[trial.id]]) < room:
+                chosen.append((-look, place, trial))
+        return [trial for *_, trial in sorted(chosen, key=lambda each: each[:2])]
+
+    def proposals(self, now: Situation) -> Iterator[Params]:
+        """Best first. None at all while the quasi-random sequence should choose."""
+        number, table = len(now.trials), self._table_of(now)
+        rng = np.random.default_rng([now.search.seed, number])
+        favourites = [point for hint in self.hints for point in hint.best]
         wanted = min(_STARTUP, now.search.trials // 3) if now.search.trials else _STARTUP
-        is_starting_up = may_start and sum(trial.has_result for trial in now.observed) < wanted
-        if is_starting_up or not self._curves.domain.axes:
-            return None
-        if self._latest and self._latest[0] == list(now.history):
-            return self._latest[1]
-        table = StageTable(self._curves, now)
-        if not table.reached[~table.broke].any():
-            return None
-        data = table.for_fitting()
-        digest = b"".join(part.tobytes() for part in (data.x, data.times, data.trial, data.stage, data.y))
-        if self._fitted is None or self._fitted[0] != digest:
-            self._fitted = digest, Fit(data, self._curves.features).best()
-        self._latest = list(now.history), Valuation(self._curves, now, table, self._fitted[1])
-        return self._latest[1]
+        if not favourites and (table.reached > 0).sum() < max(1, wanted):
+            return
+        anywhere = rng.random((_CANDIDATES, len(self.domain.axes)))
+        if number % _SCOUT_EVERY == 0 and len(leaders := table.leaders()):
+            is_redrawn = rng.random(anywhere.shape) < 0.25
+            is_redrawn[:, number // _SCOUT_EVERY % anywhere.shape[1]] = True
+            yield from map(self.domain.params_at, np.where(is_redrawn, anywhere, leaders[0]).tolist())
+        if number < len(favourites) and self._sweep.earlier:
+            yield self.domain.params_at(_in_turn([hint.best for hint in self.hints])[number])
+
+        centres = np.array([*table.leaders(), *favourites[: max(0, _STARTUP - len(table.rows))]])
+        # Steps of mixed sizes: the short ones refine a peak, the long ones find a better one next to it.
+        steps = rng.uniform(0.05, 0.35, (_CANDIDATES, 1)) * rng.standard_normal(anywhere.shape)
+        nearby = centres[rng.integers(len(centres), size=_CANDIDATES)] + steps
+        points = np.vstack([anywhere, np.clip(nearby, 0, 1)])
+        inputs = self._inputs(points)
+        mean, std = table.chain.untried(inputs)
+        tried = [data for trial in now.observed if (data := self._data_of(trial)) is not None]
+        tried_x = np.array(tried)[:, points.shape[1] :][:, : self.columns] if tried else inputs.x[:0]
+        least = _LEAST_GAP * max(1, len(tried)) ** (-1 / len(self.domain.axes))
+        for row in np.argsort(-(mean + _OPTIMISM * std), kind="stable"):
+            # Beside an earlier trial, another would only draw its luck again.
+            if np.linalg.norm(tried_x - inputs.x[row], axis=1).min(initial=np.inf) >= least:
+                yield self.domain.params_at(points[row].tolist())
+
+    def kernel_for(self, x: Array, first_scores: Array) -> Kernel:
+        count = max((count for count in _FIT_ON if count <= len(x)), default=0)
+        unfitted = Kernel(self._features)
+        if not count:
+            return unfitted
+        key = x[:count].tobytes() + first_scores[:count].tobytes()
+        if self._fitted is None or self._fitted[0] != key:
+            self._fitted = key, unfitted.fitted(x[:count], rescaled(first_scores[:count, None])[:, 0])
+        return self._fitted[1]
+
+    def _table_of(self, now: Situation) -> Table:
+        if self._table and self._table_is_of is now:
+            return self._table
+        self._table_is_of = now
+        read = [(trial, self._row_of(now, trial)) for trial in now.observed]
+        trials = [trial for trial, row in read if row and self._data_of(trial) is not None]
+        rows = [row for trial, row in read if row and trial.id in self._data]
+        if (
+            self._table is None
+            or self._table.rows != rows
+            or list(self._table.row_of) != [t.id for t in trials]
+        ):
+            width = len(self.domain.axes) + self.columns + len(self.hints)
+            data = np.array([self._data[trial.id] for trial in trials]).reshape(-1, width)
+            self._table = Table(self, trials, rows, data)
+        return self._table
+
+    def _row_of(self, now: Situation, trial: TrialView) -> Row | None:
+        length = now.lengths.of(trial)
+        known = self._read.get(trial.id)
+        if known is None or known[0] is not trial or known[1] != length:
+            points, is_complete = look_points(length, now.search.grace), trial.state == State.COMPLETED
+            row = read_row(
+                trial.curve, now.objective.sign, points, is_complete=is_complete, broke=trial.broke
+            )
+            known = self._read[trial.id] = trial, length, row
+        return known[2]
+
+    def _data_of(self, trial: TrialView) -> Array | None:
+        """Its point, features and hints, end to end. None for a trial that lies outside the space."""
+        if trial.id not in self._data and (point := self.domain.point_of(trial)) is not None:
+            inputs = self._inputs(np.array([point]))
+            self._data[trial.id] = np.concatenate([point, inputs.x[0], inputs.hints[0]])
+        return self._data.get(trial.id)
+
+    def _inputs(self, points: Array) -> Inputs:
+        x = self._features.of(points)
+        return Inputs(x, np.array([hint.of(x) for hint in self.hints]).reshape(-1, len(x)).T)
+
+
+def _is_limited_by_trials(now: Situation) -> bool:
+    """Whether `trials` will end the search long before its hours do."""
+    trials, hours = now.search.trials, now.search.gpu_hours
+    return trials is not None and (hours is None or trials * now.usual_training / 3 <= hours)
+
+
+def _in_turn(lists: list[list[list[float]]]) -> list[list[float]]:
+    return [each[place] for place in range(max(map(len, lists))) for each in lists if place < len(each)]

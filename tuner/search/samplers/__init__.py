@@ -2,16 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from importlib import import_module
 
 from tuner.search.domain import Domain
-from tuner.search.history import Step, TrialView
+from tuner.search.history import Step
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper, stopper_for
 from tuner.space.sweep import Sweep
 
-IsAllowed = Callable[[TrialView], bool]
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
@@ -30,8 +28,8 @@ class Sampler(ABC):
         """What goes before any promotion, such as an untried point of `search.start`."""
 
     @abstractmethod
-    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Step | None:
-        """Asked while a trial may start. It may continue a paused one instead, if that `is_allowed`."""
+    def next_step(self, now: Situation) -> Step | None:
+        """The next trial to start. Asked while one may."""
 
     @abstractmethod
     def has_untried(self, now: Situation) -> bool:

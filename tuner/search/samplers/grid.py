@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuner.search.domain import has_values
 from tuner.search.history import Run
-from tuner.search.samplers import IsAllowed, Sampler
+from tuner.search.samplers import Sampler
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params
 
@@ -19,7 +19,7 @@ class GridSampler(Sampler):
         matches = (t for start in self.search.start for t in now.waiting if has_values(t.params, start))
         return next((Run(trial.id) for trial in matches), None)
 
-    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Run:
+    def next_step(self, now: Situation) -> Run:
         return Run(now.waiting[0].id)
 
     def has_untried(self, now: Situation) -> bool:

@@ -3,10 +3,11 @@
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 
 from tuner.search.history import New, Run, Step
-from tuner.search.samplers import IsAllowed, Sampler
+from tuner.search.samplers import Sampler
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params, Sweep
 from tuner.state import State
@@ -37,7 +38,7 @@ class RandomSampler(Sampler):
             return Run(now.waiting[0].id)
         return self._first_untried(now, self._starts) if self._starts else None
 
-    def next_step(self, now: Situation, is_allowed: IsAllowed) -> Step | None:
+    def next_step(self, now: Situation) -> Step | None:
         return self.new_trial(now, self._likely_to_survive(now, self.proposals(now)))
 
     def has_untried(self, now: Situation) -> bool:
@@ -45,11 +46,14 @@ class RandomSampler(Sampler):
             return False
         # Mostly told without the sequence, which is slow to import.
         tried = {self.domain.key_of(trial) for trial in now.history}
-        draw = random.Random(len(now.history)).random
-        probes = (self.domain.params_at([draw() for _ in self.domain.axes]) for _ in range(_PROBES))
-        if self.domain.axes and tried.isdisjoint(map(self.domain.key, probes)):
+        if self.domain.axes and tried.isdisjoint(self._probes):
             return True
         return self.new_trial(now, self._starts) is not None
+
+    @cached_property
+    def _probes(self) -> set[Hashable]:
+        draw, domain = random.Random(0).random, self.domain
+        return {domain.key(domain.params_at([draw() for _ in domain.axes])) for _ in range(_PROBES)}
 
     def most_left(self, now: Situation) -> float:
         # Trials of an earlier version of the entry may lie outside today's space.

@@ -18,8 +18,8 @@ class Stopper(ABC):
         self.search = search
 
     @abstractmethod
-    def rungs(self, now: Situation, trial: TrialView) -> Sequence[int]:
-        """The epochs after which the trial is judged, in order."""
+    def rungs(self, now: Situation, trial: TrialView) -> Sequence[float]:
+        """The progress from which on the trial is judged once more, in order."""
 
     @abstractmethod
     def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:

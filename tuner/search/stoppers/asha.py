@@ -2,10 +2,10 @@
 
 import math
 
-from tuner.programs.program import declared_length
 from tuner.search.history import TrialView, Verdict
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
+from tuner.space.sweep import SearchSpec
 
 _MOST_RUNGS = 3
 
@@ -13,20 +13,26 @@ _MOST_RUNGS = 3
 class AshaStopper(Stopper):
     pauses = True
 
-    def rungs(self, now: Situation, trial: TrialView) -> list[int]:
-        factor, length = self.search.reduction, declared_length(trial.params)
+    def __init__(self, search: SearchSpec) -> None:
+        super().__init__(search)
+        self._scores: dict[str, tuple[TrialView, float, list[float]]] = {}  # by trial, with its length
+
+    def rungs(self, now: Situation, trial: TrialView) -> list[float]:
+        factor, length = self.search.reduction, now.lengths.declared(trial.params)
         if self.search.grace or length is None:
             first = self.search.grace or 1
             count = math.floor(math.log(max(1, now.lengths.of(trial) / first), factor)) + 2
             return [first * factor**power for power in range(count)]
         # Shares of its own length, so that trials of different lengths meet at the same stage.
-        return [max(1, round(length / factor**power)) for power in range(_MOST_RUNGS, 0, -1)]
+        shares = [length / factor**power for power in range(_MOST_RUNGS, 0, -1)]
+        # A training of one or two epochs can only be judged by the reports from within them.
+        return shares if length < factor else [max(1, round(rung)) for rung in shares]
 
     def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
         level = self._level(now, trial)
         if level < 0:
             return "go"
-        standings = self._standings(now, level)
+        standings = _standings({other.id: self._scores_of(now, other) for other in now.observed}, level)
         if trial.id in standings[: len(standings) // self.search.reduction]:
             return "go"
         if trial.pausable:
@@ -36,27 +42,32 @@ class AshaStopper(Stopper):
 
     def promotions(self, now: Situation, may_start: bool) -> list[TrialView]:
         levels: dict[int, dict[str, TrialView]] = {}
+        table = {trial.id: self._scores_of(now, trial) for trial in now.observed}
         for trial in now.paused:
-            levels.setdefault(self._level(now, trial), {})[trial.id] = trial
+            levels.setdefault(len(table[trial.id]) - 1, {})[trial.id] = trial
         promoted = list(levels.pop(-1, {}).values())
         for level, paused in sorted(levels.items(), reverse=True):
-            standings = self._standings(now, level)
+            standings = _standings(table, level)
             best = standings[: len(standings) // self.search.reduction]
             promoted += [paused[name] for name in best if name in paused]
         return promoted
 
     def _level(self, now: Situation, trial: TrialView) -> int:
-        return sum(epoch <= trial.epochs for epoch in self.rungs(now, trial)) - 1
+        return len(self._scores_of(now, trial)) - 1
 
-    def _standings(self, now: Situation, level: int) -> list[str]:
-        """Who has reached the rung, best first. Those that broke on the way to it come last."""
-        scores = {}
-        for trial in now.observed:
-            rungs = [0, *self.rungs(now, trial)]
-            if level + 1 >= len(rungs):
-                continue
-            if trial.broke and trial.epochs >= rungs[level]:
-                scores[trial.id] = -math.inf
-            elif trial.epochs >= rungs[level + 1]:
-                scores[trial.id] = now.objective.score_at(trial.curve, rungs[level + 1])
-        return sorted(scores, key=lambda name: -scores[name])
+    def _scores_of(self, now: Situation, trial: TrialView) -> list[float]:
+        """At each rung that it has reached. One that broke is last at those, and at the one ahead of it."""
+        length, known = now.lengths.of(trial), self._scores.get(trial.id)
+        if known is None or known[0] is not trial or known[1] != length:
+            rungs = self.rungs(now, trial)
+            scores = [now.objective.score_at(trial.curve, rung) for rung in rungs if rung <= trial.epochs]
+            if trial.broke:
+                scores = [-math.inf] * min(len(scores) + 1, len(rungs))
+            known = self._scores[trial.id] = trial, length, scores
+        return known[2]
+
+
+def _standings(table: dict[str, list[float]], level: int) -> list[str]:
+    """Who has reached the rung, best first."""
+    behind = {name: -scores[level] for name, scores in table.items() if level < len(scores)}
+    return sorted(behind, key=behind.__getitem__)

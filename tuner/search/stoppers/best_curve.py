@@ -1,24 +1,29 @@
 """`best_curve`: stops a trial that is more than `margin` behind where the best one was at that epoch."""
 
-import math
-
 from tuner.search.history import TrialView, Verdict
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 
 _DEFAULT_MARGIN = 0.05  # of the best curve's best value
 _DEFAULT_GRACE = 0.2  # of the trial's length
+# It looks after each epoch. With fewer of them, or with steps, it looks at even shares of the length.
+_FEWEST_LOOKS, _MOST_LOOKS = 5, 200
 
 
 class BestCurveStopper(Stopper):
-    def rungs(self, now: Situation, trial: TrialView) -> range:
-        if self.search.grace is None:
-            return range(math.ceil(_DEFAULT_GRACE * now.lengths.planned(trial.params)), now.lengths.of(trial))
-        return range(max(1, self.search.grace), now.lengths.of(trial))
+    def rungs(self, now: Situation, trial: TrialView) -> list[float]:
+        length = now.lengths.of(trial)
+        looks = int(length) if _FEWEST_LOOKS <= length <= _MOST_LOOKS else _MOST_LOOKS
+        every = (length * number / looks for number in range(1, looks))
+        return [rung for rung in every if rung >= self._grace(now, trial)]
+
+    def _grace(self, now: Situation, trial: TrialView) -> float:
+        given = self.search.grace
+        return _DEFAULT_GRACE * now.lengths.planned(trial.params) if given is None else given
 
     def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
         ahead = [other for other in now.observed if not other.broke and other.epochs > trial.epochs]
-        if trial.epochs not in self.rungs(now, trial) or not ahead:
+        if not ahead or not self._grace(now, trial) <= trial.epochs < now.lengths.of(trial):
             return "go"
         score, best = now.objective.score, now.best_first(ahead)[0].curve
         margin = _DEFAULT_MARGIN * abs(score(best)) if self.search.margin is None else self.search.margin
