@@ -84,8 +84,8 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
             found.append(Notice(f"{name} was cancelled. To continue it:", resume))
         if missing:
             found.append(missing)
-    found += _remarks(mine)
         found += map(Notice, doubts(name, trials, is_metric_missing=missing is not None))
+    found += _remarks(mine)
     if damaged := [result for result in mine if result.record.damaged_lines]:
         lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
         which = describe(damaged[0], varying(mine)) or damaged[0].record.run

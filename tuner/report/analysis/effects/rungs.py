@@ -80,7 +80,7 @@ def _shares(reached: np.ndarray, is_held_back: np.ndarray) -> list[float]:
 
 
 def _hold_within_fence(scores: np.ndarray) -> None:
-    """One loss of a million would otherwise be all the variation that there is. It counts as the next worst."""
+    """One loss of a million would otherwise be all the variation. It counts as the next worst."""
     width = 0.0  # later rungs have only the better trials, so it never shrinks
     for at_rung in scores.T:
         best, poor = np.nanquantile(at_rung, [1, 0.25], method="nearest")
