@@ -10,7 +10,7 @@ from tuner.api import _override
 @pytest.mark.parametrize(
     ("call", "says"),
     [
-        (lambda: tuner.submit(5), "entry: expected text, got 5"),
+        (lambda: tuner.submit(5), "entry: expected an entry's name, .* got 5"),
         (lambda: tuner.submit("a", out=5), "out: expected a path"),
         (lambda: tuner.submit("a", params=None), "params: expected a path"),
         (lambda: tuner.submit("a", cluster=["fir"]), "cluster: expected text"),

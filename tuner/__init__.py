@@ -8,9 +8,21 @@ from typing import TYPE_CHECKING, Any
 from tuner.errors import UserError
 
 if TYPE_CHECKING:
-    from tuner.api import Submitted, curves, importance, submit, trials, wait
+    from tuner.api import Submitted, add, curves, importance, promote, resume, stop, submit, trials, wait
 
-__all__ = ["Submitted", "UserError", "curves", "importance", "submit", "trials", "wait"]
+__all__ = [
+    "Submitted",
+    "UserError",
+    "add",
+    "curves",
+    "importance",
+    "promote",
+    "resume",
+    "stop",
+    "submit",
+    "trials",
+    "wait",
+]
 
 
 def __getattr__(name: str) -> Any:

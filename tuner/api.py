@@ -14,8 +14,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from tuner.client._call import accepts
+from tuner.control import promoting, steering, waiting
 from tuner.control import submit as submitting
-from tuner.control import waiting
+from tuner.control.resume import Changes, resume_all
 from tuner.errors import UserError
 from tuner.programs.function.naming import name_of, named
 from tuner.report.analysis.ranking import rank
@@ -23,10 +24,16 @@ from tuner.report.load.filters import select
 from tuner.report.load.folders import Out, open_folders
 from tuner.report.load.results import Result, collect
 from tuner.report.render import frames
+from tuner.space import grid
+from tuner.space.document import Location
 from tuner.space.entry import SECTIONS
 from tuner.space.overrides import Override, read_typed
-from tuner.space.rules import shown
+from tuner.space.rules import Count, shown
+from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
 from tuner.space.sweep import Sweep
+from tuner.space.validation import validate, validate_keys
+from tuner.store.paths import resolve_out
+from tuner.store.sweeps import SweepFolder, sweeps_in
 
 Submitted = submitting.Submitted
 _PATH = str | os.PathLike
@@ -75,7 +82,7 @@ def submit(
         attached = function.files
     options = submitting.SubmitOptions(
         name,
-        out=out if out is None or isinstance(out, str) else str(Path(out).absolute()),
+        out=None if out is None else _as_out(out),
         params=Path(params),
         overrides=[_override(key, value) for key, value in (overrides or {}).items()],
         cluster=cluster,
@@ -95,7 +102,7 @@ def submit(
 
 
 def _check_call(function: Callable[..., Any], sweep: Sweep) -> None:
-    keys = {*sweep.fixed, *sweep.choices, *sweep.ranges, *(key for case in sweep.cases for key in case)}
+    keys = set(grid.all_keys(sweep)) - sweep.nested.keys()
     keys |= {"seed"} if sweep.search.confirm else set()
     keys -= set() if accepts(function, "epoch") else {"epoch"}
     try:
@@ -105,6 +112,64 @@ def _check_call(function: Callable[..., Any], sweep: Sweep) -> None:
         raise UserError(
             f"{name_of(function)} cannot be called with {given}: {error}; mend `space` or the function"
         ) from None
+
+
+def add(out: Out, values: Mapping[str, Any], *, entry: str | None = None) -> str:
+    """Do what `tune add` does. Returns the trial's id."""
+    _expect(Mapping, 'a dict, such as {"lr": 0.1}', values=values)
+    return steering.add(steering.only_sweep(_sweeps(out, entry)), _single_values(values))[0].short_id
+
+
+def stop(out: Out, *trials: str) -> None:
+    """Do what `tune stop` does. A trial is named by its `id`, or its config string."""
+    for trial in trials:
+        _expect(str, "ids, as separate arguments", trials=trial)
+    steering.stop(_sweeps(out, None), trials)
+
+
+def resume(
+    out: Out, *, trials: int | None = None, gpu_hours: float | None = None, entry: str | None = None
+) -> list[Submitted]:
+    """Do what `tune resume` does, for each sweep of the folder. The two budgets are new totals."""
+    given = {key: value for key, value in [("trials", trials), ("gpu_hours", gpu_hours)] if value is not None}
+    search = {key: validate(value, SEARCH_KEYS[key], Location(key)) for key, value in given.items()}
+    return list(resume_all(_sweeps(out, entry), Changes(search=search)))
+
+
+def promote(
+    out: Out,
+    values: Mapping[str, Any],
+    *,
+    top: int = 3,
+    new: Out | None = None,
+    resources: Mapping[str, Any] | None = None,
+    entry: str | None = None,
+) -> Submitted:
+    """Do what `tune promote` does: `values` is `--set`, and `new` is `--out`."""
+    _expect(Mapping, 'a dict, such as {"epoch": 90}', values=values)
+    _expect(Mapping | None, "a dict", resources=resources)
+    _expect(_PATH | None, "a path", new=new)
+    changes = Changes(validate_keys(resources or {}, RESOURCE_KEYS, Location("resources")))
+    source, top = steering.only_sweep(_sweeps(out, entry)), validate(top, Count, Location("top"))
+    return promoting.promote(source, top, _single_values(values), _as_out(new) if new else None, changes)
+
+
+def _sweeps(out: Out, entry: str | None) -> list[SweepFolder]:
+    _expect(_PATH, "a path, such as the `folder` of what submit returned", out=out)
+    _expect(str | None, "text", entry=entry)
+    return sweeps_in(resolve_out(_as_out(out)), entry)
+
+
+def _as_out(out: Out) -> str:
+    return out if isinstance(out, str) else str(Path(out).absolute())
+
+
+def _single_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A list is one value here, not a list of choices."""
+    return {
+        key: [value] if isinstance(value, list) else value
+        for key, value in _as_json("values", values).items()
+    }
 
 
 def wait(out: Out) -> None:

@@ -22,6 +22,27 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".tmp-{os.urandom(8).hex()}")
 
 
+def names_in(folder: Path | str) -> list[str]:
+    """Empty where there is no such folder.
+
+    NFS remembers for up to a minute that a name was missing, but it checks a folder each time that it is
+    opened. So a decision that rests on a name's absence goes by this, and not by `exists`.
+    """
+    try:
+        return os.listdir(folder)  # noqa: PTH208 - called once per trial, where Paths cost too much
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def move(source: Path, destination: Path) -> None:
+    """To a name that is the caller's. NFS repeats a rename whose answer was lost, and reports the repeat."""
+    try:
+        source.replace(destination)
+    except FileNotFoundError:
+        if destination.name not in names_in(destination.parent):
+            raise
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only once it is whole."""
@@ -32,7 +53,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        temporary.replace(path)
+        move(temporary, path)
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise
@@ -88,19 +109,36 @@ def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:
     Renaming onto a folder that holds anything fails, so nobody ever sees the folder empty.
     """
     temporary = temporary_beside(path)
-    token = temporary.name.replace(".tmp-", ".by-")
     temporary.mkdir(parents=True)
     try:
-        (temporary / token).touch()
         for name, text in texts.items():
-            write_text(temporary / name, text)
-        try:
-            temporary.rename(path)
-        except OSError:
-            if not path.is_dir():
-                raise
-            # NFS can repeat a rename whose answer was lost, and report the repeat's failure.
-            return (path / token).exists()
-        return True
-    finally:
+            with (temporary / name).open("wb") as file:
+                file.write(text.encode(errors="surrogateescape"))
+                file.flush()
+                os.fsync(file.fileno())
+        move(temporary, path)  # nobody else knows its name, so if it is gone, we have moved it
+    except OSError as error:
         shutil.rmtree(temporary, ignore_errors=True)
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY) and path.name not in names_in(path.parent):
+            raise
+        return False
+    except BaseException:
+        shutil.rmtree(temporary, ignore_errors=True)
+        raise
+    return True
+
+
+def size_of(path: Path) -> int:
+    """The bytes in a file or a folder. Links are not followed."""
+    try:
+        with os.scandir(path) as entries:
+            return sum(
+                size_of(Path(each))
+                if each.is_dir(follow_symlinks=False)
+                else each.stat(follow_symlinks=False).st_size
+                for each in entries
+            )
+    except NotADirectoryError:
+        return path.lstat().st_size
+    except OSError:
+        return 0

@@ -13,7 +13,7 @@ from tuner.errors import did_you_mean
 from tuner.files import read_bytes
 
 Row = dict[str, Any]
-Curve = Sequence[tuple[float, float]]  # (progress, finite value), by progress
+Curve = Sequence[tuple[int | float, float]]  # (progress, finite value), by progress
 
 MOST_POINTS = 3000  # of a curve that listings and searches get
 
@@ -120,6 +120,12 @@ def number_in(row: Row, key: str) -> float | None:
         return float(value)
     except (ValueError, OverflowError):
         return None
+
+
+def last_numbers(rows: Iterable[Row], keys: Sequence[str]) -> dict[str, float]:
+    """The last finite value of each."""
+    found = ((key, number_in(row, key)) for row in rows for key in keys)
+    return {key: value for key, value in found if value is not None and math.isfinite(value)}
 
 
 def as_numbers(texts: dict[str, str]) -> Row:

@@ -39,6 +39,7 @@ class Points:
     def __init__(self, axis: Axis, *, keeps_rows: bool = True) -> None:
         self.axis = axis
         self.keys: set[str] = set()
+        self.latest: Row = {}  # the last value of each key
         self.unreadable: object = None  # a value of the metric that is no number
         self.is_counted = True  # no record has said where it stands
         self.reports = 0  # points added so far, those that were taken back too
@@ -69,6 +70,7 @@ class Points:
             return
         record = flattened(record)
         self.keys.update(record)
+        self.latest.update(record)
         position = number_in(record, self.axis.key)
         if position is not None and math.isfinite(position):
             self._move_to(position)

@@ -45,6 +45,7 @@ class Cause(StrEnum):
     NODE = auto()
     DATA = auto()
     CONTAINER = auto()
+    SETUP = auto()  # of the site or its profile, such as an option that srun does not know
     DISK = auto()
     NO_PROGRESS = auto()
     NO_METRIC = auto()  # it ran to its end, and `program.metrics` read nothing
@@ -71,6 +72,7 @@ class Reason(StrEnum):
     HUNG = auto()
     CANCEL = auto()
     STOP = auto()
+    MARKED = auto()  # by `tune stop`, or to keep within `paused_space`
     DIVERGED = auto()
 
     @classmethod
@@ -91,6 +93,7 @@ _OUTCOME_OF = {
     Reason.BUDGET: Outcome.PAUSED,
     Reason.CANCEL: Outcome.CANCELLED,
     Reason.STOP: Outcome.STOPPED,
+    Reason.MARKED: Outcome.STOPPED,
     Reason.DIVERGED: Outcome.DIVERGED,
 }
 
@@ -117,13 +120,21 @@ _LEFT_OVER = {SweepState.CANCELLED: State.CANCELLED, SweepState.FINISHED: State.
 
 
 def trial_state(
-    last: Outcome | None, *, retry: bool = False, dropped: bool = False, sweep: SweepState = SweepState.ACTIVE
+    last: Outcome | None,
+    *,
+    retry: bool = False,
+    dropped: bool = False,
+    marked: bool = False,
+    sweep: SweepState = SweepState.ACTIVE,
 ) -> State:
     """From the outcome of its last attempt, if any. One that was cut off waits, like a trial not yet begun.
 
     `retry`: it is to be tried again all the same. `dropped`: its entry no longer has it.
+    `marked`: it is to go no further.
     """
     state = State.PENDING if last is None or retry else _STATE_AFTER.get(last, State.PENDING)
+    if marked and state in WAITING:
+        return State.STOPPED
     if dropped and state in OPEN:
         return State.CANCELLED
     return _LEFT_OVER.get(sweep, state) if state in WAITING else state

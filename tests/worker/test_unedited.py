@@ -122,7 +122,7 @@ def test_a_script_that_starts_over_is_named_and_its_cost_stays_true(project):
     [before] = cancel_and_resume(project, lambda trials: trials[0].epochs >= 3)
     [trial] = project.wait().trials
     assert_whole([trial], 8)
-    assert trial.lost_gpu_hours == before.gpu_hours > 0 and not trial.pausable
+    assert trial.cut_off_seconds == before.seconds > 0 and not trial.pausable
     assert "started over" in " ".join(project.tune("status", "mine").stdout.split())
 
 

@@ -1,6 +1,7 @@
 """The `tune` command."""
 
 import errno
+import io
 import os
 import sys
 from importlib import import_module
@@ -18,6 +19,7 @@ from tuner.errors import UserError
 COMMANDS = {
     "Get started": ("demo", "init", "doctor", "expand"),
     "Run a sweep": ("submit", "status", "logs", "queue", "cancel", "resume", "confirm"),
+    "Steer a sweep": ("add", "stop", "promote"),
     "Read the results": ("best", "worst", "show", "importance", "report", "export", "decode"),
     "Go on from the results": ("test", "retrain", "suggest", "clean"),
     "Work from a laptop": ("remote", "install", "pull"),
@@ -87,6 +89,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # logs and names may hold what the terminal cannot show
     try:
         routing.run(build(), sys.argv[1:])
     except UserError as error:

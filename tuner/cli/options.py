@@ -58,7 +58,7 @@ Overrides = Annotated[
 Out = Annotated[str, folder_argument("OUT", "A run folder: a path, or a name under runs/.")]
 TrialName = Annotated[
     str | None,
-    argument("[TRIAL]", "A rank, a config string or job name, or a part of one. Default: the best."),
+    argument("[TRIAL]", "An id, a rank, a config string or job name, or a part of one. Default: the best."),
 ]
 Entry = Annotated[str | None, option("NAME", "Only this sweep, where OUT holds several.")]
 GpuHours = Annotated[float | None, option("HOURS", "A new budget for the whole sweep.", minimum=0)]

@@ -56,6 +56,13 @@ class Allocation:
         """Top the pool up. False when nothing is sure to come after this job."""
         return True
 
+    def call_up(self, folder: SweepFolder, version: Version, need: Need) -> None:
+        """Workers for the next stage, unless `Backend.queue_behind` has seen to them."""
+
+    def is_preempted(self, *, fresh: bool = False) -> bool:
+        """The job has a grace time left, and will then be ended."""
+        return False
+
     @property
     def next_poll(self) -> float:
         """When the scheduler may be asked again."""

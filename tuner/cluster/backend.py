@@ -66,7 +66,7 @@ class Backend(ABC):
 
     @abstractmethod
     def resolve(self, profile: Profile, resources: Resources, account: str | None) -> JobRequest:
-        """What one job asks for, or an error that names the nearest that the site gives. It asks nobody."""
+        """What one job asks for, or an error with the nearest that the site gives. It needs no scheduler."""
 
     def check_out_folder(self, out: Path) -> None:
         """Refuse a path that its jobs could not log to. It touches nothing."""
@@ -75,6 +75,10 @@ class Backend(ABC):
     @abstractmethod
     def check(self, profile: Profile, request: JobRequest) -> None:
         """Refuse what would keep every job from starting."""
+
+    def warnings(self) -> list[str]:
+        """About the user's environment."""
+        return []
 
     @abstractmethod
     def examine(
@@ -87,6 +91,10 @@ class Backend(ABC):
         """Start the workers that the version lacks. Safe to repeat: those that are there are counted."""
 
     @abstractmethod
+    def queue_behind(self, folder: SweepFolder, earlier: SweepFolder, workers: int) -> None:
+        """Have a later stage's workers wait for the earlier one, unless its workers can call them up."""
+
+    @abstractmethod
     def workers(self, folder: SweepFolder) -> Workers | None:
         """None when that cannot be known."""
 
@@ -95,11 +103,11 @@ class Backend(ABC):
 
     @abstractmethod
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
-        """End the sweep's workers at once. False when the scheduler did not answer."""
+        """End the sweep's workers at once. False when the scheduler did not answer, or would not."""
 
     @abstractmethod
     def can_ask_about(self, owner: Owner) -> bool:
-        """Not on another machine or cluster, nor for another user: only the user knows if those live."""
+        """Not on another machine or cluster, nor for private jobs: only the user knows if those live."""
 
     @abstractmethod
     def dead_among(self, owners: Collection[Owner]) -> set[Owner]:

@@ -26,7 +26,11 @@ def quick_checks(version: Version, out: Path) -> list[str]:
     """Raise UserError for what would make every job fail. Return warnings."""
     profile, image, binds = version.profile, version.image, version.sweep.binds
     backend_of(profile).check(profile, version.request)
-    warnings = check_writable(profile, out)
+    warnings = check_writable(profile, out) + backend_of(profile).warnings()
+    if version.sweep.resources.memory and not version.request.memory and backend_of(profile).has_queue:
+        warnings.append(
+            f"resources.memory is not used: the profile {profile.name} leaves memory to the site."
+        )
     kind = check_image(profile, image, version.program.libraries)
     data = [Path(version.data)] if version.data else []
     if version.data:

@@ -1,5 +1,7 @@
 """A run folder as it really stands: its files, corrected by one question to the scheduler."""
 
+import os
+import re
 import shlex
 import time
 from collections.abc import Iterable
@@ -7,15 +9,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from tuner.cluster.backend import Backends
-from tuner.state import WAITING, State, SweepState, sweep_state, trial_state
+from tuner.state import WAITING, State, SweepState, sweep_state
 from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
 from tuner.store.pulled import Pulled, read_pulled
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
+from tuner.store.stages import later_stage
 from tuner.store.sweeps import SweepFolder
 
 NO_ANSWER = "Slurm did not answer here, so trials shown as running may have lost their jobs."
+_WORKERS_LINE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d ")
+_SHORT_LOG = 100_000  # bytes
 
 
 def observe(folder: Path) -> Snapshot:
@@ -53,7 +58,7 @@ def _as_pulled(folder: Path, pulled: Pulled) -> Snapshot:
 def _settle_waiting(trials: Iterable[TrialRecord], state: SweepState) -> None:
     for trial in trials:
         if trial.state in WAITING:
-            trial.state = trial_state(trial.outcome, retry=trial.retry, sweep=state)
+            trial.state = trial.state_in(state)
 
 
 def out_of_reach(trials: Iterable[TrialRecord], backends: Backends) -> set[Owner]:
@@ -83,7 +88,23 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, backends: Backends) -
     if workers.has_jobs or busy or folder.ending():  # if it ended while we read, the next look has it whole
         return record
     claimer = Claimer(Ledger(folder), backends.dead_among)
-    claimer.look()
-    state = sweep_state(None, is_busy=False, has_jobs=False, has_work=not claimer.finish())
+    claimer.look(thorough=True)
+    later = later_stage(folder, record.sweep)
+    has_work = not claimer.finish() or bool(later and later.is_awaiting())
+    state = sweep_state(None, is_busy=False, has_jobs=False, has_work=has_work)
+    if state == SweepState.IDLE and (why := _why_no_worker_started(folder)):
+        snapshot.notes.append(f"{name}: {why}")
     _settle_waiting(trials, state)
     return replace(record, state=state)
+
+
+def _why_no_worker_started(folder: SweepFolder) -> str | None:
+    python = folder.version().python
+    if not os.path.exists(python):  # noqa: PTH110 - also false where it cannot be seen
+        return f"its jobs start {python}, which is gone. `tune resume` goes on with this tune's Python."
+    log = max(folder.logs.glob("*.log"), key=lambda path: path.stat().st_mtime, default=None)
+    if log and log.stat().st_size < _SHORT_LOG:
+        lines = log.read_text(errors="replace").splitlines()
+        if lines and not any(_WORKERS_LINE.match(line) for line in lines):
+            return f"its last job ended before its worker began ({log}): {lines[-1][:300]}"
+    return None

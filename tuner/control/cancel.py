@@ -8,6 +8,7 @@ from tuner.cluster.backend import Backends
 from tuner.state import SweepState
 from tuner.store.ledger import Ledger
 from tuner.store.records import Owner, SweepEnd
+from tuner.store.stages import later_stage
 from tuner.store.sweeps import SweepFolder
 from tuner.worker.supervision import CANCEL_PATIENCE
 
@@ -30,6 +31,8 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
     backends = Backends()
     for ledger in ledgers:
         backends[ledger.version.profile.backend].cancel_waiting(ledger.folder)
+        if later := later_stage(ledger.folder, ledger.version.sweep):
+            backends[ledger.version.profile.backend].cancel_waiting(later)
     left = _running(ledgers, backends)
     deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)
     if left and not now:
@@ -46,6 +49,8 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
 def _claimed(ledgers: Sequence[Ledger]) -> dict[str, Owner]:
     for ledger in ledgers:
         ledger.refresh()
+        for trial in ledger.running():
+            ledger.reread(trial.id)
     trials = (trial for ledger in ledgers for trial in ledger.running())
     return {trial.id: trial.owner for trial in trials if trial.owner and trial.version}
 

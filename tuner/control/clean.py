@@ -1,24 +1,25 @@
 """Frees the checkpoints of trials that are over and did not win. Results are never touched."""
 
-import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuner.programs.checkpoints import ENDINGS
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
-from tuner.state import State
-from tuner.store.attempt import CLEANED
+from tuner.search.policy import Policy
+from tuner.state import Outcome, State, SweepState
+from tuner.store.history import history
+from tuner.store.index import Index
 from tuner.store.paths import check_run_folder
 from tuner.store.pulled import check_not_pulled
+from tuner.store.reading import spec_of
 from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial
-from tuner.store.working_folder import WORK
+from tuner.store.trial import Trial, read_trial
 
 OVER = (State.COMPLETED, State.STOPPED, State.DIVERGED)
 RESUMABLE = (State.FAILED, State.CANCELLED)
+FOR_ROOM = "Stopped while paused, when `tune clean` freed its checkpoint"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Cleaning:
     folder: Path
     doomed: list[tuple[TrialRecord, int]]  # each with its bytes
     kept: list[TrialRecord]
+    dispensable: set[str]  # paused trials, which then stop for good
 
 
 def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
@@ -35,39 +37,42 @@ def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
     snapshot = opened.snapshot
     kept = [standing.result.record for group in rank(collect([opened])) for standing in group.ranked[:keep]]
     spared = {trial.id for trial in kept} | _parents_of_unfinished(snapshot)
-    doomed = []
+    doomed, dispensable = [], _dispensable(snapshot)
     for trial in snapshot.trials:
         # One without a result may still be waiting for `tune eval`.
         is_unjudged = trial.state == State.COMPLETED and not trial.curve
-        if trial.state in OVER + RESUMABLE * resumable_too and trial.id not in spared and not is_unjudged:
-            files = (
-                path for place in _places(Trial(folder / trial.id)) for path in [place, *place.rglob("*")]
-            )
-            if size := sum(path.lstat().st_size for path in files if path.is_file()):
-                doomed.append((trial, size))
-    return Cleaning(folder, doomed, kept)
+        is_wanted = trial.state in OVER + RESUMABLE * resumable_too or trial.id in dispensable
+        is_wanted &= trial.id not in spared and not is_unjudged
+        if is_wanted and (size := Trial(folder / trial.id).checkpoint_bytes()):
+            doomed.append((trial, size))
+    return Cleaning(folder, doomed, kept, dispensable)
 
 
 def clean(cleaning: Cleaning) -> None:
     for record, _ in cleaning.doomed:
         trial = Trial(cleaning.folder / record.id)
-        attempts = trial.all_attempts()
-        if len(attempts) == record.attempts:  # otherwise it was resumed while the user was reading
-            for attempt in attempts:
-                attempt.delete_checkpoints()
-            for place in _places(trial):
-                if place.is_dir():
-                    shutil.rmtree(place, ignore_errors=True)
-                else:
-                    place.unlink(missing_ok=True)
-            (attempts[-1].folder / CLEANED).touch()
+        trial.delete_checkpoints(record.attempts)
+        if (
+            record.outcome == Outcome.PAUSED and record.id in cleaning.dispensable
+        ):  # afterwards, since the disk may be full
+            trial.mark_stopped(spec_of(record), FOR_ROOM)
+    for folder in SweepFolder.all_in(cleaning.folder):
+        sweep = folder.version().sweep
+        specs = [spec_of(record) for record, _ in cleaning.doomed if record.sweep == sweep.name]
+        Index(folder.path, sweep).post([read_trial(cleaning.folder, spec, sweep) for spec in specs], {})
 
 
-def _places(trial: Trial) -> list[Path]:
-    """Checkpoints, and the half-made copies of them that killed workers leave."""
-    found = [*trial.folder.glob("attempt-*/checkpoints"), *trial.folder.glob("attempt-*/.tmp-*")]
-    saved = [path for path in (trial.folder / WORK).rglob("*") if path.suffix in ENDINGS]
-    return [path for path in found if path.is_dir()] + [path for path in saved if not path.is_symlink()]
+def _dispensable(snapshot: Snapshot) -> set[str]:
+    """The paused trials, but for the leaders, of a halted sweep: they may be what filled the disk."""
+    found: set[str] = set()
+    for name, record in snapshot.sweeps.items():
+        if record.state == SweepState.HALTED or not SweepFolder.named(snapshot.folder, name).has_room():
+            trials = [
+                replace(each, state=State.PAUSED) if each.state == State.CANCELLED and each.curve else each
+                for each in history(snapshot, name)
+            ]
+            found.update(Policy(record.sweep, record.parallel).dispensable(trials))
+    return found
 
 
 def _parents_of_unfinished(snapshot: Snapshot) -> set[str]:

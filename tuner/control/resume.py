@@ -1,6 +1,8 @@
 """Going on with a sweep as it was frozen, or with a few things changed: `tune resume` and `tune confirm`."""
 
+import math
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +12,7 @@ from tuner.control.freezing import next_code_number
 from tuner.control.starting import Submitted, absolute, call_up_workers, check, check_same_batch, record
 from tuner.state import State
 from tuner.store.attempt import Attempt
-from tuner.store.reading import read_trials
+from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps import SweepFolder, Version
 
 FLAGS = {"new_code": "new code", "failed": "retrying failed trials", "take_over": "taking over"}
@@ -35,6 +37,21 @@ class Changes:
         return ", ".join(["resumed", *words])
 
 
+def resume_all(folders: Sequence[SweepFolder], changes: Changes) -> Iterator[Submitted]:
+    """Of two stages, the first takes `trials` and the second confirms. A budget is that of both."""
+    sweeps = {folder: folder.version().sweep for folder in folders}
+    for folder, sweep in sweeps.items():
+        has_later = any(other.stage and other.stage.after == sweep.name for other in sweeps.values())
+        if has_later and "confirm" in changes.search:
+            continue
+        if sweep.stage and sweep.stage.shares_budget and folders[1:]:
+            if "trials" in changes.search:
+                continue  # the first stage opens it again
+            yield resume(folder, replace(changes, new_code=False))
+        else:
+            yield resume(folder, changes)
+
+
 def resume(folder: SweepFolder, changes: Changes) -> Submitted:
     previous = folder.version()
     version = _changed(folder, previous, changes)
@@ -44,13 +61,18 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
         )
-    trials = read_trials(folder.out, folder.specs(), version.sweep)
+    trials = read_sweep_trials(folder, version.sweep)
     is_wanted = {State.FAILED: changes.failed, State.RUNNING: changes.take_over}
     released = [trial for trial in trials if is_wanted.get(trial.state)]
     # Before the version, which is what makes live workers look at ended trials again.
     for trial in released:
         Attempt(folder.out / trial.id, trial.attempts).release(version.note)
-    notes += record(folder, version, [], len(trials) or version.parallel)
+    notes += record(
+        folder, version, [], max(len(trials), changes.search.get("trials", 0)) or version.parallel
+    )
+    begun = sum(bool(trial.attempts) and not trial.confirms for trial in trials)
+    if begun >= changes.search.get("trials", math.inf):
+        notes.append(f"--trials is the total, and {begun} have been tried; give a larger number for more.")
     if (failed := sum(trial.state == State.FAILED for trial in trials)) and not changes.failed:
         notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
     return call_up_workers(folder, notes=notes)

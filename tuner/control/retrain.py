@@ -5,6 +5,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.checks import check_out_folder
@@ -24,24 +25,43 @@ from tuner.store.sweeps import SweepFolder, Version
 
 
 def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
-    place = _fresh_folder(result, out)
-    folder = SweepFolder.named(place, result.record.sweep)
+    source = result.folder.path
+    beside = output_root().absolute() if result.folder.is_standalone else source.parent
+    place = fresh_folder(beside / f"{source.name}-retrained", out)
     try:
         if result.folder.is_standalone:
-            version, code = _by_todays_trainer(result, place, changes), None
+            version, before = _by_todays_trainer(result, place, changes), None
         else:
-            version, code = _as_it_ran(result, changes)
-        version = replace(version, place=str(folder.path), note=f"retrains {result.trial.folder}")
+            version, before = _as_it_ran(result, changes), _frozen_code(result)
+    except BaseException:
+        place.rmdir()
+        raise
+    version = replace(version, note=f"retrains {result.trial.folder}")
+    return as_fresh_sweep(place, version, None if changes.new_code else before, before, [])
+
+
+def as_fresh_sweep(
+    place: Path, version: Version, code: FrozenCode | None, before: FrozenCode | None, notes: list[str]
+) -> Submitted:
+    """`code` is copied; without it, today's is frozen, with the pickled function of `before`."""
+    folder = SweepFolder.named(place, version.sweep.name)
+    version = replace(version, place=str(folder.path))
+    try:
         check_out_folder(version.profile, place)
+        if code and not code.folder.is_dir():
+            raise UserError(
+                f"{code.folder}: the frozen code is gone; add --new-code to train with the code as it is now"
+            )
         if code:
             shutil.copytree(code.folder, folder.code(version.code).folder, symlinks=True)
-        notes = starting.check(folder, version)
-        attached = _frozen_code(result).attached() if changes.new_code and version.sweep.function else None
-        notes += starting.record(folder, version, plan_trials(folder, version).added, 1, attached)
+        notes = notes + starting.check(folder, version)
+        attached = before.attached() if before and not code and version.sweep.function else None
+        trials = plan_trials(folder, version).added
+        notes += starting.record(folder, version, trials, len(trials), attached)
     except BaseException:
         shutil.rmtree(place, ignore_errors=True)
         raise
-    return starting.call_up_workers(folder, 1, notes)
+    return starting.call_up_workers(folder, len(trials), notes)
 
 
 def _frozen_code(result: Result) -> FrozenCode:
@@ -49,12 +69,8 @@ def _frozen_code(result: Result) -> FrozenCode:
     return source.code(source.version(result.record.version).code)
 
 
-def _fresh_folder(result: Result, out: str | None) -> Path:
+def fresh_folder(stem: Path, out: str | None) -> Path:
     """Made here and now, so that two commands never share one."""
-    source = result.folder.path
-    stem = (
-        output_root().absolute() if result.folder.is_standalone else source.parent
-    ) / f"{source.name}-retrained"
     numbered = (Path(f"{stem}-{number}") for number in itertools.count(2))
     for place in itertools.chain([stem], numbered) if out is None else [resolve_out(out)]:
         try:
@@ -66,46 +82,49 @@ def _fresh_folder(result: Result, out: str | None) -> Path:
                 f"{place}: cannot make it ({error.strerror}); choose another with --out"
             ) from None
         return place
-    raise UserError(f"{place}: exists already, and retraining needs a fresh folder; choose another --out")
+    raise UserError(f"{place}: exists already, and this needs a fresh folder; choose another --out")
 
 
 def _one_trial(sweep: Sweep, params: Params, resources: Resources) -> Sweep:
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
     resources = replace(resources, trials_per_gpu=1)
+    searched: dict[str, Any] = {"choices": {}, "ranges": {}, "cases": [], "case_ranges": [], "earlier": []}
     return replace(
-        sweep, fixed=sweep.fixed | params, choices={}, ranges={}, cases=[], search=search, resources=resources
+        sweep, fixed=sweep.fixed | params, search=search, resources=resources, stage=None, **searched
     )
 
 
-def _as_it_ran(result: Result, changes: Changes) -> tuple[Version, FrozenCode | None]:
+def sited(sweep: Sweep, latest: Version, changes: Changes) -> Version:
+    """A first version of `sweep`, on the site of `latest` unless that is changed."""
+    profile = choose_profile(changes.cluster) if changes.cluster else latest.profile
+    return Version(
+        number=1,
+        sweep=sweep,
+        profile=profile,
+        request=backend_of(profile).resolve(
+            profile, sweep.resources, changes.account or latest.request.account
+        ),
+        python=sys.executable,
+        code=1,
+        project=latest.project,
+        data=absolute(changes.data) or latest.data,
+        image=absolute(changes.image) or latest.image,
+        links=latest.links,
+    )
+
+
+def _as_it_ran(result: Result, changes: Changes) -> Version:
     """The entry and the code are those that the trial ran with; the site is the sweep's latest."""
     source = SweepFolder.named(result.folder.path, result.record.sweep)
     latest, then = source.version(), source.version(result.record.version)
-    code = None if changes.new_code else _frozen_code(result)
-    if code and not code.folder.is_dir():
-        raise UserError(
-            f"{code.folder}: the frozen code is gone; add --new-code to train with the code as it is now"
-        )
-    resources = replace(then.sweep.resources, **changes.resources)
-    profile = choose_profile(changes.cluster) if changes.cluster else latest.profile
+    sweep = _one_trial(then.sweep, result.record.params, replace(then.sweep.resources, **changes.resources))
+    version = sited(sweep, replace(latest, project=then.project, links=then.links), changes)
     # With the cores that each of the sweep's workers got.
-    request = backend_of(profile).resolve(profile, resources, changes.account or latest.request.account)
-    version = Version(
-        number=1,
-        sweep=_one_trial(then.sweep, result.record.params, resources),
-        profile=profile,
-        request=replace(request, parallel=1),
-        python=sys.executable,
-        code=1,
-        project=then.project,
-        data=absolute(changes.data) or latest.data,
-        image=absolute(changes.image) or latest.image,
-        links=then.links,
-    )
+    version = replace(version, request=replace(version.request, parallel=1))
     if version.gpus != then.gpus:
         with Location("--gpus").blamed():
             version.program.check_other_gpu_count(then.gpus)
-    return version, code
+    return version
 
 
 def _by_todays_trainer(result: Result, place: Path, changes: Changes) -> Version:

@@ -4,6 +4,7 @@ import errno
 import json
 import math
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +17,10 @@ from tuner.cluster.scripts import render_script
 from tuner.control.freezing import ProjectPlan, freeze, plan_project
 from tuner.control.image import fetch
 from tuner.control.surroundings import left_out, neighbours_of
+from tuner.control.then import plan_second_stage
 from tuner.errors import UserError
+from tuner.files import is_out_of_room
+from tuner.programs.code import FrozenCode
 from tuner.space.document import Location
 from tuner.space.spelling import escape
 from tuner.space.sweep import Sweep
@@ -24,6 +28,7 @@ from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
 from tuner.store.paths import create_run_folder, output_root
 from tuner.store.reading import read_trials
+from tuner.store.stages import later_stage, promote
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.store.trial import TrialSpec
 from tuner.store.vocabulary import vocabulary_of, words_used
@@ -91,7 +96,7 @@ def record(
     project = None if code.folder.exists() else _project_to_freeze(folder, version)
     if project:
         version = replace(version, links=project.binds)
-    script = script_for(folder, version, trials)
+    script, second = script_for(folder, version, trials), plan_second_stage(folder, version)
     try:
         create_run_folder(folder.out)
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -99,16 +104,34 @@ def record(
             fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
             freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
+        if second:
+            _record_second_stage(*second, code)
         was_first = folder.publish(version, script, added)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-            raise UserError(f"{folder.out}: cannot write there: {error}; nothing was submitted") from None
+            fix = f". `tune clean {shlex.quote(str(folder.out))}` frees space" * is_out_of_room(error)
+            raise UserError(
+                f"{folder.out}: cannot write there: {error}; nothing was submitted{fix}"
+            ) from None
         was_first = False
     if not was_first:
         raise UserError(f"{folder.out}: another tune command has just changed this sweep; run yours again")
     if project and version.program.has_working_folder:
         return project.notes() + left_out(version.program, code.project)
     return project.notes() if project else []
+
+
+def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
+    """It runs the first stage's frozen code, and starts from the same published weights."""
+    folder.path.mkdir(exist_ok=True)
+    for name in (code.folder.name, "pretrained"):
+        if (code.folder.parent / name).exists() and not (folder.path / name).is_symlink():
+            (folder.path / name).symlink_to(Path("..", code.folder.parent.name, name))
+    if call := version.program.fetching(folder.path, Path(version.project)):
+        fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
+    ended = folder.end() if folder.latest_number() else None
+    if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
+        folder.mark(version.number, ended)  # until the first stage has something new for it
 
 
 def _project_to_freeze(folder: SweepFolder, version: Version) -> ProjectPlan | None:
@@ -133,18 +156,29 @@ def _project_to_freeze(folder: SweepFolder, version: Version) -> ProjectPlan | N
 def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:
     """Start what the latest version lacks. Safe to repeat: jobs that are there are counted."""
     backends = Backends()
-    claimer = Claimer(Ledger(folder), backends.dead_among)
-    claimer.look()
+    claimer = Claimer(Ledger(folder, posts=True), backends.dead_among)
+    claimer.look(thorough=True)
     version, demand, running = claimer.ledger.version, claimer.demand(), claimer.running()
     notes = [*notes, *take_over_notes(folder.out, out_of_reach(running, backends))]
     submitted = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
     if end := claimer.finish():
+        if later := promote(claimer.ledger):
+            submitted = call_up_workers(later, notes=notes)
         folder.mark(version.number, end)
         if end.detail:
             notes.append(f"{end.detail[0].upper()}{end.detail[1:]}.")
         return submitted
     need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.ledger.attempts)
-    started = backends[version.profile.backend].start(folder, version, need)
+    backend = backends[version.profile.backend]
+    started = backend.start(folder, version, need)
+    if (later := later_stage(folder, version.sweep)) and (then := version.sweep.search.then):
+        backend.queue_behind(later, folder, min(then.top, later.version().parallel))
+    slots = version.parallel * version.sweep.resources.trials_per_gpu
+    if (allowed := claimer.policy.workers_allowed(claimer.history())) < slots:
+        notes.append(
+            f"The budget is small for {slots} trials at once, so {allowed} will run"
+            + (", and more if they turn out to be short." if not claimer.ledger.attempts else ".")
+        )
     return replace(submitted, job_id=started.job_id, workers=started.workers, notes=[*notes, *started.notes])
 
 

@@ -12,8 +12,10 @@ from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
 from tuner.control import starting
 from tuner.control.freezing import next_code_number
+from tuner.control.learning import with_earlier_sweeps
 from tuner.control.planning import TrialPlan, plan_trials
 from tuner.control.starting import Submitted, absolute
+from tuner.control.then import plan_second_stage
 from tuner.errors import UserError
 from tuner.programs.kinds import load_sweep, program_of, sweep_of
 from tuner.programs.program import Program
@@ -145,8 +147,13 @@ def plan(options: SubmitOptions) -> Plan:
         links=kept.links if kept else [],
         place=str(folder.path),
         replaced=setup.replaced,
+        added=previous.added if previous else [],
         note="submitted with new code" if previous and not kept else "submitted",
     )
+    knows_hints = not kept or "sweep.earlier" in vocabulary_of(folder.code(kept.code))
+    version, learned = with_earlier_sweeps(version, folder.out, is_known=knows_hints)
+    notes += learned
+    plan_second_stage(folder, version)  # for its mistakes
     trials = plan_trials(folder, version)
     if previous:
         notes += _compare(folder, previous, version)
@@ -231,4 +238,4 @@ def _dropped(folder: SweepFolder, previous: Version, trials: TrialPlan) -> list[
     if folder.ending(previous.number) in BROKEN_OFF:
         records = read_trials(folder.out, folder.planned(previous.number), previous.sweep)
         dropped |= {trial.id for trial in records if trial.state in OPEN}
-    return sorted(dropped - {spec.id for spec in trials.wanted})
+    return sorted(dropped - {spec.id for spec in trials.wanted} - set(previous.added))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tuner.cluster.backend import backend_of
 from tuner.cluster.observing import observe
 from tuner.remote.pulling import refresh
+from tuner.search.requirements import unmet
 from tuner.state import State, SweepState
 from tuner.store.records import Snapshot
 from tuner.store.sweeps import SweepFolder
@@ -23,10 +24,15 @@ def is_at_work(snapshot: Snapshot, sweep: str | None = None) -> bool:
 
 
 def has_result(snapshot: Snapshot, name: str) -> bool:
-    """Whether the sweep has finished, with a completed trial that it asked for itself."""
+    """Whether the sweep has finished, with a completed trial that it asked for itself and that may win."""
     # A trial that two sweeps want is listed under only one of them.
     wanted = {spec.id for spec in SweepFolder.named(snapshot.folder, name).specs()}
-    completed = (trial.id in wanted for trial in snapshot.trials if trial.state == State.COMPLETED)
+    search = snapshot.sweeps[name].sweep.search
+    completed = (
+        trial.id in wanted and not unmet(search, trial.params | (trial.numbers or {}))
+        for trial in snapshot.trials
+        if trial.state == State.COMPLETED
+    )
     return snapshot.sweeps[name].state == SweepState.FINISHED and any(completed)
 
 

@@ -18,6 +18,7 @@ from tuner.programs.sources.source import FileSource, MetricSource
 from tuner.programs.sources.tensorboard import TensorBoard
 from tuner.progress import Axis
 from tuner.space import grid
+from tuner.space.cases import with_objects_whole
 from tuner.space.document import NOWHERE, Location
 from tuner.space.entry import PROGRAM, Entry
 from tuner.space.keys import Keys
@@ -77,6 +78,9 @@ class OwnProgram(Program):
         progress = self.spec.progress
         is_certain = progress.end is not None or "epoch" in params
         return replace(super().axis(params), key=progress.key, is_end_certain=is_certain)
+
+    def values(self, params: Params, runtime: Runtime) -> Params:
+        return with_objects_whole(params, self.sweep.nested)
 
     def data(self, params: Params, runtime: Runtime) -> str | None:
         """A key of its own that is named `data` is its own affair."""
@@ -150,8 +154,8 @@ def _check_end(sweep: Sweep, key: str, location: Location, keys: Collection[str]
         raise location.error(
             f"{key} is not a key that every trial has{did_you_mean(key, keys) or '; add it'}"
         )
-    values = [sweep.ranges[key].low] if key in sweep.ranges else grid.values_of(sweep, key)
-    for value in values:
+    lowest = [span.low] if (span := grid.range_of(sweep, key)) else []
+    for value in lowest + grid.values_of(sweep, key):
         if type(value) not in (int, float) or value <= 0:
             raise location.error(f"{key} is {spell(value)}, which is no length; give it a number above 0")
 

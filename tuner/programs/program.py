@@ -154,6 +154,10 @@ class Program(ABC):
         """Warnings about how it fits the project, whose code `sources` gives. Raises UserError for worse."""
         return []
 
+    def check_values(self, params: Params) -> None:
+        """Raises UserError for values that cannot be trained together."""
+        return
+
     def check_other_gpu_count(self, before: int) -> None:
         """Raises UserError if results that were trained on `before` GPUs cannot go on with another number."""
         return

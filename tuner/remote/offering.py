@@ -17,6 +17,7 @@ from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import Folder, open_folders
 from tuner.report.load.results import collect
 from tuner.state import Outcome, State
+from tuner.store import index
 from tuner.store.attempt import OUTPUT, PREFIX
 from tuner.store.paths import FORMAT_FILE, run_folders
 from tuner.store.pulled import Standing, check_not_pulled
@@ -77,7 +78,7 @@ def _results(out: Path) -> Iterator[Path]:
     yield out / FORMAT_FILE
     for sweep in _entries(out / "sweeps"):
         for path in _entries(sweep):
-            if not re.fullmatch(r"code-\d+", path.name):
+            if not re.fullmatch(rf"code-\d+|{index.FOLDER}", path.name):
                 yield from _everything_in(path)
     for config in _entries(out):
         if config.name not in ("sweeps", "tmps"):

@@ -31,8 +31,8 @@ class Pool:
 
 def most_workers(now: Situation, pool: Pool) -> int:
     """How many trials the budget lets search at once: no more than the whole trainings that it pays for."""
-    budget = now.search.gpu_hours
-    if budget is None:
+    budget = now.budget
+    if budget == math.inf:
         return pool.workers
     if now.usual_training:
         fitting = budget / now.usual_training
@@ -49,8 +49,8 @@ def most_workers(now: Situation, pool: Pool) -> int:
 
 def hours_left(now: Situation, pool: Pool) -> float:
     """Until trials must be told to stop."""
-    budget = now.search.gpu_hours
-    if budget is None:
+    budget = now.budget
+    if budget == math.inf:
         return math.inf
     return budget - now.spent - min(_MOST_FOR_STOPPING * budget, _HOURS_TO_STOP * pool.workers * pool.gpus)
 
@@ -63,9 +63,9 @@ class Budget:
         self._stopper = stopper
         self.left = self.spare = hours_left(now, pool)
         self.free_workers: float = math.inf  # as far as the budget goes
-        if now.search.gpu_hours is not None:
+        if now.budget < math.inf:
             others = [trial for trial in now.running if not now.is_leader(trial)]
-            self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(now.search.gpu_hours)
+            self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(now.budget)
             if (most := most_workers(now, pool)) < pool.workers:
                 self.free_workers = most - sum(not trial.confirms for trial in now.running)
 
@@ -92,7 +92,7 @@ class Budget:
         unfinished = [trial for trial in now.leaders if trial.state != State.COMPLETED]
         ahead = list(takewhile(lambda trial: trial.id != leader.id, unfinished))
         place = len(ahead) + sum(trial.state == State.COMPLETED and bool(trial.curve) for trial in now.trials)
-        if place == 0 or leader is now.baseline:
+        if place == 0 or leader in now.pinned:
             return True
         needed = sum(map(now.hours_to_finish, [*ahead, leader]))
         needed += sum(self.hours_to_next_stop(trial) for trial in now.running if trial not in ahead)
@@ -135,6 +135,8 @@ def most_trials(sweep: Sweep) -> int | None:
 def most_trainings(sweep: Sweep) -> int | None:
     """`most_trials` and the repeats that confirm the best of them."""
     trials, confirm = most_trials(sweep), sweep.search.confirm
+    if trials is not None and sweep.search.then:
+        return None  # they differ in size
     if trials is None or confirm is None:
         return trials
     return trials + min(confirm.top + bool(sweep.search.baseline), trials) * confirm.seeds

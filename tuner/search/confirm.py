@@ -3,25 +3,27 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tuner.search.baseline import is_baseline
 from tuner.search.domain import hashable
 from tuner.search.history import New, TrialView
 from tuner.search.objective import Objective, configuration
-from tuner.space.sweep import Sweep
+from tuner.search.requirements import unmet
+from tuner.space.sweep import SearchSpec, Sweep
 from tuner.state import State
 
 FIRST_FRESH_SEED = 1001
 
 
-def finalists(objective: Objective, history: Sequence[TrialView], top: int) -> list[TrialView]:
-    """One trial for each of the best fully trained configurations, by its mean over any swept seeds."""
-    groups = defaultdict(list)
+def finalists(search: SearchSpec, history: Sequence[TrialView]) -> list[TrialView]:
+    """A trial for each fully trained configuration that may win, the best first by its mean over seeds."""
+    objective, groups = Objective.of(search), defaultdict(list)
     for trial in history:
         if trial.own and not trial.confirms and trial.state == State.COMPLETED and trial.curve:
             groups[configuration(trial.params)].append(trial)
     ranked = sorted(groups.values(), key=lambda g: objective.sort_key(objective.mean(t.curve for t in g)))
-    return [group[0] for group in ranked[:top]]
+    return [group[0] for group in ranked if not any(unmet(search, trial.facts) for trial in group)]
 
 
 def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
@@ -38,14 +40,16 @@ def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
         if trial.confirms and (trial.own or trial.confirms in own):
             repeated[configuration(trial.params)].add(trial.params.get("seed"))
 
-    ranked = finalists(Objective.of(sweep.search), history, len(history))
+    ranked = finalists(sweep.search, history)
     searched_apart = [trial for trial in ranked if not _has_baseline_values(sweep, trial)]
-    baselines = [trial for trial in ranked if _has_baseline_values(sweep, trial)]
+    unbound = finalists(replace(sweep.search, require=[]), history)  # it is the yardstick, win or not
+    baselines = [trial for trial in unbound if _has_baseline_values(sweep, trial)]
     missing = []
     for finalist in searched_apart[: confirm.top] + baselines:
         done = repeated[configuration(finalist.params)]
         wanted = [seed for seed in fresh if seed not in done][: max(0, confirm.seeds - len(done))]
-        missing += [New(sweep.fixed | finalist.params | {"seed": seed}, finalist.id) for seed in wanted]
+        why = "It repeats a finalist on a fresh seed."
+        missing += [New(sweep.fixed | finalist.params | {"seed": seed}, finalist.id, why) for seed in wanted]
     return sorted(missing, key=lambda repeat: repeat.params["seed"])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.programs.kinds import program_of
 from tuner.search.history import TrialView
+from tuner.space.conditions import allows
 from tuner.space.spelling import round_sampled
 from tuner.space.sweep import Params, Range, Sweep
 
@@ -110,6 +111,52 @@ class Options:
         return (max(matches, key=lambda index: len(self.options[index])) + 0.5) / self.count
 
 
+@dataclass(frozen=True)
+class Cases(Options):
+    ranges: Sequence[dict[str, Range]] = ()  # one for each case, or none at all
+
+    def locate(self, params: Params) -> float | None:
+        index = self.index_of(params)
+        return None if index is None else (index + 0.5) / self.count
+
+    def index_of(self, params: Params) -> int | None:
+        """Cases may differ by their ranges alone."""
+        fits = {}
+        for index, option in enumerate(self.options):
+            spans = self.ranges[index] if self.ranges else {}
+            if has_values(params, option) and all(is_number(params.get(key)) for key in spans):
+                outside = sum(not span.low <= params[key] <= span.high for key, span in spans.items())
+                fits[index] = -outside, len(option) + len(spans)
+        return max(fits, key=fits.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class CaseSpan:
+    """A key that has a range in some cases. A position is a share of that case's own range.
+
+    So what is learned in one case, such as that the middle of its rates is best, is a first guess in another.
+    """
+
+    key: str
+    cases: Cases
+    count = None
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.key]
+
+    def span_in(self, case: int) -> Span | None:
+        bounds = self.cases.ranges[case].get(self.key)
+        return Span(self.key, bounds) if bounds else None
+
+    def locate(self, params: Params) -> float | None:
+        """The middle, in a case without it."""
+        case = self.cases.index_of(params)
+        if case is None:
+            return None
+        return span.locate(params) if (span := self.span_in(case)) else 0.5
+
+
 def _choice_axis(key: str, values: Sequence[Any]) -> Options:
     ordered = all(map(is_number, values)) and key != "seed"
     return Options([{key: value} for value in (sorted(values) if ordered else values)], ordered)
@@ -120,12 +167,16 @@ class Domain:
         self._sweep = sweep
         axes: list[Span | Options] = [Span(key, bounds) for key, bounds in sweep.ranges.items()]
         axes += [_choice_axis(key, values) for key, values in sweep.choices.items()]
-        axes += [Options(sweep.cases)] if sweep.cases else []
+        self._cases = Cases(sweep.cases, ranges=sweep.case_ranges)
+        axes += [self._cases] if sweep.cases else []
         self._base = dict(sweep.fixed)
         for axis in axes:
             if axis.count == 1:
                 self._base |= axis.option(0)
-        self.axes = [axis for axis in axes if axis.count != 1]
+        self._plain = [axis for axis in axes if axis.count != 1]
+        keys = dict.fromkeys(key for ranges in sweep.case_ranges for key in ranges)
+        self._conditional = [CaseSpan(key, self._cases) for key in keys]
+        self.axes = [*self._plain, *self._conditional]
         self._known: dict[str, tuple[Hashable, list[float] | None]] = {}
 
     @property
@@ -134,27 +185,53 @@ class Domain:
 
     @property
     def size(self) -> int | None:
-        """How many points there are; None with a continuous range."""
+        """How many points there are, conditions apart; None with a continuous range, or one in a case."""
         counts = [axis.count or 0 for axis in self.axes]
         return math.prod(counts) or None
 
     def params_at(self, point: Sequence[float]) -> Params:
-        return self._merge([axis.at(position) for axis, position in zip(self.axes, point, strict=True)])
+        parts = [axis.at(position) for axis, position in zip(self._plain, point, strict=False)]
+        if self._conditional:
+            case = self._cases.index_at(point[len(self._plain) - 1])
+            for axis, position in zip(self._conditional, point[len(self._plain) :], strict=True):
+                parts += [span.at(position)] if (span := axis.span_in(case)) else []
+        return self._merge(parts)
+
+    def allows(self, params: Params) -> bool:
+        return allows(self._sweep.search.where, params)
+
+    def as_tried(self, points: list[list[float]]) -> list[list[float]]:
+        """Those that may be run, each where its trial would be found."""
+        if not (self._conditional or self._sweep.search.where):
+            return points
+        allowed = filter(self.allows, map(self.params_at, points))
+        return [point for point in map(self.locate, allowed) if point]
 
     def every_point(self) -> Iterator[Params]:
         """Of a finite domain."""
-        for indices in itertools.product(*(range(axis.count or 0) for axis in self.axes)):
-            yield self._merge([axis.option(index) for axis, index in zip(self.axes, indices, strict=True)])
+        for indices in itertools.product(*(range(axis.count or 0) for axis in self._plain)):
+            yield self._merge([axis.option(index) for axis, index in zip(self._plain, indices, strict=True)])
 
     def complete(self, given: Params) -> Params:
         """A starting point with what it leaves out: the middle of a range, the case that it fits best."""
         parts = []
-        for axis in self.axes:
+        for axis in self._plain:
             if isinstance(axis, Span) or axis.ordered:
                 parts.append(axis.at(0.5))
+            elif axis is self._cases and self._conditional:
+                case = max(range(axis.count), key=lambda case: self._agreement_with(case, given))
+                spans = (each.span_in(case) for each in self._conditional)
+                parts += [axis.option(case), *(span.at(0.5) for span in spans if span)]
             else:
                 parts.append(max(axis.options, key=lambda option: _agreement(option, given)))
         return self._merge([*parts, given])
+
+    def _agreement_with(self, case: int, given: Params) -> int:
+        ranges = self._cases.ranges[case].items()
+        inside = sum(
+            is_number(given.get(key)) and span.low <= given[key] <= span.high for key, span in ranges
+        )
+        return inside + _agreement(self._cases.option(case), given)
 
     def key(self, params: Params) -> Hashable:
         """Equal for two sets of values exactly when they are the same trial."""

@@ -1,6 +1,7 @@
 """What a search is told about trials, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tuner.metrics import Curve
@@ -22,6 +23,13 @@ class TrialView:
     own: bool = True  # False: another sweep's trial, to learn from but never to run or to pay for
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     pausable: bool = True  # False once its program is known to ignore the stop file
+    numbers: Mapping[str, float] | None = None  # the last reports of those that the search goes by
+    is_added: bool = False  # by the user, to be trained to its end
+
+    @property
+    def facts(self) -> Params:
+        """What requirements and a trade-off are about."""
+        return self.params | dict(self.numbers or {})
 
     @property
     def epochs(self) -> float:
@@ -66,6 +74,7 @@ class New:
 
     params: Params
     confirms: str | None = None
+    why: str = field(default="", compare=False)  # one sentence, for the user
 
 
 Step = Run | New

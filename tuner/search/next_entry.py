@@ -5,8 +5,9 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from tuner.programs.kinds import program_of
+from tuner.space.cases import with_objects_whole
 from tuner.space.quantities import format_time
-from tuner.space.sweep import Range, Resources, SearchSpec, Sweep
+from tuner.space.sweep import Params, Range, Resources, SearchSpec, Sweep
 from tuner.space.syntax import read_number
 
 _ALWAYS_WRITTEN = ("model", "epoch", "weight_decay")  # a name or MASTER would otherwise decide these
@@ -26,12 +27,18 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
     def alone(value: Any) -> Any:
         return [value] if isinstance(value, list | dict) and keys.is_open else written(value)
 
-    entry = program.as_entry()
-    for key, value in sweep.fixed.items():
-        if key in _ALWAYS_WRITTEN or key not in keys.defaults or value != keys.defaults[key]:
-            entry[key] = alone(value)
+    def with_ranges(values: Params, ranges: dict[str, Range]) -> Params:
+        spans = {key: _range(bounds) for key, bounds in ranges.items()}
+        whole = with_objects_whole(values | spans, sweep.nested)
+        return {key: value if key in spans else alone(value) for key, value in whole.items()}
+
+    fixed = {
+        key: value
+        for key, value in sweep.fixed.items()
+        if key in _ALWAYS_WRITTEN or key not in keys.defaults or value != keys.defaults[key]
+    }
+    entry = program.as_entry() | with_ranges(fixed, sweep.ranges)
     entry |= {key: list(map(written, values)) for key, values in sweep.choices.items()}
-    entry |= {key: _range(bounds) for key, bounds in sweep.ranges.items()}
 
     search: dict[str, Any] = {"method": sweep.search.method} | _changed(sweep.search, SearchSpec())
     if "metric" in search:
@@ -40,18 +47,22 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
         search["start"] = [{key: written(value) for key, value in point.items()} for point in search["start"]]
     if "baseline" in search:
         search["baseline"] = {key: written(value) for key, value in search["baseline"].items()}
+    if then := sweep.search.then:
+        search["then"] = {key: value for key, value in search["then"].items() if value}
+        search["then"]["set"] = {key: alone(value) for key, value in then.set.items()}
     if "from_" in search:
         search["from"] = search.pop("from_")
     resources = _changed(sweep.resources, Resources())
     resources |= {key: format_time(resources[key]) for key in _TIMES if key in resources}
     resources |= {"memory": f"{resources['memory']}M"} if "memory" in resources else {}
-    cases = [{key: alone(value) for key, value in case.items()} for case in sweep.cases]
+    cases = list(map(with_ranges, sweep.cases, sweep.case_ranges or [{}] * len(sweep.cases)))
     sections = {
         "cases": cases,
         "search": search,
         "resources": resources,
         "env": sweep.env,
         "binds": sweep.binds,
+        "notify": sweep.notify and {"command": sweep.notify},
     }
     return entry | {name: section for name, section in sections.items() if section}
 

@@ -77,6 +77,12 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(mean, mean - half_width, mean + half_width, len(values))
 
 
+def difference(one: Sequence[float], other: Sequence[float]) -> Estimate:
+    """Of their means, with Welch's interval. Each needs two values."""
+    gap, half_width = statistics.fmean(one) - statistics.fmean(other), _half_width(one, other, 1 - LEVEL)
+    return Estimate(gap, gap - half_width, gap + half_width, min(len(one), len(other)))
+
+
 def tied_with_best(groups: Sequence[Sequence[float]], objective: Objective) -> list[bool | None]:
     """For each group of seeds, whether noise could explain its distance from the best mean.
 
@@ -94,13 +100,16 @@ def tied_with_best(groups: Sequence[Sequence[float]], objective: Objective) -> l
 def _could_be_equal(one: Sequence[float], other: Sequence[float], risk: float) -> bool | None:
     if min(len(one), len(other)) < 2:
         return None
-    gap = abs(statistics.fmean(one) - statistics.fmean(other))
+    return abs(statistics.fmean(one) - statistics.fmean(other)) <= _half_width(one, other, risk)
+
+
+def _half_width(one: Sequence[float], other: Sequence[float], risk: float) -> float:
     first, second = _variance_of_mean(one), _variance_of_mean(other)
     if first + second == 0:
-        return gap == 0
+        return 0.0
     share = first / (first + second)
     freedom = 1 / (share**2 / (len(one) - 1) + (1 - share) ** 2 / (len(other) - 1))
-    return gap <= _critical_t(freedom, risk) * math.sqrt(first + second)
+    return _critical_t(freedom, risk) * math.sqrt(first + second)
 
 
 def _variance_of_mean(values: Sequence[float]) -> float:

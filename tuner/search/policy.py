@@ -10,19 +10,30 @@ from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.samplers import sampler_for
 from tuner.search.situation import Situation
+from tuner.search.stages import first_stage, hours_to_keep
 from tuner.space.sweep import Sweep
-from tuner.state import State
+from tuner.state import WAITING, State
 
 
 class Policy:
     """Joins the sweep's sampler and stopper to its budget, and ends with the leaders and their repeats."""
 
-    def __init__(self, sweep: Sweep, workers: int, *, gpus: float = 1, only_confirms: bool = False) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        workers: int,
+        *,
+        gpus: float = 1,
+        only_confirms: bool = False,
+        spent_elsewhere: float = 0,
+    ) -> None:
         """With `only_confirms` the search is closed: it finishes its leaders and repeats them.
 
-        `gpus` is what one trial is charged for.
+        `gpus` is what one trial is charged for. `spent_elsewhere` are the hours of another stage.
         """
-        self._sweep = sweep
+        self._whole = sweep
+        self._sweep = sweep = first_stage(sweep)
+        self._spent_elsewhere = spent_elsewhere
         self._only_confirms = only_confirms
         self._search = sweep.search
         self._pool = Pool(workers, gpus)
@@ -35,7 +46,7 @@ class Policy:
         now, budget = self._assess(history)
         if budget.left <= 0 or budget.free_workers <= 0:
             return None
-        if step := self._start_baseline(now):
+        if step := self._pinned_step(now):
             return step
         for trial in self._unfinished(now, budget):
             return Run(trial.id)
@@ -54,7 +65,7 @@ class Policy:
     def review(self, history: Sequence[TrialView], id: str) -> Verdict:
         """Whether a running trial keeps its worker. The question is put as if it had just been paused."""
         trial = next(trial for trial in history if trial.id == id)
-        if trial.confirms or not trial.curve or is_baseline(self._sweep, trial.params):
+        if trial.confirms or not trial.curve or trial.is_added or is_baseline(self._sweep, trial.params):
             return "go"
         pausable = all(other.pausable for other in history if other.own)  # one program runs them all
         trial = replace(trial, state=State.PAUSED, pausable=pausable)
@@ -66,8 +77,8 @@ class Policy:
         is_affordable = self._is_affordable(now, budget, trial)
         verdict = self._stopper.judge(now, trial, may_start) if is_affordable else "pause"
         if verdict != "go" and not pausable:
-            best = next(leader for leader in now.leaders if leader is not now.baseline)
-            return "go" if best.id == id and budget.left > 0 else "stop"
+            best = [leader.id for leader in now.leaders if leader not in now.pinned][:1]
+            return "go" if best == [id] and budget.left > 0 else "stop"
         if verdict == "pause" and not may_start and now.is_leader(trial) and budget.can_finish(trial):
             return "go"  # it would have to be finished anyway
         return verdict
@@ -80,15 +91,16 @@ class Policy:
         may_start = self._may_start(now, budget)
         ready = {trial.id for trial in self._unfinished(now, budget)}
         ready |= {trial.id for trial in self._promotions(now, budget, may_start)}
+        ready |= {trial.id for trial in now.pinned if trial.state in WAITING}
         if may_start:
             return int(min(len(ready) + self._starts_left(now, budget), budget.free_workers))
         ready |= {trial.id for trial in _leaders_to_finish(now, budget)}
-        count = len(ready) + bool(self._start_baseline(now))
+        count = len(ready) + isinstance(self._pinned_step(now), New)
         return int(min(count, budget.free_workers)) or len(list(self._repeats(now, budget)))
 
     def over_budget(self, history: Sequence[TrialView], id: str) -> bool:
         """Whether a running trial must stop now: at the cap, or while too many have yet to report at all."""
-        now = Situation(self._sweep, history)
+        now = self._situation(history)
         if hours_left(now, self._pool) <= 0:
             return True
         if now.usual_training or any(trial.state == State.COMPLETED for trial in now.own):
@@ -97,14 +109,14 @@ class Policy:
         return id in [trial.id for trial in now.running[most_workers(now, self._pool) :]]
 
     def seconds_left(self, history: Sequence[TrialView]) -> float:
-        """Until the cap itself, if all that run go on."""
-        now = Situation(self._sweep, history)
-        hours = max(0.0, (self._search.gpu_hours or math.inf) - now.spent)
-        return 3600 * hours / (max(1, len(now.running)) * self._pool.gpus)
+        """Until the cap itself, if all that may run do."""
+        now = self._situation(history)
+        running = max(len(now.running), most_workers(now, self._pool))
+        return 3600 * max(0.0, now.budget - now.spent) / (running * self._pool.gpus)
 
     def shortfall(self, history: Sequence[TrialView]) -> str:
         """For a sweep that has ended, why it did less than its user will expect; otherwise empty."""
-        now = Situation(self._sweep, history)
+        now = self._situation(history)
         if history and not now.trials and not self._only_confirms and not self._sampler.has_untried(now):
             return "other sweeps in this folder have tried every configuration"
         if self._search.gpu_hours is None:
@@ -115,28 +127,46 @@ class Policy:
                 cost = f"about {now.usual_training:.3g} GPU-hours"
                 return f"the gpu_hours budget did not cover one whole training, which takes {cost}; {advice}"
             return f"the gpu_hours budget ran out before any trial reached its end; {advice}"
-        undone = sum(trial.state in (State.PENDING, State.PAUSED) for trial in now.repeats)
+        wanted = now.trials if self._sweep.stage else now.pinned
+        if untrained := sum(trial.state in WAITING for trial in wanted):
+            return f"the gpu_hours budget left {untrained} of the chosen trials unfinished; {advice}"
+        undone = sum(trial.state in WAITING for trial in now.repeats)
         undone += len(confirmations(self._sweep, history))
         advice = "`tune confirm --gpu-hours N` raises it"
         return f"the gpu_hours budget left {undone} of the confirmations undone; {advice}" if undone else ""
 
+    def dispensable(self, history: Sequence[TrialView]) -> list[str]:
+        """The paused trials that the answer does not need, the least promising first."""
+        now = self._situation(history)
+        needed = {trial.id for trial in [*now.leaders, *now.pinned]}
+        due = {trial.id for trial in self._stopper.promotions(now, may_start=True)}
+        others = [trial.id for trial in now.by_merit(now.paused) if trial.id not in needed]
+        return sorted(others, key=due.__contains__)
+
+    def workers_allowed(self, history: Sequence[TrialView]) -> int:
+        return most_workers(self._situation(history), self._pool)
+
+    def _situation(self, history: Sequence[TrialView]) -> Situation:
+        now = Situation(self._sweep, history)
+        now.budget -= self._spent_elsewhere + hours_to_keep(self._whole, now)
+        return now
+
     def _assess(self, history: Sequence[TrialView]) -> tuple[Situation, Budget]:
-        self._latest = Situation(self._sweep, history)
+        self._latest = self._situation(history)
         return self._latest, Budget(self._latest, self._stopper, self._pool)
 
-    def _start_baseline(self, now: Situation) -> Step | None:
+    def _pinned_step(self, now: Situation) -> Step | None:
         params = baseline_params(self._sweep)
-        if params is None or self._only_confirms:
-            return None
-        if now.baseline is None:
-            return New(params)
-        return Run(now.baseline.id) if now.baseline.state in (State.PENDING, State.PAUSED) else None
+        if params is not None and now.baseline is None and not self._only_confirms:
+            return New(params, why="It is search.baseline.")
+        return next((Run(trial.id) for trial in now.pinned if trial.state in WAITING), None)
 
     def _is_affordable(self, now: Situation, budget: Budget, trial: TrialView) -> bool:
         return self._may_explore(budget, trial) or (now.is_leader(trial) and budget.can_finish(trial))
 
     def _may_explore(self, budget: Budget, trial: TrialView) -> bool:
-        return not self._only_confirms and budget.can_explore(trial)
+        is_out = self._search.stops_early and trial.id in self._latest.ruled_out
+        return not (self._only_confirms or is_out) and budget.can_explore(trial)
 
     def _unfinished(self, now: Situation, budget: Budget) -> Iterator[TrialView]:
         """Trials that were interrupted, and repeats that wait for a worker."""
@@ -167,7 +197,8 @@ class Policy:
         return bool(now.waiting) or self._sampler.has_untried(now)
 
     def _starts_left(self, now: Situation, budget: Budget) -> int:
-        left = min((self._search.trials or math.inf) - len(now.begun), self._sampler.most_left(now))
+        searched = len(now.begun) - sum(trial.is_added and not trial.is_waiting for trial in now.pinned)
+        left = min((self._search.trials or math.inf) - searched, self._sampler.most_left(now))
         if self._search.gpu_hours is not None:
             typical = TrialView("", self._sampler.domain.complete({}), State.PENDING)
             cost = budget.hours_to_next_stop(now.waiting[0] if now.waiting else typical)

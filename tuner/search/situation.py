@@ -3,10 +3,11 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
+from tuner.search import pareto, requirements
 from tuner.search.baseline import is_baseline
 from tuner.search.history import TrialView
 from tuner.search.lengths import Lengths
@@ -17,6 +18,7 @@ from tuner.state import State
 _ALIVE = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
 _MOST_LEADERS = 3
 _TRIALS_PER_LEADER = 4
+_MOST_ON_A_FRONT = 6  # leaders, under a trade-off
 
 
 class Situation:
@@ -25,6 +27,7 @@ class Situation:
         self.search = sweep.search
         self.objective = Objective.of(sweep.search)
         self.history = history
+        self.budget = sweep.search.gpu_hours or math.inf  # less what belongs to another stage
         self.own = [trial for trial in history if trial.own]
         self.trials = [trial for trial in self.own if not trial.confirms]
         self.repeats = [trial for trial in self.own if trial.confirms]
@@ -40,6 +43,34 @@ class Situation:
     def baseline(self) -> TrialView | None:
         candidates = self.trials if self.search.baseline else []
         return next((trial for trial in candidates if is_baseline(self._sweep, trial.params)), None)
+
+    @cached_property
+    def pinned(self) -> list[TrialView]:
+        """Trained to their end whatever they show: the baseline, and those that the user added."""
+        return [trial for trial in self.trials if trial.is_added or trial is self.baseline]
+
+    @cached_property
+    def ruled_out(self) -> set[str]:
+        return requirements.ruled_out(self.search, self.trials)
+
+    @cached_property
+    def second_scores(self) -> dict[str, float]:
+        """By id. Empty without a trade-off."""
+        trade_off = self.search.trade_off
+        return (
+            {t.id: requirements.second_score(trade_off, t.facts) for t in self.observed} if trade_off else {}
+        )
+
+    def order(self, scores: Mapping[str, float]) -> list[str]:
+        """These ids, the most wanted first: front by front under a trade-off, and the ruled out last."""
+        ids = sorted(scores, key=scores.__getitem__, reverse=True)
+        if not (self.ruled_out or self.second_scores):
+            return ids
+        sound = [name for name in ids if name not in self.ruled_out and scores[name] > -math.inf]
+        if self.second_scores:
+            layers = pareto.layers({name: (scores[name], self.second_scores[name]) for name in sound})
+            sound = [name for layer in layers for name in pareto.spread(layer)]
+        return list(dict.fromkeys([*sound, *ids]))
 
     @cached_property
     def observed(self) -> list[TrialView]:
@@ -67,15 +98,18 @@ class Situation:
         stage = 1 if trial.state == State.COMPLETED else round(math.log(share, self.search.reduction))
         return stage, self.objective.score(trial.curve)
 
+    def by_merit(self, trials: Sequence[TrialView]) -> list[TrialView]:
+        """The worst first."""
+        ranked = sorted(trials, key=self.merit)
+        places = {trial.id: -math.inf if trial.broke else place for place, trial in enumerate(ranked)}
+        if not (self.ruled_out or self.second_scores):
+            return ranked
+        by_id = {trial.id: trial for trial in trials}
+        return [by_id[name] for name in reversed(self.order(places))]
+
     @cached_property
     def spent(self) -> float:
         return sum(trial.gpu_hours for trial in self.own)
-
-    @property
-    def budget_used(self) -> float:
-        """From 0 to 1, of whichever budget is nearer its end."""
-        trials, hours = self.search.trials or math.inf, self.search.gpu_hours or math.inf
-        return min(1.0, max(len(self.begun) / trials, self.spent / hours))
 
     @cached_property
     def usual_rate(self) -> float | None:
@@ -116,15 +150,17 @@ class Situation:
 
     @cached_property
     def leaders(self) -> list[TrialView]:
-        """Those to train fully: the baseline, the head of the ranking, and then at most one challenger."""
-        alive = [trial for trial in self.begun if trial.state in _ALIVE]
-        baseline = [trial for trial in alive if trial is self.baseline]
-        contenders = self.best_first(trial for trial in alive if trial.curve and trial is not self.baseline)
+        """Those to train fully: the pinned, the head of the ranking, and then at most one challenger."""
+        pinned = [trial for trial in self.pinned if trial.state in _ALIVE]
+        apart = self.ruled_out | {trial.id for trial in pinned}
+        alive = {t.id: t for t in self.begun if t.state in _ALIVE and t.curve and t.id not in apart}
+        scores = {name: self.objective.score(trial.curve) for name, trial in alive.items()}
+        contenders = [alive[name] for name in self.order(scores)]
         count = self._leader_count()
         # The ranking favours whoever has trained longest, so a latecomer needs another way in.
         best_at_epoch = {t.epochs: t for t in reversed(contenders[count:]) if t.state != State.COMPLETED}
         challengers = [best_at_epoch[epoch] for epoch in sorted(best_at_epoch, reverse=True)]
-        return [*baseline, *contenders[:count], *islice(filter(self._holds_the_record, challengers), 1)]
+        return [*pinned, *contenders[:count], *islice(filter(self._holds_the_record, challengers), 1)]
 
     def _holds_the_record(self, trial: TrialView) -> bool:
         """Whether it is ahead of where every other sound trial stood at the same share of its length."""
@@ -148,23 +184,25 @@ class Situation:
             return 0.0
         top, seeds = self.finalist_count, self.search.confirm.seeds
         added = Counter(repeat.confirms for repeat in self.repeats)
-        leaders = self.leaders[:top]
+        leaders = [trial for trial in self.leaders if not trial.is_added][:top]
         known = sum(max(0, seeds - added[trial.id]) * self.hours_to_repeat(trial) for trial in leaders)
         return known + (top - len(leaders)) * seeds * self.usual_training
 
     @property
     def finalist_count(self) -> int:
         """How many trials must be trained to their end for the search to have its answer."""
-        has_baseline = self.baseline is not None and self.baseline.state in _ALIVE
-        return (self.search.confirm.top if self.search.confirm else 1) + has_baseline
+        after = self.search.then or self.search.confirm
+        return (after.top if after else 1) + (self.baseline is not None and self.baseline.state in _ALIVE)
 
     def _leader_count(self) -> int:
-        if self.search.confirm:
-            return self.search.confirm.top
+        after = self.search.then or self.search.confirm
+        if after and not self.search.trade_off:
+            return after.top
         size = float(len(self.begun))
         if self.search.gpu_hours and self.usual_training:
-            size = min(size, self.search.gpu_hours / self.usual_training)
-        return max(1, min(_MOST_LEADERS, int(size / _TRIALS_PER_LEADER)))
+            size = min(size, self.budget / self.usual_training)
+        most = _MOST_ON_A_FRONT if self.search.trade_off else _MOST_LEADERS
+        return max(after.top if after else 1, min(most, int(size / _TRIALS_PER_LEADER)))
 
     def _rate(self, trial: TrialView) -> float:
         return trial.gpu_hours / (trial.epochs + self.start_up_epochs) if trial.epochs else 0.0

@@ -9,10 +9,11 @@ from typing import Any
 
 from tuner.errors import UserError
 from tuner.programs.kinds import program_of
-from tuner.search.domain import Domain, Options, Span, is_number
+from tuner.search.domain import Cases, CaseSpan, Domain, Options, Span, is_number
 from tuner.search.history import TrialView
 from tuner.search.objective import configuration
 from tuner.search.situation import Situation
+from tuner.space import grid
 from tuner.space.spelling import round_sampled, spell
 from tuner.space.sweep import Params, Range, Sweep
 
@@ -35,7 +36,8 @@ class Suggestion:
 def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
     domain, now = Domain(sweep), Situation(sweep, history)
     judged = [t for t in now.observed if t.has_result and not t.is_under_way]
-    ranked = _best_first(now, [trial for trial in judged if domain.point_of(trial) is not None])
+    placed = [trial for trial in judged if domain.point_of(trial) is not None]
+    ranked = _best_first(now, [trial for trial in placed if trial.id not in now.ruled_out])
     if not ranked or ranked[0].broke:
         raise UserError(f"{sweep.name}: no trial has a {sweep.search.metric} to go by yet; see `tune status`")
 
@@ -46,22 +48,27 @@ def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
         ranking = _Ranking([(domain.point_of(trial) or [])[number] for trial in ranked], good)
         if isinstance(axis, Span):
             if axis.key != "seed":
-                ranges[axis.key], reason = _next_range(axis, ranking, _validity(sweep, axis.key))
+                ranges[axis.key], reason = _next_range(axis, ranking, validity(sweep, axis.key))
                 reasons.append(f"{axis.key}: {reason}")
-        elif axis.options is sweep.cases:
+        elif isinstance(axis, CaseSpan):
+            reasons.append(f"{axis.key}: kept, as its ranges lie within cases")
+        elif isinstance(axis, Cases):
             cases = _surviving(axis, ranking)
             reasons.append(f"cases: {_dropped(axis.count - len(cases))}")
         elif (key := next(iter(axis.options[0]))) != "seed":
-            choices[key], reason = _next_choices(key, axis, ranking, _validity(sweep, key))
+            choices[key], reason = _next_choices(key, axis, ranking, validity(sweep, key))
             reasons.append(f"{key}: {reason}")
 
-    searched = [*ranges, *choices, *(key for case in cases for key in case)]
+    pairs = zip(sweep.cases, sweep.case_ranges, strict=False)
+    case_ranges = [spans for case, spans in pairs if any(case is kept for kept in cases)]
+    searched = [*ranges, *choices, *(key for case in (*cases, *case_ranges) for key in case)]
     is_inside = all(bounds.low <= best[key] <= bounds.high for key, bounds in ranges.items())
     start = [{key: best[key] for key in searched if key in best}] if is_inside and searched else []
     search = replace(sweep.search, start=[] if sweep.search.is_exhaustive else start)
     # An own program's trials carry their entry's name, so under a new one a grid would train them all again.
     name = sweep.name if not program_of(sweep).shares_names and search.is_exhaustive else sweep.name + NEXT
-    following = replace(sweep, name=name, ranges=ranges, choices=choices, cases=cases, search=search)
+    following = replace(sweep, name=name, ranges=ranges, choices=choices, search=search)
+    following = replace(following, cases=cases, case_ranges=case_ranges)
     return Suggestion(following, reasons)
 
 
@@ -175,9 +182,9 @@ def _dropped(count: int) -> str:
     return f"dropped {count} that did badly" if count else "kept; none clearly lost"
 
 
-def _validity(sweep: Sweep, key: str) -> IsValid:
+def validity(sweep: Sweep, key: str) -> IsValid:
     """The trainer's settings know their limits. An own program's are guessed from the values it was given."""
-    bounds = sweep.ranges.get(key)
+    bounds = grid.range_of(sweep, key)
     given = [bounds.low, bounds.high] if bounds else list(filter(is_number, sweep.choices[key]))
     # Such as a momentum or a dropout rate. Values that span powers of ten are more likely a learning rate.
     is_share = bool(given) and min(given) >= 0 and max(given) <= 1 and max(given) < 10 * (min(given) or 1)

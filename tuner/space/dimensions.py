@@ -9,17 +9,15 @@ from typing import Any
 
 from tuner.classic import fields as classic
 from tuner.errors import UserError
+from tuner.space.cases import Alternative, check_count, crossed, read_cases, read_key
 from tuner.space.document import Location
 from tuner.space.entry import RESERVED, Entry, Given
-from tuner.space.grid import MOST_POINTS
 from tuner.space.overrides import COMMAND_LINE
-from tuner.space.rules import Count, shown
-from tuner.space.spelling import spell
+from tuner.space.rules import Count
+from tuner.space.spelling import encode_value, spell
 from tuner.space.sweep import Params, Range
 from tuner.space.validation import validate
-from tuner.space.values import Reader, distinct
-
-_CASES = '[{"batch_size": 64, "lr_value": 0.1}, {"batch_size": 256, "lr_value": 0.4}]'
+from tuner.space.values import Reader, steps_of
 
 
 @dataclass
@@ -29,12 +27,49 @@ class Dimensions:
     lists: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
     cases: list[Params] = field(default_factory=list)
+    case_ranges: list[dict[str, Range]] = field(default_factory=list)  # one for each case
+    nested: dict[str, list[str]] = field(default_factory=dict)
     locations: dict[str, Location] = field(default_factory=dict)  # of the keys that the user gave
 
+    @property
+    def in_cases(self) -> list[str]:
+        return list(dict.fromkeys(key for case in (*self.cases, *self.case_ranges) for key in case))
+
+    @property
+    def has_ranges(self) -> bool:
+        return bool(self.ranges) or any(self.case_ranges)
+
     def in_every_trial(self) -> list[str]:
-        first_case = self.cases[0] if self.cases else {}
-        shared = [key for key in first_case if all(key in case for case in self.cases)]
+        pairs = list(zip(self.cases, self.case_ranges, strict=True))
+        shared = [key for key in self.in_cases if all(key in case or key in ranges for case, ranges in pairs)]
         return [*self.lists, *self.ranges, *shared]
+
+    def list_the_ranges(self) -> None:
+        """For a grid, which needs a step in each."""
+        for key in list(self.ranges):
+            self.lists[key] = steps_of(key, self.ranges.pop(key), self.locations[key])
+        if any(self.case_ranges):
+            alternatives: list[Alternative] = [
+                {**{key: [value] for key, value in case.items()}, **{key: steps_of(key, span, self.locations[key]) for key, span in ranges.items()}}
+
+                for case, ranges in zip(self.cases, self.case_ranges, strict=True)
+            ]
+            self.set_cases(alternatives, self.locations[self.in_cases[0]])
+
+    def set_cases(self, alternatives: list[Alternative], location: Location) -> None:
+        """A case for each combination of an alternative's lists."""
+        lists = [{key: of for key, of in each.items() if isinstance(of, list)} for each in alternatives]
+        check_count(sum(math.prod(map(len, each.values())) for each in lists), location)
+        found: dict[tuple[str, frozenset[Any]], tuple[Params, dict[str, Range]]] = {}
+        for alternative, listed in zip(alternatives, lists, strict=True):
+            ranges = {key: of for key, of in alternative.items() if isinstance(of, Range)}
+            for values in itertools.product(*listed.values()):
+                case = dict(zip(listed, values, strict=True))
+                found.setdefault((encode_value(case), frozenset(ranges.items())), (case, ranges))
+        self.cases, self.case_ranges = map(list, zip(*found.values(), strict=True))
+        if len(self.cases) == 1:
+            self.lists |= {key: [value] for key, value in self.cases.pop().items()}
+            self.ranges |= self.case_ranges.pop()
 
 
 def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
@@ -43,18 +78,23 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
     counts = {count: key for count, key in classic.COUNTS.items() if key in present}
     skipped = [*RESERVED, *counts, *reader.keys.ignored]
     # Sorted, so that the order of keys in the file changes neither the grid's order nor a search's proposals.
+    objects = []  # the alternatives of each key that lists objects with ranges inside
     for key, given in sorted(entry.values.items()):
         if key not in skipped:
-            read = reader.read(key, given.value, given.location)
-            dimensions.locations[key] = given.location
-            if isinstance(read, Range):
-                dimensions.ranges[key] = read
-                dimensions.lists.pop(key, None)
-            else:
-                dimensions.lists[key] = read
+            alternatives = read_key(key, given.value, given.location, reader, dimensions.nested)
+            dimensions.locations |= {name: given.location for each in alternatives for name in each}
+            if alternatives[1:]:
+                objects.append(alternatives)
+                continue
+            for name, read in alternatives[0].items():
+                if isinstance(read, Range):
+                    dimensions.ranges[name] = read
+                    dimensions.lists.pop(name, None)
+                else:
+                    dimensions.lists[name] = read
     _keep_samples(dimensions, entry, counts, reader)
-    if entry.has("cases"):
-        _add_cases(dimensions, entry, reader)
+    if entry.has("cases") or objects:
+        _add_cases(dimensions, entry, reader, objects)
     return dimensions
 
 
@@ -100,52 +140,31 @@ def _draw_as_the_file_would(
             generator.sample(values, min(wanted, len(values)))
 
 
-def _add_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> None:
-    cases = _read_cases(entry, reader)
+def _add_cases(
+    dimensions: Dimensions, entry: Entry, reader: Reader, objects: list[list[Alternative]]
+) -> None:
+    location = entry.values["cases"].location if entry.has("cases") else entry.location
+    cases = _written_cases(dimensions, entry, reader) if entry.has("cases") else [{}]
+    cases = crossed([*objects, cases], location)
+    for key in dict.fromkeys(key for case in cases for key in case):
+        if otherwise := dimensions.lists.pop(key, None) or dimensions.ranges.pop(key, None):
+            cases = [case if key in case else case | {key: otherwise} for case in cases]
+    dimensions.set_cases(cases, location)
+
+
+def _written_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> list[Alternative]:
+    given = entry.values["cases"]
+    later = {key for key, other in entry.values.items() if other.layer > given.layer}
+    later |= {name for name, path in dimensions.nested.items() if path[0] in later}
+    cases = [
+        {key: read for key, read in case.items() if key not in later}
+        for case in read_cases(given.value, given.location, reader, dimensions.nested)
+    ]
     for key in dict.fromkeys(key for case in cases for key in case):
         beside = entry.values.get(key)
-        is_in_all = all(key in case for case in cases)
-        if beside and is_in_all and beside.layer == entry.values["cases"].layer:
+        if beside and beside.layer == given.layer and all(key in case for case in cases):
             raise beside.location.error(
                 "every case has its own value for this, so it is never used; remove it"
             )
-        if key in dimensions.ranges and not is_in_all:
-            raise dimensions.locations[key].error(
-                "only some cases replace this range; give it in all or none"
-            )
-        dimensions.ranges.pop(key, None)
-        dimensions.locations[key] = entry.values["cases"].location
-        if otherwise := dimensions.lists.pop(key, None):
-            cases = [case if key in case else case | {key: otherwise} for case in cases]
-    count = sum(math.prod(map(len, case.values())) for case in cases)
-    if count > MOST_POINTS:
-        raise entry.values["cases"].location.error(
-            f"these make {count:,} cases, too many; shorten their lists"
-        )
-    dimensions.cases = distinct(
-        dict(zip(case, values, strict=True)) for case in cases for values in itertools.product(*case.values())
-    )
-    if len(dimensions.cases) == 1:
-        dimensions.lists |= {key: [value] for key, value in dimensions.cases.pop().items()}
-
-
-def _read_cases(entry: Entry, reader: Reader) -> list[dict[str, list[Any]]]:
-    given = entry.values["cases"]
-    if not isinstance(given.value, list) or not given.value:
-        raise given.location.error(f"expected a list of objects, got {shown(given.value)}; write {_CASES}")
-    cases = []
-    for index, written in enumerate(given.value):
-        location = given.location[index]
-        if not isinstance(written, dict):
-            raise location.error(f"a case is an object, not {shown(written)}; write {_CASES}")
-        case = {}
-        for key, value in written.items():
-            if key in reader.keys.ignored:
-                continue
-            read = reader.read(key, value, location[key])
-            if isinstance(read, Range):
-                raise location[key].error(f"a case cannot hold a range; move {key} out of the cases")
-            if key not in entry.values or entry.values[key].layer <= given.layer:
-                case[key] = read
-        cases.append(case)
+        dimensions.locations[key] = given.location
     return cases

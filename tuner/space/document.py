@@ -10,6 +10,8 @@ from tuner.encoding import decode_text
 from tuner.errors import UserError
 from tuner.space.syntax import BadSyntax, KeyPath, parse
 
+LARGEST = 2 * 10**6  # bytes; the parser reads about that much in a second or two
+
 
 class LocatedError(UserError):
     """A mistake whose message already says where it is."""
@@ -62,9 +64,12 @@ def read_document(path: Path) -> dict[str, Any]:
 
 def read_with_location(path: Path) -> tuple[dict[str, Any], Location]:
     try:
-        data = Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            data = file.read(LARGEST + 1)
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    if len(data) > LARGEST:
+        raise UserError(f"{path}: is larger than {LARGEST // 10**6} MB; check the path, or shorten its lists")
     if data.startswith((b"{\\rtf", b"PK\x03\x04")):
         raise UserError(f"{path}:1: this is a word processor's file; save it as plain text")
     text = decode_text(data, path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")

@@ -15,6 +15,8 @@ SECTIONS = ("search", "resources", "env")
 RESERVED = ("extends", "command", "cases", "binds", *SECTIONS)
 PROGRAM = "program"  # a section too, but it came later, so it may also be a user's hyperparameter
 
+NOTIFY = "notify"  # likewise
+
 
 @dataclass(frozen=True)
 class Given:
@@ -59,7 +61,7 @@ class Entry:
 
 def is_section(key: str, value: Any) -> bool:
     is_object = isinstance(value, dict) and not value.keys() & {"low", "high", "text"}
-    return key in SECTIONS or (key == PROGRAM and is_object)
+    return key in SECTIONS or (key in (PROGRAM, NOTIFY) and is_object)
 
 
 def find_name(document: Mapping[str, Any], file: Location, model: str, sub_conf: str | None) -> str:

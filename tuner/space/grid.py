@@ -2,11 +2,13 @@
 
 import itertools
 import math
+import random
 from collections.abc import Iterator
 from typing import Any
 
+from tuner.space.conditions import allows
 from tuner.space.spelling import encode_value
-from tuner.space.sweep import Params, Sweep
+from tuner.space.sweep import Params, Range, Sweep
 
 MOST_POINTS = 100_000
 
@@ -15,11 +17,31 @@ def points(sweep: Sweep) -> Iterator[Params]:
     """In the order of the lists, the last key changing fastest. Keys with a range are left out."""
     for case in sweep.cases or [{}]:
         for values in itertools.product(*sweep.choices.values()):
-            yield {**sweep.fixed, **case, **dict(zip(sweep.choices, values, strict=True))}
+            point = {**sweep.fixed, **case, **dict(zip(sweep.choices, values, strict=True))}
+            if allows(sweep.search.where, point):
+                yield point
+
+
+def draw(sweep: Sweep, generator: random.Random, *, ends_only: bool = False) -> Params:
+    """A point at random, whatever `search.where` says of it."""
+    case = generator.randrange(len(sweep.cases)) if sweep.cases else None
+    point = sweep.fixed | ({} if case is None else sweep.cases[case])
+    point |= {key: generator.choice(values) for key, values in sweep.choices.items()}
+    for key, span in (sweep.ranges | (sweep.case_ranges[case or 0] if sweep.case_ranges else {})).items():
+        share = generator.randrange(2) if ends_only else generator.random()
+        value = (
+            span.low * (span.high / span.low) ** share
+            if span.log
+            else span.low + share * (span.high - span.low)
+        )
+        if span.stride:
+            value = span.low + round((value - span.low) / span.stride) * span.stride
+        point[key] = min(max(value, span.low), span.high)
+    return point
 
 
 def size(sweep: Sweep) -> int:
-    """How many points there are, without making them. Ranges do not count."""
+    """How many points there are, without making them. Ranges and conditions do not count."""
     return max(len(sweep.cases), 1) * math.prod(map(len, sweep.choices.values()))
 
 
@@ -31,7 +53,32 @@ def varying(sweep: Sweep) -> list[str]:
         for key in in_cases
         if len({encode_value(case[key]) if key in case else None for case in sweep.cases}) > 1
     ]
-    return [*differing, *(key for key, values in sweep.choices.items() if len(values) > 1), *sweep.ranges]
+    listed = [key for key, values in sweep.choices.items() if len(values) > 1]
+    return list(dict.fromkeys([*differing, *listed, *(key for key, _ in all_ranges(sweep))]))
+
+
+def all_keys(sweep: Sweep) -> list[str]:
+    """Those that any trial has."""
+    in_cases = (key for case in sweep.cases for key in case)
+    return list(
+        dict.fromkeys([*sweep.fixed, *sweep.choices, *in_cases, *(key for key, _ in all_ranges(sweep))])
+    )
+
+
+def all_ranges(sweep: Sweep) -> list[tuple[str, Range]]:
+    """Those of the cases too, where a key may have several."""
+    return list(
+        dict.fromkeys(pair for ranges in (sweep.ranges, *sweep.case_ranges) for pair in ranges.items())
+    )
+
+
+def range_of(sweep: Sweep, key: str) -> Range | None:
+    """One that spans all of the key's ranges."""
+    spans = [span for name, span in all_ranges(sweep) if name == key]
+    if len(spans) < 2:
+        return spans[0] if spans else None
+    low, high = min(span.low for span in spans), max(span.high for span in spans)
+    return Range(low, high, log=all(span.log for span in spans), integer=all(span.integer for span in spans))
 
 
 def values_of(sweep: Sweep, key: str) -> list[Any]:

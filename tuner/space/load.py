@@ -10,9 +10,11 @@ from tuner.space.dimensions import Dimensions
 from tuner.space.document import Location, printable, read_with_location
 from tuner.space.entry import MASTER, Entry, find_name, gather
 from tuner.space.searching import read_search
-from tuner.space.sections import read_binds, read_env, read_resources
+from tuner.space.sections import read_binds, read_env, read_notify, read_resources
+from tuner.space.stages import check_stage, next_resources
 from tuner.space.sweep import Sweep
 from tuner.space.values import Reader
+from tuner.space.where import check_where
 
 
 def entry_names(path: Path) -> list[str]:
@@ -37,12 +39,20 @@ def build_sweep(entry: Entry, dimensions: Dimensions, reader: Reader) -> Sweep:
         choices={key: values for key, values in dimensions.lists.items() if len(values) > 1},
         ranges=dimensions.ranges,
         cases=dimensions.cases,
+        case_ranges=dimensions.case_ranges if any(dimensions.case_ranges) else [],
+        nested=dimensions.nested,
         search=search,
         resources=read_resources(entry, reader.notes),
         env=read_env(entry.sections["env"]),
         binds=read_binds(entry.binds),
+        notify=read_notify(entry),
     )
     _check_size(sweep, entry)
+    if search.where:
+        check_where(sweep, entry.sections["search"]["where"].location)
+    if search.then:
+        check_stage(sweep, search.then.set, entry.sections["search"]["then"].location["set"])
+        next_resources(sweep, entry.sections["search"]["then"].location["resources"])
     return sweep
 
 

@@ -6,9 +6,11 @@ from tuner.space.rules import shown
 from tuner.space.spelling import spell
 from tuner.space.sweep import Range, Sweep
 
+_MOST_CASES = 12
+
 
 def can_be_listed(sweep: Sweep) -> bool:
-    return not sweep.ranges and grid.size(sweep) <= grid.MOST_POINTS
+    return not grid.all_ranges(sweep) and grid.size(sweep) <= grid.MOST_POINTS
 
 
 def outline(sweep: Sweep) -> list[str]:
@@ -18,7 +20,7 @@ def outline(sweep: Sweep) -> list[str]:
     limits += [f"{search.gpu_hours:g} GPU-hours"] if search.gpu_hours else []
     subject = f"The {search.method} search (at most {' and '.join(limits)})"
     if can_be_listed(sweep):
-        size = grid.size(sweep)
+        size = sum(1 for _ in grid.points(sweep)) if search.where else grid.size(sweep)
         may_skip = search.gpu_hours or (search.trials or size) < size
         return [f"{subject} chooses among these {size:,} points."] if may_skip else []
     lines = [
@@ -29,7 +31,13 @@ def outline(sweep: Sweep) -> list[str]:
     lines += [
         f"  {printable(key)}: one of {printable(shown(values))}" for key, values in sweep.choices.items()
     ]
-    return lines + ([f"  {len(sweep.cases)} cases"] if sweep.cases else [])
+    lines += [f"  {len(sweep.cases)} cases{':' * bool(sweep.case_ranges)}"] if sweep.cases else []
+    for case, ranges in zip(sweep.cases[:_MOST_CASES], sweep.case_ranges, strict=False):
+        parts = [f"{key}={spell(value)}" for key, value in case.items()]
+        lines.append(
+            printable(f"    {'; '.join(parts + [f'{key}: {_span(span)}' for key, span in ranges.items()])}")
+        )
+    return lines + [f"  only where {printable(text)}" for text in search.where]
 
 
 def _span(span: Range) -> str:

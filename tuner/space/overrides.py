@@ -14,9 +14,11 @@ from tuner.space.syntax import BadSyntax, parse
 COMMAND_LINE = Location("command line")
 
 # Their text is taken as typed, commas and brackets included.
-_VERBATIM = ("data", "weights", "search.metric")
+_VERBATIM = ("data", "weights", "search.metric", "search.where", "search.require", "search.from")
 _VERBATIM_PROGRAM = ("config", "checkpoint", "metrics.", "progress.")
 _VERBATIM_RESOURCES = ("time", "gpu_type", "partition", "qos", "constraint", "mail")
+
+_SEARCH_OBJECTS = ("search.confirm.", "search.then.", "search.trade_off.", "search.baseline.")
 
 
 class Override(NamedTuple):
@@ -49,7 +51,7 @@ def _split(entry: Entry, dotted: str) -> list[str]:
     """A dot reaches into a section or a range. In any other key it is just a character."""
     first, *inner = dotted.split(".")
     if first in SECTIONS:
-        return dotted.split(".", 2 if dotted.startswith("search.confirm.") else 1)
+        return dotted.split(".", 2 if dotted.startswith(_SEARCH_OBJECTS) else 1)
     if dotted in entry.values:
         return [dotted]
     if first == PROGRAM and PROGRAM not in entry.values and inner and inner[0] in PROGRAM_KEYS:

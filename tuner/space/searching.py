@@ -1,18 +1,17 @@
 """Settles an entry's search: its method, its budget and its starting points."""
 
-from typing import Any
+from dataclasses import replace
 
-from tuner.errors import did_you_mean
 from tuner.metrics import goal_by_name
+from tuner.space.conditions import MOST, condition
 from tuner.space.dimensions import Dimensions
 from tuner.space.document import Location
 from tuner.space.entry import Entry, Given
+from tuner.space.points import baseline, starting_point
 from tuner.space.rules import shown
 from tuner.space.sections import read_section
-from tuner.space.spelling import encode_value, spell
-from tuner.space.sweep import METHODS, Confirm, Params, Range, SearchSpec
-from tuner.space.values import Reader, steps_of
-from tuner.wording import listing
+from tuner.space.sweep import METHODS, Confirm, Params, SearchSpec, Then, TradeOff
+from tuner.space.values import Reader
 
 DEFAULT_TRIALS = 30
 
@@ -21,10 +20,9 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     """For a grid, this also turns stepped ranges into lists."""
     given = read_section(entry, "search")
     values = {key: item.value for key, item in given.items()}
-    method = values.setdefault("method", "auto" if dimensions.ranges else "grid")
+    method = values.setdefault("method", "auto" if dimensions.has_ranges else "grid")
     if METHODS[method].is_exhaustive:
-        for key in list(dimensions.ranges):
-            dimensions.lists[key] = steps_of(key, dimensions.ranges.pop(key), dimensions.locations[key])
+        dimensions.list_the_ranges()
     elif "trials" not in values and "gpu_hours" not in values:
         values["trials"] = DEFAULT_TRIALS
         reader.notes.append(
@@ -41,41 +39,61 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     if "start" in values:
         location = given["start"].location
         values["start"] = [
-            _starting_point(point, location[index], dimensions, reader)
+            starting_point(point, location[index], dimensions, reader)
             for index, point in enumerate(values["start"])
         ]
     if "baseline" in values:
-        values["baseline"] = _baseline(given["baseline"], dimensions, reader)
+        values["baseline"] = baseline(values["baseline"], given["baseline"].location, dimensions, reader)
         values.setdefault("confirm", Confirm(top=1))  # one run of each could not tell a gain from luck
     if "from" in values:
         values["from_"] = values.pop("from")
+    for key in given.keys() & {"where", "require"}:
+        _check_conditions(given[key])
+    if values.get("trade_off"):
+        values["trade_off"] = _trade_off(given["trade_off"], entry, values.get("metric", SearchSpec.metric))
+    if values.get("then"):
+        values["then"] = _then(given["then"], values.get("gpu_hours"), reader)
     return SearchSpec(**values)
 
 
-def _baseline(given: Given, dimensions: Dimensions, reader: Reader) -> Params:
-    """It may lie outside the space, but nothing is made up for it: it is what gains are measured against."""
-    in_cases = {key for case in dimensions.cases for key in case}
-    known = [*dimensions.lists, *dimensions.ranges, *in_cases]
-    point = {}
-    for key, value in given.value.items():
-        if key not in known:
-            fix = did_you_mean(key, known) or "; remove it"
-            raise given.location[key].error(f"is not a key of this entry{fix}")
-        point[key] = reader.one(key, value, given.location[key])
-    if "seed" in dimensions.lists:
-        point.setdefault("seed", dimensions.lists["seed"][0])
-    fitting = [
-        case for case in dimensions.cases if all(point.get(key, case[key]) == case[key] for key in case)
-    ]
-    if len(fitting) == 1:
-        point = fitting[0] | point
-    searched = [key for key in dimensions.in_every_trial() if len(dimensions.lists.get(key, ())) != 1]
-    if missing := [key for key in searched if key not in point]:
+def _check_conditions(given: Given) -> None:
+    if len(given.value) > MOST:
+        raise given.location.error(f"has {len(given.value):,} conditions, and {MOST} is the most")
+    for index, text in enumerate(given.value):
+        with given.location[index].blamed():
+            condition(text)
+
+
+def _trade_off(given: Given, entry: Entry, metric: str) -> TradeOff:
+    if given.value.metric in ("", metric):
+        raise given.location.error('name a second number, as in {"metric": "parameters", "goal": "min"}')
+    if "goal" in entry.sections["search"]["trade_off"].value:
+        return given.value
+    goal = "min" if given.value.metric == "parameters" else goal_by_name(given.value.metric)
+    if goal is None:
         raise given.location.error(
-            f"gives no value for {listing(missing)}; add the one that your known recipe has"
+            f'say whether {given.value.metric} should be low or high: add "goal": "min" or "max"'
         )
-    defaults = {key: value for key, value in reader.keys.defaults.items() if key in in_cases}
-    return defaults | point
+    return replace(given.value, goal=goal)
+
+
+def _then(given: Given, budget: float | None, reader: Reader) -> Then:
+    then, location = given.value, given.location
+    if not then.set:
+        raise location.error('say what the second stage changes, as in {"top": 3, "set": {"epoch": 90}}')
+    if then.gpu_hours and then.gpu_hours >= (budget or 0):
+        raise location["gpu_hours"].error("is kept out of search.gpu_hours, so give that a larger number")
+    return replace(then, set=one_of_each(then.set, location["set"], reader))
+
+
+def one_of_each(written: Params, location: Location, reader: Reader) -> Params:
+    values = {}
+    for key, value in written.items():
+        read = reader.read(key, value, location[key])
+        if not isinstance(read, list) or read[1:]:
+            raise location[key].error(f"takes one value here, not {shown(value)}")
+        values[key] = read[0]
+    return values
 
 
 def _assumed_goal(metric: Given, notes: list[str]) -> str:
@@ -92,40 +110,3 @@ def _assumed_goal(metric: Given, notes: list[str]) -> str:
             'if lower is better, or "goal": "max" to silence this'
         )
     return goal or "max"
-
-
-def _starting_point(written: Params, location: Location, dimensions: Dimensions, reader: Reader) -> Params:
-    in_cases = {key for case in dimensions.cases for key in case}
-    known = [*dimensions.lists, *dimensions.ranges, *in_cases]
-    point = {}
-    for key, value in written.items():
-        if key not in known:
-            fix = did_you_mean(key, known) or "; remove it"
-            raise location[key].error(f"is not a key of this entry{fix}")
-        point[key] = reader.one(key, value, location[key])
-        if key in dimensions.ranges:
-            _check_within(point[key], dimensions.ranges[key], location[key])
-        elif key in dimensions.lists and not _is_among(point[key], dimensions.lists[key]):
-            problem = f"{shown(value)} is not among the entry's values, {shown(dimensions.lists[key])}"
-            raise location[key].error(f"{problem}; add it there")
-    together = in_cases & point.keys()
-    if together and not any(
-        all(key in case and _is_among(point[key], [case[key]]) for key in together)
-        for case in dimensions.cases
-    ):
-        raise location.error("no case has these values; add one that does, or change them")
-    return point
-
-
-def _is_among(value: Any, choices: list[Any]) -> bool:
-    return encode_value(value) in map(encode_value, choices)
-
-
-def _check_within(value: Any, span: Range, location: Location) -> None:
-    if type(value) not in (int, float) or not span.low <= value <= span.high:
-        bounds = f"{spell(span.low)} to {spell(span.high)}"
-        raise location.error(f"{shown(value)} is outside the range, {bounds}; change it or widen the range")
-    steps = (value - span.low) / span.stride if span.stride else 0
-    if abs(steps - round(steps)) > 1e-6:
-        nearest = span.low + round(steps) * span.stride
-        raise location.error(f"{shown(value)} is between two steps; try {nearest:.10g}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tuner.errors import did_you_mean
 from tuner.space.document import Location
-from tuner.space.entry import PROGRAM, Entry, Given
+from tuner.space.entry import NOTIFY, PROGRAM, Entry, Given
 from tuner.space.program import ProgramSpec
 from tuner.space.quantities import format_time
 from tuner.space.rules import shown
@@ -80,6 +80,19 @@ def read_env(variables: Mapping[str, Given]) -> dict[str, str]:
                 f"a variable has one value, not {shown(given.value)}; write it as text"
             )
     return {name: spell(given.value) for name, given in variables.items() if given.value is not None}
+
+
+def read_notify(entry: Entry) -> list[str]:
+    for key, other in entry.sections[NOTIFY].items():
+        if key != "command":
+            raise other.location.error('unknown key; write "notify": {"command": ["sh", "tell.sh"]}')
+    if given := entry.sections[NOTIFY].get("command"):
+        if isinstance(given.value, str):
+            raise given.location.error(
+                f'is a list of words; for a line of shell, write ["sh", "-c", {shown(given.value)}]'
+            )
+        return validate(given.value or [], list[str], given.location)
+    return []
 
 
 def read_binds(binds: list[Given]) -> list[str]:

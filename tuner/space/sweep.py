@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
+from tuner.space.conditions import condition
 from tuner.space.program import ProgramSpec
 from tuner.space.rules import Count, CountOrZero, Line, Megabytes, Rule, SbatchOption, Seconds, TimeLimit
 
@@ -34,6 +35,25 @@ class Confirm:
 
 
 _GOALS = {"maximize": "max", "maximise": "max", "minimize": "min", "minimise": "min"}
+Goal = Annotated[str, Rule(choices=("max", "min"), synonyms=_GOALS)]
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """A second objective: a reported number, at its last report, or one of the trial's values."""
+
+    metric: Line = ""
+    goal: Goal = "min"
+
+
+@dataclass(frozen=True)
+class Then:
+    """A second stage, which trains the best again with other values."""
+
+    top: Count = 3
+    set: dict[str, Any] = field(default_factory=dict)
+    resources: dict[str, Any] = field(default_factory=dict)  # as written; they lie over the entry's
+    gpu_hours: Annotated[float, Rule(above=0, example=100)] | None = None  # to keep for it, of the budget
 
 
 @dataclass(frozen=True)
@@ -42,6 +62,7 @@ class Method:
 
     is_exhaustive: bool = False  # its trials are all the points, planned at submission
     has_own_stopper: bool = False
+    takes_hints: bool = False  # from earlier sweeps of other work
 
 
 # Each name is also that of a module, in search/samplers or search/stoppers.
@@ -49,7 +70,7 @@ METHODS = {
     "grid": Method(is_exhaustive=True),
     "random": Method(),
     "tpe": Method(),
-    "auto": Method(has_own_stopper=True),
+    "auto": Method(has_own_stopper=True, takes_hints=True),
 }
 STOPPINGS = ("none", "asha", "best_curve")
 
@@ -59,7 +80,7 @@ class SearchSpec:
     method: Annotated[str, Rule(choices=tuple(METHODS))] = "grid"
     stopping: Annotated[str, Rule(choices=STOPPINGS, synonyms={"false": "none"})] = "none"
     metric: Line = "val_top1"
-    goal: Annotated[str, Rule(choices=("max", "min"), synonyms=_GOALS)] = "max"
+    goal: Goal = "max"
     trials: Annotated[int, Rule(at_least=1, example=30)] | None = None
     gpu_hours: Annotated[float, Rule(above=0, example=100)] | None = None
     confirm: Confirm | None = None
@@ -71,6 +92,16 @@ class SearchSpec:
     extend: bool = False  # an own program can continue from the checkpoint of a shorter trial
     baseline: Params | None = None  # the user's known recipe: a value for every key that is searched
     from_: list[Line] = field(default_factory=list)  # `from`: run folders of related work
+    where: list[Line] = field(default_factory=list)  # conditions on values
+    require: list[Line] = field(default_factory=list)  # conditions on reported numbers
+    trade_off: TradeOff | None = None
+    then: Then | None = None
+
+    @property
+    def numbers(self) -> list[str]:
+        """The reported numbers that it goes by, beside the metric's curve."""
+        names = [name for text in self.require for name in condition(text).names]
+        return list(dict.fromkeys([*names, *([self.trade_off.metric] if self.trade_off else [])]))
 
     @property
     def is_exhaustive(self) -> bool:
@@ -102,6 +133,22 @@ class EarlierSweep:
 
 
 @dataclass(frozen=True)
+class Promoted:
+    params: Params  # as the earlier stage trained it
+    value: float  # that it reached there
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What makes a sweep the later stage of another."""
+
+    after: str  # that sweep's name
+    set: Params
+    shares_budget: bool = False  # `search.then` made it, so that sweep lies in the same run folder
+    promoted: list[Promoted] = field(default_factory=list)  # the best first
+
+
+@dataclass(frozen=True)
 class Resources:
     """What an entry asks for. None leaves it to the site."""
 
@@ -123,6 +170,7 @@ class Resources:
     grace_time: Seconds | None = None  # that a trial gets to save before the time limit
     hang_time: Seconds = 3600  # without a sign of life before a trial is restarted
     stage: bool = True  # copy an archive or packed data to the node's own disk
+    paused_space: Megabytes = 102400  # for the checkpoints of all paused trials
 
     def ranks_per_node(self, gpus: int) -> int:
         return gpus if gpus and self.launch == "per_gpu" else 1
@@ -143,6 +191,10 @@ class Sweep:
     function: str | None = None  # module:name, in place of a command
     program: ProgramSpec = field(default_factory=ProgramSpec)
     earlier: list[EarlierSweep] = field(default_factory=list)
+    case_ranges: list[dict[str, Range]] = field(default_factory=list)  # one for each case, or none at all
+    nested: dict[str, list[str]] = field(default_factory=dict)  # keys that belong inside an object, and where
+    stage: Stage | None = None
+    notify: list[str] = field(default_factory=list)  # a command, for when it has finished or halted
 
     @cached_property
     def derived(self) -> dict[str, Any]:

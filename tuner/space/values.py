@@ -55,6 +55,8 @@ class Reader:
     def one(self, key: str, written: Any, location: Location) -> Any:
         if isinstance(written, dict) and "low" in written and "high" in written:
             raise location.error(f"a range cannot stand here; give it by itself, as {shown(key)}: {_RANGE}")
+        if _holds_range(written):
+            raise location.error("a range within a list cannot be searched; give it a key of its own")
         if _is_marked_text(written):
             written = written["text"]
         elif self.keys.is_open:
@@ -128,6 +130,12 @@ class Reader:
         return Range(low, high, log, None if log else step)
 
     def _check_range_keys(self, key: str, written: dict[str, Any], location: Location) -> None:
+        if listed := written.keys() & {"values", "value", "choices"}:
+            bare = shown(written[listed.pop()])
+            raise location.error(
+                f"write the values by themselves, as {shown(key)}: {bare}; "
+                "`tune init --from sweep.yaml` converts a Weights & Biases file"
+            )
         if self.keys.is_open and not written.keys() & {*_RANGE_KEYS, "min", "max"}:
             fix = did_you_mean(key, RESERVED) or "; to pass an object as a value, put it in a list: [{...}]"
             raise location.error(f"an object is read as a range, such as {_RANGE}{fix}")
@@ -139,6 +147,15 @@ class Reader:
         for end in ("low", "high"):
             if end not in written:
                 raise location.error(f"the range has no {end}; write it like {_RANGE}")
+
+
+def is_range(written: Any) -> bool:
+    return isinstance(written, dict) and {"low", "high"} <= written.keys() <= {*_RANGE_KEYS}
+
+
+def _holds_range(written: Any) -> bool:
+    inner = written.values() if isinstance(written, dict) else written if isinstance(written, list) else ()
+    return is_range(written) or any(map(_holds_range, inner))
 
 
 def distinct(values: Iterable[T]) -> list[T]:

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -11,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from tuner.files import copy_durably, read_json, replacing, temporary_beside, write_json
+from tuner.files import copy_durably, move, names_in, read_json, replacing, temporary_beside, write_json
 from tuner.metrics import Row, Summary, continue_rows, read_rows, summarise
 from tuner.programs.files import TrialFiles
 from tuner.progress import Axis
@@ -38,6 +40,10 @@ class Facts(msgspec.Struct):
     started_over: bool = False
     saved_points: int | None = None
     note: str = ""
+    why: str = ""
+    numbers: dict[str, float] | None = None
+    checkpoint_bytes: int = 0
+    other_bytes: int = 0
     outcome: Outcome | None = None
     cause: Cause | None = None
     reason: Reason | None = None
@@ -53,13 +59,21 @@ class Facts(msgspec.Struct):
 
 
 def read_facts(folder: Path | str) -> Facts:
-    # The beat is deleted after the end is written, so the end gets a second look.
-    stored = (
-        read_json(f"{folder}/{END}") or read_json(f"{folder}/{BEAT}") or read_json(f"{folder}/{END}") or {}
-    )
-    if "owner" not in stored:
-        stored |= read_json(f"{folder}/{CLAIM}")
-    return msgspec.convert(stored, Facts)
+    return msgspec.convert(_stored(folder), Facts)
+
+
+def _stored(folder: Path | str) -> dict[str, Any]:
+    end = read_json(f"{folder}/{END}")
+    if end and "owner" in end:
+        return end
+    names = names_in(folder)
+    stored: dict[str, Any] = {}
+    for name in (CLAIM, BEAT, END):
+        stored |= (name in names and read_json(f"{folder}/{name}")) or {}
+    # The claim and the beat are deleted once the end is written.
+    if not {"owner", "seconds"} <= stored.keys() and END in names_in(folder):
+        stored |= read_json(f"{folder}/{END}")
+    return stored
 
 
 @dataclass(frozen=True)
@@ -111,12 +125,12 @@ class Attempt:
         )
 
     def is_superseded(self) -> bool:
-        return Attempt(self.trial_folder, self.number + 1).folder.exists()
+        return f"{PREFIX}{self.number + 1}" in names_in(self.trial_folder)
 
     @cached_property
     def axis(self) -> Axis | None:
         """None for an attempt of the first release, whose rows are whole epochs as reported."""
-        stored = read_json(self.folder / CLAIM).get("axis")
+        stored = (read_json(self.folder / CLAIM) or _stored(self.folder)).get("axis")
         return Axis(**stored) if stored else None
 
     def reports(self, *, keeps_rows: bool = True, axis: Axis | None = None) -> Reports:
@@ -158,13 +172,24 @@ class Attempt:
         return max(reported, saved if isinstance(saved, int | float) else 0.0)
 
     def take_over(self, source: "Attempt | None") -> None:
-        """Start from copies of what `source` left: its writer may still be alive."""
-        copy = temporary_beside(self.checkpoints)
-        if source is None:
-            copy.mkdir()
+        """Start from what `source` left. Raises FileNotFoundError if a stale worker has just moved that."""
+        if source and source.trial_folder == self.trial_folder and END in names_in(source.folder):
+            self._take_rows(source)  # first, so that whoever finds the checkpoints here finds these too
+            move(source.checkpoints, self.checkpoints)
         else:
-            _copy_checkpoints(source.checkpoints, copy)
-            # Read after the checkpoints, so that the rows reach at least as far.
+            # Its writer may still be alive, so this takes a copy.
+            copy = temporary_beside(self.checkpoints)
+            if source:
+                _copy_checkpoints(source.checkpoints, copy)
+            else:
+                copy.mkdir()
+            self._take_rows(source)  # after the checkpoints, so that the rows reach at least as far
+            move(copy, self.checkpoints)
+        if source:
+            _repoint_links(self.checkpoints, source.trial_folder)
+
+    def _take_rows(self, source: "Attempt | None") -> None:
+        if source:
             is_raw = source.axis is not None and self.axis is not None
             both = chain(records_of(source.earlier_metrics_file), records_of(source.metrics_file))
             with replacing(self.earlier_metrics_file) as file:
@@ -172,13 +197,21 @@ class Attempt:
                     f"{json.dumps(row)}\n".encode() for row in (both if is_raw else source.rows()[0])
                 )
         self.metrics_file.touch()
-        copy.rename(self.checkpoints)
+
+    def trim(self) -> None:
+        """Of one that a later attempt has taken over from. Sites count files too."""
+        names = names_in(self.folder)
+        if self.checkpoints.name in names:
+            self.delete_checkpoints()
+        for path in (self.params_file, self.stop_file, self.classic_log) if END in names else ():
+            if path.name in names:
+                path.unlink(missing_ok=True)
 
     def delete_checkpoints(self) -> None:
         """Renamed first, so that nobody starts from a half-deleted folder."""
         doomed = temporary_beside(self.checkpoints)
         try:
-            self.checkpoints.rename(doomed)
+            move(self.checkpoints, doomed)
         except FileNotFoundError:
             return
         shutil.rmtree(doomed, ignore_errors=True)
@@ -190,7 +223,12 @@ class Attempt:
     def end(self, ending: Ending, usage: Usage, summary: Summary) -> None:
         claim = read_json(self.folder / CLAIM)
         write_json(self.folder / END, claim | asdict(ending) | asdict(usage) | {"summary": asdict(summary)})
-        (self.folder / BEAT).unlink(missing_ok=True)
+        for name in (CLAIM, BEAT):
+            (self.folder / name).unlink(missing_ok=True)
+        if ending.outcome == Outcome.COMPLETED and summary.curve_epochs:
+            for folder in (self.checkpoints, self.trial_folder / OUTPUT):
+                with suppress(OSError):  # unless it is empty
+                    folder.rmdir()
 
     def release(self, why: str) -> None:
         """The user's word that the trial is to be tried again."""
@@ -214,7 +252,7 @@ class Attempt:
             reason=facts.reason,
             detail=facts.detail,
             position=facts.position,
-            clean_slate=(self.folder / RELEASED).exists() or (self.folder / CLEANED).exists(),
+            clean_slate=not {RELEASED, CLEANED}.isdisjoint(names_in(self.folder)),
         )
 
 
@@ -228,21 +266,21 @@ def _copy_checkpoints(source: Path, destination: Path, tries: int = 3) -> None:
                 copy_function=copy_durably,  # the source is deleted next
                 symlinks=True,
             )
-            _repoint_links(destination, source)
             return
         except shutil.Error:
             # A stale writer may rename a file from under us; a full disk fails every time.
             shutil.rmtree(destination, ignore_errors=True)
+            if source.name not in names_in(source.parent):
+                raise FileNotFoundError(source) from None
             if not remaining:
                 raise
 
 
-def _repoint_links(copy: Path, source: Path) -> None:
-    """A link such as `latest.pth` may name its target by the old folder's path, which is about to go."""
-    for link in filter(Path.is_symlink, copy.rglob("*")):
-        target = link.readlink()
-        for old in (source, source.resolve()):
-            if target.is_relative_to(old):
-                link.unlink()
-                link.symlink_to(os.path.relpath(copy / target.relative_to(old), link.parent))
-                break
+def _repoint_links(checkpoints: Path, trial: Path) -> None:
+    """A link such as `latest.pth` may name its target by the path of an earlier attempt of that trial."""
+    tops = "|".join(re.escape(str(path)) for path in (trial, trial.resolve()))
+    old = re.compile(rf"(?:{tops})/{PREFIX}\d+/{checkpoints.name}/(.*)", re.DOTALL)
+    for link in filter(Path.is_symlink, checkpoints.rglob("*")):
+        if inner := old.fullmatch(str(link.readlink())):
+            link.unlink()
+            link.symlink_to(os.path.relpath(checkpoints / inner[1], link.parent))

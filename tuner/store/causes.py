@@ -19,6 +19,7 @@ REMEDIES = {
     Cause.NODE: Remedy("Check the GPU and its driver (tune doctor --job helps)"),
     Cause.DATA: Remedy("Check the path and the files", "--data PATH"),
     Cause.CONTAINER: Remedy("Check the image and binds (tune doctor helps)", "--image FILE"),
+    Cause.SETUP: Remedy("Mend the profile's srun_args or the image, as the message says", "--cluster NAME"),
     Cause.DISK: Remedy("Free space or quota (tune clean helps)"),
     Cause.NO_PROGRESS: Remedy("Give it longer jobs or checkpoints", "--time 24:00:00"),
     Cause.NO_METRIC: Remedy("Mend program.metrics and submit again. If it is right as it stands"),
@@ -34,7 +35,7 @@ REASON_WORDS = {
     Reason.HUNG: "hung: no sign of life for longer than resources.hang_time",
 }
 # The other causes would fail the same way again.
-RETRIES = {Cause.NODE: 3, Cause.CONTAINER: 1}
+RETRIES = {Cause.NODE: 3, Cause.CONTAINER: 1, Cause.SETUP: 1}
 # Attempts in a row that may get no further. Being killed is not the trial's fault, so it counts for less.
 FRUITLESS_TURNS = 3
 FRUITLESS_KILLS = 10

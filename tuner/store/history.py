@@ -5,14 +5,15 @@ from pathlib import Path
 from tuner.programs.kinds import program_of
 from tuner.search.history import TrialView
 from tuner.state import State
-from tuner.store.reading import read_trials
+from tuner.store.reading import read_sweep_trials
 from tuner.store.records import Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps import SweepFolder, Version
 
 
 def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
     record = snapshot.sweeps[sweep_name]
-    own = {trial.id: view_of(trial, record.gpus) for trial in snapshot.trials if trial.sweep == sweep_name}
+    mine = [trial for trial in snapshot.trials if trial.sweep == sweep_name]
+    own = {trial.id: view_of(trial, record.gpus, is_added=trial.id in record.added) for trial in mine}
     return [*own.values(), *(each for each in related_trials(snapshot.folder, record) if each.id not in own)]
 
 
@@ -22,8 +23,9 @@ def related_trials(out: Path, ours: Version | SweepRecord) -> list[TrialView]:
     records: dict[str, TrialRecord] = {}
     for folder in SweepFolder.all_in(out):
         theirs = folder.version()
-        if theirs.sweep.name != ours.sweep.name and is_same_work(ours, theirs):
-            found = read_trials(out, folder.specs(), ours.sweep)
+        is_staged = ours.sweep.stage or theirs.sweep.stage
+        if theirs.sweep.name != ours.sweep.name and is_same_work(ours, theirs) and not is_staged:
+            found = read_sweep_trials(folder, ours.sweep)
             records |= {trial.id: trial for trial in found if trial.attempts and trial.state != State.RUNNING}
     return [view_of(record, ours.gpus, own=False) for record in records.values()]
 
@@ -34,7 +36,7 @@ def is_same_work(one: Version | SweepRecord, other: Version) -> bool:
     return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
 
 
-def view_of(record: TrialRecord, gpus: int, *, own: bool = True) -> TrialView:
+def view_of(record: TrialRecord, gpus: int, *, own: bool = True, is_added: bool = False) -> TrialView:
     return TrialView(
         id=record.id,
         params=record.params,
@@ -46,4 +48,6 @@ def view_of(record: TrialRecord, gpus: int, *, own: bool = True) -> TrialView:
         own=own,
         confirms=record.confirms,
         pausable=record.pausable,
+        numbers=record.numbers,
+        is_added=is_added,
     )

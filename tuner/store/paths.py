@@ -1,10 +1,11 @@
 """Finding run folders, and checking that this release can read them."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from tuner.errors import UserError, did_you_mean
-from tuner.files import read_json, write_json
+from tuner.files import names_in, read_json, write_json
 
 FORMAT = 1
 FORMAT_FILE = "format.json"
@@ -62,9 +63,9 @@ def create_run_folder(folder: Path) -> None:
 
 def numbered(folder: Path | str, prefix: str = "") -> list[int]:
     """The numbers of the entries named PREFIX<number>, in order."""
-    try:
-        names = os.listdir(folder)  # noqa: PTH208 - called once per trial, where Paths cost too much
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    return numbers_among(names_in(folder), prefix)
+
+
+def numbers_among(names: Iterable[str], prefix: str) -> list[int]:
     tails = (name[len(prefix) :] for name in names if name.startswith(prefix))
     return sorted(int(tail) for tail in tails if tail.isdecimal())

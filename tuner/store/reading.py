@@ -1,17 +1,20 @@
 """A whole run folder as records. Reading never writes."""
 
 import gc
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from tuner.errors import UserError
+from tuner.files import names_in
 from tuner.space.sweep import Sweep
-from tuner.state import Outcome, State, SweepState, sweep_state, trial_state
-from tuner.store.paths import check_run_folder
+from tuner.state import Outcome, State, SweepState, sweep_state
+from tuner.store.attempt import OUTPUT, PREFIX
+from tuner.store.index import Index
+from tuner.store.paths import check_run_folder, numbers_among
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import TrialSpec, read_trial
+from tuner.store.trial import EVALUATIONS, MARK, TrialSpec, read_trial, unstarted
 
 DeadAmong = Callable[[Iterable[Owner]], set[Owner]]
 
@@ -27,7 +30,8 @@ def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -
             snapshot.sweeps[record.sweep.name] = record
             for trial in trials:
                 # A trial that two sweeps want is listed once, with one that can still run it.
-                if trial.id not in listed or (not record.end and trial.state == State.PENDING):
+                is_ours = record.sweep.stage or (not record.end and trial.state == State.PENDING)
+                if trial.id not in listed or is_ours:
                     listed[trial.id] = trial
     except PermissionError as error:
         raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
@@ -38,11 +42,10 @@ def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -
 def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord, list[TrialRecord]]:
     version = folder.version()
     sweep, end, dropped = version.sweep, folder.end(version.number), set(version.dropped)
-    specs = {spec.id: spec for spec in folder.specs()}
-    trials = {trial.id: trial for trial in read_trials(folder.out, list(specs.values()), sweep)}
+    trials = {trial.id: trial for trial in read_sweep_trials(folder, sweep)}
 
     def reread(trial_id: str) -> TrialRecord:
-        trials[trial_id] = read_trial(folder.out, specs[trial_id], sweep.name, sweep.search.metric)
+        trials[trial_id] = read_trial(folder.out, spec_of(trials[trial_id]), sweep)
         return trials[trial_id]
 
     for trial in lost_among(list(trials.values()), dead_among, reread):
@@ -50,9 +53,7 @@ def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord
 
     def settle(state: SweepState) -> None:
         for trial in trials.values():
-            trial.state = trial_state(
-                trial.outcome, retry=trial.retry, dropped=trial.id in dropped, sweep=state
-            )
+            trial.state = trial.state_in(state, dropped=bool(dropped) and trial.id in dropped)
 
     settle(SweepState.ACTIVE)
     is_busy = any(trial.state == State.RUNNING for trial in trials.values())
@@ -69,6 +70,7 @@ def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord
         data=version.data,
         image=version.image,
         only_confirms=version.only_confirms,
+        added=version.added,
     )
     return record, list(trials.values())
 
@@ -91,19 +93,63 @@ def lost_among(
     return lost
 
 
-def read_trials(out: Path, specs: Sequence[TrialSpec], sweep: Sweep) -> list[TrialRecord]:
-    if len(specs) < 50:
-        return [read_trial(out, spec, sweep.name, sweep.search.metric) for spec in specs]
-    started = set(os.listdir(out))  # noqa: PTH208 - one listing spares a look-up per unstarted trial
-    collecting = gc.isenabled()
-    gc.disable()  # a million small tuples would set it off again and again
+def read_sweep_trials(folder: SweepFolder, sweep: Sweep) -> list[TrialRecord]:
+    """All of that folder's, as they are now, measured by the metric of `sweep`."""
+    with without_collecting():
+        index = Index(folder.path, sweep)
+        known = index.news()
+        return read_trials(folder.out, folder.specs(proposals_in(index, known)), sweep, known)
+
+
+def read_trials(
+    out: Path, specs: Sequence[TrialSpec], sweep: Sweep, known: Mapping[str, TrialRecord] | None = None
+) -> list[TrialRecord]:
+    """`known` are earlier readings, each of which is taken if it is sure to hold still."""
+    started = started_among(out, specs)
+    records = []
+    with without_collecting():
+        for spec in specs:
+            record = known.get(spec.id) if known else None
+            if spec.config not in started:
+                record = unstarted(spec, sweep)
+            elif record is None or not _still_holds(out, record):
+                record = read_trial(out, spec, sweep)
+            records.append(record)
+    return records
+
+
+def started_among(out: Path, specs: Collection[TrialSpec]) -> set[str]:
+    """Config strings. One listing spares a look-up for each trial that has not started."""
+    return set(names_in(out)) if specs else set()
+
+
+def _still_holds(out: Path, record: TrialRecord) -> bool:
+    if record.outcome == Outcome.COMPLETED:  # `tune eval` may fill its gaps, and a silent one may be retried
+        is_whole = len(record.curve) >= record.epochs
+        return bool(record.curve) and (is_whole or not Path(out, record.id, OUTPUT, EVALUATIONS).exists())
+    if record.outcome in (Outcome.STOPPED, Outcome.DIVERGED):
+        return True
+    if record.outcome != Outcome.PAUSED:
+        return False
+    names = names_in(f"{out}/{record.id}")
+    return numbers_among(names, PREFIX)[-1:] == [record.attempts] and (MARK in names) == bool(record.mark)
+
+
+def spec_of(record: TrialRecord) -> TrialSpec:
+    return TrialSpec(record.run, record.config, record.params, record.confirms)
+
+
+def proposals_in(index: Index, records: Mapping[str, TrialRecord]) -> dict[int, TrialSpec]:
+    return {number: spec_of(records[trial]) for number, trial in index.proposals.items() if trial in records}
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """A million small tuples would set the garbage collector off again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        return [
-            read_trial(out, spec, sweep.name, sweep.search.metric)
-            if spec.config in started
-            else TrialRecord(spec.run, spec.config, spec.params, sweep.name, confirms=spec.confirms)
-            for spec in specs
-        ]
+        yield
     finally:
-        if collecting:
+        if was_enabled:
             gc.enable()

@@ -1,12 +1,14 @@
 """What reading a run folder gives."""
 
+import base64
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tuner.metrics import Curve
 from tuner.space.sweep import Params, Sweep
-from tuner.state import Cause, Outcome, Reason, State, SweepState
+from tuner.state import Cause, Outcome, Reason, State, SweepState, trial_state
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,9 @@ class Usage:
     started_over: bool = False  # although it had a checkpoint, so the attempts before it were in vain
     saved_points: int | None = None  # how many of its points its newest checkpoint covers, where known
     note: str = ""  # for the user, about how the entry describes the program
+    numbers: dict[str, float] | None = None  # the last reports of those that the search goes by
+    checkpoint_bytes: int = 0  # at its end
+    other_bytes: int = 0  # in the rest of the trial's folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +74,7 @@ class TrialRecord:
     state: State = State.PENDING
     cause: Cause | None = None
     detail: str = ""
-    epochs: float = 0  # its progress: the last epoch reported, a part of one, or a step
+    epochs: int | float = 0  # its progress: the last epoch reported, a part of one, or a step
     curve: Curve = ()  # (epoch, finite value of the sweep's metric), by epoch
     attempts: int = 0
     seconds: float = 0.0
@@ -80,7 +85,14 @@ class TrialRecord:
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
     note: str = ""  # for the user, about how the entry describes the program
+    numbers: dict[str, float] | None = None  # the last reports of those that the search goes by
+    why: str = ""  # the search added it
+    first_started: float = 0.0  # by a worker's clock
+    mark: str = ""  # why it is to go no further, whatever the search thinks
+    checkpoint_bytes: int = 0  # when its last attempt ended, unless they were deleted since
+    other_bytes: int = 0
     # Of the last attempt
+    started: float = 0.0
     outcome: Outcome | None = None
     reason: Reason | None = None
     retry: bool = False
@@ -91,6 +103,17 @@ class TrialRecord:
     def id(self) -> str:
         """Also the trial's folder, relative to the run folder."""
         return f"{self.config}/{self.run}"
+
+    @property
+    def short_id(self) -> str:
+        """What users see and type. It begins with a letter, so that it is never taken for a rank."""
+        digest = hashlib.sha256(self.id.encode(errors="surrogateescape")).digest()
+        return chr(ord("a") + digest[-1] % 26) + base64.b32encode(digest[:5])[:6].decode().lower()
+
+    def state_in(self, sweep: SweepState = SweepState.ACTIVE, *, dropped: bool = False) -> State:
+        return trial_state(
+            self.outcome, retry=self.retry, dropped=dropped, marked=bool(self.mark), sweep=sweep
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +136,7 @@ class SweepRecord:
     data: str | None = None
     image: str | None = None
     only_confirms: bool = False
+    added: Sequence[str] = ()  # the ids of the trials that `tune add` added
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 import json
 import os
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import msgspec
 
-from tuner.files import publish_folder, read_json, write_json
+from tuner.files import names_in, publish_folder, read_json, write_json
 from tuner.store.paths import numbered
 from tuner.store.records import Owner
 from tuner.store.sweeps import SweepFolder
@@ -32,18 +33,32 @@ class Submissions:
         self.sweep = sweep
         self.folder = sweep.path / "jobs"
         self._known: dict[int, Submission] = {}
+        self._owners: dict[int, str] = {}
         self._copied: dict[int, bool] = {}
 
     def read(self) -> list[Submission]:
         for number in numbered(self.folder):
             if number not in self._known or self._known[number].job is None:
                 folder = self.folder / str(number)
-                stored = read_json(folder / "intent.json") | (read_json(folder / "result.json") or {})
-
+                stored = read_json(folder / "intent.json")
+                stored |= read_json(folder / "result.json") if "result.json" in names_in(folder) else {}
                 if self._is_the_originals(stored["version"]):
                     stored |= {"job": "", "token": "none", "by": None}
                 self._known[number] = msgspec.convert(stored, Submission)
         return [self._known[number] for number in sorted(self._known)]
+
+    def users(self) -> set[str]:
+        """Who submitted, by the owners of the records. A colleague may resume a sweep."""
+        for number in self._known.keys() - self._owners.keys():
+            with suppress(KeyError):  # a copy from another machine
+                self._owners[number] = (self.folder / str(number)).owner()
+        return set(self._owners.values())
+
+    def starting_folder(self, submission: Submission) -> Path:
+        """Its job's working folder. That shows the token too, for sites that overwrite comments."""
+        folder = self.folder / str(submission.number) / submission.token
+        folder.mkdir(exist_ok=True)
+        return folder
 
     def _is_the_originals(self, version: int) -> bool:
         """A copy of a run folder must neither count on nor cancel the jobs of what it was copied from."""

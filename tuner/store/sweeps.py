@@ -1,8 +1,9 @@
 """One sweep's folder: what was submitted, what its search proposed, and how it ended."""
 
+import itertools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,15 @@ from typing import Any
 import msgspec
 
 from tuner.errors import UserError, did_you_mean
-from tuner.files import is_out_of_room, publish_folder, read_json, temporary_beside, write_json, write_text
+from tuner.files import (
+    is_out_of_room,
+    names_in,
+    publish_folder,
+    read_json,
+    temporary_beside,
+    write_json,
+    write_text,
+)
 from tuner.programs.code import FrozenCode
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
@@ -27,6 +36,8 @@ from tuner.store.vocabulary import first_vocabulary, in_first_format, words_used
 
 ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the first that is there counts
 SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
+AWAITING = "awaiting"  # in a later stage's version, while nothing has been promoted to it
+TO_NOTIFY = "to-notify"  # whoever renames it runs the `notify` command
 DISK_FULL = SweepEnd(SweepState.HALTED, "the disk or the quota is full")
 # The first release's workers die of a field that they do not know, even in another sweep of their folder.
 FIRST_FORMAT_FILE, WHOLE_FILE = "sweep.json", "version.json"
@@ -52,6 +63,7 @@ class Version:
     replaced: dict[str, dict[str, Any]] = field(default_factory=dict)
     only_confirms: bool = False  # `tune confirm` on a search that had ended must not open it again
     note: str = ""  # what this version changed
+    added: list[str] = field(default_factory=list)  # the ids of the trials that `tune add` added
 
     @property
     def gpus(self) -> int:
@@ -86,7 +98,11 @@ class SweepFolder:
     @classmethod
     def all_in(cls, out: Path) -> list["SweepFolder"]:
         """A folder without a version is what an interrupted first submit left."""
-        return [folder for folder in map(cls, sorted(out.glob("sweeps/*"))) if folder.latest_number()]
+        folders = map(cls, sorted(out.glob("sweeps/*")))
+        return [folder for folder in folders if folder.latest_number() and not folder.is_awaiting()]
+
+    def is_awaiting(self) -> bool:
+        return AWAITING in names_in(self.version_folder(self.latest_number()))
 
     @property
     def out(self) -> Path:
@@ -128,6 +144,10 @@ class SweepFolder:
             "job.sh": script,
             SPARE_ENDING: json.dumps({"detail": DISK_FULL.detail}) + "\n",
         }
+        if version.sweep.stage and not version.sweep.cases:
+            files[AWAITING] = ""
+        if version.sweep.notify:
+            files[TO_NOTIFY] = ""
         if not words_used(version) <= first_vocabulary():
             files[WHOLE_FILE] = json.dumps(asdict(version), indent=1) + "\n"
         return publish_folder(self.version_folder(version.number), files)
@@ -143,18 +163,29 @@ class SweepFolder:
             ]
         return specs
 
-    def proposals(self, after: int = 0) -> list[TrialSpec]:
+    def proposals(self, after: int = 0, known: Mapping[int, TrialSpec] | None = None) -> list[TrialSpec]:
+        """`known`: those that need not be read, by number."""
         specs: list[TrialSpec] = []
-        while stored := read_json(self.path / "proposals" / str(after + len(specs) + 1) / "trial.json"):
-            specs.append(msgspec.convert(stored, TrialSpec))
+        for number in itertools.count(after + 1):
+            if known and number in known:
+                specs.append(known[number])
+            elif stored := read_json(self.path / "proposals" / str(number) / "trial.json"):
+                specs.append(msgspec.convert(stored, TrialSpec))
+            else:
+                break
         return specs
+
+    def forget_missing_proposals(self) -> None:
+        """NFS may remember that the next one is not there. Opening the folders makes it look again."""
+        names_in(self.path)
+        names_in(self.path / "proposals")
 
     def propose(self, number: int, spec: TrialSpec) -> bool:
         """Only a worker that has seen every earlier proposal can make this one, so none is made twice."""
         return publish_folder(self.path / "proposals" / str(number), {"trial.json": json.dumps(asdict(spec))})
 
-    def specs(self) -> list[TrialSpec]:
-        specs = self.planned(self.latest_number()) + self.proposals()
+    def specs(self, known: Mapping[int, TrialSpec] | None = None) -> list[TrialSpec]:
+        specs = self.planned(self.latest_number()) + self.proposals(known=known)
         return list({spec.id: spec for spec in specs}.values())
 
     def mark(self, number: int, end: SweepEnd) -> None:
@@ -165,8 +196,10 @@ class SweepFolder:
         except OSError as error:
             if not is_out_of_room(error):
                 raise
-            with suppress(FileNotFoundError):  # it has ended already
-                marker.with_name(SPARE_ENDING).rename(marker)
+            for spare in (SPARE_ENDING, f"{SweepState.HALTED}.json"):
+                with suppress(FileNotFoundError):
+                    marker.with_name(spare).rename(marker)
+                    return
 
     def has_room(self) -> bool:
         """Whether a little can still be written here."""
@@ -181,8 +214,9 @@ class SweepFolder:
     def end(self, number: int | None = None) -> SweepEnd | None:
         """Of that version, or of the latest."""
         folder = self.version_folder(number or self.latest_number())
+        names = names_in(folder)
         for state in ENDINGS:
-            if marker := read_json(folder / f"{state}.json"):
+            if f"{state}.json" in names and (marker := read_json(folder / f"{state}.json")):
                 by_first_release = marker["detail"].startswith("the program ")  # which stored only the words
                 return SweepEnd(state, marker["detail"], marker.get("lacks_metric", by_first_release))
         return None

@@ -87,7 +87,7 @@ def _settings_used(sweep: Sweep) -> set[str]:
         values = [value for value in grid.values_of(sweep, name) if value != default]
         if keys.declared[name].choices:
             words |= {f"{SETTING}{name}={value}" for value in values}
-        elif values or name in sweep.ranges:
+        elif values or grid.range_of(sweep, name):
             words.add(SETTING + name)
     return words
 

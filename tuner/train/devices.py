@@ -1,6 +1,8 @@
 """Choosing the device, its precision, and this rank's share of the cores."""
 
 import os
+import resource
+import sys
 import warnings
 from contextlib import AbstractContextManager
 from typing import Any
@@ -53,6 +55,15 @@ def _why_unavailable(complaints: list[str]) -> str:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
+def peak_memory_mb(device: torch.device) -> int:
+    """Of this process so far: on its GPU, or else in the host's memory."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) // 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
 
 
 def precision_for_card(capability: tuple[int, int]) -> str:

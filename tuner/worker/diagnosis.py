@@ -25,26 +25,43 @@ SIGNS: list[tuple[Cause | None, str]] = [
     (Cause.HOST_MEMORY, r"\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc"),
     (Cause.CONTAINER, r"^(FATAL: {2,}|Image error:)"),
     (Cause.DATA, r"^Data error:"),
+    (
+        Cause.SETUP,
+        r"^srun: .*(unrecognized option|invalid option|requires an argument|[Ii]nvalid .*(spec|arg|value))",
+    ),
+    (
+        Cause.SETUP,
+        r"\bpyxis: |spank: required plugin|execve\(\): .*(No such file|Permission denied|Exec format)",
+    ),
+    (
+        Cause.SETUP,
+        r"Unable to create step.*(More processors|Invalid|not available|Memory required|Node count)",
+    ),
+    (Cause.SETUP, r"NVIDIA driver on your system is too old|CUDA driver version is insufficient"),
+    (Cause.SETUP, r"no kernel image is available for execution"),
     (Cause.NODE, r"no usable GPU|No CUDA GPUs are available|uncorrectable ECC|fallen off the bus|\bXid\b"),
     (Cause.NODE, r"CUDA(-capable device.* busy| driver initialization failed| unknown error)"),
     (Cause.NODE, r"no NVIDIA driver"),
     (
         Cause.NODE,
-        r"Stale file handle|Input/output error|Transport endpoint is not connected",
+        r"Stale file handle|Input/output error|[Tt]ransport endpoint (is not connected|shutdown)",
     ),
     (None, r"[Aa]ddress already in use|EADDRINUSE"),
 ]
 LOST_PEER = re.compile(
-    r"Connection (closed|reset) by peer|remote process exited|[Cc]ollective operation timeout"
+    r"Connection (closed|reset) by peer|remote process exited|[Cc]ollective operation timeout|ncclRemoteError"
+    r"|NCCL communicator was aborted|ProcessGroupNCCL's watchdog got stuck"
 )
+NETWORK_FAULT = re.compile(r"ncclSystemError|NCCL error.*unhandled system error")
 FROM_SLURM = re.compile(r"^(srun|slurmstepd)(-\S+)?: |^\[\S+\] error: ")
+NATIVE_STACK = re.compile(r"^(\[rank\d+\]: ?)?(frame #\d+: |Exception raised from )")
 FROM_RUNTIME = re.compile(r"^(INFO|WARNING): {2,}")
 LAUNCHER_CHATTER = re.compile(r"^[WE]\d{4} \d\d:|^\[rank\d+\]:\[W")
 EXCEPTION = re.compile(r"^(\[rank\d+\]: )?[\w.]*(Error|Exception|Interrupt)\b")
 DATA_FOLDER = re.compile(r"(data|datasets?)([-_].*)?|.*(imagenet|cifar).*", re.IGNORECASE)
 CAUSE_OF_ERRNO = {
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], Cause.DISK),
-    **dict.fromkeys([errno.ESTALE, errno.EIO, errno.ENOTCONN], Cause.NODE),
+    **dict.fromkeys([errno.ESTALE, errno.EIO, errno.ENOTCONN, errno.ESHUTDOWN], Cause.NODE),
     errno.ENOMEM: Cause.HOST_MEMORY,
 }
 KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -96,7 +113,11 @@ def diagnose(status: int, lines: list[str], *, started: bool = True, data: str |
     if not started:
         return Diagnosis(Cause.NODE, _join(by_slurm or telling) or f"srun ended with status {status}")
     last = telling[-1] if telling else ""
-    if LOST_PEER.search(last):
+    # NCCL adds lines of advice to its errors, and its watchdog aborts the process without a traceback.
+    ending = telling if number == signal.SIGABRT or not EXCEPTION.search(last) else [last]
+    if any(map(NETWORK_FAULT.search, ending)):
+        return Diagnosis(Cause.NODE, _join(telling))
+    if any(map(LOST_PEER.search, ending)):
         return Diagnosis(None, "it lost touch with another rank")
     if "FileNotFoundError" in last and _is_about_data(last, data):
         return Diagnosis(Cause.DATA, _join(telling))
@@ -120,7 +141,7 @@ def _is_about_data(line: str, data: str | None) -> bool:
 
 def _telling(lines: list[str]) -> list[str]:
     """The end of the program's own last traceback, or else its last lines."""
-    noise = (FROM_SLURM, FROM_RUNTIME, LAUNCHER_CHATTER)
+    noise = (FROM_SLURM, FROM_RUNTIME, LAUNCHER_CHATTER, NATIVE_STACK)
     own = [line for line in lines if line.strip(" ^~") and not any(kind.search(line) for kind in noise)]
     raised = [index for index, line in enumerate(own) if EXCEPTION.search(line)]
     # Other ranks only notice that one has gone, and torchrun only that a child has.

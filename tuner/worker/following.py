@@ -29,6 +29,7 @@ class Follower:
         self._source = program.metric_source(claim.spec.params, self.files)
         self._has_reported = False
         self._is_lent = False
+        self._logged: int | None = None  # the size of the metrics when the classic log was written
 
     @property
     def points(self) -> Points:
@@ -43,7 +44,7 @@ class Follower:
             self._is_lent = True
             lend_project(self.claim, self._code, self.working)
         self.reports = self._attempt.reports(keeps_rows=False)
-        self._write_classic_log()
+        self.write_classic_log()
 
     def begin(self) -> None:
         """Once its values are written, which marks its start."""
@@ -65,7 +66,6 @@ class Follower:
             return False
         if (added := self.points.reports - before) > 0:
             self._note_points(added)
-        self._write_classic_log()
         return True
 
     def _note_points(self, added: int) -> None:
@@ -95,8 +95,9 @@ class Follower:
         """The shared files that changed. A successor is using the folder by now, if there is one."""
         return self.working.give_back() if self._is_lent and not self._attempt.is_superseded() else []
 
-    def _write_classic_log(self) -> None:
-        if self.is_small:
+    def write_classic_log(self) -> None:
+        if self.is_small and self.reports.size != self._logged:
+            self._logged = self.reports.size
             with suppress(OSError):  # a convenience, which must not end a trial
                 rows, _ = self._attempt.rows(still_written=True)
                 write_text(self._attempt.classic_log, format_log(rows), durable=False)

@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from tuner.metrics import missing_metric
+from tuner.search.domain import hashable
 from tuner.state import MEMORY_CAUSES, Cause, State, SweepState
 from tuner.store.ledger import Ledger
 from tuner.store.records import SweepEnd, TrialRecord
 
 FIRST_ALIKE = 3
 FIRST_BY_VALUES = 5  # other values may well need less memory, and a search's first draws are often wild
-IN_A_ROW = 5
-NOT_THE_VALUES_FAULT = (Cause.DATA, Cause.CONTAINER, Cause.NODE, Cause.DISK)
+# Failures in a row, at any point: where the values play no part, where they may, and where they seem to.
+IN_A_ROW, IN_A_ROW_MAYBE_BY_VALUES, IN_A_ROW_BY_VALUES = 5, 12, 40
+NOT_THE_VALUES_FAULT = (Cause.DATA, Cause.CONTAINER, Cause.NODE, Cause.DISK, Cause.SETUP)
+_MISSING_SOFTWARE = re.compile(
+    r"ImportError|ModuleNotFoundError|cannot open shared object|command not found|tune: cannot start"
+)
+_LOOKED_AT = 200  # of the trials that ended last
 
 
 def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
@@ -20,16 +27,13 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     is_unread = any(trial.cause == Cause.NO_METRIC for trial in settled[:FIRST_ALIKE])
     if is_unread and not ledger.has_worked() and not any(trial.curve for trial in ledger.open.values()):
         return SweepEnd(SweepState.HALTED, "program.metrics read nothing from a trial that ran to its end")
-    if len(settled) < FIRST_ALIKE:
-        return None
-    recent = settled[-IN_A_ROW:]
-    if len(recent) == IN_A_ROW and recent[0].cause in NOT_THE_VALUES_FAULT and _failed_alike(recent):
-        return SweepEnd(SweepState.HALTED, f"{IN_A_ROW} trials in a row failed alike ({recent[0].cause})")
-    if ledger.has_worked():
+    under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
+    if why := _run_of_failures(ledger, under_way):
+        return SweepEnd(SweepState.HALTED, why)
+    if len(settled) < FIRST_ALIKE or ledger.has_worked():
         return None
 
     sweep = ledger.version.sweep
-    under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
     if _failed_alike(settled):
         cause = settled[0].cause
         may_be_a_wild_draw = cause == Cause.PROGRAM and not sweep.search.is_exhaustive
@@ -44,6 +48,35 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     return None
 
 
+def _run_of_failures(ledger: Ledger, under_way: Sequence[TrialRecord]) -> str | None:
+    """In the order of their starts. By their ends, quick failures would seem to follow one another."""
+    telling = [*ledger.settled[-_LOOKED_AT:], *(t for t in under_way if t.curve or t.cause == Cause.SETUP)]
+    telling.sort(key=lambda trial: -trial.started)
+    if not telling or not telling[0].cause:
+        return None
+    last = telling[0]
+    run = list(takewhile(lambda trial: _signature(trial) == _signature(last), telling))
+    if last.cause == Cause.SETUP and (run[1:] or last.state == State.FAILED):
+        return f"two attempts in a row failed alike ({last.cause})"
+    if last.cause in NOT_THE_VALUES_FAULT or _MISSING_SOFTWARE.search(_last_line(last)):
+        enough = IN_A_ROW
+    elif len(run) >= IN_A_ROW_MAYBE_BY_VALUES and _share_an_unproven_value(run, ledger):
+        enough = IN_A_ROW_BY_VALUES
+    else:
+        enough = IN_A_ROW_MAYBE_BY_VALUES
+    return f"{len(run)} trials in a row failed alike ({last.cause})" if len(run) >= enough else None
+
+
+def _share_an_unproven_value(run: Sequence[TrialRecord], ledger: Ledger) -> bool:
+    """As when a grid comes to a batch size that is too large."""
+    failed = [{(key, hashable(value)) for key, value in trial.params.items()} for trial in run]
+    shared = set.intersection(*failed)
+    for trial in ledger.records.values():
+        if trial.curve and trial.state != State.FAILED:
+            shared = {(key, value) for key, value in shared if hashable(trial.params.get(key)) != value}
+    return bool(shared)
+
+
 def _was_silent(trial: TrialRecord) -> bool:
     return trial.state == State.COMPLETED and not trial.curve
 
@@ -55,5 +88,8 @@ def _failed_alike(trials: Sequence[TrialRecord]) -> bool:
 
 def _signature(trial: TrialRecord) -> tuple[Cause | None, str]:
     """A program's failures are alike when they end in the same words."""
-    last_line = (trial.detail.splitlines() or [""])[-1] if trial.cause == Cause.PROGRAM else ""
-    return trial.cause, re.sub(r"\S*[\d/]\S*", "", last_line)
+    return trial.cause, re.sub(r"\S*[\d/]\S*", "", _last_line(trial))
+
+
+def _last_line(trial: TrialRecord) -> str:
+    return (trial.detail.splitlines() or [""])[-1] if trial.cause == Cause.PROGRAM else ""

@@ -17,12 +17,14 @@ import submitit
 
 from tuner.cluster.backend import Backends
 from tuner.cluster.devices import visible_gpus
+from tuner.cluster.workstation.backend import Workstation
 from tuner.state import SweepState
 from tuner.store.claims import Claimer
 from tuner.store.ledger import Ledger
 from tuner.store.records import SweepEnd
 from tuner.store.sweeps import SweepFolder, Version
 from tuner.worker.halting import reason_to_halt
+from tuner.worker.notifying import notify
 from tuner.worker.signals import Signals
 
 NO_TIME_LIMIT = 10**7  # minutes
@@ -31,9 +33,24 @@ MOST_BARREN = 8  # workers in a row that come and go without an attempt being ma
 
 def main() -> None:
     folder, number = SweepFolder(Path(sys.argv[1])), int(sys.argv[2])
+    if sys.argv[3:]:
+        _wait_for(SweepFolder(Path(sys.argv[3])), int(sys.argv[4]))
+        if folder.is_awaiting() or not SweepFolder(Path(sys.argv[3])).ending(int(sys.argv[4])):
+            return
+        number = folder.latest_number()
     # submitit's own files are pickles, and it reads `%j` in paths; neither belongs in the run folder.
     with tempfile.TemporaryDirectory(prefix="tune-keeper-") as scratch:
         Keeper(folder, folder.version(number), Path(scratch)).run()
+
+
+def _wait_for(earlier: SweepFolder, number: int) -> None:
+    """The keeper of a later stage stands behind that of the earlier one."""
+    backend, began = Workstation(), time.monotonic()
+    while earlier.latest_number() == number and not earlier.ending(number):
+        workers = backend.workers(earlier)
+        if workers and not workers.has_jobs:
+            return
+        time.sleep(min(5.0, max(0.5, (time.monotonic() - began) / 100)))
 
 
 class Keeper:
@@ -58,6 +75,7 @@ class Keeper:
             if self.started - started_then > MOST_BARREN + self.version.parallel:
                 why = f"workers do not start; see {self.folder.logs}"
                 self.folder.mark(self.version.number, SweepEnd(SweepState.HALTED, why))
+                notify(self.folder)
             for _ in range(missing):
                 self._start_worker()
             if not self.slots and (signals.terminated or self._is_relieved()):

@@ -8,16 +8,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from tuner.cluster.allocation import Allocation
-from tuner.files import read_json, write_json
+from tuner.files import names_in, read_json, write_json
 from tuner.programs.code import FrozenCode
 from tuner.store.claims import Claim
 from tuner.store.records import Owner
 from tuner.worker.contract import plan_ranks
-from tuner.worker.diagnosis import Diagnosis, diagnose, log_tail
+from tuner.worker.diagnosis import FROM_SLURM, Diagnosis, diagnose, log_tail
 from tuner.worker.following import Follower
-from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE
+from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE, TERMINATED
 
-LONGEST_TICK = 10.0  # a longer gap means that we were suspended, and the program with us
+PLAN = "launch.json"
 
 
 class Launch:
@@ -28,7 +28,7 @@ class Launch:
         self._stdout, self._stderr = _log_files(claims, allocation.me)
         self._log_start = {log: log.stat().st_size for log in (self._stdout, self._stderr)}
         self._allocation = allocation
-        plan_file = self._folder / "launch.json"
+        plan_file = self._folder / PLAN
         write_json(plan_file, asdict(plan_ranks(followers, code, allocation)), durable=False)
         commands = allocation.rank_commands(["-S", str(code.entry("rank")), str(plan_file)], first.version)
         self._watched = [self._stdout, self._stderr, self._folder / "staging"]
@@ -66,21 +66,32 @@ class Launch:
         """Only changes count, never time stamps against our own clock."""
         signs = [_size_and_time(path) for path in self._watched]
         if signs == self._last_signs:
-            self.silence += min(seconds, LONGEST_TICK)
+            self.silence += seconds
         else:
             self.longest_silence = max(self.longest_silence, self.silence)
             self.silence, self._last_signs = 0.0, signs
+
+    def was_signalled(self) -> bool:
+        """From outside."""
+        return not self.terminated and TERMINATED in names_in(self._folder)
+
+    def tidy(self) -> None:
+        """Once it has been diagnosed."""
+        for name in {PLAN, EXITED_WELL, TERMINATED}.intersection(names_in(self._folder)):
+            with suppress(OSError):
+                (self._folder / name).unlink()
 
     def diagnosis(self, status: int) -> Diagnosis | None:
         """None when it ended well, or was ended by us."""
         if self.terminated:
             return None
+        names = names_in(self._folder)
         if status == 0:
             # A program that saves and exits 0 on SIGTERM has not completed.
-            return None if (self._folder / EXITED_WELL).exists() else Diagnosis(None, "ended from outside")
+            return None if EXITED_WELL in names else Diagnosis(None, "ended from outside")
         first_failure = read_json(self._folder / FIRST_FAILURE / "status.json")
         lines = self._tail(self._stderr)
-        if all(line.startswith(("srun:", "slurmstepd")) for line in lines):
+        if all(map(FROM_SLURM.search, lines)):
             lines = self._tail(self._stdout) + lines
         started = first_failure is not None or not self._allocation.has_queue
         first_failure = first_failure or {"status": status, "node": None}

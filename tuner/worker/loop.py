@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tuner.cluster.allocation import Allocation, Need
 from tuner.errors import UserError
 from tuner.search.history import Run, Step
-from tuner.state import BROKEN_OFF, Cause, Reason, SweepState
+from tuner.state import BROKEN_OFF, Cause, Outcome, Reason, SweepState
 from tuner.store.causes import stalled
 from tuner.store.claims import Claim, Claimer
 from tuner.store.ledger import Ledger
 from tuner.store.reading import DeadAmong
-from tuner.store.records import Ending
+from tuner.store.records import Ending, SweepEnd
+from tuner.store.stages import promote
 from tuner.store.sweeps import DISK_FULL, Version
 from tuner.worker.diagnosis import Diagnosis, diagnose_own
 from tuner.worker.halting import reason_to_halt
@@ -35,7 +37,7 @@ class Worker:
         self.queued_for = allocation.version  # which its job was queued for
         self.allocation = allocation
         self.signals = signals
-        self.ledger = Ledger(self.folder)
+        self.ledger = Ledger(self.folder, posts=True)
         self.claimer = Claimer(self.ledger, dead_among, allocation.me)
         allocation.clear_dead_caches(dead_among)
         self.running: list[Supervision] = []
@@ -47,8 +49,11 @@ class Worker:
         self._has_claimed = False
         self._awaits_controller = False  # srun needs it, so claiming would only use up attempts
         self._found_nothing = False
+        self._is_preempted = False  # and in its grace time
 
     def run(self) -> None:
+        if self.folder.is_awaiting():
+            return say("the earlier stage has promoted nothing")
         self.claimer.look()
         if self.allocation.me.job.endswith("_0"):
             self._tend()  # a follow-up job has nothing behind it yet
@@ -60,7 +65,7 @@ class Worker:
                     self._fill_slots()
                 patience = time.monotonic() + WAIT_FOR_CONTROLLER
             if self.signals.terminated or self._is_stale or self._leave() or time.monotonic() > patience:
-                return
+                return None
 
     def _is_broken_off(self) -> bool:
         """Having finished is no obstacle: whoever finds more work may do it."""
@@ -76,6 +81,7 @@ class Worker:
         return not (
             self.signals.terminated
             or self._is_stale
+            or self._is_preempted
             or self._is_broken_off()
             or self._is_out_of_time()
             or self._bad_nodes
@@ -90,9 +96,13 @@ class Worker:
             self.claimer.look()
             self._found_nothing = False
             self._is_stale |= self.allocation.was_given_up()
+            self._is_preempted |= self.allocation.is_preempted()
             if not self._may_claim():
                 return None
-            step = self.claimer.next_step()
+            number = self.ledger.version.number
+            step = self.claimer.choose()
+            if self.ledger.version.number != number:
+                continue
             self._found_nothing = step is None
             if step is None or (beside and not self._can_share(beside, step)):
                 return None
@@ -124,7 +134,12 @@ class Worker:
     def _start(self, claims: Sequence[Claim]) -> None:
         watches, code = [], self.folder.code(self.queued_for.code)
         for watch in (Watch(claim, code) for claim in claims):
-            if why := stalled(watch.earlier):  # its attempts were killed before they could say so
+            if self.ledger.records[watch.claim.spec.id].mark:
+                watch.ask_to_stop(Reason.MARKED, patience=0)
+                with suppress(OSError):
+                    watch.prepare()  # so that this attempt has the trial's curve
+                self._record(watch, watch.finish(None))
+            elif why := stalled(watch.earlier):  # its attempts were killed before they could say so
                 self._record(watch, watch.finish(Diagnosis(Cause.NO_PROGRESS, why)))
             else:
                 watches.append(watch)
@@ -149,15 +164,17 @@ class Worker:
         """One look at everything that runs. True when something has ended."""
         self.signals.sleep(min(each.pause for each in self.running))
         seconds = self._charge()
-        self._pass_on_stops()
         ended = False
         for supervision in list(self.running):
-            if supervision.is_superseded():
-                self._is_stale = True  # we were given up for dead, and the trial is another's
-                supervision.stop_all(Reason.PREEMPTED, patience=0)
-            if (status := supervision.launch.status()) is not None:
+            status = supervision.launch.status()
+            if supervision.controls.is_due() or status is not None:
+                self._check_controls(supervision)
+            self._pass_on_signals(supervision)
+            if status is not None:
                 self.running.remove(supervision)
-                endings = supervision.finish(status, was_terminated=self.signals.terminated)
+                endings = supervision.finish(
+                    status, was_terminated=self.signals.terminated or self._is_preempted
+                )
                 for watch, ending in zip(supervision.watches, endings, strict=True):
                     self._record(watch, ending)
                 ended = True
@@ -177,24 +194,35 @@ class Worker:
             watch.charge(seconds, self.queued_for.gpus / len(watches))
         return seconds
 
-    def _pass_on_stops(self) -> None:
+    def _check_controls(self, supervision: Supervision) -> None:
+        if supervision.check_trials():
+            self._is_stale = True  # we were given up for dead, and the trial is another's
+            supervision.stop_all(Reason.PREEMPTED, patience=0)
+        if self.folder.ending() == SweepState.CANCELLED:
+            supervision.stop_all(Reason.CANCEL, min(self.queued_for.request.grace_time, CANCEL_PATIENCE))
+        if self.allocation.has_queue and not self._is_preempted:
+            is_news = not self.signals.terminated and supervision.launch.was_signalled()
+            self._is_preempted = self.allocation.is_preempted(fresh=is_news)
+
+    def _pass_on_signals(self, supervision: Supervision) -> None:
         left, grace = self.allocation.seconds_left(), float(self.queued_for.request.grace_time)
+        until_the_end = min(grace + 60, left - min(LAST_SECONDS, grace / 4, left / 4))
         if self.signals.terminated:
-            reason, patience = Reason.PREEMPTED, grace
-        elif self.folder.ending() == SweepState.CANCELLED:
-            reason, patience = Reason.CANCEL, min(grace, CANCEL_PATIENCE)
+            supervision.stop_all(Reason.PREEMPTED, grace)
+        elif self._is_preempted:
+            supervision.stop_all(Reason.PREEMPTED, until_the_end)
         elif self.signals.warned or left < grace:
-            reason, patience = Reason.TIME_LIMIT, min(grace + 60, left - min(LAST_SECONDS, grace / 4))
-        else:
-            return
-        for supervision in self.running:
-            supervision.stop_all(reason, patience)
+            supervision.stop_all(Reason.TIME_LIMIT, until_the_end)
 
     def _record(self, watch: Watch, ending: Ending) -> None:
         why = f" ({ending.cause})" if ending.cause else ""
         say(f"{ending.outcome}{why} at epoch {watch.epochs} {ending.detail}".strip())
         self._seconds_to_advance = watch.seconds_to_advance or self._seconds_to_advance
-        if ending.cause == Cause.NODE and self.allocation.has_queue:
+        self.claimer.tell(watch.claim.spec.id)
+        if ending.outcome == Outcome.PAUSED:
+            with suppress(OSError):
+                self.claimer.evict()
+        if ending.cause in (Cause.NODE, Cause.SETUP) and self.allocation.has_queue:
             self._bad_nodes.add(ending.node or self.allocation.me.host)
         self._awaits_controller = ending.reason == Reason.NO_CONTROLLER
         if ending.reason in (Reason.OUTSIDE, Reason.SHARED_FAILURE):
@@ -206,7 +234,9 @@ class Worker:
     def _need(self) -> Need:
         # A claim names only the first of its job's nodes.
         trials = self.ledger.open.values() if self.queued_for.request.nodes == 1 else ()
-        bad_nodes = self._bad_nodes | {t.owner.host for t in trials if t.owner and t.cause == Cause.NODE}
+        bad_nodes = self._bad_nodes | {
+            t.owner.host for t in trials if t.owner and t.cause in (Cause.NODE, Cause.SETUP)
+        }
         busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
         demand = 0 if reason_to_halt(self.ledger) else self.claimer.demand()
         return Need(demand, busy, self.ledger.attempts, bad_nodes)
@@ -227,20 +257,35 @@ class Worker:
             return True
         version = self.ledger.version
         if not self._is_broken_off():
-            end = None if self.claimer.running() else self.claimer.finish() or reason_to_halt(self.ledger)
-            if end is None:
-                return self._hand_on(version)
+            end = None if self.claimer.running() else self._ending()
+            if end is None or self.ledger.version is not version:
+                return self._hand_on(self.ledger.version)
+            if end.state == SweepState.FINISHED:
+                self._start_next_stage()  # first: should we die now, the job behind us does it again
             self.folder.mark(version.number, end)
         say(f"the sweep is {self.folder.ending(version.number)}")
         self.allocation.cancel_waiting(version.number)
         # Whoever has submitted again meanwhile counted on the jobs that we have just cancelled.
         return self.folder.latest_number() == version.number
 
+    def _ending(self) -> SweepEnd | None:
+        if not self._found_nothing:  # which a thorough look has found
+            self.claimer.look(thorough=not self.claimer.demand())
+        if self.claimer.running():
+            return None
+        return self.claimer.finish() or reason_to_halt(self.ledger)
+
+    def _start_next_stage(self) -> None:
+        if later := promote(self.ledger):
+            claimer = Claimer(Ledger(later), lambda _owners: set())
+            say(f"the next stage is {claimer.ledger.version.sweep.name}")
+            self.allocation.call_up(later, claimer.ledger.version, Need(claimer.demand()))
+
     def _hand_on(self, version: Version) -> bool:
         need = self._need()
         # A job that had no time even to claim is left to the pool, which bounds such jobs.
         can_go_on = self._has_claimed and version.fits_jobs_of(self.queued_for) and not self._bad_nodes
-        if need.demand and can_go_on and self._is_out_of_time():
+        if need.demand and can_go_on and self._is_out_of_time() and not self._is_preempted:
             say("out of time; the work goes on in another job")
             self.allocation.clear_own_cache()
             if self.allocation.requeue():

@@ -20,6 +20,7 @@ SHORT_LIFE = 600  # seconds; a worker that lived longer did some work before it 
 def main() -> None:
     signals = Signals()
     from tuner.worker.loop import Worker, say  # after the handlers: imports are slow on shared storage
+    from tuner.worker.notifying import notify
 
     folder = SweepFolder(Path(sys.argv[1]))
     version = folder.version(int(sys.argv[2]))
@@ -36,6 +37,7 @@ def main() -> None:
         raise
     finally:
         allocation.clear_own_cache()
+        notify(folder)
 
 
 def _note_crash(folder: SweepFolder, error: Exception) -> None:

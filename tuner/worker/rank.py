@@ -29,6 +29,7 @@ from tuner.worker.staging import staged
 
 FIRST_FAILURE = "first-failure"
 EXITED_WELL = "exited-0"  # rank 0 did, and of its own accord
+TERMINATED = "terminated"  # a rank got SIGTERM; under GraceTime, the worker itself gets none
 
 PASSED_ON = ("NCCL_", "GLOO_", "SLURM_", "TORCH_")
 
@@ -136,6 +137,8 @@ def _run(
     def on_sigterm(*_: object) -> None:
         """With cgroups, Slurm signals only us."""
         _terminated.set()
+        with suppress(OSError):
+            (Path(plan.env["TUNE_PARAMS"]).parent / TERMINATED).touch()
         if not plan.is_guarded:
             send(signal.SIGTERM)
 

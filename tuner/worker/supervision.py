@@ -6,10 +6,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from tuner.files import names_in
 from tuner.state import MEMORY_CAUSES, Cause, Reason
+from tuner.store.attempt import PREFIX
 from tuner.store.causes import REASON_WORDS
 from tuner.store.claims import Claimer
 from tuner.store.records import Ending
+from tuner.store.trial import MARK
+from tuner.worker.cadence import Cadence
 from tuner.worker.diagnosis import Diagnosis
 from tuner.worker.launch import Launch
 from tuner.worker.processes import processes_of, send
@@ -18,6 +22,8 @@ from tuner.worker.watch import Watch
 HANG_FACTOR = 3  # times the longest silence that the program has come out of
 CANCEL_PATIENCE = 30.0
 SILENCE_BEFORE_HINT = 120.0
+LONGEST_TICK = 10.0  # a longer gap means that we were suspended, and the program with us
+LONGEST_UNTOLD = 300.0  # seconds for which the other workers may not know what a trial has spent
 
 
 class Supervision:
@@ -28,23 +34,35 @@ class Supervision:
         self._claimer = claimer
         self._version = watches[0].claim.version
         self._grace = float(self._version.request.grace_time)
-        self._next_beat = self.started + 1
         self._next_hint = self.started + SILENCE_BEFORE_HINT
+        self._next_reckoning = self.started + 1
+        self._unheard = 0.0  # seconds since signs of life were looked for
         # A false alarm must not repeat itself.
         hangs = sum(attempt.reason == Reason.HUNG for attempt in watches[0].earlier)
         self._hang_time = self._version.sweep.resources.hang_time * 2**hangs
+        self._ticks = Cadence(1 / 15, 0.05, 2.5)
+        self._beats = Cadence(1 / 2, 1.0, 30.0)
+        self.controls = Cadence(1 / 3, 0.5, 6.0)  # looks for a cancel, a stop or a successor
 
     def stop_all(self, reason: Reason, patience: float) -> None:
         for watch in self.watches:
             watch.ask_to_stop(reason, patience=patience)
 
-    def is_superseded(self) -> bool:
-        return any(watch.attempt.is_superseded() for watch in self.watches)
+    def check_trials(self) -> bool:
+        """Stops those that are marked. True: a successor has one of them."""
+        is_superseded = False
+        for watch in self.watches:
+            names = names_in(watch.claim.trial.folder)
+            is_superseded |= f"{PREFIX}{watch.attempt.number + 1}" in names
+            if MARK in names:
+                patience = math.inf if self.watches[1:] else min(self._grace, CANCEL_PATIENCE)
+                watch.ask_to_stop(Reason.MARKED, patience=patience)
+        return is_superseded
 
     @property
     def pause(self) -> float:
         """Seconds until the next look. The moment between a save and the next epoch's end may be short."""
-        usual = min(2.0, max(0.05, (time.monotonic() - self.started) / 100))
+        usual = min(self._ticks.pause, max(0.05, self._next_reckoning - time.monotonic()))
         saves = self.watches[0].follower.saves
         return (
             min(usual, max(0.05, saves.interval / 10)) if saves and self.watches[0].waits_for_save else usual
@@ -52,18 +70,27 @@ class Supervision:
 
     def tick(self, seconds: float) -> bool:
         """Whether the search was consulted, which may have made work for other workers."""
-        self.launch.listen(seconds)
-        if self.launch.silence > max(self._hang_time, HANG_FACTOR * self.launch.longest_silence):
-            self.stop_all(Reason.HUNG, patience=0)
-        reviewed = [self._review(watch) for watch in self.watches if watch.look()]
-        if time.monotonic() >= self._next_beat:
+        self._listen(seconds)
+        is_beat_due = self._beats.is_due()
+        reviewed = [self._review(watch) for watch in self.watches if watch.look(closely=is_beat_due)]
+        if is_beat_due:
             self._beat()
+        if time.monotonic() >= self._next_reckoning:
+            self._keep_budget(has_beaten=is_beat_due)
         ending = [watch.is_to_be_ended() for watch in self.watches]
         if any(ending) and all(
             is_due or w.reached_last_epoch for is_due, w in zip(ending, self.watches, strict=True)
         ):
             self.launch.terminate()
         return any(reviewed)
+
+    def _listen(self, seconds: float) -> None:
+        self._unheard += min(seconds, LONGEST_TICK)
+        if self._unheard >= self._hang_time / 20:
+            self.launch.listen(self._unheard)
+            self._unheard = 0.0
+            if self.launch.silence > max(self._hang_time, HANG_FACTOR * self.launch.longest_silence):
+                self.stop_all(Reason.HUNG, patience=0)
 
     def _review(self, watch: Watch) -> bool:
         if watch.reason == Reason.PAUSE and watch.ignores_stop_file:
@@ -75,6 +102,7 @@ class Supervision:
         watch.reviewed_epoch = watch.epochs
         watch.beat()
         self._claimer.look()
+        self._claimer.tell(watch.claim.spec.id)
         verdict = self._claimer.policy.review(self._claimer.history(), watch.claim.spec.id)
         if verdict == "pause":
             watch.ask_to_stop(Reason.PAUSE, patience=math.inf)  # until the epoch's end, however long that is
@@ -84,32 +112,38 @@ class Supervision:
 
     def _beat(self) -> None:
         now = time.monotonic()
-        self._next_beat = now + min(30.0, max(1.0, (now - self.started) / 20))
         for watch in self.watches:
             if now > self._next_hint:
                 watch.note_silence(self.launch.printed())
             watch.beat()
         if now > self._next_hint:
             self._next_hint = now + (now - self.started)
-        if self._claimer.ledger.version.sweep.search.gpu_hours is not None:
-            self._keep_budget(now)
 
-    def _keep_budget(self, now: float) -> None:
-        """Beats come faster near the cap, and the time to save is cut to what is left of it."""
+    def _keep_budget(self, *, has_beaten: bool) -> None:
+        """Looks come faster near the cap, and the time to save is cut to what is left of it."""
+        now = time.monotonic()
+        self._next_reckoning = now + LONGEST_UNTOLD
+        if self._claimer.ledger.version.sweep.search.gpu_hours is None:
+            return
         self._claimer.look()
+        for watch in self.watches:
+            if not has_beaten:
+                watch.beat()
+            self._claimer.tell(watch.claim.spec.id)
         policy, history = self._claimer.policy, self._claimer.history()
         seconds = policy.seconds_left(history)
-        self._next_beat = min(self._next_beat, now + max(0.1, seconds / 20))
+        self._next_reckoning = now + min(LONGEST_UNTOLD, max(0.1, seconds / 30))
         if policy.over_budget(history, self.watches[0].claim.spec.id):
             self.stop_all(Reason.BUDGET, patience=min(self._grace, CANCEL_PATIENCE, seconds / 3))
 
     def finish(self, status: int, *, was_terminated: bool) -> list[Ending]:
         failure = self.launch.diagnosis(status)
+        self.launch.tidy()
         exited = failure is None and not self.launch.terminated
         for watch in self.watches:
             send(processes_of(watch.follower.files), signal.SIGKILL)  # what srun left would keep the GPU
             with suppress(OSError):
-                watch.look()
+                watch.look(closely=True)
             if was_terminated and not self.launch.terminated:
                 watch.note_preemption()
         shared = len(self.watches) > 1

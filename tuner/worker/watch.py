@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from tuner.files import size_of
+from tuner.metrics import last_numbers
 from tuner.programs.code import FrozenCode
 from tuner.search.history import TrialView
 from tuner.space.names import job_name
@@ -22,7 +24,7 @@ from tuner.worker.guard import end_between_saves
 # A program that looks only between epochs may report the one it had just ended, and one more.
 REPORTS_TO_NOTICE = 2
 LONGEST_SAVE = 300.0  # seconds for which a save holds off an end that is overdue
-FOR_GOOD = (Reason.STOP, Reason.DIVERGED)
+FOR_GOOD = (Reason.STOP, Reason.MARKED, Reason.DIVERGED)
 
 
 class Watch:
@@ -69,12 +71,18 @@ class Watch:
         with suppress(OSError):  # some file systems have no links
             self.claim.trial.link_classic_log(self.job_name)
 
-    def look(self) -> bool:
-        """Whether it has reported anything new."""
+    def look(self, *, closely: bool = False) -> bool:
+        """Whether it has reported anything new. Its checkpoints are looked at only where that can matter."""
         follower = self.follower
         has_news = follower.read()
-        if follower.look_at_saves() or (has_news and follower.saved_points != self.usage.saved_points):
-            self.beat()
+        if has_news or closely or self.reason:
+            follower.look_at_saves()
+            if follower.saved_points != self.usage.saved_points:
+                self.beat()
+        if closely:
+            follower.write_classic_log()
+        if closely or has_news:
+            self._note_advance()
         if has_news and follower.points.where_diverged():
             self.ask_to_stop(Reason.DIVERGED, patience=10)
         if follower.started_over and not self.usage.started_over:
@@ -168,7 +176,6 @@ class Watch:
     def charge(self, seconds: float, gpus: float) -> None:
         self.usage.seconds += seconds
         self.usage.gpu_hours += seconds * gpus / 3600
-        self._note_advance()
 
     def _note_advance(self) -> None:
         if self.seconds_to_advance is None:
@@ -181,8 +188,13 @@ class Watch:
         """Of a long metrics file it holds a summary, which spares every reader the whole."""
         follower = self.follower
         self.usage.saved_points = follower.saved_points
+        self._note_numbers()
         with suppress(OSError):
             self.attempt.beat(self.usage, None if follower.is_small else follower.points.summary(0))
+
+    def _note_numbers(self) -> None:
+        if wanted := self.claim.version.sweep.search.numbers:
+            self.usage.numbers = last_numbers([self.follower.points.latest], wanted)
 
     def note_silence(self, printed: Sequence[str]) -> None:
         if not self._program.obeys_stop_file and not self.follower.points and not self.usage.started_over:
@@ -195,8 +207,7 @@ class Watch:
         follower = self.follower
         with suppress(OSError):
             follower.read(is_final=True)
-            self.look()
-        self._note_advance()  # its first report may have come with its end
+            self.look(closely=True)
         ending = self._ending(failure, exited)
         self.usage.saved_points = follower.saved_points
         if exited and not follower.pattern:
@@ -209,6 +220,11 @@ class Watch:
             ending = Ending(Outcome.FAILED, Cause.PROGRAM, detail=findings.wrote_to_shared(shared))
         ending = self._unless_stalled(replace(ending, position=self.attempt.position(self.epochs)))
         damaged = self.claim.trial.damage_before(self.attempt) + follower.reports.damaged
+        self._note_numbers()
+        with suppress(OSError):
+            self.usage.checkpoint_bytes = self.claim.trial.checkpoint_bytes()
+            whole = sum(map(size_of, [self.claim.trial.folder, *self.claim.trial.log_files()]))
+            self.usage.other_bytes = max(0, whole - self.usage.checkpoint_bytes)
         self.attempt.end(ending, self.usage, follower.points.summary(damaged))
         return ending
 

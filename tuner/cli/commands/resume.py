@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tuner.cli import options
 from tuner.cli.commands.submit import wait_for_result
-from tuner.cli.options import flag
+from tuner.cli.options import flag, option
 
 if TYPE_CHECKING:
     from tuner.control.resume import Changes
@@ -15,13 +15,16 @@ def resume(
     new_code: options.NewCode = False,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     gpu_hours: options.GpuHours = None,
+    trials: Annotated[int | None, option("N", "A new total of trials for the search.", minimum=1)] = None,
     take_over: Annotated[
         bool, flag("--take-over", "Restart trials left running on another machine or cluster.")
     ] = False,
     wait: options.Wait = False,
 ) -> None:
-    """Continue after a cancel or a halt, with the frozen entry. What you change is recorded."""
-    search = {} if gpu_hours is None else {"gpu_hours": gpu_hours}
+    """Continue after a cancel or a halt, or give a search more. What you change is recorded."""
+    search = {
+        key: value for key, value in [("gpu_hours", gpu_hours), ("trials", trials)] if value is not None
+    }
     changes = changes_from(job_options, search=search, new_code=new_code, failed=failed, take_over=take_over)
     resume_sweeps(out, entry, changes, wait)
 
@@ -39,13 +42,17 @@ def changes_from(job_options: options.JobOptions, **others: Any) -> "Changes":
 
 def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:
     from tuner.cli.views.submission import announce
-    from tuner.control.resume import resume as resume_sweep
+    from tuner.control.resume import resume_all
     from tuner.store.paths import resolve_out
     from tuner.store.sweeps import sweeps_in
 
     folder = resolve_out(out)
-    sweeps = sweeps_in(folder, entry)
-    for sweep in sweeps:
-        announce(resume_sweep(sweep, changes), hints=not wait and sweep is sweeps[-1])
+    resumed = None
+    for following in resume_all(sweeps_in(folder, entry), changes):
+        if resumed:
+            announce(resumed, hints=False)
+        resumed = following
+    if resumed:
+        announce(resumed, hints=not wait)
     if wait:
         wait_for_result(folder, entry)

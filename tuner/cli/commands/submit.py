@@ -46,9 +46,14 @@ def wait_for_result(folder: Path, sweep: str | None = None) -> None:
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
     from tuner.control.waiting import has_result
+    from tuner.report.load.folders import open_folders
+    from tuner.space.stages import SUFFIX
 
     try:
         snapshot = watch(folder, sweep)
+        then = sweep and snapshot.sweeps[sweep].sweep.search.then
+        if then and (later := f"{sweep}{SUFFIX}") in open_folders([folder])[0].snapshot.sweeps:
+            snapshot, sweep = watch(folder, later), later
     except KeyboardInterrupt:
         note("\nStopped watching. The sweep goes on; `tune cancel` stops it.")
         raise typer.Exit(130) from None

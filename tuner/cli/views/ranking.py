@@ -6,11 +6,15 @@ from typing import Any
 from tuner.cli.views.charts import Scale, trial_table
 from tuner.cli.views.tables import table
 from tuner.cli.views.text import paragraph, stacked
-from tuner.report.analysis.ranking import Group, Standing, trial_json
+from tuner.report.analysis.fronts import Front, check_known, front_of, named, trade_off_of
+from tuner.report.analysis.ranking import Group, Standing, contests, trial_json
+from tuner.report.analysis.verdicts import gain, verdicts
+from tuner.report.analysis.worst import worst_first
 from tuner.report.load.folders import Folder, as_typed
 from tuner.report.load.results import Result
 from tuner.report.render import tables
 from tuner.report.render.commands import confirm_command
+from tuner.state import State
 
 MOST_APART = 5
 DEFAULT_TOP = {1: 10, 2: 5, 3: 5, 4: 5}  # by the number of groups
@@ -23,8 +27,13 @@ def ranking_lines(
         top = DEFAULT_TOP.get(len(groups), 3)
     blocks = []
     for group, scale in zip(groups, _scales(groups), strict=True):
+        if worst and (bad := worst_first(group)):
+            blocks.append(_stopped_early(group, bad, scale, top))
+            continue
         blocks += [_ranked(group, scale, worst, top, last), _apart(group, scale, every)]
-    if len(groups) > 1:
+        if not worst and group.ranked and (second := trade_off_of(group)):
+            blocks.append(_front(group, front_of(group, second), scale))
+    if len(groups) > 1 and len({group.stage for group in groups}) == 1:
         comparison = tables.comparison_table(groups)
         heading = paragraph("The best of each group, side by side", style="bold")
         blocks.append(heading + table(comparison.headers, comparison.rows, indent=2))
@@ -36,14 +45,68 @@ def ranking_json(
 ) -> Iterator[dict[str, Any]]:
     """With `every`, the trials that are not ranked follow, with no rank."""
     for group in groups:
+        if worst and (bad := worst_first(group)):
+            yield from _worst_json(group, bad[:top], every)
+            continue
         for standing in _shown(group, worst, top):
             row = {"group": group.name} | standing.to_json() | {"rank": tables.place(group, standing, worst)}
+            if standing.rank == 1 and (gained := gain(group)):
+                row |= {"gain": gained.mean, "gain_low": gained.low, "gain_high": gained.high}
             if group.merge_seeds:
                 params = standing.result.record.params
                 row["params"] = {key: value for key, value in params.items() if key != "seed"}
             yield row
         for result in group.apart if every else ():
             yield {"group": group.name, "rank": None} | trial_json(result)
+
+
+def _worst_json(group: Group, shown: Sequence[Result], every: bool) -> Iterator[dict[str, Any]]:
+    standings = {each.result: each for each in group.ranked}
+    for place, result in enumerate(shown, 1):
+        standing = standings.get(result) or Standing(result, 0.0)
+        yield {"group": group.name} | standing.to_json() | {"rank": place, "value": result.value}
+    for result in group.apart if every else ():
+        if result not in shown:
+            yield {"group": group.name, "rank": None} | trial_json(result)
+
+
+def _stopped_early(group: Group, bad: Sequence[Result], scale: Scale, top: int | None) -> list[str]:
+    shown = bad[:top]
+    title = (
+        f"{group.name}: worst {len(shown):,} of {len(bad):,}, by how far they came and then by {group.metric}"
+    )
+    lines = paragraph(title, style="bold") + trial_table(tables.trials_table(shown, group.keys), shown, scale)
+    if failed := [each for each in group.apart if each.record.state == State.FAILED]:
+        lines += paragraph(f"Not listed: {tables.tally(failed)}", indent=2, style="yellow")
+    return lines
+
+
+def _fronts(groups: Sequence[Group], key: str) -> list[tuple[Group, Front]]:
+    """Over all groups that can be compared: a front usually runs across models."""
+    found = [(whole, front_of(whole, named(key, whole))) for whole, _ in contests(groups)]
+    if found and not any(front.values for _, front in found):
+        check_known(found[0][1], found[0][0])
+    return found
+
+
+def front_lines(groups: Sequence[Group], key: str) -> list[str]:
+    return stacked([_front(group, front, Scale.of(group.results)) for group, front in _fronts(groups, key)])
+
+
+def front_json(groups: Sequence[Group], key: str) -> Iterator[dict[str, Any]]:
+    for group, front in _fronts(groups, key):
+        for each in front.members:
+            second = {"second_metric": front.second.metric, "second_value": front.values[each]}
+            yield {"group": group.name} | each.to_json() | second
+
+
+def _front(group: Group, front: Front, scale: Scale) -> list[str]:
+    if not front.members:
+        return paragraph(f"{group.name}: no ranked trial has {front.second.metric}", style="bold")
+    lines = paragraph(f"{group.name}: the {tables.front_title(group, front)}", style="bold")
+    return lines + trial_table(
+        tables.front_table(group, front), [each.result for each in front.members], scale
+    )
 
 
 def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
@@ -64,8 +127,9 @@ def _scales(groups: Sequence[Group]) -> list[Scale]:
 
 def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool) -> list[str]:
     shown = _shown(group, worst, top)
+    said = [] if worst else [line for text in verdicts(group) for line in paragraph(text, indent=2)]
     if not shown:
-        return paragraph(f"{group.name}: no completed trial to rank", style="bold")
+        return paragraph(f"{group.name}: no completed trial to rank", style="bold") + said
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
     lines = paragraph(f"{group.name}: {which} by {tables.measure(group, last)}", style="bold")
     texts = tables.ranking_table(group, shown, worst=worst)
@@ -75,7 +139,7 @@ def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool
     lines += trial_table(texts, [standing.result for standing in shown], scale, has_winner=not worst)
     if not worst and any(standing.estimate or standing.result.repeats for standing in shown):
         lines += paragraph(tables.certainty(group), indent=2)
-    return lines
+    return lines + said
 
 
 def _apart(group: Group, scale: Scale, every: bool) -> list[str]:

@@ -6,13 +6,14 @@ from tuner.control.starting import Submitted
 from tuner.report.load.folders import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
 from tuner.space.quantities import format_time
+from tuner.space.spelling import spell
 from tuner.wording import count
 
 
 def announce(submitted: Submitted, *, hints: bool) -> None:
     note(*submitted.notes)
     lines = [f"{submitted.sweep.name}: {_what(submitted)}, in {short_path(submitted.folder)}"]
-    lines += [_who(submitted), *_cost(submitted)]
+    lines += [_who(submitted), *_then(submitted), *_cost(submitted)]
     print_lines(wrapped for line in lines for wrapped in paragraph(line, hang=2))
     if not hints:
         return
@@ -58,6 +59,14 @@ def _who(submitted: Submitted) -> str:
         return f"Started job {submitted.job_id} on this machine: {workers}"
     limit = format_time(version.request.time)
     return f"Submitted job {submitted.job_id} to {version.profile.name}: {workers}, {limit} at a time"
+
+
+def _then(submitted: Submitted) -> list[str]:
+    then = submitted.sweep.search.then
+    if then is None or not _has_work(submitted):
+        return []
+    values = " ".join(f"{key}={spell(value)}" for key, value in then.set.items())
+    return [f"Then the best {then.top} are trained again with {values}."]
 
 
 def _cost(submitted: Submitted) -> list[str]:

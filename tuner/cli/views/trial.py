@@ -9,6 +9,7 @@ from tuner.cli.views.charts import STATE_STYLES, chart
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
 from tuner.report.analysis.ranking import Group, trial_json
+from tuner.report.analysis.reasons import why
 from tuner.report.load.folders import short_path
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
@@ -48,7 +49,10 @@ def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
 def _heading(result: Result, group: Group) -> list[str]:
     record = result.record
     written = value_format([result.value])
-    facts = [record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else "")]
+    facts = [
+        f"id {record.short_id}",
+        record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else ""),
+    ]
     facts.append(f"{tables.epochs_text(result)} epochs")
     standing = group.standing(result)
     if standing:
@@ -57,6 +61,7 @@ def _heading(result: Result, group: Group) -> list[str]:
         facts.append(f"{result.metric} {written(result.value)} at epoch {result.value_epoch}")
     lines = [paint(printable(f"{record.run} {record.config}"), "bold")]
     lines += paragraph(", ".join(facts), indent=2, style=STATE_STYLES[record.state].replace("dim", ""))
+    lines += paragraph(why(result), indent=2) if not (record.confirms or result.folder.is_standalone) else []
     if record.confirms:
         lines += paragraph(f"A confirmation, on a fresh seed, of {record.confirms}", indent=2)
     if standing and standing.estimate:

@@ -96,7 +96,9 @@ def wrap(
     With TUNE_CACHE_DIR in `env`, compilers keep their caches there. `python_path` is a folder that Python
     looks in after the program's own.
     """
-    kind = describe_image(image, profile)
+    # A rank that srun started is inside already, where the environment file may not be mounted.
+    is_inside = profile.container == "srun" and str(image).endswith(".toml")
+    kind = "srun" if is_inside else describe_image(image, profile)
     cache = env.get("TUNE_CACHE_DIR")
     caches = {name: f"{cache}/{folder}" for name, folder in COMPILE_CACHES.items()} if cache else {}
     env = caches | dict(env)

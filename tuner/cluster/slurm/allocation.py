@@ -1,6 +1,7 @@
 """A worker's own task of a job array."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -34,7 +35,7 @@ class SlurmAllocation(Allocation):
         )
         super().__init__(folder, version, me)
         self._queue, queue.site = queue, me.site
-        self.master_address = me.host
+        self.master_address = _address_of(me.host)
         self._pool = Pool(folder, queue, me)
         self.deadline = time.monotonic() + self.request.time
         self._read_deadline()
@@ -82,6 +83,20 @@ class SlurmAllocation(Allocation):
             print(f"Slurm refused a further job: {self._pool.refusal}", flush=True)
         return answered
 
+    def call_up(self, folder: SweepFolder, version: Version, need: Need) -> None:
+        if self.profile.can_submit:
+            pool = Pool(folder, self._queue, self.me)
+            pool.tend(version, need, leaving=True)
+            if pool.refusal:
+                print(f"Slurm refused the next stage's job: {pool.refusal}", flush=True)
+
+    def is_preempted(self, *, fresh: bool = False) -> bool:
+        jobs = self._queue.jobs(fresh=True) if fresh else self._queue.last_answer
+        job = (jobs or {}).get(self.me.job)
+        if job and job.is_preempted:
+            self._read_deadline()
+        return bool(job and job.is_preempted)
+
     @property
     def next_poll(self) -> float:
         return self._queue.asked_at + self.profile.poll_seconds
@@ -104,3 +119,12 @@ class SlurmAllocation(Allocation):
             cache = node_local_folder(self.profile) / self.cache
             slurm.run_on_each_node(self.request.nodes, ["rm", "-rf", str(cache)])
         super().clear_own_cache()
+
+
+def _address_of(node: str) -> str:
+    """A NodeName need not be a host's name (`slurm.conf(5)`)."""
+    with suppress(OSError):
+        socket.getaddrinfo(node, None)
+        return node
+    found = re.search(r"\bNodeAddr=(\S+)", slurm.ask("scontrol", "show", "node", node) or "")
+    return found[1] if found else socket.gethostname()

@@ -1,6 +1,7 @@
 """Workers as tasks of Slurm job arrays."""
 
 import math
+import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,13 +16,13 @@ from tuner.cluster.slurm.allocation import SlurmAllocation
 from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.pool import Pool, SweepJobs, jobs_of
 from tuner.cluster.slurm.queue import Queue, my_jobs, spell_start
-from tuner.cluster.slurm.request import check_account, check_installed, resolve
+from tuner.cluster.slurm.request import check_account, check_installed, resolve, unused_variables
 from tuner.space.quantities import parse_memory
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
-from tuner.store.submissions import Submissions
 from tuner.store.sweeps import SweepFolder, Version
+from tuner.wording import listing
 
 
 class Slurm(Backend):
@@ -43,6 +44,10 @@ class Slurm(Backend):
         check_installed(profile)
         check_account(profile, request)
 
+    def warnings(self) -> list[str]:
+        names = unused_variables()
+        return [f"Not used: {listing(names)}; put such options into resources.sbatch."] if names else []
+
     def examine(
         self, profile: Profile, resources: Resources, account: str | None, out: Path
     ) -> list[Finding]:
@@ -57,6 +62,9 @@ class Slurm(Backend):
         pool = Pool(folder, self._queue)
         if outdated := [n for n in range(1, version.number) if not version.fits_jobs_of(folder.version(n))]:
             pool.cancel_waiting(outdated)
+        pool.read_submissions()
+        if pool.hidden and need.busy:
+            return Started(notes=[f"Jobs of {listing(pool.hidden)} are at work on it, so none was added."])
         pool.tend(version, need)
         jobs = pool.jobs()
         if jobs.workers and all(job.waits_because(slurm.NEVER_FITS) for job in jobs.workers):
@@ -70,10 +78,17 @@ class Slurm(Backend):
         job_id = arrays[0].job if arrays else None
         return Started(job_id, sum(each.workers for each in arrays), [note] if note else [])
 
+    def queue_behind(self, folder: SweepFolder, earlier: SweepFolder, workers: int) -> None:
+        version = folder.version()
+        if not version.profile.can_submit:
+            arrays = sorted(Pool(earlier, self._queue).jobs().versions)
+            Pool(folder, self._queue).stand_behind(version, arrays, workers)
+
     def workers(self, folder: SweepFolder) -> Workers | None:
-        submissions = Submissions(folder).read()
+        pool = Pool(folder, self._queue)
+        submissions = pool.read_submissions()
         queued = self._queue.jobs()
-        if queued is None:
+        if queued is None or pool.hidden:
             return None
         jobs = jobs_of(submissions, queued)
         waiting = sum(job.phase == Phase.WAITING for job in jobs.workers)
@@ -83,7 +98,12 @@ class Slurm(Backend):
         Pool(folder, self._queue).cancel_waiting(range(folder.latest_number() + 1))
 
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
-        return slurm.cancel(list(Pool(folder, self._queue).jobs().versions)) and not self.is_silent
+        pool = Pool(folder, self._queue)
+        arrays = pool.jobs().versions
+        owners = {job.user for job in (self._queue.last_answer or {}).values() if job.array in arrays}
+        are_ours = not pool.hidden and owners <= {slurm.user_name()}
+        # scancel may exit 0 although it was not allowed to.
+        return slurm.cancel(list(arrays)) and not self.is_silent and (are_ours or os.geteuid() == 0)
 
     def can_ask_about(self, owner: Owner) -> bool:
         return self._queue.can_ask_about(owner)

@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -84,7 +84,9 @@ class Job:
     seconds_left: int | None
     seconds_used: int
     reason: str  # why it waits
-    comment: str
+    comment: str  # its token, where it has one
+    user: str = ""
+    is_preempted: bool = False  # it is in its grace time
 
     @property
     def array(self) -> str:
@@ -150,6 +152,16 @@ def configuration() -> dict[str, str]:
     return dict(re.findall(r"^(\w+) *= *(.*?) *$", run(["scontrol", "show", "config"]), re.MULTILINE))
 
 
+def longest_time(partitions: str | None) -> int | None:
+    """The seconds that these partitions, or the default one, allow. None where no limit is known."""
+    limits = []
+    for line in (ask("sinfo", "--noheader", "--all", "-o", "%P %l") or "").splitlines():
+        name, _, limit = line.strip().partition(" ")
+        if name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*"):
+            limits.append(seconds_in(limit))
+    return max(filter(None, limits), default=None) if all(limits) else None
+
+
 def phase_of(state: str) -> Phase:
     """Also for states as Slurm cuts and decorates them: `OUT_OF_ME+`, `CANCELLED by 7`."""
     word = (state.upper().split() or [""])[0]
@@ -162,20 +174,27 @@ def phase_of(state: str) -> Phase:
     return phases.pop() if len(phases) == 1 else Phase.UNKNOWN
 
 
-def queue() -> dict[str, Job]:
-    """All of the user's jobs that the controller remembers, in one call."""
-    fields = "JobArrayID:|,State:|,RestartCnt:|,TimeLeft:|,TimeUsed:|,Reason:|,Partition:|,Comment:"
+def queue(others: Collection[str] = ()) -> dict[str, Job]:
+    """All jobs of the user, and of these others, that the controller remembers, in one call."""
+    names = (
+        "JobArrayID State RestartCnt TimeLeft TimeUsed Reason Partition UserName PreemptTime WorkDir Comment"
+    )
+    fields = ":|,".join(names.split()) + ":"
+    users = ",".join(dict.fromkeys([user_name(), *others]))
     # No --jobs: one forgotten id fails the whole call.
-    text = run(["squeue", "--noheader", "--array", "--all", "--states=all", "-u", user_name(), "-O", fields])
+    text = run(["squeue", "--noheader", "--array", "--all", "--states=all", "-u", users, "-O", fields])
     jobs = {}
     for line in text.splitlines():
-        parts = [part.strip() for part in line.split("|", 7)]
-        if len(parts) == 8 and parts[2].isdecimal():
-            job_id, state, restarts, left, used, reason, partitions, comment = parts
+        parts = [part.strip() for part in line.split("|", 9)]
+        if len(parts) == 10 and parts[2].isdecimal():
+            job_id, state, restarts, left, used, reason, partitions, user, preempted, free_text = parts
+            token = "".join(re.findall(r"\btune-[0-9a-f]{12}\b", free_text)[-1:])
             if "," in partitions and re.search(NEVER_FITS, reason):
                 reason = ""  # it is about one of the job's partitions, and another may take it
             times = seconds_in(left), seconds_in(used) or 0
-            jobs[job_id] = Job(job_id, phase_of(state), int(restarts), *times, reason, comment)
+            phase = phase_of(state)
+            is_preempted = phase == Phase.RUNNING and preempted[:1].isdecimal()
+            jobs[job_id] = Job(job_id, phase, int(restarts), *times, reason, token, user, is_preempted)
     if text.strip() and not jobs:  # which is no evidence that jobs are gone
         raise SlurmError("squeue", f"its answer cannot be read: {text.strip()[:200]}")
     return jobs
@@ -188,9 +207,9 @@ def seconds_in(text: str) -> int | None:
     return parse_time(text) if text.strip("0:-") else 0
 
 
-def sbatch(script: Path, options: Sequence[str]) -> str:
-    """The new job's id. It is submitted from the script's folder: some sites refuse jobs from /home."""
-    answer = run(["sbatch", "--parsable", *options, str(script)], cwd=script.parent, timeout=120)
+def sbatch(script: Path, options: Sequence[str], cwd: Path | None = None) -> str:
+    """The new job's id. It is submitted from within the run folder: some sites refuse jobs from /home."""
+    answer = run(["sbatch", "--parsable", *options, str(script)], cwd=cwd or script.parent, timeout=120)
     ids = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)  # sites print banners around it
     if not ids:
         raise SlurmError("sbatch", f"timed out or gave no job id: {answer.strip()}")

@@ -68,6 +68,7 @@ class Pool:
         self.submissions = Submissions(folder)
         self.submitted: list[Submission] = []
         self.refusal: slurm.SlurmError | None = None
+        self.hidden: list[str] = []  # who has submitted for this sweep, and whose jobs cannot be seen
         self._released: set[tuple[str, int]] = set()
         self._largest_array = math.inf
         self._last_sbatch = -math.inf
@@ -80,7 +81,7 @@ class Pool:
         self.refusal = None
         while True:
             # In this order: a job that is in the records is then in the queue too, or has ended.
-            submissions = self.submissions.read()
+            submissions = self.read_submissions()
             jobs = self.queue.jobs(fresh=fresh)
             if jobs is None:
                 return False
@@ -88,7 +89,8 @@ class Pool:
             self._release(ours)
             if leaving and self.me:
                 ours.workers = [job for job in ours.workers if job.id != self.me.job]
-            room = (profile.max_jobs or math.inf) - sum(job.phase != Phase.ENDED for job in jobs.values())
+            mine = [job for job in jobs.values() if job.user in ("", slurm.user_name())]
+            room = (profile.max_jobs or math.inf) - sum(job.phase != Phase.ENDED for job in mine)
             count = _shortfall(version, need, ours, room) if may_grow else 0
             count = min(count, version.parallel - asked_for, need.demand - asked_for)
             after = [] if count else _to_stand_behind(version, ours)
@@ -114,8 +116,20 @@ class Pool:
             else:
                 may_grow = False
 
+    def read_submissions(self) -> list[Submission]:
+        submissions = self.submissions.read()
+        self.hidden = sorted(user for user in self.submissions.users() if not self.queue.can_see(user))
+        return submissions
+
+    def stand_behind(self, version: Version, arrays: list[str], workers: int) -> None:
+        """For a later stage, where the earlier one's workers cannot submit."""
+        self.cancel_waiting(range(version.number + 1))
+        intent = Submission(len(self.read_submissions()) + 1, version.number, workers, arrays)
+        if arrays and self.submissions.intend(intent) and self._submit(version, intent, Need(0)):
+            self.tend(version, Need(0))
+
     def jobs(self) -> SweepJobs:
-        return jobs_of(self.submissions.read(), self.queue.jobs(fresh=True) or {})
+        return jobs_of(self.read_submissions(), self.queue.jobs(fresh=True) or {})
 
     def cancel_waiting(self, versions: Collection[int]) -> None:
         """Cancel the jobs of these versions that have not started."""
@@ -151,12 +165,12 @@ class Pool:
 
     def _submit(self, version: Version, intent: Submission, need: Need) -> bool:
         size = int(min(intent.workers, self._largest_array))
-        script = self.folder.script(version.number)
+        script, folder = self.folder.script(version.number), self.submissions.starting_folder(intent)
         bad_nodes, silences, job = sorted(need.bad_nodes), 0, ""
         while size and not job:
             time.sleep(max(0.0, self._last_sbatch + version.profile.submit_spacing - time.monotonic()))
             try:
-                job = slurm.sbatch(script, _options(version, intent, size, bad_nodes))
+                job = slurm.sbatch(script, _options(version, intent, size, bad_nodes), folder)
             except slurm.SlurmError as error:
                 self.refusal = error
                 if error.says(slurm.NO_ANSWER):

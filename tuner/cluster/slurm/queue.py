@@ -1,6 +1,7 @@
 """The jobs in the queue: which workers they show to be dead, and in plain words why each one waits."""
 
 import math
+import pwd
 import re
 import time
 from collections.abc import Iterable
@@ -62,18 +63,20 @@ class Queue:
         self.site: str | None = None  # this cluster's name, once that is known
         self.asked_at = -math.inf
         self.refusal: slurm.SlurmError | None = None  # of the last question
-        self._jobs: dict[str, slurm.Job] | None = None
+        self.last_answer: dict[str, slurm.Job] | None = None
+        self._colleagues: set[str] = set()
+        self._hides_others: bool | None = None
         self._dead: set[Owner] = set()
 
     def jobs(self, *, fresh: bool = False) -> dict[str, slurm.Job] | None:
         """None while the controller does not answer."""
         if fresh or time.monotonic() - self.asked_at >= self.poll_seconds:
             try:
-                self._jobs, self.refusal = slurm.queue(), None
+                self.last_answer, self.refusal = slurm.queue(self._colleagues), None
             except slurm.SlurmError as error:
-                self._jobs, self.refusal = None, error
+                self.last_answer, self.refusal = None, error
             self.asked_at = time.monotonic()
-        return self._jobs
+        return self.last_answer
 
     def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
         """The owners must have been read from their claims before this call."""
@@ -92,7 +95,22 @@ class Queue:
         return owners & self._dead
 
     def can_ask_about(self, owner: Owner) -> bool:
-        return owner.user == slurm.user_name() and self.site in (None, owner.site)
+        return self.site in (None, owner.site) and self.can_see(owner.user)
+
+    def can_see(self, user: str) -> bool:
+        """From now on, the questions are about that user's jobs too."""
+        if user == slurm.user_name() or user in self._colleagues:
+            return True
+        try:
+            pwd.getpwnam(user)  # squeue refuses a name that it does not know
+            if self._hides_others is None:
+                self._hides_others = "jobs" in slurm.configuration().get("PrivateData", "")
+        except (KeyError, slurm.SlurmError):
+            return False
+        if not self._hides_others:
+            self._colleagues.add(user)
+            self.asked_at = -math.inf
+        return not self._hides_others
 
 
 def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Owner]:

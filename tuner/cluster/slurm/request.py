@@ -8,12 +8,21 @@ from dataclasses import replace
 
 from tuner.cluster.backend import grace_time
 from tuner.cluster.quoting import clean_options
+from tuner.cluster.slurm import commands as slurm
 from tuner.errors import UserError, did_you_mean
 from tuner.space.quantities import format_time
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 
 MIG_SLICE = re.compile(r"([1-7])g\.\d+gb", re.IGNORECASE)
+_MEMORY_OPTIONS = ("--mem=", "--mem-per-")
+_USED_VARIABLES = (
+    "SBATCH_ACCOUNT",
+    "SBATCH_PARTITION",
+    "SBATCH_QOS",
+    "SBATCH_CONSTRAINT",
+    "SBATCH_RESERVATION",
+)
 
 
 def resolve(profile: Profile, resources: Resources, account: str | None) -> JobRequest:
@@ -21,9 +30,12 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> JobR
     site = profile if resources.gpus == 0 else _with_gpu_type(profile, gpu_type)
     gpus = _gpus(site, resources, gpu_type)
     tasks = resources.ranks_per_node(gpus)
-    options = clean_options([*site.sbatch, *resources.sbatch])
-    sets_memory = any(option.startswith(("--mem=", "--mem-per-")) for option in options)
-    time = math.ceil(_time(site, resources) / 60) * 60  # Slurm counts in minutes
+    options = clean_options([*site.sbatch, *_reservation(), *resources.sbatch])
+    if resources.memory:
+        options = [option for option in options if not option.startswith(_MEMORY_OPTIONS)]
+    sets_memory = any(option.startswith(_MEMORY_OPTIONS) for option in options)
+    partition = resources.partition or os.environ.get("SBATCH_PARTITION") or site.partition
+    time = math.ceil(_time(site, resources, partition) / 60) * 60  # Slurm counts in minutes
     return JobRequest(
         gpus=gpus,
         nodes=resources.nodes,
@@ -36,12 +48,22 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> JobR
         chain=resources.chain or site.chain,
         account=account or site.account or os.environ.get("SBATCH_ACCOUNT") or None,
         gpu_type=gpu_type if gpus else None,
-        partition=resources.partition or site.partition,
-        qos=resources.qos or site.qos,
-        constraint=resources.constraint or site.constraint,
+        partition=partition,
+        qos=resources.qos or os.environ.get("SBATCH_QOS") or site.qos,
+        constraint=resources.constraint or os.environ.get("SBATCH_CONSTRAINT") or site.constraint,
         mail=resources.mail or site.mail,
         sbatch=options,
     )
+
+
+def _reservation() -> list[str]:
+    name = os.environ.get("SBATCH_RESERVATION")
+    return [f"--reservation={name}"] if name else []
+
+
+def unused_variables() -> list[str]:
+    """They would beat the script's own lines, so sbatch does not get them."""
+    return sorted(name for name in os.environ if name.startswith("SBATCH_") and name not in _USED_VARIABLES)
 
 
 def check_installed(profile: Profile) -> None:
@@ -137,8 +159,10 @@ def _memory(site: Profile, resources: Resources, gpus: int) -> int | None:
     return resources.memory
 
 
-def _time(site: Profile, resources: Resources) -> int:
+def _time(site: Profile, resources: Resources, partition: str | None) -> int:
     wanted = resources.time or site.default_time
+    if not (resources.time or site.max_time):
+        wanted = min(wanted, slurm.longest_time(partition) or wanted)
     nearest = max(min(wanted, site.max_time or wanted), site.min_time)
     if nearest == wanted or resources.time is None:
         return nearest

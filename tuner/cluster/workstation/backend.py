@@ -82,7 +82,9 @@ class Workstation(Backend):
     def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
         submissions = Submissions(folder)
         earlier = submissions.read()
-        keepers = [each.by for each in earlier if each.by and each.version == version.number]
+        keepers = [
+            each.by for each in earlier if each.by and each.version == version.number and not each.after
+        ]
         if any(map(is_alive, keepers)):
             return Started()
         workers = max(0, min(version.parallel - len(need.busy), need.demand))
@@ -94,6 +96,15 @@ class Workstation(Backend):
         keeper = start_detached(argv, folder.logs / "keeper.log")
         submissions.settle(intent, str(pid_of(keeper)), keeper)
         return Started(str(pid_of(keeper)), workers)
+
+    def queue_behind(self, folder: SweepFolder, earlier: SweepFolder, workers: int) -> None:
+        submissions, version = Submissions(folder), folder.version()
+        intent = Submission(len(submissions.read()) + 1, version.number, workers, [earlier.path.name])
+        if submissions.intend(intent):
+            script = folder.code(version.code).entry("keeper")
+            words = [script, folder.path, version.number, earlier.path, earlier.latest_number()]
+            keeper = start_detached([sys.executable, *map(str, words)], folder.logs / "keeper.log")
+            submissions.settle(intent, str(pid_of(keeper)), keeper)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
         """The keeper is the job. Its workers are counted by the trials that they hold."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tuner.classic import fields as classic
 from tuner.errors import UserError, did_you_mean
 from tuner.space import grid
+from tuner.space.conditions import allows
 from tuner.space.dimensions import read_dimensions
 from tuner.space.document import Location
 from tuner.space.entry import MASTER, RESERVED, Entry, Given
@@ -21,6 +22,7 @@ from tuner.train.settings import DEFAULTS, SETTINGS, Conflict, check_together
 
 _KNOWN = (*SETTINGS, *classic.COUNTS, *classic.IGNORED)
 _METRICS = ("val_top1", "val_top5", "val_loss", "train_top1", "train_loss", "seconds", "images_per_second")
+_NUMBERS = (*_METRICS, "parameters", "peak_memory_mb")
 _MOST_CHECKED = 3000  # combinations, so that loading stays quick
 # The schedules that read each of these keys.
 _READ_BY = {
@@ -91,7 +93,14 @@ def _gives_model(entry: Entry) -> bool:
         return True
     if not cases or not isinstance(cases, list):
         return False
-    return all(isinstance(case, dict) and "model" in case for case in cases)
+    return all(map(_names_model, cases))
+
+
+def _names_model(case: object) -> bool:
+    if not isinstance(case, dict):
+        return False
+    inner = case.get("cases")
+    return "model" in case or (isinstance(inner, list) and bool(inner) and all(map(_names_model, inner)))
 
 
 def _model_from_name(entry: Entry, notes: list[str]) -> str:
@@ -117,6 +126,12 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
     if sweep.search.metric not in _METRICS:
         location = entry.sections["search"]["metric"].location
         raise location.error(f"the trainer has no such metric; choose from {', '.join(_METRICS)}")
+    for name in sweep.search.numbers:
+        if name not in (*_NUMBERS, *SETTINGS):
+            is_second = sweep.search.trade_off and sweep.search.trade_off.metric == name
+            location = entry.sections["search"]["trade_off" if is_second else "require"].location
+            fix = did_you_mean(name, _NUMBERS) or f"; it reports {', '.join(_NUMBERS)}"
+            raise location.error(f"the trainer reports no {name}{fix}")
     for key in grid.varying(sweep):
         if not SETTINGS[key].affects_results:
             raise locations[key].error(
@@ -133,6 +148,8 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
     for params in _combinations(sweep):
         try:
             check_together(params)
+            if sweep.search.then:
+                check_together(params | sweep.search.then.set)
         except Conflict as conflict:
             given = (locations[key] for key in conflict.keys if key in locations)
             raise next(given, entry.location).error(str(conflict)) from None
@@ -142,12 +159,14 @@ def _combinations(sweep: Sweep) -> Iterator[Params]:
     """Every point with every end of the ranges, or a sample when those are very many."""
     ends = {key: [span.low, span.high] for key, span in sweep.ranges.items()}
     corners = replace(sweep, choices=sweep.choices | ends)
-    if grid.size(corners) <= _MOST_CHECKED:
+    if sweep.search.baseline:
+        yield sweep.fixed | sweep.search.baseline
+    if grid.size(corners) <= _MOST_CHECKED and not sweep.case_ranges:
         yield from grid.points(corners)
         return
-    pick = random.Random(0).choice
-    for _ in range(_MOST_CHECKED):
-        yield sweep.fixed | pick(sweep.cases or [{}]) | {key: pick(of) for key, of in corners.choices.items()}
+    generator = random.Random(0)
+    drawn = (grid.draw(sweep, generator, ends_only=True) for _ in range(_MOST_CHECKED))
+    yield from (params for params in drawn if allows(sweep.search.where, params))
 
 
 def _warnings(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Iterator[str]:

@@ -18,8 +18,8 @@ from tuner.space.names import classic_head, config_string, run_name
 from tuner.space.overrides import Override
 from tuner.space.sweep import Params, SearchSpec, Sweep
 from tuner.train import COMPARE_VARIABLE, COMPARISON, LEAST, REMARKS, TEST_VARIABLE
-from tuner.train.models.catalogue import dataset_of, is_users_own
-from tuner.train.settings import SETTINGS, can_extend, stream_key
+from tuner.train.models.catalogue import check_model, dataset_of, is_users_own
+from tuner.train.settings import DEFAULTS, SETTINGS, can_extend, check_together, stream_key
 
 _IN_RUN_NAME = ("model", "dataset")
 _NAMED_DEFAULTS = {
@@ -104,8 +104,12 @@ class Builtin(Program):
     def fetching(self, folder: Path, project: Path) -> Call | None:
         return inputs.fetching(self.sweep, inputs.pretrained_folder(self.sweep, folder, project))
 
+    def check_values(self, params: Params) -> None:
+        check_model(params["model"])
+        check_together(DEFAULTS | params)
+
     def check_other_gpu_count(self, before: int) -> None:
-        if any(grid.values_of(self.sweep, "batch_per_gpu")) or "batch_per_gpu" in self.sweep.ranges:
+        if any(grid.values_of(self.sweep, "batch_per_gpu")) or grid.range_of(self.sweep, "batch_per_gpu"):
             raise UserError(
                 f"{self.sweep.name} has been training on {before} GPUs, and with batch_per_gpu their number "
                 "decides the results; keep it, or submit to another --out"

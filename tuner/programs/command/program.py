@@ -62,11 +62,8 @@ class Command(OwnProgram):
     def _sample_values(self) -> Iterator[tuple[str, Any]]:
         """Every listed value, and one of each range."""
         sweep = self.sweep
-        yield from ((key, span.low) for key, span in sweep.ranges.items())
-        for key in dict.fromkeys(
-            [*sweep.fixed, *sweep.choices, *(key for case in sweep.cases for key in case)]
-        ):
-            yield from ((key, value) for value in grid.values_of(sweep, key))
+        yield from ((key, span.low) for key, span in grid.all_ranges(sweep) if key not in sweep.nested)
+        yield from ((key, value) for key in grid.all_keys(sweep) for value in grid.values_of(sweep, key))
 
     def as_entry(self) -> dict[str, Any]:
         return {"command": self.command} | super().as_entry()
@@ -80,7 +77,7 @@ class Command(OwnProgram):
 
     @property
     def needs_data(self) -> bool:
-        has_own_key = grid.values_of(self.sweep, "data") or "data" in self.sweep.ranges
+        has_own_key = "data" in grid.all_keys(self.sweep)
         return "data" in self._mentioned and not has_own_key
 
     def check_script(self, project: Path) -> str | None:
@@ -98,7 +95,8 @@ class Command(OwnProgram):
 
     def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
         in_config = self._check_config(project) if self.spec.config else ()
-        unseen = [key for key in grid.varying(self.sweep) if key not in (*self._mentioned, *in_config)]
+        seen, nested = {*self._mentioned, *in_config}, self.sweep.nested
+        unseen = [key for key in grid.varying(self.sweep) if seen.isdisjoint([key, *nested.get(key, [])[:1]])]
         if self.spec.args != "none" or not unseen or _READS_ITS_VALUES.search(sources()):
             return []
         return [
@@ -138,23 +136,23 @@ class Command(OwnProgram):
     def prepare(self, params: Params, runtime: Runtime) -> None:
         if self.spec.config:
             config = read_config(runtime.code.project / self.spec.config)
-            for key, value in sorted(params.items()):
+            for key, value in sorted(self.values(params, runtime).items()):
                 if path := config.paths().get(key):
                     config.put(path, value)
             write_text(runtime.files.work / self.spec.config, config.text(), durable=False)
 
     def arguments(self, params: Params, runtime: Runtime) -> list[str]:
-        files, config = runtime.files, self.spec.config
+        files, config, whole = runtime.files, self.spec.config, self.values(params, runtime)
         places = {"data": DATA_MARK, "checkpoint": runtime.checkpoint, **files.placeholders}
         places |= {"config": files.work / config} if config else {}
-        values = {name: str(place) for name, place in places.items() if place} | params
+        values = {name: str(place) for name, place in places.items() if place} | params | whole
         command = [runtime.code.in_copy(argument, runtime.project, files.work) for argument in self.command]
         in_config = read_config(runtime.code.project / config).paths() if config else ()
         # In `resume`, {checkpoint} can only mean ours.
         resuming = values | {"checkpoint": str(runtime.checkpoint)}
         return [
             *(self._style.fill(argument, values) for argument in command),
-            *self._appended(params, in_config),
+            *self._appended(whole, in_config),
             *(self._style.fill(argument, resuming) for argument in self.spec.resume if runtime.checkpoint),
         ]
 

@@ -12,6 +12,9 @@ from tuner.wording import listing
 def winner(groups: Sequence[Group], place: int = 1) -> Result:
     """The trial at this rank, over all groups that can be compared."""
     ranked = [whole for whole, _ in contests(groups) if whole.ranked]
+    ranked = [whole for whole in ranked if not whole.is_superseded_in(groups)]
+    if not ranked and any(result.is_complete for group in groups for result in group.apart):
+        raise UserError("no completed trial meets search.require, so there is no winner; see `tune best`")
     if not ranked:
         raise UserError("no trial has completed, so none is ranked; `tune status` shows how far they are")
     if ranked[1:]:
@@ -25,18 +28,20 @@ def winner(groups: Sequence[Group], place: int = 1) -> Result:
 
 
 def find_trial(groups: Sequence[Group], words: str | None) -> Result:
-    """By rank, config string, job name or path, or a part of one. With none of these, the best there is."""
+    """By id, rank, config string, job name or path, or a part of one. With none, the best there is."""
     results = [result for group in groups for result in group.in_order()]
     if not results:
         raise UserError("there are no trials yet; `tune status` shows whether the jobs have started")
     if words is None:
-        return winner(groups) if any(group.ranked for group in groups) else results[0]
+        has_winner = any(group.ranked and not group.is_superseded_in(groups) for group in groups)
+        return winner(groups) if has_winner else results[0]
     if words.removeprefix("#").isdecimal():
         return winner(groups, int(words.removeprefix("#")))
     run, config, _ = split_job_name(name_in_path(words))
     named = [each for each in results if each.record.config == config and run in (None, each.record.run)]
     found = (
-        [each for each in named if each.record.id in words]
+        [each for each in results if each.record.short_id == words]
+        or [each for each in named if each.record.id in words]
         or named
         or [each for each in results if set(words.split("+")) <= set(each.record.config.split("+"))]
         or [each for each in results if words in each.record.id]
@@ -45,7 +50,7 @@ def find_trial(groups: Sequence[Group], words: str | None) -> Result:
         return found[0]
     if not found:
         raise UserError(
-            f"no trial is called `{words}`; give a rank or a config string, or use --where KEY=VALUE"
+            f"no trial is called `{words}`; give an id, a rank or a config string, or use --where KEY=VALUE"
         )
     examples = "".join(f"\n  {each.record.id}" for each in found[:5])
     raise UserError(

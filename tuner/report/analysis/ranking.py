@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from tuner.report.analysis.reasons import why
 from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
 from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
@@ -69,6 +70,7 @@ class Standing:
             "failed_seeds": self.failed_seeds,
             "confirmed": self.is_confirmed,
             "tied": self.tied,
+            "baseline": self.result.is_baseline,
         }
 
 
@@ -101,8 +103,21 @@ class Group:
     @cached_property
     def apart(self) -> list[Result]:
         """The trials that cannot be ranked, by state and then by what they reached."""
-        others = [each for each in self.results if not each.is_complete and not each.record.confirms]
+        others = [
+            each for each in self.results if (not each.is_complete or each.unmet) and not each.record.confirms
+        ]
         return sorted(others, key=lambda each: (_APART.index(each.record.state), each.sort_key))
+
+    @property
+    def stage(self) -> str:
+        return self.results[0].stage
+
+    def is_superseded_in(self, groups: Sequence["Group"]) -> bool:
+        """Whether a later stage has ranked its best again, or has shown that none of them may win."""
+        names = {result.record.sweep for result in self.results}
+        later = (each for each in groups if each.stage and any(result.is_complete for result in each.results))
+        stages = (each.results[0].sweep.sweep.stage for each in later if each.stage != self.stage)
+        return any(stage and stage.after in names and not self.stage for stage in stages)
 
     def standing(self, result: Result) -> Standing | None:
         return next((each for each in self.ranked if each.result is result), None)
@@ -117,6 +132,7 @@ class Group:
 def trial_json(result: Result) -> dict[str, Any]:
     record = result.record
     return {
+        "id": record.short_id,
         "out": result.folder.label,
         "run": record.run,
         "config": record.config,
@@ -130,6 +146,8 @@ def trial_json(result: Result) -> dict[str, Any]:
         "cause": record.cause and str(record.cause),
         "gpu_hours": record.gpu_hours,
         "confirms": record.confirms,
+        "why": why(result),
+        "unmet": result.unmet if result.is_complete else [],
     }
 
 
@@ -147,6 +165,7 @@ def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool
         else:
             name = _group_name(result, searches_model[id(result.sweep)])
             name += f"@{result.folder.label}" if several else ""
+        name += f", then {result.stage}" if result.sweep.sweep.stage else ""
         dataset = "" if by else result.dataset  # the user's own grouping may cross datasets
         members.setdefault(name, {}).setdefault((dataset, result.objective), []).append(result)
     groups = []
@@ -164,10 +183,13 @@ def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
     rivals: dict[tuple[str, Objective], list[Group]] = {}
     for group in groups:
         dataset = ", ".join(sorted({result.dataset for result in group.results}))
+        dataset += f" with {group.stage}" if group.stage else ""
         rivals.setdefault((dataset, group.objective), []).append(group)
     found = []
     for (dataset, objective), parts in rivals.items():
-        label = f"{objective.metric} on {dataset}" if dataset else objective.metric
+        label = (
+            f"{objective.metric} on {dataset}".replace("on  with", "with") if dataset else objective.metric
+        )
         name = "all groups" if len(rivals) == 1 else f"all groups ({label})"
         results = [result for part in parts for result in part.results]
         whole = Group(name, results, parts[0].merge_seeds, is_union=True) if parts[1:] else parts[0]
@@ -184,9 +206,9 @@ def _group_name(result: Result, searches_model: bool) -> str:
     return run
 
 
-def _place(group: Group) -> tuple[str, str, float, str]:
+def _place(group: Group) -> tuple[bool, str, str, float, str]:
     best = group.ranked[0].score if group.ranked else None
-    return group.metric, group.goal, group.objective.sort_key(best), group.name
+    return not group.stage, group.metric, group.goal, group.objective.sort_key(best), group.name
 
 
 def _by_configuration(trials: Sequence[Result]) -> list[list[Result]]:
@@ -199,7 +221,7 @@ def _by_configuration(trials: Sequence[Result]) -> list[list[Result]]:
 
 def _standing(runs: list[Result], is_merged: bool) -> Standing | None:
     complete = [run for run in runs if run.is_complete]
-    if not complete:
+    if not complete or any(run.unmet for run in complete):
         return None
     best = min(complete, key=lambda run: run.sort_key)
     values = _values(complete)

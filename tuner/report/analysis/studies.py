@@ -38,7 +38,7 @@ def studies(groups: Sequence[Group]) -> list[Study]:
     return [study_of(whole, parts) for whole, parts in contests(groups)]
 
 
-def thinned(curve: Curve, keep_epoch: int | None = None) -> Curve:
+def thinned(curve: Curve, keep_epoch: float | None = None) -> Curve:
     """At most about MOST_POINTS of a curve, with its ends and the given epoch."""
     step = -(-len(curve) // MOST_POINTS)
     return [point for n, point in enumerate(curve) if n % step == 0 or point[0] in (keep_epoch, curve[-1][0])]

@@ -10,11 +10,13 @@ from typing import Any
 from tuner.classic.fields import EXTRA_FIELDS
 from tuner.errors import UserError, did_you_mean
 from tuner.files import read_json
-from tuner.metrics import Curve, curve_of, goal_by_name
+from tuner.metrics import Curve, curve_of, goal_by_name, last_numbers
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
+from tuner.search.baseline import is_baseline
 from tuner.search.objective import Objective
+from tuner.search.requirements import unmet
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
 from tuner.state import State
@@ -22,7 +24,7 @@ from tuner.store.records import SweepRecord, TrialRecord
 from tuner.store.trial import Trial
 
 # What --where and --by accept beside the hyperparameters.
-FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value")
+FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value", "id")
 # The names that these datasets' folders usually have, without case and punctuation.
 _USUAL_NAMES = {
     "Digits": ("digits",),
@@ -39,7 +41,7 @@ class Result:
     objective: Objective
     curve: Curve
     value: float | None = None  # of the best epoch, or of the last if that was asked for
-    value_epoch: int | None = None
+    value_epoch: float | None = None
     repeats: list["Result"] = field(default_factory=list)  # its confirmations, on fresh seeds
 
     @property
@@ -78,6 +80,33 @@ class Result:
         return self.record.state == State.COMPLETED and self.value is not None
 
     @property
+    def numbers(self) -> Params:
+        """Its values, and the last reports of the numbers that its search goes by."""
+        return self.record.params | (self.record.numbers or {})
+
+    def number(self, key: str) -> Any:
+        """The last report of any number, or else its value of that key."""
+        if key in self.record.keys and key not in (self.record.numbers or {}):
+            return last_numbers(self.trial.rows(), [key]).get(key)
+        return self.numbers.get(key)
+
+    @property
+    def unmet(self) -> list[str]:
+        """Of `search.require`."""
+        search = self.sweep.sweep.search
+        return unmet(search, self.numbers) if search.require else []
+
+    @property
+    def stage(self) -> str:
+        """What a later stage changed; empty for the first. Different stages are never compared."""
+        stage = self.sweep.sweep.stage
+        return " ".join(f"{key}={spell(value)}" for key, value in stage.set.items()) if stage else ""
+
+    @property
+    def is_baseline(self) -> bool:
+        return is_baseline(self.sweep.sweep, self.record.params) and not self.record.confirms
+
+    @property
     def may_be_stopped(self) -> bool:
         return self.sweep.sweep.search.stops_early
 
@@ -104,6 +133,8 @@ class Result:
         """One of FACTS, even where a hyperparameter has its name."""
         if key == "out":
             return self.folder.label
+        if key == "id":
+            return self.record.short_id
         return self.value if key == "value" else getattr(self.record, key)
 
 

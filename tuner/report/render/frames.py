@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tuner.report.analysis.ranking import Group
+from tuner.report.analysis.reasons import why
 from tuner.report.load.results import text_of, varying
 
 TRIAL_COLUMNS = (
@@ -29,7 +30,10 @@ def trials_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFram
             row |= {"out": result.folder.label, "metric": result.metric, "value": result.value}
             row["value_epoch"] = result.value_epoch
             rows.append([row.get(name) for name in TRIAL_COLUMNS] + [record.params.get(key) for key in keys])
-    frame = pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, *_apart_from(TRIAL_COLUMNS, keys)])
+            rows[-1] += [record.short_id, why(result)]
+    # These two come last, and give way to a hyperparameter of their name.
+    later = [f"trial_{name}" if name in keys else name for name in ("id", "why")]
+    frame = pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, *_apart_from(TRIAL_COLUMNS, keys), *later])
     whole_numbers = dict.fromkeys(["rank", "seeds", "value_epoch"], "Int64")
     return frame.astype(whole_numbers | {"value": float, "tied": "boolean"})
 

@@ -14,14 +14,19 @@ from plotly.offline import get_plotlyjs
 from tuner.report.analysis import problems
 from tuner.report.analysis.costs import LOST, Unit, spending, unit_of
 from tuner.report.analysis.findings import Finding, comparable, findings, findings_in
+from tuner.report.analysis.fronts import Front, front_of, trade_off_of
 from tuner.report.analysis.ranking import Group, contests, rank
 from tuner.report.analysis.studies import GREY, PALETTE, studies, study_of
+from tuner.report.analysis.verdicts import about_requirements, verdicts
+from tuner.report.analysis.worst import worst_first
 from tuner.report.load.filters import about_values, select, why_none
 from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, text_of
 from tuner.report.render import page_data, tables
 from tuner.report.render.commands import commands, confirm_command
+from tuner.report.render.front_plot import front_plot
 from tuner.report.render.progress import by_sweep, progress_of
+from tuner.space import grid
 from tuner.state import State, SweepState
 from tuner.wording import count, value_format
 
@@ -99,7 +104,7 @@ def view_of(contents: Contents) -> dict[str, Any]:
         "grey": GREY,
         "unit": unit and unit.name,
         "scopes": _scopes(contents, {result: number for number, result in enumerate(in_order)}),
-        **page_data.trials(contents.groups, contents.results, unit),
+        **page_data.trials(contents.groups, unit),
     }
 
 
@@ -132,6 +137,7 @@ def _texts(contents: Contents, unit: Unit | None) -> dict[str, Any]:
     left_out = list(set(results) - set(chosen))
     broken = sum(each.record.state in (State.FAILED, State.DIVERGED) for each in left_out)
     sweeps = [(folder, *each) for folder in folders for each in by_sweep(folder, results).items()]
+    final = [group for group in groups if not group.is_superseded_in(groups)]
     return {
         "summary": summary + (f" · {unit.written(sum(map(unit.spent, chosen)))}" if unit else ""),
         "conditions": " and ".join(contents.where),
@@ -145,8 +151,9 @@ def _texts(contents: Contents, unit: Unit | None) -> dict[str, Any]:
         "is_unfinished": bool(states - {SweepState.FINISHED}),
         "notices": [notice for folder in folders for notice in problems.notices(folder, results)],
         "sweeps": [_sweep(*each) for each in sweeps if not each[0].is_standalone],
-        "winners": [each for contest in contests(groups) for each in _winners(*contest)],
-        "comparison": tables.comparison_table(groups) if groups[1:] else None,
+        "winners": [each for whole, parts in contests(final) for each in _winners(whole, parts)],
+        "no_winner": " ".join(about_requirements(group) for group in final).strip(),
+        "comparison": tables.comparison_table(final) if final[1:] else None,
         "rankings": [_ranking(group) for group in groups if group.ranked],
         "cost": unit and _cost(chosen, unit),
         "failures": problems.failures(chosen),
@@ -174,7 +181,7 @@ def _winners(whole: Group, parts: list[Group]) -> list[dict[str, Any]]:
 def _winner(among: Group, home: Group, scope: str) -> dict[str, Any]:
     winner = among.ranked[0]
     result = winner.result
-    keys = dict.fromkeys([*home.keys, *result.sweep.sweep.choices, *result.sweep.sweep.ranges])
+    keys = dict.fromkeys([*home.keys, *grid.varying(result.sweep.sweep)])
     to_type = commands(result, last=among.objective.last)
     if among.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
@@ -186,6 +193,7 @@ def _winner(among: Group, home: Group, scope: str) -> dict[str, Any]:
         "name": home.name,
         "params": [(key, text_of(result.get(key))) for key in keys if result.get(key) is not None],
         "certainty": scope + tables.certainty(among),
+        "verdicts": verdicts(home),
         "is_doubtful": bool(tables.why_unconfirmed(among, winner)),
         "commands": to_type,
     }
@@ -195,12 +203,23 @@ def _ranking(group: Group) -> dict[str, Any]:
     half = -(-len(group.ranked) // 2)
     top, bottom = group.ranked[:half][:TOP], group.ranked[half:][::-1][:TOP]
     apart = f"; not ranked: {tables.tally(group.apart)}" if group.apart else ""
+    bad, second = worst_first(group), trade_off_of(group)
+    worst = tables.ranking_table(group, bottom) if bottom else None
+    front = front_of(group, second) if second else None
     return {
         "name": group.name,
+        "front": _front(group, front) if front and front.members else None,
         "summary": f"{len(group.ranked):,} ranked by {tables.measure(group, group.objective.last)}{apart}",
-        "best": tables.ranking_table(group, top),
-        "worst": tables.ranking_table(group, bottom) if bottom else None,
+        "best": tables.ranking_table(group, group.ranked[:TOP] if bad else top),
+        "worst": tables.trials_table([each for each in bad if not each.is_complete][:TOP], group.keys)
+        if bad
+        else worst,
     }
+
+
+def _front(group: Group, front: Front) -> dict[str, Any]:
+    title = tables.front_title(group, front)
+    return {"title": title, "table": tables.front_table(group, front), "plot": front_plot(group, front)}
 
 
 def _cost(results: Sequence[Result], unit: Unit) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, text_of
 from tuner.search.domain import is_number
+from tuner.space import grid
 from tuner.state import State
 
 _STATES = {
@@ -54,7 +55,7 @@ def journal(groups: Sequence[Group]) -> str:
 
 def _distribution(key: str, results: Sequence[Result]) -> BaseDistribution:
     values = [result.get(key) for result in results]
-    declared = results[0].sweep.sweep.ranges.get(key)
+    declared = grid.range_of(results[0].sweep.sweep, key)
     if not all(map(is_number, values)):
         return CategoricalDistribution(sorted(set(map(text_of, values))))
     low, high = min(values), max(values)

@@ -11,7 +11,7 @@ from tuner.report.analysis.effects.summary import MAP_BINS, PROFILE_BINS, Cell, 
 from tuner.report.analysis.findings import Finding
 from tuner.report.analysis.problems import last_words
 from tuner.report.analysis.ranking import Group
-from tuner.report.analysis.reasons import reasons
+from tuner.report.analysis.reasons import HELD, why
 from tuner.report.analysis.studies import Study, spans_decades, thinned
 from tuner.report.load.results import FACTS, Result, text_of, varying
 from tuner.report.render import tables
@@ -23,12 +23,8 @@ from tuner.wording import count, hours, value_format
 MOST_DOTS = 400  # in the plot of a key
 
 
-def trials(groups: Sequence[Group], every: Sequence[Result], unit: Unit | None) -> dict[str, Any]:
+def trials(groups: Sequence[Group], unit: Unit | None) -> dict[str, Any]:
     results = [result for group in groups for result in group.in_order()]
-    by_sweep: dict[int, list[Result]] = {}
-    for result in every:
-        by_sweep.setdefault(id(result.sweep), []).append(result)
-    why = {result: reason for each in by_sweep.values() for result, reason in reasons(each).items()}
     # What every trial has alike is written once: the built-in trainer has some sixty settings.
     common = dict(results[0].record.params) if results else {}
     for params in (result.record.params for result in results):
@@ -40,7 +36,7 @@ def trials(groups: Sequence[Group], every: Sequence[Result], unit: Unit | None) 
         "facts": FACTS,
         "states": list(State),
         "metric": metrics.pop() if len(metrics) == 1 else None,
-        "trials": [trial for group in groups for trial in _trials(group, common, why, unit)],
+        "trials": [trial for group in groups for trial in _trials(group, common, unit)],
     }
 
 
@@ -50,9 +46,7 @@ def _value(value: Any) -> list[Any]:
     return [value if is_plain else text_of(value), text_of(value)]
 
 
-def _trials(
-    group: Group, common: dict[str, Any], why: dict[Result, str], unit: Unit | None
-) -> list[dict[str, Any]]:
+def _trials(group: Group, common: dict[str, Any], unit: Unit | None) -> list[dict[str, Any]]:
     ranks = {standing.result: standing.rank for standing in group.ranked}
     written = value_format(each.value for each in group.results)
     rows = []
@@ -68,7 +62,7 @@ def _trials(
                 "params": {key: _value(value) for key, value in record.params.items() if key not in common},
                 "show": command_for("show", result),
                 "remark": tables.remark(result),
-                "why": why.get(result) or "\n".join(said),
+                "why": "\n".join(said) if said and record.state not in HELD else why(result),
                 "shown": written(result.value),
                 "progress": tables.epochs_text(result),
                 "cost": unit and unit.spent(result),

@@ -10,7 +10,7 @@ from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
 from tuner.state import State, SweepState
 from tuner.store.records import SweepRecord
-from tuner.wording import count, duration, hours, value_format
+from tuner.wording import count, duration, hours, spell_bytes, value_format
 
 Facts = list[tuple[str, str]]  # each with its label
 
@@ -37,6 +37,7 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
     if ahead.most_trials:
         tally += f"; the search tries up to {ahead.most_trials:,}"
     facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
+    facts += _disk_facts(record, trials)
     if record.state == SweepState.ACTIVE and record.workers_running is not None:
         waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
         why = "; `tune queue` says why they wait" if state == "queued" else ""
@@ -62,7 +63,7 @@ def state_of(record: SweepRecord, trials: Sequence[Result]) -> str:
 
 
 def leader(trials: Sequence[Result]) -> Result | None:
-    alive = (each for each in trials if each.value is not None and not each.record.confirms)
+    alive = (each for each in trials if each.value is not None and not (each.record.confirms or each.unmet))
     return min(alive, key=lambda each: each.sort_key, default=None)
 
 
@@ -91,6 +92,17 @@ def _best_fact(group: Group, where: str) -> Facts:
     if doubt:
         remark += f". Not confirmed: {doubt}."
     return [("Best", f"{group.metric} {score}{where}{remark}")]
+
+
+def _disk_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
+    """As each trial stood when its last attempt ended."""
+    saved = sum(each.record.checkpoint_bytes for each in trials)
+    total = saved + sum(each.record.other_bytes for each in trials)
+    text = spell_bytes(total) + (f", of which {spell_bytes(saved)} are checkpoints" if saved else "")
+    if paused := sum(each.record.checkpoint_bytes for each in trials if each.record.state == State.PAUSED):
+        limit = spell_bytes(record.sweep.resources.paused_space * 2**20)
+        text += f"; paused trials hold {spell_bytes(paused)} of at most {limit}"
+    return [("Disk", text)] if total else []
 
 
 def _cost_facts(record: SweepRecord, ahead: Outlook, trials: Sequence[Result]) -> Facts:

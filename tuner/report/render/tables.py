@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tuner.report.analysis.costs import unit_of
+from tuner.report.analysis.fronts import Front
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, text_of
 from tuner.search.objective import LEVEL
@@ -52,10 +53,35 @@ def ranking_table(group: Group, shown: Sequence[Standing], *, worst: bool = Fals
         table.add("seeds", [_seeds(each) for each in shown])
     if any(each.tied for each in group.ranked[1:]):
         table.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
+    table.add("id", [each.result.record.short_id for each in shown], is_words=True)
     table.add_keys(group.keys, [each.result for each in shown])
     if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
         table.add("epochs", [str(each.result.record.epochs) for each in shown])
     return table
+
+
+def front_table(group: Group, front: Front) -> TextTable:
+    written = value_format(each.value for each in group.ranked)
+    table = TextTable(["#"], [[str(each.rank)] for each in front.members])
+    table.add(group.metric, [written(each.score) for each in front.members])
+    table.add(
+        front.second.metric,
+        [
+            f"{front.values[each]:,.10g}" if front.values[each] >= 1e4 else f"{front.values[each]:.4g}"
+            for each in front.members
+        ],
+    )
+    table.add("id", [each.result.record.short_id for each in front.members], is_words=True)
+    keys = [key for key in group.keys if key != front.second.metric]
+    table.add_keys(keys, [each.result for each in front.members])
+    return table
+
+
+def front_title(group: Group, front: Front) -> str:
+    second = f"{'low' if front.second.goal == 'min' else 'high'} {front.second.metric}"
+    return (
+        f"{len(front.members):,} of {len(front.values):,} that none beats in both {group.metric} and {second}"
+    )
 
 
 def place(group: Group, standing: Standing, worst: bool) -> int:
@@ -69,6 +95,7 @@ def trials_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable:
     table.add("epochs", list(map(epochs_text, results)))
     written = value_format(each.value for each in results)
     table.add(results[0].metric, [written(each.value) for each in results])
+    table.add("id", [each.record.short_id for each in results], is_words=True)
     table.add_keys(keys, results)
     if any(remarks := list(map(remark, results))):
         table.add("", remarks, is_words=True)
@@ -86,6 +113,8 @@ def remark(result: Result) -> str:
         return record.cause or ""
     if record.confirms:
         return f"seed {text_of(record.params.get('seed'))}"
+    if result.is_complete and (unmet := result.unmet):
+        return f"not {unmet[0]}"
     return "no value" if record.state == State.COMPLETED and result.value is None else ""
 
 

@@ -3,7 +3,8 @@
 import itertools
 import math
 import random
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from tuner.search.history import New, Run, Step
@@ -13,9 +14,11 @@ from tuner.space.sweep import Params, Sweep
 from tuner.state import State
 
 _DRAWS = 2000  # so many repeats in a row mean that a range's rounded values are used up
+_DRAWS_UNDER_CONDITIONS = 50_000  # which may leave one point in a thousand
 _BREAKS_TO_LEARN_FROM = 3
 _LEAST_CHANCE = 0.4
 _SKIPS = 8
+_SKIPS_UNDER_REQUIREMENTS = 32
 _STRIDE = 1009
 _PROBES = 8  # if so many random points are all untried, the sequence is sure to hold one too
 # A search gives up when this many trials have ended and none has ever reported the metric.
@@ -36,24 +39,30 @@ class RandomSampler(Sampler):
     def starting_point(self, now: Situation) -> Step | None:
         if now.waiting:  # added, and never begun
             return Run(now.waiting[0].id)
-        return self._first_untried(now, self._starts) if self._starts else None
+        first = self._first_untried(now, self._starts) if self._starts else None
+        return first and replace(first, why="It is a point of search.start.")
 
     def next_step(self, now: Situation) -> Step | None:
-        return self.new_trial(now, self._likely_to_survive(now, self.proposals(now)))
+        is_promising = self._judge(now)
+        if proposed := self._first_untried(now, filter(is_promising, self.proposals(now))):
+            return replace(proposed, why=f"The {self.search.method} search chose it by what was known then.")
+        drawn = self.new_trial(now, self._promising_draws(now, is_promising))
+        return drawn and replace(drawn, why="It was drawn at random, to cover the space.")
 
     def has_untried(self, now: Situation) -> bool:
         if _is_hopeless(now):
             return False
         # Mostly told without the sequence, which is slow to import.
         tried = {self.domain.key_of(trial) for trial in now.history}
-        if self.domain.axes and tried.isdisjoint(self._probes):
+        if self.domain.axes and self._probes and tried.isdisjoint(self._probes):
             return True
         return self.new_trial(now, self._starts) is not None
 
     @cached_property
     def _probes(self) -> set[Hashable]:
         draw, domain = random.Random(0).random, self.domain
-        return {domain.key(domain.params_at([draw() for _ in domain.axes])) for _ in range(_PROBES)}
+        drawn = (domain.params_at([draw() for _ in domain.axes]) for _ in range(_DRAWS))
+        return set(map(domain.key, itertools.islice(filter(domain.allows, drawn), _PROBES)))
 
     def most_left(self, now: Situation) -> float:
         # Trials of an earlier version of the entry may lie outside today's space.
@@ -66,27 +75,40 @@ class RandomSampler(Sampler):
 
     def _first_untried(self, now: Situation, points: Iterable[Params]) -> New | None:
         tried = {self.domain.key_of(trial) for trial in now.history}
-        return next((New(params) for params in points if self.domain.key(params) not in tried), None)
+        untried = (params for params in points if self.domain.key(params) not in tried)
+        return next(map(New, filter(self.domain.allows, untried)), None)
 
-    def _likely_to_survive(self, now: Situation, preferred: Iterable[Params]) -> Iterator[Params]:
-        """`preferred` and then the sequence, less where trials have mostly diverged or run out of memory."""
-        if sum(trial.broke for trial in now.observed) < _BREAKS_TO_LEARN_FROM or not self.domain.axes:
-            yield from preferred
-            return
+    def _judge(self, now: Situation) -> Callable[[Params], bool] | None:
+        """Says no where trials have mostly diverged, run out of memory or broken a requirement."""
+        has_breaks = sum(trial.broke for trial in now.observed) >= _BREAKS_TO_LEARN_FROM
+        if not (self.domain.axes and (has_breaks or self.search.require)):
+            return None
+        from tuner.search.samplers.numbers import Feasibility
         from tuner.search.samplers.survival import Survival
 
-        survival = Survival(self.domain, now)
-        # Each trial has its own stretch of the sequence, so that one skip does not shift all later ones.
-        drawn = (next(self._sequence(len(now.trials) + turn * _STRIDE)) for turn in range(_SKIPS))
-        for params in itertools.chain(preferred, drawn):
+        chances = [Feasibility(self.domain, now).chance]
+        chances += [Survival(self.domain, now).chance] if has_breaks else []
+
+        def is_promising(params: Params) -> bool:
             point = self.domain.locate(params)
-            if point is None or survival.chance([point])[0] >= _LEAST_CHANCE:
-                yield params
+            return point is None or all(chance([point])[0] >= _LEAST_CHANCE for chance in chances)
+
+        return is_promising
+
+    def _promising_draws(
+        self, now: Situation, is_promising: Callable[[Params], bool] | None
+    ) -> Iterator[Params]:
+        if is_promising:
+            # Each trial has its own stretch of the sequence, so that one skip does not shift all later ones.
+            for turn in range(_SKIPS_UNDER_REQUIREMENTS if self.search.require else _SKIPS):
+                allowed = filter(self.domain.allows, self._sequence(len(now.trials) + turn * _STRIDE))
+                yield from filter(is_promising, itertools.islice(allowed, 1))
 
     def _sequence(self, start: int) -> Iterator[Params]:
         from scipy.stats import qmc
 
-        for index in range(start, start + _DRAWS if self.domain.axes else start):
+        draws = _DRAWS_UNDER_CONDITIONS if self.search.where and not self.domain.size else _DRAWS
+        for index in range(start, start + draws if self.domain.axes else start):
             if index >= len(self._points):
                 sobol = qmc.Sobol(len(self.domain.axes), seed=self.search.seed % 2**32)
                 self._points = sobol.random_base2(max(8, index.bit_length())).tolist()

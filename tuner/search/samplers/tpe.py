@@ -34,7 +34,7 @@ class TpeSampler(RandomSampler):
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=True, constant_liar=True)
         study = optuna.create_study(direction="maximize", sampler=tpe)
         # TPE reads only the order of results, so a rank can stand for one that is partial or missing.
-        for rank, trial in enumerate(sorted(ended, key=now.merit)):
+        for rank, trial in enumerate(now.by_merit(ended)):
             study.add_trial(create_trial(params=self._positions(trial), distributions=space, value=rank))
         for positions in (self._positions(trial) for trial in placed if trial.is_under_way):
             study.add_trial(create_trial(params=positions, distributions=space, state=TrialState.RUNNING))

@@ -32,7 +32,7 @@ class AshaStopper(Stopper):
         level = self._level(now, trial)
         if level < 0:
             return "go"
-        standings = _standings({other.id: self._scores_of(now, other) for other in now.observed}, level)
+        standings = _standings(now, {other.id: self._scores_of(now, other) for other in now.observed}, level)
         if trial.id in standings[: len(standings) // self.search.reduction]:
             return "go"
         if trial.pausable:
@@ -47,7 +47,7 @@ class AshaStopper(Stopper):
             levels.setdefault(len(table[trial.id]) - 1, {})[trial.id] = trial
         promoted = list(levels.pop(-1, {}).values())
         for level, paused in sorted(levels.items(), reverse=True):
-            standings = _standings(table, level)
+            standings = _standings(now, table, level)
             best = standings[: len(standings) // self.search.reduction]
             promoted += [paused[name] for name in best if name in paused]
         return promoted
@@ -67,7 +67,6 @@ class AshaStopper(Stopper):
         return known[2]
 
 
-def _standings(table: dict[str, list[float]], level: int) -> list[str]:
+def _standings(now: Situation, table: dict[str, list[float]], level: int) -> list[str]:
     """Who has reached the rung, best first."""
-    behind = {name: -scores[level] for name, scores in table.items() if level < len(scores)}
-    return sorted(behind, key=behind.__getitem__)
+    return now.order({name: scores[level] for name, scores in table.items() if level < len(scores)})

@@ -23,6 +23,9 @@ class BestCurveStopper(Stopper):
 
     def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
         ahead = [other for other in now.observed if not other.broke and other.epochs > trial.epochs]
+        ahead = [other for other in ahead if other.id not in now.ruled_out]
+        if now.second_scores:  # only one that is as good in the other respect can show it up
+            ahead = [other for other in ahead if now.second_scores[other.id] >= now.second_scores[trial.id]]
         if not ahead or not self._grace(now, trial) <= trial.epochs < now.lengths.of(trial):
             return "go"
         score, best = now.objective.score, now.best_first(ahead)[0].curve

@@ -16,6 +16,7 @@ from tuner.train.outputs.checkpoints import Checkpoint
 from tuner.train.outputs.files import Outputs
 from tuner.train.outputs.progress import Progress, duration, heartbeat_while_busy, scores
 from tuner.train.outputs.writer import TrialWriter
+from tuner.train.devices import peak_memory_mb
 from tuner.train.settings import Settings
 from tuner.train.step.replica import Replica
 from tuner.train.step.schedule import Plateau, Schedule, size_at
@@ -155,6 +156,7 @@ class Trial:
             "images_per_second": round(self.progress.images_per_second, 1),
             "data_wait": round(self.progress.data_wait, 1),
             "parameters": sum(parameter.numel() for parameter in self.replica.model.parameters()),
+            "peak_memory_mb": peak_memory_mb(self.group.device),
         }
 
     def _remarks(self) -> Row:

@@ -11,6 +11,8 @@ from scipy.stats import qmc
 
 from tuner.report.load.results import text_of
 from tuner.search.domain import Domain, is_number
+from tuner.space import grid
+from tuner.space.conditions import allows, condition
 from tuner.space.sweep import Params, Range, Sweep
 
 POINTS = 2048
@@ -94,7 +96,8 @@ def space_of(sweep: Sweep, tried: Sequence[Params], *, is_part: bool = False) ->
     keys = dict.fromkeys(key for point in points for key in point)
     partial = {key for key in keys if any(key not in point for point in points)}
     axes = [axis for key in keys if len((axis := _axis(key, sweep, points)).levels) != 1 or key in partial]
-    return Space(axes, points, partial | {key for case in sweep.cases for key in case})
+    partial |= {name for text in sweep.search.where for name in condition(text).names}
+    return Space(axes, points, partial | {key for case in (*sweep.cases, *sweep.case_ranges) for key in case})
 
 
 def _spread_over(sweep: Sweep, tried: Sequence[Params]) -> list[Params]:
@@ -106,15 +109,18 @@ def _spread_over(sweep: Sweep, tried: Sequence[Params]) -> list[Params]:
     # A grid's values are taken from its trials, since later submissions may have added some.
     values = {key: _distinct(key, tried) for key in keys if domain is None or key not in sweep.fixed}
     width = len(domain.axes) if domain else 0
-    declared = {*sweep.ranges, *sweep.choices, *(key for case in sweep.cases for key in case)}
+    declared = set(grid.all_keys(sweep))
     loose = [key for key in values if len(values[key]) > 1 and not (domain and key in declared)]
     points = []
     for row in qmc.Sobol(max(width + len(loose), 1), seed=0).random(POINTS).tolist():
         point = domain.params_at(row[:width]) if domain else {}
         for key, position in zip(loose, row[width:], strict=False):
             point[key] = values[key][int(position * len(values[key]))]
-        points.append({key: value for key, value in point.items() if not domain or key not in sweep.fixed})
-    return points
+        if allows(sweep.search.where, sweep.fixed | point):
+            points.append(
+                {key: value for key, value in point.items() if not domain or key not in sweep.fixed}
+            )
+    return points if len(points) >= len(tried) or len(points) > POINTS // 32 else list(tried)
 
 
 def _distinct(key: str, points: Sequence[Params]) -> list[Any]:
@@ -127,7 +133,7 @@ def _distinct(key: str, points: Sequence[Params]) -> list[Any]:
 def _spanned(sweep: Sweep, points: list[Params], tried: Sequence[Params]) -> list[Params]:
     for key in dict.fromkeys(key for point in points for key in point):
         values = _distinct(key, tried)
-        if key in sweep.ranges and values and all(map(is_number, values)):
+        if grid.range_of(sweep, key) and values and all(map(is_number, values)):
             points = [point for point in points if key not in point or values[0] <= point[key] <= values[-1]]
         else:
             levels = {text_of(params[key]) if key in params else None for params in tried}
@@ -142,7 +148,7 @@ def _axis(key: str, sweep: Sweep, points: Sequence[Params]) -> Axis:
     if len(values) <= MOST_LEVELS:
         return Axis(key, "ordered", list(map(text_of, values)))
     low, high = values[0], values[-1]
-    bounds = sweep.ranges.get(key) or Range(low, high, log=low > 0 and high / low >= 30)
+    bounds = grid.range_of(sweep, key) or Range(low, high, log=low > 0 and high / low >= 30)
     axis = Axis(key, "log" if bounds.log else "linear", low=bounds.low, high=bounds.high)
     # The points come near to the ends of a range, and trials may lie on them.
     first, last = axis.positions([{key: low}, {key: high}])

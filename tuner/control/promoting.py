@@ -1,0 +1,42 @@
+"""Later stages: the one that `search.then` asks for, and the one that `tune promote` makes by hand."""
+
+from dataclasses import replace
+
+from tuner.control.resume import Changes
+from tuner.control.retrain import as_fresh_sweep, fresh_folder, sited
+from tuner.control.starting import Submitted
+from tuner.errors import UserError
+from tuner.report.load.folders import open_folders
+from tuner.search.stages import promoted
+from tuner.space import grid
+from tuner.space.overrides import COMMAND_LINE
+from tuner.space.searching import one_of_each
+from tuner.space.stages import check_stage, next_stage
+from tuner.space.sweep import Params, Stage
+from tuner.space.values import Reader
+from tuner.store.history import history
+from tuner.store.sweeps import SweepFolder
+
+
+def promote(source: SweepFolder, top: int, written: Params, out: str | None, changes: Changes) -> Submitted:
+    """With the frozen code and the site of `source`, in a fresh folder."""
+    before, notes = source.version(), list[str]()
+    sweep = before.sweep
+    if not written:
+        raise UserError("say what the new stage changes, as in --set epoch=90")
+    changed = one_of_each(written, COMMAND_LINE, Reader(before.program.keys, notes))
+    check_stage(sweep, changed, COMMAND_LINE)
+    snapshot = open_folders([source.out])[0].snapshot
+    best = promoted(sweep, history(snapshot, sweep.name), top)
+    resources = replace(sweep.resources, **changes.resources)
+    later = next_stage(sweep, Stage(sweep.name, changed, promoted=best), resources)
+    if not later.cases:
+        raise UserError(f"{source.out}: no completed trial can be promoted; see `tune best`")
+    for point in grid.points(later):
+        before.program.check_values(point)
+    if not source.ending():
+        notes.append(f"{sweep.name} is still going, so these are its best so far.")
+    version = replace(sited(later, before, changes), note=f"promotes from {source.out}")
+    code = None if changes.new_code else source.code(before.code)
+    place = fresh_folder(source.out.with_name(f"{source.out.name}-promoted"), out)
+    return as_fresh_sweep(place, version, code, source.code(before.code), notes)

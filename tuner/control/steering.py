@@ -1,0 +1,126 @@
+"""`tune add` and `tune stop`. Both are safe while workers run, and safe to repeat."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tuner.control import starting
+from tuner.control.starting import Submitted
+from tuner.errors import UserError, did_you_mean
+from tuner.report.analysis.lookup import find_trial
+from tuner.report.analysis.ranking import Group, rank
+from tuner.report.load.folders import open_folders
+from tuner.report.load.results import collect
+from tuner.search.domain import Domain, has_values
+from tuner.space import grid
+from tuner.space.overrides import COMMAND_LINE
+from tuner.space.searching import one_of_each
+from tuner.space.spelling import spell
+from tuner.space.sweep import Params
+from tuner.space.values import Reader
+from tuner.space.where import first_broken
+from tuner.state import BROKEN_OFF, OPEN
+from tuner.store.index import Index
+from tuner.store.reading import spec_of
+from tuner.store.records import TrialRecord
+from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.trial import Trial, TrialSpec, read_trial
+from tuner.store.vocabulary import vocabulary_of
+from tuner.wording import listing
+
+BY_USER = "Stopped with `tune stop`"
+
+
+def only_sweep(folders: Sequence[SweepFolder]) -> SweepFolder:
+    """Of two stages, the first."""
+    sweeps = {folder: folder.version().sweep for folder in folders}
+    firsts = [folder for folder, sweep in sweeps.items() if not sweep.stage] or list(folders)
+    if firsts[1:]:
+        names = listing(sweeps[folder].name for folder in firsts)
+        raise UserError(f"{folders[0].out}: holds {names}; choose one with --entry")
+    return firsts[0]
+
+
+def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
+    previous, notes = folder.version(), list[str]()
+    _check_can_be_steered(folder, previous)
+    if (ending := folder.ending()) in BROKEN_OFF:
+        raise UserError(f"{folder.out}: the sweep is {ending}; `tune resume` it first. Nothing was added.")
+    given = _read(written, previous, notes)
+    specs = {spec.id: spec for spec in folder.specs()}
+    # What it leaves out may have changed since, so a repeat is known by what it gave.
+    spec = next((specs[each] for each in previous.added if has_values(specs[each].params, given)), None)
+    if spec is None:
+        spec = TrialSpec.of(previous.program, _completed(given, folder, previous, notes))
+    record = read_trial(folder.out, spec, previous.sweep)
+    if record.state not in OPEN and spec.id in specs:
+        notes.append(f"It is {record.state} already.")
+    elif spec.id not in previous.added:
+        version = replace(
+            previous,
+            number=previous.number + 1,
+            added=[*previous.added, spec.id],
+            dropped=[each for each in previous.dropped if each != spec.id],
+            note=f"added {spec.id}",
+        )
+        notes += starting.record(folder, version, [] if spec.id in specs else [spec], len(specs) + 1)
+    return record, starting.call_up_workers(folder, int(spec.id not in specs), notes)
+
+
+def _read(written: Params, version: Version, notes: list[str]) -> Params:
+    if not written:
+        raise UserError("give the values to try, as in: lr=0.1 batch_size=64")
+    keys = grid.all_keys(version.sweep)
+    for key in written:
+        if key not in keys:
+            raise COMMAND_LINE[key].error(f"is not a key of {version.sweep.name}{did_you_mean(key, keys)}")
+    given = one_of_each(written, COMMAND_LINE, Reader(version.program.keys, notes))
+    for key in given.keys() - version.program.identity(given).keys():
+        raise COMMAND_LINE[key].error("changes only the speed, so it makes no other trial")
+    return given
+
+
+def _completed(given: Params, folder: SweepFolder, version: Version, notes: list[str]) -> Params:
+    """What is left out is the best trial's, of the same case, or else the middle of its range."""
+    sweep, domain = version.sweep, Domain(version.sweep)
+    params = domain.complete(given)
+    results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == sweep.name]
+    in_cases = {key: value for key, value in given.items() if any(key in case for case in sweep.cases)}
+    ranked = Group(sweep.name, results).ranked if results else []
+    alike = (each.result.record.params for each in ranked if has_values(each.result.record.params, in_cases))
+    if best := next(alike, None):
+        params = sweep.fixed | best | given
+    if left_out := [
+        f"{key}={spell(params[key])}" for key in grid.varying(sweep) if key in params.keys() - given
+    ]:
+        notes.append(f"With {' '.join(left_out)}{', as in the best trial so far' if best else ''}.")
+    if broken := first_broken(sweep.search.where, params):
+        raise UserError(f"these values break `{broken}` of search.where; nothing was added")
+    version.program.check_values(params)
+    return params
+
+
+def stop(folders: Sequence[SweepFolder], names: Sequence[str]) -> list[TrialRecord]:
+    """Returns the trials as they stood before. A running one saves first, within the time of a cancel."""
+    groups = rank(collect(open_folders([folders[0].out])))
+    records = list({(record := find_trial(groups, name).record).id: record for name in names}.values())
+    versions = {version.sweep.name: (folder, version) for folder in folders for version in [folder.version()]}
+    for record in records:
+        _check_can_be_steered(*versions[record.sweep])
+    for record in records:
+        folder, version = versions[record.sweep]
+        is_over = read_trial(folder.out, spec_of(record), version.sweep).state not in OPEN
+        if not (is_over or record.mark):
+            Trial(folder.out / record.id).mark_stopped(spec_of(record), BY_USER)
+            Index(folder.path, version.sweep).post(
+                [read_trial(folder.out, spec_of(record), version.sweep)], {}
+            )
+    return records
+
+
+def _check_can_be_steered(folder: SweepFolder, version: Version) -> None:
+    if "added" not in vocabulary_of(folder.code(version.code)):  # it came with these two commands
+        raise UserError(
+            f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which "
+            f"cannot be steered; run `tune resume {shlex.quote(str(folder.out))} --new-code` first"
+        )

@@ -1,0 +1,62 @@
+"""The trials that no other beats in both the metric and a second number."""
+
+from dataclasses import dataclass
+
+from tuner.errors import UserError, did_you_mean
+from tuner.metrics import goal_by_name
+from tuner.report.analysis.ranking import Group, Standing
+from tuner.report.load.results import Result, parameter_count, reported_keys
+from tuner.search import pareto
+from tuner.search.domain import is_number
+from tuner.space.sweep import TradeOff
+
+_COSTS = ("gpu_hours", "seconds", "epochs")  # of the whole trial, unless it reports such a number itself
+
+
+@dataclass(frozen=True)
+class Front:
+    second: TradeOff
+    values: dict[Standing, float]  # the second number of each ranked trial that has it
+    members: list[Standing]  # the best by the metric first
+
+
+def trade_off_of(group: Group) -> TradeOff | None:
+    return group.results[0].sweep.sweep.search.trade_off
+
+
+def named(text: str, group: Group) -> TradeOff:
+    """From `KEY`, `KEY:min` or `KEY:max`. Without a word, a key is a cost unless its name says otherwise."""
+    key, _, goal = text.rpartition(":")
+    if goal in ("min", "max") and key:
+        return TradeOff(key, goal)
+    own = trade_off_of(group)
+    is_a_rate = text.endswith(("per_second", "per_sec", "_fps"))
+    return (
+        own
+        if own and own.metric == text
+        else TradeOff(text, "max" if is_a_rate else goal_by_name(text) or "min")
+    )
+
+
+def front_of(group: Group, second: TradeOff) -> Front:
+    numbers = ((each, _number(each.result, second.metric)) for each in group.ranked)
+    values = {each: value for each, value in numbers if value is not None}
+    sign = 1 if second.goal == "max" else -1
+    pairs = {each: (group.objective.sign * each.score, sign * value) for each, value in values.items()}
+    return Front(second, values, pareto.front(pairs))
+
+
+def check_known(front: Front, group: Group) -> None:
+    if group.ranked and not front.values:
+        known = [*reported_keys(group.results), *group.keys, *_COSTS]
+        fix = did_you_mean(front.second.metric, known) or f"; choose from {', '.join(dict.fromkeys(known))}"
+        raise UserError(f"--pareto: no trial of {group.name} has a number `{front.second.metric}`{fix}")
+
+
+def _number(result: Result, key: str) -> float | None:
+    value = result.number(key)
+    if value is None and key == "parameters":
+        return parameter_count(result)
+    if value is None and key in _COSTS:
+        return getattr(result.record, key)
+    return value if is_number(value) else None

@@ -1,0 +1,167 @@
+"""What is said of a winner beside its rank: its gain over the baseline, its ranges' edges, its stage."""
+
+import itertools
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tuner.report.analysis.ranking import Group
+from tuner.report.load.results import Result, describe
+from tuner.search.domain import CaseSpan, Domain, Span, is_number
+from tuner.search.objective import LEVEL, Estimate, configuration, difference
+from tuner.search.requirements import shortfall
+from tuner.search.suggest import validity
+from tuner.space.conditions import condition
+from tuner.space.spelling import round_sampled, spell
+from tuner.wording import count, listing, value_format
+
+EDGE = 0.05  # of a range
+
+
+def verdicts(group: Group) -> list[str]:
+    found = [about_requirements(group), about_baseline(group), about_stage(group)]
+    return [*filter(None, found), *(edge.sentence for edge in edges(group))]
+
+
+def gain(group: Group) -> Estimate | None:
+    """The winner's value less the baseline's. It has an interval where both were repeated."""
+    baseline = _baseline(group)
+    if baseline is None or not group.ranked:
+        return None
+    winner = group.ranked[0]
+    if winner.result is baseline:
+        return Estimate(0.0, None, None, 1)
+    repeats = [each.value for each in baseline.repeats if each.is_complete and each.value is not None]
+    if winner.is_fresh and winner.seeds[1:] and repeats[1:]:
+        return difference(winner.seeds, repeats)
+    return Estimate(winner.value - (baseline.value or 0), None, None, 1)
+
+
+def _baseline(group: Group) -> Result | None:
+    return next((each for each in group.results if each.is_baseline and each.is_complete), None)
+
+
+def about_baseline(group: Group) -> str:
+    baseline, gained = _baseline(group), gain(group)
+    if baseline is None or gained is None:
+        state = next((each.record.state for each in group.results if each.is_baseline), None)
+        return f"The baseline is {state}, so there is no gain to give." if state and group.ranked else ""
+    if group.ranked[0].result is baseline:
+        return "#1 is the baseline: nothing that was tried has beaten it."
+    written = value_format(each.value for each in group.ranked)
+
+    def signed(value: float) -> str:
+        return f"{'+' if value >= 0 else '-'}{written(abs(value))}"
+
+    standing = group.standing(baseline)
+    place = f" (#{standing.rank})" if standing else ""
+    text = f"Against the baseline{place}: {group.metric} {signed(gained.mean)}"
+    if gained.low is None or gained.high is None:
+        return f"{text}, on one run each, which flatters the best of many."
+    text += f" ({LEVEL:.0%} interval {signed(gained.low)} to {signed(gained.high)}, on fresh seeds)"
+    if gained.low <= 0 <= gained.high:
+        return f"{text}. That may be seed noise."
+    return f"{text}." if gained.mean * group.objective.sign > 0 else f"{text}. The baseline is better."
+
+
+def about_requirements(group: Group) -> str:
+    broken = [each for each in group.apart if each.is_complete and each.unmet]
+    if not broken:
+        return ""
+    if group.ranked:
+        return f"{count(len(broken), 'completed trial')} did not meet search.require, and cannot win."
+    measured = [each for each in group.results if each.curve and not each.record.confirms and each.unmet]
+    nearest = min(
+        measured, key=lambda each: (shortfall(each.sweep.sweep.search, each.numbers), each.sort_key)
+    )
+    names = dict.fromkeys(name for text in nearest.unmet for name in condition(text).names)
+    if missing := [name for name in names if not any(name in each.numbers for each in measured)]:
+        reported = listing(nearest.record.keys)
+        return f"There is no winner: search.require needs {listing(missing)}, and trials reported {reported}."
+    numbers = " and ".join(
+        f"{name} {nearest.numbers[name]:.6g}" for name in names if is_number(nearest.numbers.get(name))
+    )
+    values = describe(nearest, group.keys)
+    return (
+        f"There is no winner: no completed trial meets {' and '.join(nearest.unmet)}. "
+        f"The nearest is {nearest.record.short_id}"
+        f"{f' ({values})' * bool(values)}{f', with {numbers}' * bool(numbers)}."
+    )
+
+
+def about_stage(group: Group) -> str:
+    """How well the earlier stage foretold this one."""
+    sweep = group.results[0].sweep.sweep
+    if sweep.search.then and group.ranked:
+        return "These are results of the first stage. The winner comes from the second."
+    if not (sweep.stage and group.ranked[1:]):
+        return ""
+    identity = group.results[0].program.identity
+    before: dict[object, int] = {}
+    for place, each in enumerate(sweep.stage.promoted, 1):
+        before.setdefault(configuration(identity(sweep.fixed | each.params | sweep.stage.set)), place)
+    places = [
+        before[key] for each in group.ranked if (key := configuration(each.result.record.params)) in before
+    ]
+    pairs = list(itertools.combinations(places, 2))
+    if not pairs:
+        return ""
+    kept = sum(one < other for one, other in pairs)
+    text = f"In {sweep.stage.after}, their ranks were {', '.join(map(str, places))}, "
+    text += f"so it foretold the order of {kept} of {count(len(pairs), 'pair')}."
+    return text + (
+        " The cheap stage is a poor guide, so promoting more may pay." if 2 * kept < len(pairs) else ""
+    )
+
+
+@dataclass(frozen=True)
+class Edge:
+    key: str
+    end: str  # low or high
+    wider: float
+    is_in_case: bool
+
+    @property
+    def sentence(self) -> str:
+        setting = shlex.quote(f"{self.key}.{self.end}={spell(self.wider)}")
+        fix = (
+            f"make {self.end} {spell(self.wider)} in its case"
+            if self.is_in_case
+            else f"submit with --set {setting}"
+        )
+        return f"#1 lies at the {self.end} end of the range of {self.key}, so better may lie beyond; {fix}."
+
+
+def edges(group: Group) -> Iterator[Edge]:
+    """Those beyond which the key may still go."""
+    if not group.ranked[1:] or group.results[0].folder.is_standalone:
+        return
+    result = group.ranked[0].result
+    sweep, params = result.sweep.sweep, result.record.params
+    for axis in Domain(sweep).axes:
+        span = axis if isinstance(axis, Span) else None
+        if isinstance(axis, CaseSpan) and (case := axis.cases.index_of(params)) is not None:
+            span = axis.span_in(case)
+        if span and span.key != "seed" and is_number(params.get(span.key)):
+            yield from filter(None, [_edge(span, params[span.key], result, is_in_case=span is not axis)])
+
+
+def _edge(span: Span, value: float, result: Result, *, is_in_case: bool) -> Edge | None:
+    low, high, is_log = span.bounds.low, span.bounds.high, span.bounds.log
+    if not low <= value <= high:
+        return None
+    position = span.locate({span.key: value}) or 0
+    is_low, is_high = value == low or position < EDGE, value == high or position > 1 - EDGE
+    if not (is_low or is_high):
+        return None
+    end, sign = (low, -1) if is_low else (high, 1)
+    for share in (0.5, 0.1, 0.02):
+        wider = end * (high / low) ** (sign * share) if is_log else end + sign * share * (high - low)
+        stride = span.bounds.stride
+        wider = (
+            end + sign * stride * max(1, round(abs(wider - end) / stride)) if stride else round_sampled(wider)
+        )
+        wider = round(wider) if span.bounds.integer else float(f"{wider:.12g}")
+        if validity(result.sweep.sweep, span.key)(wider):
+            return Edge(span.key, "low" if is_low else "high", wider, is_in_case)
+    return None

@@ -1,0 +1,57 @@
+"""`search.require` and `search.trade_off`: what the numbers beside the metric say of a trial."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from tuner.metrics import goal_by_name
+from tuner.search.domain import is_number
+from tuner.search.history import TrialView
+from tuner.space.conditions import condition, margins
+from tuner.space.sweep import SearchSpec, TradeOff
+from tuner.state import State
+
+_OF_SPEED = re.compile(r"latency|seconds|throughput|cost", re.IGNORECASE)
+
+
+def unmet(search: SearchSpec, facts: Mapping[str, Any]) -> list[str]:
+    """The requirements that are broken, or whose numbers were never reported."""
+    found = zip(search.require, margins(search.require, facts), strict=True)
+    return [text for text, margin in found if margin is None or margin < 0]
+
+
+def shortfall(search: SearchSpec, facts: Mapping[str, Any]) -> float:
+    """How far it is from meeting them all."""
+    return sum(math.inf if margin is None else max(0, -margin) for margin in margins(search.require, facts))
+
+
+@cache
+def improves_with_training(text: str) -> bool:
+    """Such as an accuracy, of which an early report says little."""
+    return any(goal_by_name(name) and not _OF_SPEED.search(name) for name in condition(text).names)
+
+
+def ruled_out(search: SearchSpec, trials: Sequence[TrialView]) -> set[str]:
+    """The ids of those that cannot win.
+
+    A first epoch is often slow, so an unfinished trial is out only if another met the condition as early.
+    """
+    if not search.require:
+        return set()
+    found = {trial.id for trial in trials if trial.state == State.COMPLETED and unmet(search, trial.facts)}
+    for text in search.require:
+        if not improves_with_training(text):
+            known = [(t, margin) for t in trials if t.curve and (margin := margins([text], t.facts)[0])]
+            earliest = min((trial.epochs for trial, margin in known if margin > 0), default=math.inf)
+            found |= {trial.id for trial, margin in known if margin < 0 and trial.epochs >= earliest}
+    return found
+
+
+def second_score(trade_off: TradeOff, facts: Mapping[str, Any]) -> float:
+    """Higher is better."""
+    value = facts.get(trade_off.metric)
+    if not (value is not None and is_number(value) and math.isfinite(value)):
+        return -math.inf
+    return value if trade_off.goal == "max" else -value

@@ -1,0 +1,200 @@
+"""Conditions such as `batch_size / accumulate <= 512`. They are parsed into a tree, and never executed."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from tuner.errors import UserError
+
+LONGEST = 300  # characters, which also bounds the depth of the tree
+MOST = 50  # conditions in one list
+
+_ARITHMETIC: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+}
+_ORDERS: dict[type, int] = {
+    ast.Lt: -1,
+    ast.LtE: -1,
+    ast.Gt: 1,
+    ast.GtE: 1,
+}  # the sign that left - right needs
+_WORDS = {"true": True, "false": False, "null": None}
+_PARTS = (
+    *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.BinOp, *_ARITHMETIC),
+    *(ast.Compare, ast.Eq, ast.NotEq, ast.In, ast.NotIn, *_ORDERS),
+    *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Load),
+)
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*(?:\.\w+)*)""")
+_GRAMMAR = "use numbers, quoted text, names, + - * / // % **, comparisons, and, or, not and in"
+
+
+class _Absent(Exception):
+    """The values lack a name."""
+
+
+class Condition:
+    """Raises UserError for text that is no condition."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > LONGEST:
+            raise UserError(f"is longer than {LONGEST} characters; split it into several conditions")
+        self.text = text
+        self.names: list[str] = []
+        try:
+            self._tree = ast.parse(_TOKEN.sub(self._numbered, text).strip(), mode="eval").body
+        except (SyntaxError, ValueError, MemoryError, RecursionError):
+            fix = "write == to compare" if re.search(r"[^<>=!]=[^=]", text) else _GRAMMAR
+            raise UserError(f"cannot read `{text}`; {fix}") from None
+        for node in ast.walk(self._tree):
+            is_odd_value = isinstance(node, ast.Constant) and type(node.value) not in (int, float, str)
+            is_stray = isinstance(node, ast.Name) and not re.fullmatch(r"_\d+|true|false|null", node.id)
+            if not isinstance(node, _PARTS) or is_odd_value or is_stray:
+                raise UserError(f"`{text}` has more than a condition may; {_GRAMMAR}")
+        if isinstance(self._tree, ast.BinOp | ast.Constant | ast.List | ast.Tuple):
+            raise UserError(f"`{text}` is a value, not a condition; compare it with something, as in <= 512")
+
+    def _numbered(self, token: re.Match[str]) -> str:
+        """A key may be any text, such as `lambda` or `val/acc`, so the parser only sees its number."""
+        name = token[1] or token[2]
+        if name is None or token[2] in ("and", "or", "not", "in"):
+            return token[0]
+        if token[2] and name.lower() in (*_WORDS, "none"):
+            return name.lower().replace("none", "null")
+        if name not in self.names:
+            self.names.append(name)
+        return f"_{self.names.index(name)}"
+
+    def holds(self, values: Mapping[str, Any]) -> bool | None:
+        """None where that depends on a name that is absent. Raises TypeError where text meets arithmetic."""
+        return self._truth(self._tree, values)
+
+    def margin(self, values: Mapping[str, Any]) -> float | None:
+        """How well it is met, as a relative distance from its limit; below 0 when it is broken."""
+        holds = self.holds(values)
+        if holds is None:
+            return None
+        size = max(1e-9, abs(self._margin(self._tree, values)))
+        return size if holds else -size
+
+    def _truth(self, node: ast.expr, values: Mapping[str, Any]) -> bool | None:
+        if isinstance(node, ast.BoolOp):
+            decisive, answers = isinstance(node.op, ast.Or), []
+            for part in node.values:
+                answers.append(self._truth(part, values))
+                if answers[-1] is decisive:
+                    return decisive
+            return None if None in answers else not decisive
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            inner = self._truth(node.operand, values)
+            return None if inner is None else not inner
+        try:
+            if not isinstance(node, ast.Compare):
+                return bool(self._value(node, values))
+            sides = [self._value(side, values) for side in (node.left, *node.comparators)]
+            return all(map(_compares, sides, node.ops, sides[1:]))
+        except _Absent:
+            return None
+        except (ArithmeticError, ValueError):  # such as a division by zero
+            return False
+
+    def _value(self, node: ast.expr, values: Mapping[str, Any]) -> Any:
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.List | ast.Tuple):
+            return [self._value(item, values) for item in node.elts]
+        if isinstance(node, ast.Name):
+            if node.id in _WORDS:
+                return _WORDS[node.id]
+            if (name := self.names[int(node.id[1:])]) not in values:
+                raise _Absent
+            return values[name]
+        if isinstance(node, ast.BinOp):
+            left, right = (_number(self._value(side, values)) for side in (node.left, node.right))
+            return _ARITHMETIC[type(node.op)](left, right)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            return -_number(self._value(node.operand, values))
+        return self._truth(node, values)
+
+    def _margin(self, node: ast.expr, values: Mapping[str, Any]) -> float:
+        if isinstance(node, ast.BoolOp):
+            parts = [self._margin(part, values) for part in node.values]
+            return max(parts) if isinstance(node.op, ast.Or) else min(parts)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return -self._margin(node.operand, values)
+        if isinstance(node, ast.Compare) and all(type(sign) in _ORDERS for sign in node.ops):
+            try:
+                sides = [_number(self._value(side, values)) for side in (node.left, *node.comparators)]
+                gaps = map(_relative_gap, sides, sides[1:])
+                return min(_ORDERS[type(sign)] * gap for sign, gap in zip(node.ops, gaps, strict=True))
+            except (_Absent, ArithmeticError, ValueError):
+                pass
+        return 1.0 if self._truth(node, values) else -1.0
+
+
+@cache
+def condition(text: str) -> Condition:
+    return Condition(text)
+
+
+def allows(texts: Iterable[str], values: Mapping[str, Any]) -> bool:
+    """A condition on a key that these values lack does not apply to them."""
+    try:
+        return all(condition(text).holds(values) is not False for text in texts)
+    except TypeError:
+        return False
+
+
+def margins(texts: Iterable[str], values: Mapping[str, Any]) -> list[float | None]:
+    """Of each condition. None where a number is missing, or is no number."""
+
+    def margin(text: str) -> float | None:
+        try:
+            return condition(text).margin(values)
+        except TypeError:
+            return None
+
+    return [margin(text) for text in texts]
+
+
+def _number(value: Any) -> float:
+    """Always a float, so that no result can grow without bound. A null is as good as absent."""
+    if value is None:
+        raise _Absent
+    if not isinstance(value, int | float):
+        raise TypeError(f"{value!r} is no number")
+    return float(value)
+
+
+def _compares(left: Any, sign: ast.cmpop, right: Any) -> bool:
+    if isinstance(sign, ast.In | ast.NotIn):
+        if not isinstance(right, list):
+            raise TypeError(f"`in` needs a list, not {right!r}")
+        return any(_equals(left, item) for item in right) == isinstance(sign, ast.In)
+    if isinstance(sign, ast.Eq | ast.NotEq):
+        return _equals(left, right) == isinstance(sign, ast.Eq)
+    if _equals(_number(left), _number(right)):
+        return isinstance(sign, ast.LtE | ast.GtE)
+    return _ORDERS[type(sign)] * (left - right) > 0
+
+
+def _equals(left: Any, right: Any) -> bool:
+    """0.1 + 0.2 is 0.3."""
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        return math.isclose(left, right, rel_tol=1e-12)
+    return bool(left == right)
+
+
+def _relative_gap(left: float, right: float) -> float:
+    if left > 0 and right > 0:
+        return math.log(left / right)
+    return (left - right) / (abs(right) or 1.0)

@@ -1,0 +1,69 @@
+"""Runs the entry's `notify` command, once, when a sweep has finished or halted."""
+
+import json
+import os
+import subprocess
+from contextlib import suppress
+
+from tuner.errors import UserError
+from tuner.files import move
+from tuner.state import SweepState
+from tuner.store.records import SweepEnd
+from tuner.store.stages import later_stage
+from tuner.store.sweeps import TO_NOTIFY, SweepFolder, Version
+
+PATIENCE = 60  # seconds
+
+
+def notify(folder: SweepFolder) -> None:
+    """Any worker may call it as it leaves. Whatever goes wrong is only logged."""
+    try:
+        version = folder.version()
+        end = folder.end(version.number) if version.sweep.notify else None
+        if end is None or end.state == SweepState.CANCELLED or not _is_our_turn(folder, version, end):
+            return
+        place = version.project if os.path.isdir(version.project) else folder.out  # noqa: PTH112
+        environment = dict(os.environ) | version.sweep.env | _variables(folder, version, end)
+        subprocess.run(
+            version.sweep.notify,
+            env=environment,
+            cwd=place,
+            stdin=subprocess.DEVNULL,
+            timeout=PATIENCE,
+            check=True,
+        )
+    except (OSError, ValueError, UserError, subprocess.SubprocessError) as error:
+        print(f"notify failed: {error}", flush=True)
+
+
+def _is_our_turn(folder: SweepFolder, version: Version, end: SweepEnd) -> bool:
+    later = later_stage(folder, version.sweep)
+    if end.state == SweepState.FINISHED and later and not (later.is_awaiting() or later.ending()):
+        return False
+    token = folder.version_folder(version.number) / TO_NOTIFY
+    with suppress(FileNotFoundError):
+        move(token, token.with_name(f"notified-{os.urandom(4).hex()}"))  # this needs no room on the disk
+        return True
+    return False
+
+
+def _variables(folder: SweepFolder, version: Version, end: SweepEnd) -> dict[str, str]:
+    from tuner.report.analysis.ranking import Group
+    from tuner.report.load.folders import open_folders
+    from tuner.report.load.results import collect, describe
+    from tuner.wording import value_format
+
+    name, metric = version.sweep.name, version.sweep.search.metric
+    results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == name]
+    message = f"{name} {end.state}" + (f": {end.detail}." if end.detail else ".")
+    winner = dict.fromkeys(["TUNE_WINNER", "TUNE_WINNER_ID", "TUNE_WINNER_VALUE", "TUNE_WINNER_PARAMS"], "")
+    if results and (group := Group(name, results)).ranked:
+        best, record = group.ranked[0], group.ranked[0].result.record
+        told = [record.config, record.short_id, repr(best.score), json.dumps(record.params)]
+        winner = dict(zip(winner, told, strict=True))
+        values = describe(best.result, group.keys)
+        message += (
+            f" Best {metric}: {value_format([best.score])(best.score)}{f', with {values}' * bool(values)}."
+        )
+    outcome = {"TUNE_OUTCOME": str(end.state), "TUNE_DETAIL": end.detail, "TUNE_MESSAGE": message}
+    return {"TUNE_OUT": str(folder.out), "TUNE_SWEEP": name, "TUNE_METRIC": metric} | outcome | winner
