@@ -71,7 +71,7 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "auto-proposals": lambda: patch.object(model.Model, "proposals", lambda *_: ()),
     "auto-forecasts": lambda: patch.object(forecast.Chain, "finals", _last_score),
     "auto-scouts": lambda: patch.object(model, "is_scout", lambda _number: False),
-    "auto-fitting": lambda: patch.object(model, "_FIT_ON", ()),
+    "auto-trust": lambda: patch.object(model, "_BY_TRUST", 0),
     "auto-length": lambda: patch.object(hints, "_longer", lambda *_: None),
 }
 

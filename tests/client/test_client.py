@@ -93,6 +93,7 @@ def test_a_callback_stops_two_ranks_together_and_they_continue(project, library)
 def notebook(project):
     """Runs code as a notebook does: in a __main__ that has no file."""
     project.env |= OFFLINE
+    (project.root / "tune.json").write_text('{"cluster": "bench"}')
     (project.config / "profiles" / "workstation.json").write_text('{"fake_gpus": true}')
     return lambda code: run_python(project, code)
 

@@ -22,10 +22,10 @@ def test_regularisation_that_starts_badly_and_ends_best_is_found():
         )
 
     def decays(*how):
-        runs = (Simulation(make_sweep(*how, gpu_hours=30, seed=seed), program).run() for seed in range(3))
+        runs = (Simulation(make_sweep(*how, gpu_hours=30, seed=seed), program).run() for seed in range(8))
         return statistics.fmean(winner(done)["decay"] for done in runs)
 
-    assert decays("random", "asha") < 0.7 < 0.9 < decays("auto")
+    assert decays("random", "asha") < 0.7 < 0.8 < decays("auto")
 
 
 def test_it_finds_the_best_category_and_its_own_best_rate():

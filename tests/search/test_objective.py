@@ -59,7 +59,7 @@ def test_the_search_confirms_what_the_report_ranks_first(mirrored, tmp_path):
     write_run(tmp_path / "out", trials, search=SearchSpec(metric="x", goal=objective.goal))
     [folder] = open_folders([tmp_path / "out"])
     [group] = rank(collect([folder]), merge_seeds=True)
-    [finalist] = finalists(objective, history(folder.snapshot, "mine"), 1)
+    finalist = finalists(folder.snapshot.sweeps["mine"].sweep.search, history(folder.snapshot, "mine"))[0]
     assert finalist.params["lr"] == group.ranked[0].result.get("lr") == 2
 
 

@@ -57,9 +57,9 @@ def test_best_curve_stops_beyond_the_margin(values, verdict):
 
 def test_asha_and_auto_promote_and_cost_far_less_than_training_everything():
     for how in [("grid", "asha"), ("auto", "none")]:
-        done = Simulation(make_sweep(*how, trials=30)).run()
-        assert done.promotions > 0
-        assert done.spent < 0.6 * 30 * 27 * HOURS_PER_EPOCH
+        runs = [Simulation(make_sweep(*how, trials=30, seed=seed)).run() for seed in range(3)]
+        assert sum(done.promotions for done in runs) > 0
+        assert max(done.spent for done in runs) < 0.6 * 30 * 27 * HOURS_PER_EPOCH
 
 
 def test_repeats_use_fresh_seeds_and_rank_swept_seeds_by_their_mean():

@@ -32,7 +32,7 @@ def table(heading):
 )
 def test_the_tables_have_every_key_and_its_default(section, keys, spec):
     documented = {key.strip("`"): default for key, default, _ in table(f"`{section}`")}
-    defaults = dataclasses.asdict(spec())
+    defaults = {key.removesuffix("_"): value for key, value in dataclasses.asdict(spec()).items()}
     assert list(documented) == list(keys) == list(defaults)
     for key, default in defaults.items():
         if default in (None, []):

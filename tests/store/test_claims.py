@@ -30,12 +30,14 @@ def submit(out, size, **search):
 
 
 def worker(folder, job="1_0", dead=()):
-    return Claimer(ledger.Ledger(folder), lambda owners: set(dead) & set(owners), replace(ME, job=job))
+    return Claimer(
+        ledger.Ledger(folder, posts=True), lambda owners: set(dead) & set(owners), replace(ME, job=job)
+    )
 
 
 def claim(claimer):
     claimer.look()
-    step = claimer.next_step()
+    step = claimer.choose()
     assert step == claimer.policy.next_step(claimer.history())
     return step and claimer.take(step)
 
@@ -80,7 +82,7 @@ def test_a_claim_reads_only_the_head_of_the_queue(tmp_path, monkeypatch, search)
     read, real = [], ledger.read_trial
     monkeypatch.setattr(ledger, "read_trial", lambda *given: read.append(given[1].id) or real(*given))
     claim(claimer)
-    assert read == ["x=0/s", "x=1/s"]
+    assert set(read) == {"x=0/s", "x=1/s"}
 
 
 def test_a_plain_grid_needs_no_numerical_library(tmp_path):

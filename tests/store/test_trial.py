@@ -5,6 +5,7 @@ import pytest
 from tuner.errors import UserError
 from tuner.files import read_json
 from tuner.metrics import summarise
+from tuner.space.sweep import SearchSpec, Sweep
 from tuner.state import Outcome, Reason
 from tuner.store.causes import stalled
 from tuner.store.paths import check_run_folder, resolve_out
@@ -45,7 +46,7 @@ def test_a_stale_writer_cannot_reach_its_successors_checkpoint_or_curve(trial, t
 
     assert [path.read_text() for path in trial.checkpoint_folder().iterdir()] == ["good", "good"]
     assert not stale.checkpoints.exists()
-    record = read_trial(tmp_path, SPEC, "sweep", "v")
+    record = read_trial(tmp_path, SPEC, Sweep("sweep", search=SearchSpec(metric="v")))
     assert (record.state, record.curve) == ("running", [(1, 1.0)])
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 
 import pytest
 
@@ -16,6 +17,7 @@ def test_the_pages_hours_are_those_of_status_and_of_the_attempts(site):
     project.hold()
     project.submit()
     project.until_held()
+    time.sleep(4)  # which is lost, since the checkpoint is older
     project.slurm.run(
         "srun", "--partition=urgent", "--exclusive", f"--nodelist={project.trials()[0].owner.host}", "true"
     )

@@ -35,7 +35,8 @@ def _handler(request: str) -> Callable[..., Message]:
         return handlers[request]
     from tuner.remote import offering  # slow to import
 
-    return {"sweeps": offering.sweeps, "list": offering.listing, "fetch": offering.fetch}[request]
+    handlers = {"sweeps": offering.sweeps, "list": offering.listing, "fetch": offering.fetch}
+    return handlers[request]
 
 
 def _enter(_wire: Wire, folder: str, only_for: str | None) -> Message:

@@ -50,8 +50,10 @@ class Dimensions:
             self.lists[key] = steps_of(key, self.ranges.pop(key), self.locations[key])
         if any(self.case_ranges):
             alternatives: list[Alternative] = [
-                {**{key: [value] for key, value in case.items()}, **{key: steps_of(key, span, self.locations[key]) for key, span in ranges.items()}}
-
+                {
+                    **{key: [value] for key, value in case.items()},
+                    **{key: steps_of(key, span, self.locations[key]) for key, span in ranges.items()},
+                }
                 for case, ranges in zip(self.cases, self.case_ranges, strict=True)
             ]
             self.set_cases(alternatives, self.locations[self.in_cases[0]])

@@ -226,9 +226,9 @@ class Attempt:
         for name in (CLAIM, BEAT):
             (self.folder / name).unlink(missing_ok=True)
         if ending.outcome == Outcome.COMPLETED and summary.curve_epochs:
-            for folder in (self.checkpoints, self.trial_folder / OUTPUT):
-                with suppress(OSError):  # unless it is empty
-                    folder.rmdir()
+            self.params_file.unlink(missing_ok=True)
+            with suppress(OSError):  # it is not empty
+                self.checkpoints.rmdir()
 
     def release(self, why: str) -> None:
         """The user's word that the trial is to be tried again."""

@@ -25,9 +25,7 @@ def cancel(
         print("It has finished already; there is nothing to cancel.")
         return
     if not result.slurm_answered:
-        note(
-            "Slurm did not answer, or the jobs are another user's. They will end by themselves."
-        )
+        note("Slurm did not answer, or the jobs are another user's. They will end by themselves.")
     stopped = f" {count(result.saved, 'running trial')} stopped." if result.saved else ""
     killed = f" {count(result.killed, 'trial')} had no time to save." if result.killed else ""
     print(f"Cancelled.{stopped}{killed}\n\n  tune resume {as_typed(folder)}   # continue")

@@ -1,5 +1,6 @@
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,9 +10,11 @@ from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
 from tuner.errors import UserError, did_you_mean
+from tuner.report.trackers import TRACKERS
 
 if TYPE_CHECKING:
     from tuner.report.analysis.ranking import Group
+    from tuner.report.load.folders import Folder
 
 FORMATS = {
     "csv": (".csv",),
@@ -19,32 +22,46 @@ FORMATS = {
     "latex": (".tex",),
     "optuna": (".log", ".journal"),
     "weights": (".pt", ".pth"),
+    **dict.fromkeys(TRACKERS, ()),
 }
 
 
 def export(
     outs: options.Outs = None,
-    output: Annotated[Path | None, option("FILE", "Default: standard output.", "--output", "-o")] = None,
+    output: Annotated[
+        Path | None,
+        option(
+            "FILE", "Default: standard output, or for a tracker the folder FORMAT-runs.", "--output", "-o"
+        ),
+    ] = None,
     kind: Annotated[
         str | None,
         option("FORMAT", f"{', '.join(FORMATS)}. Default: by FILE's ending, or csv.", "--format"),
     ] = None,
     curves: Annotated[bool, flag("--curves", "CSV with a row per epoch, not per trial.")] = False,
+    follow: Annotated[bool, flag("--follow", "Keep a tracker up to date until the sweep ends.")] = False,
     top: options.Top = None,
     selection: options.Selection = options.ALL_TRIALS,
 ) -> None:
-    """Export CSV, tables, an Optuna journal or the winner's weights."""
+    """Export CSV, tables, a tracker's runs or the winner's weights."""
     output = output and output.expanduser()
     kind = format_of(kind, output)
     if curves and kind != "csv":
         raise UserError(f"--curves is for CSV, not {kind}; leave it out or add --format csv")
-    if top and kind in ("optuna", "weights"):
+    if follow and kind not in TRACKERS:
+        raise UserError(
+            f"--follow is for a tracker, not {kind}; add --format with one of {', '.join(TRACKERS)}"
+        )
+    if top and kind in ("optuna", "weights", *TRACKERS):
         raise UserError(f"--top is for tables, not {kind}; choose trials with --where")
     if kind == "weights" and not output:
         raise UserError("weights need a file; add --output winner.pt")
     folders, groups = selection.load(outs)
     if not folders:
         raise UserError(options.NO_FOLDER)
+    if kind in TRACKERS:
+        _feed(kind, output or Path(f"{kind}-runs"), folders, selection, follow)
+        return
     if kind == "weights" and output:
         _export_weights(groups, output, selection.last)
         return
@@ -83,6 +100,27 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
     from tuner.report.render.markup import tables
 
     return tables(kind, groups, top, last)
+
+
+def _feed(
+    kind: str, output: Path, folders: "Sequence[Folder]", selection: options.Selection, follow: bool
+) -> None:
+    from tuner.control import waiting
+    from tuner.report.load.filters import select
+    from tuner.report.load.results import collect
+    from tuner.report.trackers import tracker
+    from tuner.wording import count
+
+    with writing(output):
+        fed = tracker.open_tracker(kind, output)
+    first = [folder.snapshot for folder in folders]
+    for snapshots in waiting.follow(first) if follow else [first]:
+        fresh = [replace(folder, snapshot=each) for folder, each in zip(folders, snapshots, strict=True)]
+        results = collect(fresh, last=selection.last, metric=selection.metric, goal=selection.goal)
+        runs, points = tracker.export(fed, select(results, selection.where or []))
+        if runs or not follow:
+            note(f"Added {count(points, 'point')} to {count(runs, 'run')}.")
+    note(f"To look at them: {fed.how_to_look}")
 
 
 def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None:

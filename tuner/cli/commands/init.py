@@ -22,6 +22,9 @@ def init(
     data: Annotated[str | None, option("PATH", "Save where the dataset is.")] = None,
     cluster: Annotated[str | None, options.cluster_option("Save the profile to use.")] = None,
     user: Annotated[bool, flag("--user", "Save for all your projects, not just this one.")] = False,
+    source: Annotated[
+        Path | None, option("FILE", "Only add an entry, from a Weights & Biases sweep file.", "--from")
+    ] = None,
 ) -> None:
     """Start a project, and save what you would always pass.
 
@@ -33,6 +36,11 @@ def init(
     from tuner.cluster.profiles.files import profile_files
     from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings, read_settings, user_file
 
+    if source:
+        if user or any(value is not None for value in (account, image, data, cluster)):
+            raise UserError("--from only adds an entry; save the settings with a second `tune init`")
+        _import(source, folder.expanduser() / options.DEFAULT_PARAMS)
+        return
     given = {"cluster": cluster, "account": account, "image": _absolute(image), "data": _absolute(data)}
     values = {key: value.strip() for key, value in given.items() if value is not None}
     folder, personal = folder.expanduser(), user_file().absolute()
@@ -66,6 +74,14 @@ def init(
     if is_new:
         steps[-1] += "            # smallnet_digits is quick, and needs no data"
     print("\n".join(f"  {step}" for step in steps))
+
+
+def _import(source: Path, file: Path) -> None:
+    from tuner.control.importing import import_sweep
+
+    name, notes = import_sweep(source.expanduser(), file)
+    note(*notes)
+    print(f"The entry {name} is in {file}.\n\nNext:\n  tune doctor {name}\n  tune submit {name}")
 
 
 def create_project_files() -> bool:

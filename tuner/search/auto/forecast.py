@@ -1,7 +1,6 @@
 """Final results, forecast by a chain of Gaussian process regressions, one for each look.
 
-Each predicts a look's score from the score at the look before, the gain that led to it, the trial's
-values and any hints. The weight that it finds for the earlier score is how far that look can be trusted.
+Each predicts a look's score from the score at the look before, the trial's values and any hints.
 Every trial in a regression has passed the earlier looks, so who was let through biases none of them.
 """
 
@@ -12,18 +11,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.search.auto.kernel import NOISE, SIGNAL, Kernel, whitener
+from tuner.search.auto.kernel import Kernel, whitener
 from tuner.search.samplers.features import Array
 
 Indices = NDArray[np.intp]
 
-# What is believed of each weight before any result: a mean and a standard deviation.
-_SCORE = (1.0, 0.25)  # a lead is kept
-_GAIN = (0.15, 0.3)  # who has been catching up goes on doing so
+_LEAD = (1.15, 0.22)  # the mean and the std of the earlier score's weight, before any result: a lead grows
 # The variance of first scores and of later gains, as if two trials had shown it.
-_FIRST_SPREAD, _LATER_SPREAD, _SPREAD_TRIALS = 0.5, 0.2, 2
+_FIRST_SPREAD, _LATER_SPREAD, _SPREAD_TRIALS = 0.5, 0.12, 2
+# Times that variance: what the values explain, and the noise. The likelier of the two accounts is taken.
+_NOISY, _STEADY = (0.6, 0.6), (0.9, 0.09)
 _LEVEL_STD = 0.55  # of what all trials at a look have in common
-_MOST_ROWS = 160  # of one regression
+_MOST_ROWS = 100  # of one regression
+USUAL_TRUST, _TRUST_TRIALS = 0.6, 5  # the correlation of two looks, as if so many trials had shown it
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Inputs:
 class _Regression:
     def __init__(self, chain: "Chain", look: int) -> None:
         self._look = look
-        scores, kernel = chain.scores, chain.kernel
+        scores = chain.scores
         self.rows = rows = chain.rows[look]
         count, results = max(len(rows), 1), scores[rows, look]
         terms = self._terms(scores[rows], chain.inputs.hints[rows])
@@ -55,20 +55,21 @@ class _Regression:
         terms -= self._centre
 
         hints = [(hint.later if look else hint.first, hint.std) for hint in chain.weights]
-        means, stds = np.array([(results.sum() / count, _LEVEL_STD), *[_SCORE, _GAIN][:look], *hints]).T
+        means, stds = np.array([(results.sum() / count, _LEVEL_STD), *[_LEAD][:look], *hints]).T
         gains = results - scores[rows, look - 1] if look else results
         squares = gains @ gains - gains.sum() ** 2 / count
         spread = _SPREAD_TRIALS * (_LATER_SPREAD if look else _FIRST_SPREAD) + squares
         spread /= _SPREAD_TRIALS + count - 1
-        # The kernel was fitted to the first look. The later ones take only its lengthscales.
-        self._signal = spread * (SIGNAL if look else kernel.signal)
-        self._noise = spread * (NOISE if look else kernel.noise)
 
         self._variances, self._seen = stds**2, terms
-        covariance = self._signal * chain.among(rows, look) + (terms * self._variances) @ terms.T
-        covariance.flat[:: len(rows) + 1] += self._noise
-        self._white = whitener(covariance)
-        self._dual = self._white.T @ (self._white @ (results - terms @ means))
+        among, linear = chain.among(rows, look), (terms * self._variances) @ terms.T
+        residuals, least = results - terms @ means, np.inf
+        for signal, noise in spread * np.array([_NOISY, _STEADY]):
+            white = whitener(signal * among + linear + noise * np.eye(len(rows)))
+            surprises = white @ residuals
+            if (loss := surprises @ surprises / 2 - np.log(white.diagonal()).sum()) < least:
+                least, self._signal, self._noise, self._white = loss, signal, noise, white
+        self._dual = self._white.T @ (self._white @ residuals)
         self.weights = means + self._variances * (terms.T @ self._dual)
 
     def mean(self, scores: Array, hints: Array, covariance: Array) -> Array:
@@ -84,13 +85,7 @@ class _Regression:
 
     def _terms(self, scores: Array, hints: Array) -> Array:
         look = self._look
-        terms = np.ones((len(scores), 1 + min(look, 2) + hints.shape[1]))
-        terms[:, 1 + min(look, 2) :] = hints
-        if look >= 1:
-            terms[:, 1] = scores[:, look - 1]
-        if look >= 2:
-            terms[:, 2] = scores[:, look - 1] - scores[:, look - 2]
-        return terms
+        return np.hstack([np.ones((len(scores), 1)), scores[:, max(0, look - 1) : look], hints])
 
 
 class Chain:
@@ -133,15 +128,18 @@ class Chain:
     @cached_property
     def carried(self) -> Array:
         """For each look, how much of a surprise there is left at the end."""
-        carried = np.zeros(self.scores.shape[1])
-        carried[-1] = 1
-        for look in range(len(carried) - 1, 0, -1):
-            weights = self.regression(look).weights
-            carried[look - 1] += weights[1] * carried[look]
-            if look >= 2:
-                carried[look - 1] += weights[2] * carried[look]
-                carried[look - 2] -= weights[2] * carried[look]
-        return carried
+        weights = [self.regression(look).weights[1] for look in range(self.scores.shape[1] - 1, 0, -1)]
+        return np.cumprod([1, *weights])[::-1]
+
+    def trust(self, look: int) -> float:
+        """How well that look foretold the next, among the trials that went on."""
+        pairs = self.scores[~np.isnan(self.scores[:, look + 1]), look : look + 2]
+        if len(pairs) <= 2:
+            return USUAL_TRUST
+        earlier, later = (pairs - pairs.mean(axis=0)).T
+        correlation = earlier @ later / (np.sqrt((earlier @ earlier) * (later @ later)) or np.inf)
+        shown = len(pairs) - 2
+        return (correlation * shown + USUAL_TRUST * _TRUST_TRIALS) / (shown + _TRUST_TRIALS)
 
     def _with_later(self, rows: Indices, later: Indices) -> Array:
         columns, covariance = self._later

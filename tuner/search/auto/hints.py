@@ -21,7 +21,6 @@ from tuner.space.sweep import EarlierSweep, Params, Sweep
 _LONGER = Weight(0.0, 0.3, 0.1)  # for a length that is e times as great
 _NEAR_BASELINE = Weight(0.12, 0.08, 0.15)
 _EARLIER = Weight(0.4, 0.2, 0.25)
-_MOST_TO_FIT_ON = 100
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,7 @@ def _earlier(earlier: EarlierSweep, count: int, domain: Domain, features: Featur
         known = trial.scores + [BROKE] * trial.broke
         row[: len(known)] = known
     scores = rescaled(raw)
-    kernel = Kernel(features).fitted(x[:_MOST_TO_FIT_ON], scores[:_MOST_TO_FIT_ON, 0])
-    chain = Chain(kernel, Inputs(x, np.zeros((len(x), 0))), scores, [])
+    chain = Chain(Kernel(features), Inputs(x, np.zeros((len(x), 0))), scores, [])
 
     def forecast(at: Array) -> Array:
         return chain.untried(Inputs(at * mask, np.zeros((len(at), 0))))[0]

@@ -9,14 +9,14 @@ from operator import itemgetter
 from tuner.metrics import Curve
 
 # Of a trial's own length, so that long and short schedules are compared at the same phase.
-SHARES = (1 / 40, 1 / 12, 1 / 4)
+SHARES = (1 / 27, 1 / 9, 1 / 3)
 _WINDOW = 0.8  # a look is the mean of the reports from this share of its progress on, to steady dense curves
 BROKE = -math.inf
 
 
 def look_points(length: float, grace: float | None) -> list[float]:
     """A look is taken at the first report from each of these on."""
-    return [max(grace or 0, share * length) for share in SHARES]
+    return [max(grace or 0, round(share * length, 9)) for share in SHARES]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 
 from tuner.search.samplers.features import Array
 
-_FLOOR = 0.25  # the quantile from which the distance to the best is taken as the unit
-_OFFSET = 0.3  # of that unit: the smaller, the more the differences among the best are magnified
+_FLOOR = 0.2  # the quantile from which the distance to the best is taken as the unit
+_OFFSET = 0.25  # of that unit: the smaller, the more the differences among the best are magnified
 _FARTHEST = 30.0  # units; an exploded loss is no more telling than a very bad one
 
 

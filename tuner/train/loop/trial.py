@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tuner.metrics import Row
+from tuner.train.devices import peak_memory_mb
 from tuner.train.loop.data_module import DataModule
 from tuner.train.loop.interrupts import DIVERGED, LEAVE, MID_EPOCH, STOP, Interrupts, Signals, status_for
 from tuner.train.loop.validation import validate
@@ -16,7 +17,6 @@ from tuner.train.outputs.checkpoints import Checkpoint
 from tuner.train.outputs.files import Outputs
 from tuner.train.outputs.progress import Progress, duration, heartbeat_while_busy, scores
 from tuner.train.outputs.writer import TrialWriter
-from tuner.train.devices import peak_memory_mb
 from tuner.train.settings import Settings
 from tuner.train.step.replica import Replica
 from tuner.train.step.schedule import Plateau, Schedule, size_at
