@@ -1,19 +1,24 @@
-"""Short trials on a real private Slurm, under random kills, preemptions, freezes and controller restarts.
+"""Short trials on a private Slurm, under random kills, preemptions, freezes, a full disk and a colleague.
 
-Exits 1 unless every trial ends completed, exactly once, with a whole and right curve.
+A grid runs beside an adaptive search of two-node trials. Exits 1 unless all of the grid ends completed,
+none is doubled, every curve is whole and right, and the search has a confirmed winner within its budget.
+It needs root, for Slurm's daemons and to mount a small disk.
 """
 
 import argparse
+import itertools
 import json
 import os
+import pwd
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +26,7 @@ from tests.support.project import jobs, processes_of, project_on_slurm
 
 EPOCHS = 5
 LONGEST_RUN = 3600
+SEARCH_HOURS = 0.002  # of the search, for each trial of the grid
 
 
 class Chaos:
@@ -40,6 +46,8 @@ class Chaos:
             self.freeze_worker: 3,
             self.freeze_worker_and_lose_node: 1,
             self.restart_controller: 1,
+            self.fill_disk: 1,
+            self.look_and_resume: 2,
         }
 
     def strike(self) -> None:
@@ -96,6 +104,22 @@ class Chaos:
         self.slurm.start_node(node)
         self.nodes_down.discard(node)
 
+    def fill_disk(self) -> bool:
+        filler = self.project.out.parent / "filler"
+        if filler.exists():
+            return False
+        with suppress(OSError), filler.open("wb", buffering=0) as file:
+            while file.write(bytes(2**20)):
+                pass
+        self.repairs.append((time.monotonic() + self.random.uniform(2, 6), filler.unlink))
+        return True
+
+    def look_and_resume(self) -> bool:
+        """As a colleague of the same group. After a full disk, that is what lets the sweeps go on."""
+        colleague = {"user": pwd.getpwnam("daemon").pw_uid}
+        self.project.tune("status", "mine", **colleague)
+        return self.project.tune("resume", "mine", "--failed", code=None, **colleague).returncode == 0
+
     def restart_controller(self) -> bool:
         self.slurm.stop_controller()
         time.sleep(self.random.uniform(0, 4))
@@ -111,14 +135,34 @@ def _send(pid: int, number: int) -> bool:
 
 
 def run(trials: int, least_faults: int, seed: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as root, project_on_slurm(Path(root), kill_wait=3) as project:
+    with (
+        tempfile.TemporaryDirectory() as root,
+        project_on_slurm(Path(root), kill_wait=3, grace_time=4) as project,
+        _small_disk(project.out.parent),
+    ):
         xs = [round(number / trials, 6) for number in range(trials)]
-        project.entry(x=xs, epoch=EPOCHS, pace=0.8, resources={"parallel": 6})
+        project.entry(x=xs, epoch=EPOCHS, pace=0.8, resources={"parallel": 5})
         began, chaos = time.monotonic(), Chaos(project, seed)
         project.submit()
-        while project.snapshot().sweeps["mine"].state == "active" and time.monotonic() - began < LONGEST_RUN:
+        search = {"gpu_hours": SEARCH_HOURS * trials, "confirm": {"top": 1, "seeds": 2}}
+        resources = {"nodes": 2, "gpus": 1, "parallel": 1}
+        project.entry(
+            x={"low": 0, "high": 1}, y=1, epoch=EPOCHS, pace=0.8, search=search, resources=resources
+        )
+        file = project.root / "models" / "parameters.json"
+        project.entries(
+            adaptive=json.loads(file.read_text())["mine"] | {"env": {"STAGE": str(project.stage), "B": 1}}
+        )
+        project.submit("--out", "mine", entry="adaptive")
+        while time.monotonic() - began < LONGEST_RUN:
+            snapshot = project.snapshot()
+            states = {record.state for record in snapshot.sweeps.values()}
+            if states == {"finished"} and all(trial.state != "failed" for trial in snapshot.trials):
+                break
+            if "halted" in states or "active" not in states:
+                chaos.look_and_resume()
             # Faults keep step with the work, so that they last to its end and do not smother it.
-            done = project.states().count("completed")
+            done = sum(trial.state == "completed" and trial.sweep == "mine" for trial in snapshot.trials)
             if chaos.struck.total() < 1.2 * least_faults * (done + 10) / trials:
                 chaos.strike()
             chaos.repair()
@@ -132,34 +176,49 @@ def run(trials: int, least_faults: int, seed: int) -> dict[str, Any]:
         }
 
 
+@contextmanager
+def _small_disk(folder: Path) -> Iterator[None]:
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,mode=777", "tmpfs", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
 def _verdict(project: Any, wanted: int) -> dict[str, Any]:
     trials = project.trials()
+    grid, searched = ([each for each in trials if each.sweep == name] for name in ("mine", "adaptive"))
     histories = [[attempt.outcome for attempt in project.attempts(trial)] for trial in trials]
 
     def is_whole(trial: Any) -> bool:
         ceiling = 100 * (1 - abs(trial.params["x"] - 0.5))
-        right = [(epoch, round(ceiling * epoch / (epoch + 1), 6)) for epoch in range(1, EPOCHS + 1)]
+        luck, last = (
+            trial.params.get("seed", 0) % 3 / 100,
+            EPOCHS if trial.state == "completed" else trial.epochs,
+        )
+        right = [(epoch, round(ceiling * epoch / (epoch + 1) + luck, 6)) for epoch in range(1, last + 1)]
         return [(epoch, round(value, 6)) for epoch, value in trial.curve] == right
 
     def is_doubled(trial: Any) -> bool:
         """Claimed again after it had completed. A stale worker that wakes and finishes late is not that."""
-        folder = project.out / trial.id
         return any(
             attempt.outcome == "completed"
-            and (folder / f"attempt-{attempt.number}" / "end.json").stat().st_mtime
-            < (folder / f"attempt-{attempt.number + 1}" / "claim.json").stat().st_mtime
-            for attempt in project.attempts(trial)[:-1]
+            and (project.out / trial.id / f"attempt-{attempt.number}" / "end.json").stat().st_mtime
+            < later.started
+            for attempt, later in itertools.pairwise(project.attempts(trial))
         )
 
     return {
         "trials": wanted,
-        "lost": wanted - sum(trial.state == "completed" for trial in trials),
+        "lost": wanted - sum(trial.state == "completed" for trial in grid),
         "doubled": sum(map(is_doubled, trials)),
         "broken_curves": sum(not is_whole(trial) for trial in trials),
         "attempts": sum(map(len, histories)),
-        "unfinished": [f"{t.id}: {t.state} {t.cause} {t.detail}" for t in trials if t.state != "completed"][
-            :5
-        ],
+        "searched": len(searched),
+        "confirmations": sum(bool(trial.confirms) and trial.state == "completed" for trial in searched),
+        "budget_used": round(sum(trial.gpu_hours for trial in searched) / (SEARCH_HOURS * wanted), 3),
+        "unfinished": [f"{t.id}: {t.state} {t.cause} {t.detail}" for t in grid if t.state != "completed"][:5],
     }
 
 
@@ -177,6 +236,7 @@ def main() -> None:
         else "\n".join(f"{key:14} {value}" for key, value in result.items())
     )
     is_harmed = result["lost"] or result["doubled"] or result["broken_curves"]
+    is_harmed = is_harmed or result["budget_used"] > 1 or result["confirmations"] < 2
     sys.exit(1 if is_harmed or result["faults"] < options.faults else 0)
 
 

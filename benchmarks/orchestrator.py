@@ -143,7 +143,10 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     rows = []
-    with tempfile.TemporaryDirectory() as root, project_on_slurm(Path(root), REAL_SITE) as project:
+    with (
+        tempfile.TemporaryDirectory() as root,
+        project_on_slurm(Path(root), REAL_SITE, as_root=True) as project,
+    ):
         if options.only != "scale":
             rows += [busy_with_tune(project, lengths_known=known) for known in (True, False)]
             rows.append(busy_in_batches(project))

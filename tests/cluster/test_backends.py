@@ -31,7 +31,11 @@ def backend(name):
 @pytest.fixture
 def project(name, tmp_path, monkeypatch):
     with ExitStack() as stack:
-        project = stack.enter_context(project_on_slurm(tmp_path)) if name == "slurm" else Project(tmp_path)
+        project = (
+            stack.enter_context(project_on_slurm(tmp_path, as_root=True))
+            if name == "slurm"
+            else Project(tmp_path)
+        )
         for variable, value in project.env.items():
             monkeypatch.setenv(variable, value)
         stack.callback(project.close)

@@ -1,7 +1,8 @@
 """The real store and claim code, under seeded schedules that stop workers between any two file operations.
 
 A worker can be killed there, or frozen and wrongly given up for dead, and later go on as if nothing had
-happened. The controller can fail to answer, and a rename can succeed and report failure, as on NFS.
+happened. The controller can fail to answer. As on NFS, a rename can succeed and report failure, and each
+worker's node has caches of its own. Posts to the index get lost.
 """
 
 import io
@@ -17,11 +18,14 @@ import pytest
 from greenlet import getcurrent, greenlet
 
 from tests.support.made_up_runs import version_of
+from tests.support.nfs import Client
+from tuner.files import read_json
 from tuner.metrics import summarise
 from tuner.search.history import New, Run
 from tuner.search.policy import Policy
 from tuner.space.sweep import Range, SearchSpec, Sweep
 from tuner.state import Outcome
+from tuner.store import attempt as attempt_module
 from tuner.store import claims
 from tuner.store import trial as trial_module
 from tuner.store.claims import Claimer
@@ -56,9 +60,11 @@ class World:
         self.out, self.random = out, random.Random(seed)
         self.scheduler = getcurrent()
         self.owners, self.killed, self.given_up, self.frozen_until = {}, set(), set(), {}
+        self.clients = {}
         self.faults = self.random.randint(0, 4)
         self.calm = False
         self.claims = []  # (trial, attempt number, owner)
+        self.ended = set()  # attempts that stopped cleanly before the end
         self.saved = Counter()  # the furthest epoch that a worker in good standing has saved
         self.folder = self._submit(adaptive=seed % 2)
 
@@ -87,10 +93,10 @@ class World:
 
     def work(self):
         me = self.owners[getcurrent()]
-        claimer = Claimer(Ledger(self.folder), self.dead_among, me)
+        claimer = Claimer(Ledger(self.folder, posts=True), self.dead_among, me)
         while me not in self.given_up:
             claimer.look()
-            if (step := claimer.next_step()) is None:
+            if (step := claimer.choose()) is None:
                 return
             if claim := claimer.take(step):
                 self._note(claim, me)
@@ -98,12 +104,14 @@ class World:
                     self._train(claim, me)
                 except OSError:
                     assert me in self.given_up, "only a stale worker may find its files gone"
+                if self.random.random() < 0.8:
+                    claimer.tell(claim.spec.id)
 
     def _note(self, claim, me):
         for trial, number, owner in self.claims:
             if trial == claim.spec.id and me not in self.given_up:
                 assert number != claim.attempt.number, "two workers hold one attempt"
-                assert owner in self.killed | self.given_up, (
+                assert owner in self.killed | self.given_up or (trial, number) in self.ended, (
                     "a trial was taken from a live worker, or run twice"
                 )
         self.claims.append((claim.spec.id, claim.attempt.number, me))
@@ -122,6 +130,10 @@ class World:
             state.with_name(".tmp-state").replace(state)
             if me not in self.given_up:
                 self.saved[claim.spec.id] = epoch
+            if epoch < EPOCHS and self.random.random() < 0.3:
+                self.ended.add((claim.spec.id, attempt.number))
+                attempt.end(Ending(Outcome.INTERRUPTED), Usage(), summarise(attempt.rows()[0], "val_top1", 0))
+                return
         attempt.end(Ending(Outcome.COMPLETED), Usage(), summarise(attempt.rows()[0], "val_top1", 0))
 
     def spawn(self):
@@ -133,6 +145,7 @@ class World:
 
         worker = greenlet(life)
         self.owners[worker] = Owner("slurm", f"{len(self.owners)}_0", 0, "", "", "")
+        self.clients[worker] = Client(self.out)
         return worker
 
     def run(self):
@@ -182,9 +195,12 @@ def simulate(monkeypatch):
         def wrapper(*arguments, **options):
             if worlds:
                 worlds[-1].pause()
-            result = operation(*arguments, **options)
-            is_publishing = name == "rename" and "attempt" in Path(arguments[1]).name
-            if is_publishing and worlds[-1].random.random() < 0.1:
+            client = worlds[-1].clients.get(getcurrent()) if worlds else None
+            if client is None:
+                return operation(*arguments, **options)
+            result = client.call(name, operation, arguments, options)
+            is_ours = name in ("rename", "replace") and Path(arguments[1]).name != "state"
+            if is_ours and worlds[-1].random.random() < 0.1:
                 raise FileNotFoundError("the repeat of a rename that went through")
             return result
 
@@ -240,6 +256,35 @@ def test_it_catches_a_claim_that_looks_before_it_creates(simulate, monkeypatch):
     monkeypatch.setattr(trial_module, "publish_folder", publish_unsafely)
     with pytest.raises(AssertionError, match="two workers hold one attempt"):
         simulate(range(200))
+
+
+def test_it_catches_the_first_releases_loser_that_looks_the_winners_folder_up(simulate, monkeypatch):
+    def publish_and_look_up(path, texts):
+        staging = path.with_name(f".tmp-{os.urandom(4).hex()}")
+        staging.mkdir(parents=True)
+        for name, text in (texts | {staging.name: ""}).items():
+            (staging / name).write_text(text)
+        try:
+            staging.rename(path)
+        except OSError:
+            assert path.is_dir(), "the loser crashed"
+            return (path / staging.name).exists()
+        return True
+
+    monkeypatch.setattr(trial_module, "publish_folder", publish_and_look_up)
+    with pytest.raises(AssertionError, match="the loser crashed"):
+        simulate(range(SCHEDULES))
+
+
+def test_it_catches_the_first_releases_trust_in_a_failed_look_up(simulate, monkeypatch):
+    def stored_by_look_ups(folder):
+        found = read_json(f"{folder}/end.json") or {}
+        return found or read_json(f"{folder}/claim.json") or real(folder) | {"outcome": None}
+
+    real = attempt_module._stored
+    monkeypatch.setattr(attempt_module, "_stored", stored_by_look_ups)
+    with pytest.raises(AssertionError, match="run twice"):
+        simulate(range(SCHEDULES))
 
 
 def test_it_catches_a_claim_that_does_not_read_again_after_the_evidence(simulate, monkeypatch):

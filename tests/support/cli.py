@@ -6,15 +6,16 @@ import subprocess
 import sys
 
 
-def tune(*arguments, cwd=None, env=None, code=0, timeout=300, stdin=""):
+def tune(*arguments, cwd=None, env=None, code=0, timeout=300, stdin="", python=sys.executable, **as_user):
     result = subprocess.run(
-        [sys.executable, "-m", "tuner", *map(str, arguments)],
+        [python, "-m", "tuner", *map(str, arguments)],
         cwd=cwd,
         env=os.environ | (env or {}),
         input=stdin,
         capture_output=True,
         text=True,
         timeout=timeout,
+        **as_user,
     )
     assert code is None or result.returncode == code, result.stdout + result.stderr
     if result.returncode == 2:

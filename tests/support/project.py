@@ -11,8 +11,9 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from tests.support.cli import tune, tune_json
+from tests.support.cli import tune
 from tests.support.slurm import PrivateSlurm, wait_until, write_test_profile
+from tests.support.users import LIBRARIES, ordinary_user
 from tuner.control.cancel import cancel
 from tuner.control.starting import record
 from tuner.control.submit import SubmitOptions, plan
@@ -38,20 +39,32 @@ class Project:
         self.env = {"TUNE_CONFIG_DIR": str(self.config)} | (env or {})
         self.out = self.root / "runs" / "mine"
         self._workers = []
+        self.python, self.as_user = sys.executable, {}
+
+    def give_to_ordinary_user(self):
+        """Its commands, and so its jobs, then run without privileges. The group may write too."""
+        user, self.python = ordinary_user()
+        self.as_user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": [], "umask": 0o002}
+        home = self.root.parent
+        self.env |= {"PYTHONPATH": LIBRARIES, "HOME": str(home), "XDG_CONFIG_HOME": str(home / "xdg")}
+        for path in [home, *home.rglob("*")]:
+            os.chown(path, user.pw_uid, user.pw_gid)
+            path.chmod(path.stat().st_mode | 0o070 * path.is_dir())
 
     def entry(self, **values):
         """Write the entry `mine`, which runs the program."""
-        program = {"command": [sys.executable, "train.py"], "epoch": 3, "binds": [str(self.stage)]}
+        program = {"command": [self.python, "train.py"], "epoch": 3, "binds": [str(self.stage)]}
         self.entries(mine=program | {"env": {"STAGE": str(self.stage)}} | values)
 
     def entries(self, **entries):
         (self.root / "models" / "parameters.json").write_text(json.dumps(entries, indent=1))
 
     def tune(self, *arguments, env=None, **options):
+        options = self.as_user | {"python": self.python} | options
         return tune(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
 
     def json(self, *arguments):
-        return tune_json(*arguments, cwd=self.root, env=self.env)
+        return json.loads(self.tune(*arguments, "--json").stdout)
 
     def submit(self, *arguments, entry="mine", **options):
         return self.tune("submit", entry, "--cluster", self.cluster, *arguments, **options)
@@ -143,7 +156,8 @@ class Project:
 
 
 @contextmanager
-def project_on_slurm(root, profile=None, **options):
+def project_on_slurm(root, profile=None, *, as_root=False, **options):
+    """Unless `as_root`, the folder must be one that others can reach."""
     with (
         tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True) as folder,
         PrivateSlurm(folder, **{"kill_wait": 10} | options) as slurm,
@@ -151,6 +165,8 @@ def project_on_slurm(root, profile=None, **options):
         project = Project(root, cluster="test", env=slurm.env)
         write_test_profile(project.config, **profile or {})
         project.slurm = slurm
+        if not as_root:
+            project.give_to_ordinary_user()
         yield project
 
 

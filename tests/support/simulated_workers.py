@@ -35,8 +35,19 @@ def toy_program(params, epoch):
 
 class Simulation:
     def __init__(
-        self, sweep, program=toy_program, *, workers=4, pausable=True, length=None, history=(), kills=0.0
+        self,
+        sweep,
+        program=toy_program,
+        *,
+        workers=4,
+        pausable=True,
+        length=None,
+        history=(),
+        kills=0.0,
+        numbers=None,
+        numbers_at=None,
     ):
+        self.numbers_at = numbers_at or (lambda params, _epoch: numbers and numbers(params))
         self.sweep, self.program, self.workers, self.pausable, self.kills = (
             sweep,
             program,
@@ -126,7 +137,9 @@ class Simulation:
             )
             return False
         if result is not None:
-            trial = self._change(name, curve=[*trial.curve, (epoch, result)])
+            trial = self._change(
+                name, curve=[*trial.curve, (epoch, result)], numbers=self.numbers_at(trial.params, epoch)
+            )
         if epoch >= self.length(trial.params):
             self._change(name, state="completed")
             return False

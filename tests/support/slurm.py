@@ -73,6 +73,7 @@ class PrivateSlurm:
         max_array=1001,
         max_submit=None,
         max_time="7-00:00:00",
+        grace_time=0,
         kill_wait=5,
         slurmd_timeout=10,
         requeue_delay=5,
@@ -82,6 +83,7 @@ class PrivateSlurm:
         self.nodes = {f"127.0.0.{number}": node for number, node in enumerate(nodes, 1)}
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
         self._max_submit, self._max_time, self._extra_conf = max_submit, max_time, extra_conf
+        self._grace_time = grace_time
         self._settings = {
             "MaxArraySize": max_array,
             "KillWait": kill_wait,
@@ -163,6 +165,7 @@ class PrivateSlurm:
 
     def _start_all(self):
         folder = self.folder
+        folder.chmod(0o755)  # other users read the configuration
         for name in ("log", "state", "dev"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         self._ports = _free_ports(3 + len(self.nodes))
@@ -236,13 +239,16 @@ class PrivateSlurm:
                 devices.append(f"NodeName={name} Name=gpu{kind} File={folder}/dev/gpu[0-{node.gpus - 1}]")
             lines.append(line)
         lines += [
-            f"PartitionName=gpu Nodes=ALL Default=YES MaxTime={self._max_time} PriorityTier=1",
+            f"PartitionName=gpu Nodes=ALL Default=YES MaxTime={self._max_time} PriorityTier=1"
+            f" GraceTime={self._grace_time}",
             "PartitionName=urgent Nodes=ALL MaxTime=01:00:00 PriorityTier=10 PreemptMode=OFF",
             self._extra_conf,
         ]
         for index in range(max(node.gpus for node in self.nodes.values())):
             (folder / "dev" / f"gpu{index}").symlink_to(os.devnull)
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
+        if int(self.run("slurmd", "-V").split()[-1].partition(".")[0]) >= 23:
+            (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
         (folder / "gres.conf").write_text("\n".join(devices) + "\n")
 
     def _start_accounting(self):
@@ -276,8 +282,8 @@ class PrivateSlurm:
         limit = [] if self._max_submit is None else [f"MaxSubmitJobs={self._max_submit}"]
         self.run("sacctmgr", "-i", "add", "cluster", "test")
         self.run("sacctmgr", "-i", "add", "account", "def-lab")
-        self.run("sacctmgr", "-i", "add", "user", "root", "account=def-lab", *limit)
-        self.run("sacctmgr", "-i", "modify", "user", "root", "set", "DefaultAccount=def-lab")
+        self.run("sacctmgr", "-i", "add", "user", "root,nobody", "account=def-lab", *limit)
+        self.run("sacctmgr", "-i", "modify", "user", "root,nobody", "set", "DefaultAccount=def-lab")
 
     def _start(self, name, *argv):
         with (self.folder / "log" / f"{name}.log").open("ab") as log:

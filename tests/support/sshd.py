@@ -10,7 +10,6 @@ import shlex
 import shutil
 import socket
 import subprocess
-import sys
 import sysconfig
 import zipfile
 from contextlib import suppress
@@ -19,18 +18,10 @@ from pathlib import Path
 import psutil
 
 from tests.support.slurm import SEARCH_PATH, _free_ports, _unavailable, require, wait_until
+from tests.support.users import ordinary_user
 from tuner.remote.installing import own_wheel
 
 LIBRARIES = sysconfig.get_path("purelib")
-
-
-def _account():
-    """Another user, with the system's Python; ourselves where no other may read our libraries."""
-    python = f"/usr/bin/python3.{sys.version_info.minor}"
-    probe = [python, "-c", f"import sys; sys.path.append({LIBRARIES!r}); import msgspec, numpy"]
-    if Path(python).exists() and not subprocess.run(probe, user="nobody", cwd="/").returncode:
-        return pwd.getpwnam("nobody"), python
-    return pwd.getpwuid(os.geteuid()), sys.executable
 
 
 class PrivateSshd:
@@ -46,7 +37,7 @@ class PrivateSshd:
         require("ssh", "sshd", "ssh-keygen", "unshare")
         if os.geteuid() != 0:
             _unavailable("a private sshd needs root")
-        self.user, self.python = _account()
+        self.user, self.python = ordinary_user()
         self.port = _free_ports(1)[0]
         self._write_files()
         self.start()

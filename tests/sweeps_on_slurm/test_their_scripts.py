@@ -7,6 +7,7 @@ import pytest
 from tests.support.manual import ENTRIES, run_python, undisturbed, with_scripts
 
 pytestmark = pytest.mark.slurm
+AS_ROOT = True
 
 UNDISTURBED_TRANSFORMERS = """
 import json, sys, toy, transformers, with_transformers as script

@@ -3,6 +3,9 @@ import pytest
 from tuner.worker.diagnosis import diagnose
 
 TRACEBACK = ["Traceback (most recent call last):", '  File "train.py", line 3, in <module>', "    step()"]
+NCCL = "[rank1]: torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:77,"
+WATCHDOG = "  what():  [PG ID 0 Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"
+FRAMES = [f"frame #{number}: c10::Error::Error() + 0x98 (0x7f in libc10.so)" for number in range(6)]
 PEER = "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:4000"
 
 
@@ -27,6 +30,27 @@ PEER = "[rank0]: RuntimeError: Connection closed by peer [127.0.0.1]:4000"
         (2, ["Asked for cuda, but there is no usable GPU"], "node"),
         (1, [*TRACEBACK, "FileNotFoundError: [Errno 2] No such file or directory: 'model.cfg'"], "program"),
         (-11, [], "program"),
+        (
+            1,
+            [*TRACEBACK, f"{NCCL} remote process exited", "ncclRemoteError: A call failed", "Last error:"],
+            None,
+        ),
+        (
+            1,
+            [*TRACEBACK, f"{NCCL} unhandled system error", "ncclSystemError: System call", "Last error:"],
+            "node",
+        ),
+        (-6, [WATCHDOG, "Exception raised from checkTimeout at x.cpp:618", *FRAMES], None),
+        (-6, ["  what():  CUDA error: device-side assert triggered", *FRAMES], "program"),
+        (
+            1,
+            [*TRACEBACK, "BrokenPipeError: [Errno 108] Cannot send after transport endpoint shutdown"],
+            "node",
+        ),
+        (255, ["srun: unrecognized option '--gpu-bnd=none'"], "setup"),
+        (1, ["slurmstepd: error: pyxis: couldn't start container"], "setup"),
+        (2, ["[2026-01-02T03:04:05.678] error: execve(): python3: No such file or directory"], "setup"),
+        (2, ["no usable GPU: The NVIDIA driver on your system is too old (found version 11040)"], "setup"),
     ],
 )
 def test_causes(status, lines, cause):

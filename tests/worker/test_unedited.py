@@ -238,5 +238,5 @@ def test_no_process_is_left_behind(project):
 
 @pytest.mark.slurm
 def test_no_process_is_left_behind_under_srun(tmp_path):
-    with project_on_slurm(tmp_path) as project:
+    with project_on_slurm(tmp_path, as_root=True) as project:
         assert_nothing_is_left(project)

@@ -19,7 +19,7 @@ _READ = ("program", "command", "method", "metric", "parameters", "early_terminat
 _PREFIXES = {"${args}": "--", "${args_append_hydra}": "+", "${args_override_hydra}": "++"}
 _STYLES = {"${args_no_boolean_flags}": "flags", "${args_no_hyphens}": "hydra"}
 _SIGMAS = 2  # of a normal distribution, on either side of its mean
-_MOST_KEYS = 1000  # YAML's aliases can make a small file endless
+_MOST_KEYS = 200  # YAML's aliases can make a small file endless
 
 
 def convert(path: Path) -> tuple[str, dict[str, Any], list[str]]:
@@ -28,7 +28,7 @@ def convert(path: Path) -> tuple[str, dict[str, Any], list[str]]:
     converter = _Converter(sweep)
     try:
         entry = converter.entry()
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         what = f"lacks {error}" if isinstance(error, KeyError) else f"is not as W&B defines it ({error})"
         raise UserError(f"{path}: {converter.place} {what}") from None
     name = re.sub(r"\W+", "_", str(sweep.get("name") or path.stem)).strip("_") or "sweep"
@@ -98,7 +98,9 @@ class _Converter:
                 self._value(value) for value in (spec["values"] if "values" in spec else [spec["value"]])
             ]
             return values[0] if len(values) == 1 and not isinstance(values[0], list | dict) else values
-        numbers = {name: _number(spec[name]) for name in ("min", "max", "mu", "sigma", "q") if name in spec}
+        numbers: dict[str, float] = {
+            name: _number(spec[name]) for name in ("min", "max", "mu", "sigma", "q") if name in spec
+        }
         are_whole = all(isinstance(numbers.get(end), int) for end in ("min", "max"))
         distribution = spec.get("distribution") or ("int_uniform" if are_whole else "uniform")
         low, high, is_log = self._bounds(key, distribution.removeprefix("q_"), numbers)
