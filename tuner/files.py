@@ -119,7 +119,8 @@ def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:
         move(temporary, path)  # nobody else knows its name, so if it is gone, we have moved it
     except OSError as error:
         shutil.rmtree(temporary, ignore_errors=True)
-        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY) and path.name not in names_in(path.parent):
+        is_there = path.name in names_in(path.parent)  # which also makes NFS forget that it was not
+        if not is_there and error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
             raise
         return False
     except BaseException:

@@ -77,6 +77,8 @@ def test_a_callback_stops_two_ranks_together_and_they_continue(project, library)
     project.submit()
     project.until(lambda: any(trial.curve or trial.state == "failed" for trial in project.trials()))
     project.ask_to_cancel()
+    # The worker would pass that on within seconds, but these epochs take less.
+    Trial(project.out / project.trials()[0].id).all_attempts()[0].stop_file.touch()
     [before] = project.wait().trials
     assert before.state == "cancelled" and before.epochs < 12, project.logs()
     project.tune("resume", "mine")

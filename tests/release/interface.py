@@ -182,7 +182,7 @@ def variables_read(tune):
         ("XDG_CONFIG_HOME", project.root / "home", "--cluster own", "--partition=own"),
         ("SBATCH_ACCOUNT", "def-lab", "--cluster local", "--account=def-lab"),
         ("CC_CLUSTER", "narval", "", "--gpus-per-node=a100:1"),
-        ("CLUSTER_NAME", "daint", "", "--gpus-per-task=1"),
+        ("CLUSTER_NAME", "daint", "", "--cpus-per-task=72"),
     ):
         if sign in tune("submit", "mine", "--dry-run", *flags.split(), env={name: str(value)}):
             yield f"{name} is obeyed"

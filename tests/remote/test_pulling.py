@@ -83,3 +83,11 @@ def test_it_never_mixes_with_other_runs_of_the_same_name(session, source):
     token.rename(token.with_name(".by-a-later-submission"))
     with pytest.raises(UserError, match="holds other runs"):
         pull(session, "mine")
+
+
+def test_a_trial_that_was_deleted_and_is_being_run_again_is_not_mixed_with_its_old_end(session, source):
+    pull(session, "mine")
+    end = next(source.glob("*/*/attempt-1/end.json"))
+    end.rename(end.with_name("claim.json"))
+    with pytest.raises(UserError, match="holds other runs"):
+        pull(session, "mine")

@@ -3,7 +3,7 @@ import pytest
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.report.analysis.costs import spending, unit_of
 from tuner.report.analysis.ranking import rank
-from tuner.report.analysis.reasons import reasons
+from tuner.report.analysis.reasons import why
 from tuner.report.analysis.studies import studies, thinned
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
@@ -40,9 +40,9 @@ def test_a_paused_trial_has_saved_nothing_yet_and_says_why_it_waits(run, runs):
     results = study_of(runs, trials, fixed={"epoch": 9}, search=search, ending=None).group.results
     status = " ".join(run("status", "out").split())
     assert "Budget 26.0 GPU-hours left Saved about 8.0 GPU-hours, by stopping 1 trial" in status
-    assert list(reasons(results).values()) == [
-        "Paused for other trials: number 2 of the 3 that reached epoch 1, with val_top1 3.000. "
-        "It may yet go on.",
+    assert [why(each) for each in results if each.record.state in ("paused", "stopped")] == [
+        "Paused for other trials: number 2 of the 3 that reached epoch 1, with val_top1 3.000; "
+        "it may yet go on.",
         "Stopped by the search: number 3 of the 3 that reached epoch 1, with val_top1 1.000.",
     ]
 

@@ -61,8 +61,8 @@ def test_it_compares_with_a_sweep_of_ours(run, old, runs):
     same |= {"momentum": 0, "step_type": "fixedStep"}
     write_run(runs / "new", [MadeUp(same | {"lr_value": 0.4}, [1, 2, 50])], built_in=True)
     lines = run("best", old, "new", "--by", "epoch").splitlines()
-    assert lines[1].split() == ["#", "val_top1", "out", "lr_value", "model", "curve"]
-    assert lines[2].split()[:4] == ["1", "50.00", "new", "0.4"]
+    assert lines[1].split() == ["#", "val_top1", "id", "out", "lr_value", "model", "curve"]
+    assert [lines[2].split()[column] for column in (0, 1, 3, 4)] == ["1", "50.00", "new", "0.4"]
 
 
 def test_its_models_are_compared_by_size(run, old):

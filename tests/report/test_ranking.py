@@ -49,7 +49,7 @@ def test_last_epoch(run, grid):
 
 def test_the_others_are_shown_apart(run, grid):
     ranked, apart = run("best", "grid").split("Not ranked")
-    assert ranked.splitlines()[1].split() == ["#", "val_top1", "lr", "momentum", "curve"]
+    assert ranked.splitlines()[1].split() == ["#", "val_top1", "id", "lr", "momentum", "curve"]
     assert "99.00" not in ranked and "▅▇▆" in ranked
     assert all(word in apart for word in ("99.00", "running", "diverged", "failed", "stopped", "1 pending"))
     assert [row["rank"] for row in run("best", "grid", "--all", "--json")] == [1, 2, 3, 4] + [None] * 5

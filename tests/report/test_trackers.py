@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cli import tune
 from tests.support.made_up_runs import MadeUp, write_run
+from tests.support.project import Project
 
 QUIET = {
     "WANDB_MODE": "offline",
@@ -90,7 +91,9 @@ def test_a_trial_that_went_back_is_sent_anew(tmp_path):
     assert "Added 0 points" in tune("export", "./out", "--format", "tensorboard", cwd=tmp_path).stderr
 
 
-def test_following_goes_on_to_the_end_of_the_sweep(project):
+def test_following_goes_on_to_the_end_of_the_sweep(tmp_path, request):
+    project = Project(tmp_path)
+    request.addfinalizer(project.close)
     project.entry(lr=[1, 2], pace=0.5)
     project.submit()
     project.tune("export", "mine", "--format", "tensorboard", "--follow")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, quality, toy_program
+from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, toy_program
 from tuner.search import earlier, pareto
 from tuner.search.history import TrialView
 from tuner.search.policy import Policy
@@ -117,14 +117,10 @@ def test_an_earlier_sweep_of_another_metric_and_space_guides_the_first_trials():
     theirs = make_sweep("random", trials=24, goal="min", epoch=9, ranges={"lr": Range(1e-5, 3, log=True)})
     before = Simulation(theirs, lambda params, epoch: 100 - toy_program(params, epoch)).run()
 
-    def early_quality(with_hint):
-        sweep = make_sweep(trials=8)
-        hints = [earlier.summarise("before", theirs, before.history, sweep)] if with_hint else []
-        return statistics.fmean(
-            quality(t.params) for t in Simulation(replace(sweep, earlier=hints)).run().searched
-        )
-
-    assert early_quality(True) > max(84, early_quality(False) + 4)
+    sweep = make_sweep(trials=8)
+    sweep = replace(sweep, earlier=[earlier.summarise("before", theirs, before.history, sweep)])
+    rates = [trial.params["lr"] for trial in Simulation(sweep).run().searched]
+    assert all(0.01 < rate < 0.1 for rate in rates[:3])
 
 
 @pytest.mark.parametrize("how", [("auto",), ("random", "asha"), ("tpe", "none"), ("grid", "none")])

@@ -108,9 +108,9 @@ def test_a_range_within_an_object_is_searched_and_the_program_gets_the_object_wh
 
 
 def test_values_that_conflict_are_accepted_where_a_condition_rules_them_out(file):
-    entry = {"optimizer": ["sgd", "adamw"], "nesterov": [True, False], "momentum": [0, 0.9]}
-    assert "nesterov" in file.refusal(entry)
-    assert file.load(entry | {"search": {"where": ["not nesterov or (optimizer == 'sgd' and momentum > 0)"]}})
+    entry = {"step_type": ["cos", "specified"], "seed": [1, 2]}
+    assert "rates" in file.refusal(entry)
+    assert file.load(entry | {"search": {"where": ["step_type != 'specified'"]}})
 
 
 def test_a_key_of_the_users_may_still_be_called_notify(file):

@@ -50,7 +50,7 @@ HUGE = {key: list(range(1, 1001)) for key in ("epoch", "seed", "batch_size", "lr
         ({"cases": [{"resources": {}}]}, "resources", "whole entry"),
         ({"cases": [HUGE]}, "cases", "too many"),
         ({"seed": 7, "cases": [{"seed": 1}]}, "7", "never used"),
-        ({"seed": {"values": [1, 2]}}, "values", '"seed": [1, 2]'),
+        ({"seed": {"values": [1, 2]}}, "seed", '"seed": [1, 2]'),
         ({"search": {"where": ["lr_valu < 1"]}}, "lr_valu", "did you mean lr_value?"),
         ({"search": {"where": ["optimizer == sgd"]}}, "== sgd", "write 'sgd' in quotes"),
         ({"search": {"where": ["optimizer < 2"]}}, "< 2", "is no number"),

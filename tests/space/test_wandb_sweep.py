@@ -53,7 +53,7 @@ def test_a_file_becomes_an_entry_and_what_is_lost_is_named(tmp_path):
         ),
         ("{distribution: q_log_uniform_values, min: 8, max: 32, q: 8}", [8, 16, 24, 32]),
         ("{distribution: normal, mu: 5, sigma: 1}", {"low": 3, "high": 7}),
-        ("{values: [1e-3, '007', a]}", [0.001, {"text": "007"}, "a"]),
+        ("{values: [1e-3, '3.10', a]}", [0.001, {"text": "3.10"}, "a"]),
     ],
 )
 def test_a_distribution(tmp_path, spec, meant):

@@ -273,23 +273,27 @@ def test_it_catches_the_first_releases_loser_that_looks_the_winners_folder_up(si
 
     monkeypatch.setattr(trial_module, "publish_folder", publish_and_look_up)
     with pytest.raises(AssertionError, match="the loser crashed"):
-        simulate(range(SCHEDULES))
+        simulate(range(200))
 
 
 def test_it_catches_the_first_releases_trust_in_a_failed_look_up(simulate, monkeypatch):
     def stored_by_look_ups(folder):
         found = read_json(f"{folder}/end.json") or {}
-        return found or read_json(f"{folder}/claim.json") or real(folder) | {"outcome": None}
+        return found or read_json(f"{folder}/claim.json")
 
-    real = attempt_module._stored
+    def keeping_claims(path, **options):
+        return path.name == "claim.json" or unlink(path, **options)
+
+    unlink = Path.unlink
+    monkeypatch.setattr(Path, "unlink", keeping_claims)
     monkeypatch.setattr(attempt_module, "_stored", stored_by_look_ups)
     with pytest.raises(AssertionError, match="run twice"):
         simulate(range(SCHEDULES))
 
 
 def test_it_catches_a_claim_that_does_not_read_again_after_the_evidence(simulate, monkeypatch):
-    def look(self):
-        self.ledger.refresh()
+    def look(self, **options):
+        self.ledger.refresh(**options)
         dead = self._dead_among(trial.owner for trial in self.ledger.running())
         self._given_up = frozenset(trial.id for trial in self.ledger.running() if trial.owner in dead)
 

@@ -5,6 +5,7 @@ lists or changes the folder. A listing may be old too. Within a trial's folder i
 checks it (close-to-open), and that is what a checkpoint's safety rests on.
 """
 
+import errno
 import os
 from collections import defaultdict
 
@@ -26,7 +27,14 @@ class Client:
         path = os.fspath(arguments[0])
         is_creating = name == "open" and _creates(arguments, options)
         if name in CHANGES or is_creating:
-            result = operation(*arguments, **options)  # one that fails has changed no folder
+            try:
+                result = operation(*arguments, **options)
+            except OSError as error:
+                if error.errno == errno.ENOTEMPTY and arguments[1:]:
+                    # A rename looks its target up first, and the winner may have come just after that.
+                    folder, leaf = os.path.split(arguments[1])
+                    self._folders[folder].setdefault(leaf, (self._clock + LIFETIME, None))
+                raise
             for changed in arguments[: 2 if name in ("rename", "replace") else 1]:
                 self._forget(os.path.dirname(changed))  # noqa: PTH120
                 self._forget(os.fspath(changed))

@@ -92,7 +92,7 @@ def test_none_completes_early_and_each_point_counts_once(tmp_path, seed):
             watch = Watch(Claim(spec, trial, claimed, version), FrozenCode(tmp_path / "code"))
             watch.prepare()
             has_ended = run_attempt(watch, habits, chance, is_disturbed=attempt < 4)
-            record = read_trial(tmp_path, spec, "s", "v")
+            record = read_trial(tmp_path, spec, sweep)
             if record.outcome == Outcome.COMPLETED:
                 break
         assert has_ended and record.outcome == Outcome.COMPLETED, habits

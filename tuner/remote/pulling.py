@@ -17,9 +17,9 @@ from tuner.remote.wire import digest, file_digest
 from tuner.store import pulled
 from tuner.store.attempt import END
 from tuner.store.paths import output_root
+from tuner.store.sweeps import TOKEN
 
 LONGEST_RETRY = 60  # seconds
-_TOKEN = ".by-"  # each version and attempt has a file of this name, with a random ending
 _MOVED_LAST = (END, "sweeps", pulled.FILE)  # what says that something is complete follows what it speaks of
 
 
@@ -85,13 +85,12 @@ def _check_place(folder: Path, session: Session, source: str, names: Collection[
     if not pulled.read_pulled(folder):
         raise UserError(f"{folder}: is there already, and is not a pulled copy; {elsewhere}")
     # Mixed with a later sweep of the same name, the copy could rank results that are no longer there.
-    tokens = {name for name in names if PurePosixPath(name).name.startswith(_TOKEN)}
-    offered = {str(PurePosixPath(name).parent) for name in tokens}
-    for path in folder.glob(f"*/*/*/{_TOKEN}*"):
-        name = path.relative_to(folder)
-        must_be_there = name.parts[0] == "sweeps" or str(name.parent) in offered
-        if must_be_there and str(name) not in tokens:
-            raise UserError(f"{folder}: holds other runs than {session.host.name}:{source}; {elsewhere}")
+    # Neither a version's token nor an attempt's end is ever deleted, unless its whole trial is.
+    tokens = [path.relative_to(folder) for path in folder.glob(f"sweeps/*/version-*/{TOKEN}*")]
+    ends = [path.relative_to(folder) for path in folder.glob(f"*/*/*/{END}")]
+    ends = [path for path in ends if (path.parents[1] / "trial.json").as_posix() in names]
+    if any(path.as_posix() not in names for path in [*tokens, *ends]):
+        raise UserError(f"{folder}: holds other runs than {session.host.name}:{source}; {elsewhere}")
 
 
 def _check_case(staging: Path, names: Collection[str]) -> None:

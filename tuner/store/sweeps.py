@@ -38,6 +38,7 @@ ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the 
 SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
 AWAITING = "awaiting"  # in a later stage's version, while nothing has been promoted to it
 TO_NOTIFY = "to-notify"  # whoever renames it runs the `notify` command
+TOKEN = ".by-"  # with a random ending, it tells a version from that of another sweep with the same name
 DISK_FULL = SweepEnd(SweepState.HALTED, "the disk or the quota is full")
 # The first release's workers die of a field that they do not know, even in another sweep of their folder.
 FIRST_FORMAT_FILE, WHOLE_FILE = "sweep.json", "version.json"
@@ -142,6 +143,7 @@ class SweepFolder:
             FIRST_FORMAT_FILE: json.dumps(in_first_format(version), indent=1) + "\n",
             "trials.json": json.dumps({"common": common, "trials": trials}) + "\n",
             "job.sh": script,
+            TOKEN + os.urandom(8).hex(): "",
             SPARE_ENDING: json.dumps({"detail": DISK_FULL.detail}) + "\n",
         }
         if version.sweep.stage and not version.sweep.cases:

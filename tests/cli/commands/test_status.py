@@ -1,4 +1,5 @@
 import math
+import re
 import subprocess
 import sys
 
@@ -47,7 +48,7 @@ def test_progress_best_and_forecast(run, under_way):
     assert "1 completed, 2 pending, 1 running" in printed
     assert "val_top1 40.00 with lr=1" in printed
     assert "12.0 GPU-hours; about 20.0 more to come" in printed
-    assert "completed 4/4 40.00 1 ▁▃▆█" in printed
+    assert re.search(r"completed 4/4 40.00 [a-z]\w{6} 1 ▁▃▆█", printed)
 
 
 def test_failures_are_grouped_with_their_lines_and_remedy(run, runs):

@@ -6,7 +6,7 @@
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
 #SBATCH --cpus-per-task=72
-#SBATCH --gpus-per-task=1
+#SBATCH --gpus-per-node=4
 #SBATCH --output=/scratch/me/runs/demo/sweeps/mobilenetv2_baseline_init/logs/%A_%a.log
 #SBATCH --open-mode=append
 #SBATCH --requeue

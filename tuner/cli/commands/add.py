@@ -12,7 +12,7 @@ def add(
     entry: options.Entry = None,
     wait: options.Wait = False,
 ) -> None:
-    """Add one configuration, also outside the ranges, and train it to its end."""
+    """Add one configuration, and train it to its end."""
     from tuner.cli.views.submission import announce
     from tuner.control import steering
     from tuner.space.overrides import Override

@@ -18,7 +18,7 @@ def promote(
     new_code: Annotated[bool, flag("--new-code", "Use the code as it is now, not as it was frozen.")] = False,
     wait: options.Wait = False,
 ) -> None:
-    """Train the best again with other values, such as more epochs, in a fresh folder."""
+    """Train the best again, with more epochs or other values."""
     from tuner.cli.views.submission import announce
     from tuner.control import promoting, steering
     from tuner.space.overrides import Override

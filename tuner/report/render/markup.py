@@ -24,7 +24,10 @@ def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> s
     """One for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
-        (f"{group.name}: ranked by {measure(group, last)}", ranking_table(group, group.ranked[:top]))
+        (
+            f"{group.name}: ranked by {measure(group, last)}",
+            ranking_table(group, group.ranked[:top], ids=False),
+        )
         for group in groups
         if group.ranked
     ]

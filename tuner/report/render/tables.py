@@ -40,7 +40,9 @@ class TextTable:
             self.add(key, list(map(text_of, values)), is_words=any(isinstance(each, str) for each in values))
 
 
-def ranking_table(group: Group, shown: Sequence[Standing], *, worst: bool = False) -> TextTable:
+def ranking_table(
+    group: Group, shown: Sequence[Standing], *, worst: bool = False, ids: bool = True
+) -> TextTable:
     """With `worst`, ranks count from the bottom."""
     written = value_format(each.value for each in group.ranked)
     table = TextTable(["#"], [[str(place(group, each, worst))] for each in shown])
@@ -53,7 +55,8 @@ def ranking_table(group: Group, shown: Sequence[Standing], *, worst: bool = Fals
         table.add("seeds", [_seeds(each) for each in shown])
     if any(each.tied for each in group.ranked[1:]):
         table.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
-    table.add("id", [each.result.record.short_id for each in shown], is_words=True)
+    if ids:
+        table.add("id", [each.result.record.short_id for each in shown], is_words=True)
     table.add_keys(group.keys, [each.result for each in shown])
     if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
         table.add("epochs", [str(each.result.record.epochs) for each in shown])
