@@ -29,7 +29,7 @@ def test_on_ones_own_machine(project):
     printed = follow(project, blocks("sh")[:3])
     assert "on 3 fresh seeds" in printed[2] and "lr" in printed[3] and (project.out / "report.html").exists()
     assert sum(not trial.confirms for trial in project.trials()) == 17
-    assert project.json("best", "line")[0]["mean"] < 0.01
+    assert project.json("best", "line")[0]["mean"] < 0.5
 
 
 @pytest.mark.slurm

@@ -19,7 +19,7 @@ from greenlet import getcurrent, greenlet
 
 from tests.support.made_up_runs import version_of
 from tests.support.nfs import Client
-from tuner.files import read_json
+from tuner.files import names_in
 from tuner.metrics import summarise
 from tuner.search.history import New, Run
 from tuner.search.policy import Policy
@@ -277,18 +277,21 @@ def test_it_catches_the_first_releases_loser_that_looks_the_winners_folder_up(si
 
 
 def test_it_catches_the_first_releases_trust_in_a_failed_look_up(simulate, monkeypatch):
-    def stored_by_look_ups(folder):
-        found = read_json(f"{folder}/end.json") or {}
-        return found or read_json(f"{folder}/claim.json")
+    def by_look_ups(folder):
+        if not Path(folder).name.startswith("attempt-"):
+            return names_in(folder)
+        names = ("claim.json", "end.json", "checkpoints", "metrics.jsonl")
+        return [name for name in names if Path(folder, name).exists()]
 
     def keeping_claims(path, **options):
         return path.name == "claim.json" or unlink(path, **options)
 
     unlink = Path.unlink
     monkeypatch.setattr(Path, "unlink", keeping_claims)
-    monkeypatch.setattr(attempt_module, "_stored", stored_by_look_ups)
-    with pytest.raises(AssertionError, match="run twice"):
-        simulate(range(SCHEDULES))
+    for module in (attempt_module, trial_module):
+        monkeypatch.setattr(module, "names_in", by_look_ups)
+    with pytest.raises(AssertionError, match="run twice|checkpoint was lost"):
+        simulate(range(400))
 
 
 def test_it_catches_a_claim_that_does_not_read_again_after_the_evidence(simulate, monkeypatch):

@@ -76,4 +76,6 @@ def _cost(submitted: Submitted) -> list[str]:
         return [f"It costs at most {hours:g} GPU-hours."]
     trainings = most_trainings(submitted.sweep)
     is_plain = submitted.sweep.search.is_exhaustive and not submitted.sweep.search.confirm
-    return [] if is_plain or trainings is None else [f"It costs at most {trainings} full trainings."]
+    if is_plain or trainings is None:
+        return []
+    return [f"It costs at most {trainings + len(submitted.version.added)} full trainings."]
