@@ -99,3 +99,13 @@ def test_the_least_promising_paused_trials_make_room_and_the_leaders_never(tmp_p
         True
     ] * 4
     assert "paused_space" in trials[0].mark and sum(trial.checkpoint_bytes for trial in trials) == 4 * 2**20
+
+
+def test_where_nobody_can_post_the_others_hours_are_read_from_their_files(tmp_path):
+    folder = submit(tmp_path / "out", 9, gpu_hours=99)
+    (folder.path / "index").touch()
+    workers = [worker(folder, f"1_{number}") for number in range(4)]
+    for claimed in [claim(each) for each in workers]:
+        claimed.attempt.beat(Usage(3600, 1))
+    workers[-1].look()
+    assert sum(trial.gpu_hours for trial in workers[-1].history()) == 4

@@ -50,6 +50,7 @@ class Index:
         read_as = repr((_FORMAT, sweep.search.metric, sweep.search.numbers)).encode()
         self._folder = sweep_folder / FOLDER / hashlib.sha256(read_as).hexdigest()[:8]
         self._segments: dict[str, _Segment] = {}
+        self.is_broken = False  # the last post could not be written, so the others' may be missing too
         self.stamps: dict[str, Stamp] = {}
         self.proposals: dict[int, str] = {}  # ids, by number
 
@@ -119,7 +120,9 @@ class Index:
             with replacing(self._folder / name, durable=False) as file:
                 file.write(msgspec.msgpack.encode(segment))
         except OSError:
+            self.is_broken = True
             return False
+        self.is_broken = False
         self._segments[name] = segment
         return True
 

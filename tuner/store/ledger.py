@@ -1,5 +1,6 @@
 """A worker's view of its sweep. It learns what has changed from the index, so that a look stays cheap."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -153,11 +154,8 @@ class Ledger:
 
     def _check_some(self) -> None:
         """Those whose workers do not post here, and one other in turn, in case a post was lost."""
-        ids = [
-            record.id
-            for record in self.running()
-            if record.version < self._unchanged_since or not record.version
-        ]
+        oldest = math.inf if self._index.is_broken else max(1, self._unchanged_since)
+        ids = [record.id for record in self.running() if record.version < oldest]
         self._turn += 1
         for trial_id in {*ids, *islice(self.open, (at := self._turn % (len(self.open) or 1)), at + 1)}:
             self.reread(trial_id)

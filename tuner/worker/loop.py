@@ -279,7 +279,10 @@ class Worker:
         if later := promote(self.ledger):
             claimer = Claimer(Ledger(later), lambda _owners: set())
             say(f"the next stage is {claimer.ledger.version.sweep.name}")
-            self.allocation.call_up(later, claimer.ledger.version, Need(claimer.demand()))
+            if end := claimer.finish():
+                later.mark(claimer.ledger.version.number, end)
+            else:
+                self.allocation.call_up(later, claimer.ledger.version, Need(claimer.demand()))
 
     def _hand_on(self, version: Version) -> bool:
         need = self._need()

@@ -190,3 +190,11 @@ def test_on_alps_srun_starts_the_container_and_its_file_must_mount_our_folders(p
         check_mounts(file, [project / "b"])
     with pytest.raises(UserError, match="fir cannot run"):
         describe_image(os.fspath(file), choose_profile("fir"))
+
+
+def test_a_rank_within_srun_s_container_needs_neither_its_file_nor_our_python_path(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/opt/the-images-own")
+    argv, environment = wrap(
+        ["python"], choose_profile("daint"), "/not/mounted/.edf/t.toml", {}, [], "/", gpus=True
+    )
+    assert (argv, environment["PYTHONPATH"]) == (["python"], "/opt/the-images-own")
