@@ -74,7 +74,7 @@ def test_two_stages_share_one_budget_and_the_user_is_told_once_at_the_very_end(p
     said = project.submit("--wait").stdout
     assert (
         "Then the best 2 are trained again with epoch=4" in said
-        and "mine_then, then epoch=4: best 2 of 2" in said
+        and "mine_then with epoch=4: best 2 of 2" in said
     )
     later = [trial for trial in project.trials() if trial.sweep == "mine_then"]
     assert_whole(later, 4)

@@ -26,7 +26,7 @@ print(json.dumps(curves))
 
 @pytest.mark.parametrize("name", ["argparse", "hydra", "lightning", "transformers"])
 def test_a_script_gives_the_curves_and_the_winner_of_undisturbed_runs(site, name):
-    project = site(requeue_delay=1)
+    project = site()
     search = ENTRIES[name]["search"] | {"trials": 4}
     with_scripts(
         project, name, search=search, resources={"parallel": 1, "gpus": 0 if name == "transformers" else 1}

@@ -165,7 +165,7 @@ def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool
         else:
             name = _group_name(result, searches_model[id(result.sweep)])
             name += f"@{result.folder.label}" if several else ""
-        name += f", then {result.stage}" if result.sweep.sweep.stage else ""
+        name += f" with {result.stage}" if result.sweep.sweep.stage else ""
         dataset = "" if by else result.dataset  # the user's own grouping may cross datasets
         members.setdefault(name, {}).setdefault((dataset, result.objective), []).append(result)
     groups = []

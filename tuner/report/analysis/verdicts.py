@@ -107,7 +107,7 @@ def about_stage(group: Group) -> str:
     if not pairs:
         return ""
     kept = sum(one < other for one, other in pairs)
-    text = f"In {sweep.stage.after}, their ranks were {', '.join(map(str, places))}, "
+    text = f"In {sweep.stage.after}, their order was {', '.join(map(str, places))}, "
     text += f"so it foretold the order of {kept} of {count(len(pairs), 'pair')}."
     return text + (
         " The cheap stage is a poor guide, so promoting more may pay." if 2 * kept < len(pairs) else ""

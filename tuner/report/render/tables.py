@@ -70,7 +70,7 @@ def front_table(group: Group, front: Front) -> TextTable:
     table.add(
         front.second.metric,
         [
-            f"{front.values[each]:,.10g}" if front.values[each] >= 1e4 else f"{front.values[each]:.4g}"
+            f"{front.values[each]:,.10g}" if front.values[each] >= 1000 else f"{front.values[each]:.4g}"
             for each in front.members
         ],
     )

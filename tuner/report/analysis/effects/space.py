@@ -26,6 +26,7 @@ class Axis:
     levels: Sequence[str] = ()  # of the first two
     low: float = 0.0  # of the last two
     high: float = 1.0
+    has_several_ranges: bool = False  # in different cases, so that no one value is best
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -153,4 +154,5 @@ def _axis(key: str, sweep: Sweep, points: Sequence[Params]) -> Axis:
     # The points come near to the ends of a range, and trials may lie on them.
     first, last = axis.positions([{key: low}, {key: high}])
     low, high = bounds.low if first < 0.02 else low, bounds.high if 0.98 < last <= 1 else high
-    return Axis(key, axis.scale, low=low, high=high)
+    ranges = sum(name == key for name, _ in grid.all_ranges(sweep))
+    return Axis(key, axis.scale, low=low, high=high, has_several_ranges=ranges > 1)

@@ -168,7 +168,7 @@ class Effects:
         """Where a key that surely matters does best on average. At an end of its range, look beyond."""
         axis = next(axis for axis in self.axes if axis.key == share.key)
         known = [(each.value, n) for n, each in enumerate(self.profile(axis)) if each] if share.low else []
-        if not known or share.importance is None:
+        if not known or share.importance is None or axis.has_several_ranges:
             return ""
         _, best = min(known, key=lambda each: self.objective.sort_key(each[0]))
         if axis.levels:
