@@ -94,7 +94,7 @@ def test_a_job_that_is_accepted_but_could_never_start_is_refused(site):
 def test_a_job_submitted_from_a_job_inherits_none_of_it(project):
     project.entry(x=0, resources={"gpus": 2})
     outer = {"SLURM_JOB_ID": "77", "SLURM_CPU_BIND": "quiet,mask_cpu:0xF000", "SLURM_MEM_PER_CPU": "9999999"}
-    project.run(env=outer | {"SBATCH_PARTITION": "nowhere"})
+    project.run(env=outer | {"SBATCH_GRES": "nothing:9"})
     assert project.states() == ["completed"]
     for start in project.starts():
         assert not outer.items() & start["env"].items()

@@ -156,7 +156,7 @@ def test_trials_share_a_gpu_and_a_longer_one_starts_from_a_shorter(project, imag
     )
     project.run("--image", image)
     assert project.states() == ["completed", "completed", "diverged"]
-    assert len(list(project.out.glob("*/*/attempt-*/launch.json"))) == 1
+    assert len(list(project.out.glob("*/*/attempt-*/group.json"))) == 1
 
     assert "continue from shorter" in project.run("--set", "epoch=3", "--set", "lr_value=0.1").stderr
     *_, longer = project.trials()

@@ -152,7 +152,7 @@ def test_requests_that_the_site_refuses(overrides, account, words, accounting_sl
 def test_a_job_that_would_be_accepted_and_wait_for_ever(start_slurm, site):
     slurm = start_slurm(nodes=[Node()], max_time="30:00", extra_conf="EnforcePartLimits=NO")
     slurm.run("sbatch", "--time=1:00:00", "--wrap=true")
-    found = verdict("request")
+    found = verdict("request", "shell", "resources.time=1h")
     assert found.startswith("failed") and "--time" in found
     assert verdict("request", "shell", "resources.time=30m").startswith("ok")
 
