@@ -24,6 +24,7 @@ _NOISY, _STEADY = (0.6, 0.6), (0.9, 0.09)
 _LEVEL_STD = 0.55  # of what all trials at a look have in common
 _MOST_ROWS = 100  # of one regression
 USUAL_TRUST, _TRUST_TRIALS = 0.6, 5  # the correlation of two looks, as if so many trials had shown it
+_HINT_TRIALS = 2  # likewise, of a hint and the first look
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Weight:
     first: float
     later: float
     std: float
+    # With one, the means are those for full agreement. It is the hint that foretells the first look,
+    # by how many places it comes before this one.
+    witness: int | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,17 @@ class _Regression:
 class Chain:
     def __init__(self, kernel: Kernel, inputs: Inputs, scores: Array, weights: Sequence[Weight]) -> None:
         """`scores` are rescaled, with a column for each look and one for the end."""
-        self.kernel, self.inputs, self.scores, self.weights = kernel, inputs, scores, weights
+        self.kernel, self.inputs, self.scores = kernel, inputs, scores
+        self.weights = [self._as_borne_out(column, weight) for column, weight in enumerate(weights)]
         self.rows = [_most_telling(column) for column in scores.T]
         self._regressions: dict[int, _Regression] = {}
+
+    def _as_borne_out(self, column: int, weight: Weight) -> Weight:
+        if weight.witness is None:
+            return weight
+        pairs = np.column_stack([self.inputs.hints[:, column - weight.witness], self.scores[:, 0]])
+        agreement = max(0.0, _correlation(pairs[~np.isnan(pairs[:, 1])], _HINT_TRIALS))
+        return Weight(agreement * weight.first, agreement * weight.later, weight.std)
 
     def regression(self, look: int) -> _Regression:
         if look not in self._regressions:
@@ -112,6 +124,12 @@ class Chain:
             regression = self.regression(later)
             scores[:, later] = regression.mean(scores, hints, self._with_later(rows, regression.rows))
         return scores[:, -1]
+
+    def first_scores(self, inputs: Inputs) -> Array:
+        """Of new configurations."""
+        first = self.regression(0)
+        covariance = self.kernel.covariance(inputs.x, self.inputs.x[first.rows])
+        return first.mean(np.zeros((len(inputs.x), 0)), inputs.hints, covariance)
 
     def untried(self, inputs: Inputs) -> tuple[Array, Array]:
         """The mean and the std of new configurations' final results."""
@@ -133,13 +151,7 @@ class Chain:
 
     def trust(self, look: int) -> float:
         """How well that look foretold the next, among the trials that went on."""
-        pairs = self.scores[~np.isnan(self.scores[:, look + 1]), look : look + 2]
-        if len(pairs) <= 2:
-            return USUAL_TRUST
-        earlier, later = (pairs - pairs.mean(axis=0)).T
-        correlation = earlier @ later / (np.sqrt((earlier @ earlier) * (later @ later)) or np.inf)
-        shown = len(pairs) - 2
-        return (correlation * shown + USUAL_TRUST * _TRUST_TRIALS) / (shown + _TRUST_TRIALS)
+        return _correlation(self.scores[~np.isnan(self.scores[:, look + 1]), look : look + 2], _TRUST_TRIALS)
 
     def _with_later(self, rows: Indices, later: Indices) -> Array:
         columns, covariance = self._later
@@ -150,6 +162,15 @@ class Chain:
         """The rows that any regression after the first uses, and every trial's covariance with them."""
         columns = np.unique(np.concatenate(self.rows[1:]))
         return columns, self.kernel.covariance(self.inputs.x, self.inputs.x[columns])
+
+
+def _correlation(pairs: Array, prior_trials: int) -> float:
+    """Drawn towards the usual one, as if so many trials had shown that."""
+    if len(pairs) <= 2:
+        return USUAL_TRUST
+    one, other = (pairs - pairs.mean(axis=0)).T
+    measured, shown = one @ other / (np.sqrt((one @ one) * (other @ other)) or np.inf), len(pairs) - 2
+    return (measured * shown + USUAL_TRUST * prior_trials) / (shown + prior_trials)
 
 
 def _most_telling(scores: Array) -> Indices:

@@ -5,7 +5,7 @@ Each is one more input of the regressions, so it keeps its weight only as far as
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tuner.space.sweep import EarlierSweep, Params, Sweep
 
 _LONGER = Weight(0.0, 0.3, 0.1)  # for a length that is e times as great
 _NEAR_BASELINE = Weight(0.12, 0.08, 0.15)
-_EARLIER = Weight(0.4, 0.2, 0.25)
+_EARLIER_START, _EARLIER_END = Weight(0.7, 0, 0.15, witness=0), Weight(0, 0.4, 0.15, witness=1)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def hints_for(sweep: Sweep, domain: Domain, features: Features) -> list[Hint]:
     hints = [_longer(sweep, domain, features)]
     if sweep.search.baseline is not None:
         hints.append(_near(sweep.search.baseline, domain, features))
-    hints += [_earlier(earlier, len(sweep.earlier), domain, features) for earlier in sweep.earlier]
+    for earlier in sweep.earlier:
+        hints += _earlier(earlier, len(sweep.earlier), domain, features)
     return [hint for hint in hints if hint]
 
 
@@ -59,13 +60,13 @@ def _near(baseline: Params, domain: Domain, features: Features) -> Hint:
     return Hint(nearness, _NEAR_BASELINE, [point.tolist()])
 
 
-def _earlier(earlier: EarlierSweep, count: int, domain: Domain, features: Features) -> Hint | None:
-    """The final result that the earlier sweep would have forecast, going by the keys that both search."""
+def _earlier(earlier: EarlierSweep, count: int, domain: Domain, features: Features) -> list[Hint]:
+    """The first and the final result that the earlier sweep would forecast, by the keys that both search."""
     positions = np.array([_positions(trial.params, domain) for trial in earlier.trials])
     points = np.clip(np.nan_to_num(positions, nan=0.5), -1, 2)
     is_shared = np.array([len(set(column[column == column])) > 1 for column in positions.T])
     if not is_shared.any():
-        return None
+        return []
     mask = is_shared[features.axis_of_column]
     x = features.of(points) * mask
     raw = np.full((len(x), max(len(trial.scores) + trial.broke for trial in earlier.trials)), np.nan)
@@ -75,15 +76,23 @@ def _earlier(earlier: EarlierSweep, count: int, domain: Domain, features: Featur
     scores = rescaled(raw)
     chain = Chain(Kernel(features), Inputs(x, np.zeros((len(x), 0))), scores, [])
 
-    def forecast(at: Array) -> Array:
-        return chain.untried(Inputs(at * mask, np.zeros((len(at), 0))))[0]
+    anywhere = features.of(np.random.default_rng(0).random((256, len(domain.axes))))
 
-    anywhere = forecast(features.of(np.random.default_rng(0).random((256, len(domain.axes)))))
-    mean, std = anywhere.mean(), anywhere.std() or 1.0
+    def hint(forecast: Callable[[Inputs], Array], weight: Weight) -> Hint:
+        def of(at: Array) -> Array:
+            return forecast(Inputs(at * mask, np.zeros((len(at), 0))))
+
+        mean, std = of(anywhere).mean(), of(anywhere).std() or 1.0
+        shared = replace(weight, first=weight.first / count, later=weight.later / count)
+        return Hint(lambda at: (of(at) - mean) / std, shared)
+
     reached = np.array([0 if trial.broke else len(trial.scores) for trial in earlier.trials])
     order = np.lexsort([-scores[np.arange(len(x)), np.maximum(reached - 1, 0)], -reached])
-    weight = Weight(_EARLIER.first / count, _EARLIER.later / count, _EARLIER.std)
-    return Hint(lambda at: (forecast(at) - mean) / std, weight, np.clip(points[order[:4]], 0, 1).tolist())
+    end = hint(lambda inputs: chain.untried(inputs)[0], _EARLIER_END)
+    return [
+        hint(chain.first_scores, _EARLIER_START),
+        replace(end, best=np.clip(points[order[:3]], 0, 1).tolist()),
+    ]
 
 
 def _positions(params: Params, domain: Domain) -> Array:

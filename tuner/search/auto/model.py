@@ -87,6 +87,8 @@ class Model:
         wanted = min(_STARTUP, now.search.trials // 3) if now.search.trials else _STARTUP
         if not favourites and (table.reached > 0).sum() < max(1, wanted):
             return
+        if self._sweep.earlier and number < _STARTUP and number % 2:
+            return  # only trials that it did not choose can show whether an earlier sweep is right
         rng = np.random.default_rng([now.search.seed, number])
         best = now.order(table.forecasts)[: _LEADERS * (2 if now.search.trade_off else 1)]
         by_id = {trial.id: trial for trial in now.observed}
@@ -97,8 +99,8 @@ class Model:
             is_redrawn = rng.random(anywhere.shape) < 0.25
             is_redrawn[:, number // _SCOUT_EVERY % anywhere.shape[1]] = True
             yield from map(domain.params_at, np.where(is_redrawn, anywhere, np.array(leaders[0])).tolist())
-        if number < len(favourites) and self._sweep.earlier:
-            yield domain.params_at(favourites[number])
+        if number < min(_STARTUP, 2 * len(favourites)) and self._sweep.earlier:
+            yield domain.params_at(favourites[number // 2])
 
         centres = np.array([*leaders, *favourites[: max(0, _STARTUP - len(table.rows))]] or anywhere)
         # Steps of mixed sizes: the short ones refine a peak, the long ones find a better one next to it.
