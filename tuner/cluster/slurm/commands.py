@@ -135,7 +135,8 @@ def run(argv: Sequence[str], *, timeout: float = 60, stdin: str = "", cwd: Path 
         raise SlurmError(argv[0], NOT_INSTALLED) from None
     except subprocess.TimeoutExpired:
         raise SlurmError(argv[0], f"timed out after {timeout:.0f} s") from None
-    if result.returncode:
+    # squeue exits 0 for a user whom it does not know, and its silence would then say that all jobs are gone.
+    if result.returncode or "error: Invalid user" in result.stderr:
         raise SlurmError(argv[0], result.stderr or f"exit status {result.returncode}")
     # `sbatch --test-only` answers on standard error.
     return result.stdout or (result.stderr if "--test-only" in argv else "")
@@ -180,7 +181,8 @@ def queue(others: Collection[str] = ()) -> dict[str, Job]:
         "JobArrayID State RestartCnt TimeLeft TimeUsed Reason Partition UserName PreemptTime WorkDir Comment"
     )
     fields = ":|,".join(names.split()) + ":"
-    users = ",".join(dict.fromkeys([user_name(), *others]))
+    # By number: Slurm 26.05 refuses some names.
+    users = ",".join(map(str, [os.getuid(), *(pwd.getpwnam(name).pw_uid for name in others)]))
     # No --jobs: one forgotten id fails the whole call.
     text = run(["squeue", "--noheader", "--array", "--all", "--states=all", "-u", users, "-O", fields])
     jobs = {}

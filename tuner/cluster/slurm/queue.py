@@ -1,6 +1,7 @@
 """The jobs in the queue: which workers they show to be dead, and in plain words why each one waits."""
 
 import math
+import os
 import pwd
 import re
 import time
@@ -123,7 +124,7 @@ def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Own
 def my_jobs() -> list[dict[str, Any]]:
     """In one call. The pending tasks of an array share a row."""
     layout = "|".join(COLUMNS.values())
-    text = slurm.run(["squeue", "--noheader", "--all", "-u", slurm.user_name(), "-S", "i", "-o", layout])
+    text = slurm.run(["squeue", "--noheader", "--all", "-u", str(os.getuid()), "-S", "i", "-o", layout])
     lines = (line.split("|", len(COLUMNS) - 1) for line in text.splitlines())
     return [_job(dict(zip(COLUMNS, cells, strict=True))) for cells in lines if len(cells) == len(COLUMNS)]
 
