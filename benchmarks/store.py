@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -116,26 +117,29 @@ def worker(root: Path, checkout: Path | None) -> Iterator[Row]:
     time.sleep(185)
     for size, code, project, process in runs:
         project.ask_to_cancel()
-        start = project.starts()[0]
-        lines = (project.stage / "trace").read_text().splitlines()
-        calls = [
-            line.split(None, 2)
-            for line in lines
-            if re.search(f'["<]{project.out}/(?!sweeps/mine/code)', line)
-        ]
-        calls = [call for call in calls if int(call[0]) != start["pid"] and '"", ' not in call[2]]
+        calls = list(_traced(project))
         began = next(
-            float(when) for _, when, what in calls if re.match(r"mkdir.*/mine/\.tmp|mkdir.*x=", what)
+            when for when, call, path in calls if call.startswith("mkdir") and path.startswith("epoch=")
         )
-        minutes = [sum(0 <= float(when) - began - 60 * n < 60 for _, when, _ in calls) for n in range(3)]
+        minutes = Counter(max(-1, (when - began) // 60) for when, _, path in calls if "/code-" not in path)
+        imports = sum(0 <= when - began < 60 for when, _, path in calls if "/code-" in path)
         where = f"at {size:,} trials" + ", baseline" * bool(code)
-        yield {
-            "what": f"calls until its first claim {where}",
-            "value": sum(float(when) < began for _, when, _ in calls),
-        }
+        yield {"what": f"calls until its first claim {where}", "value": minutes[-1]}
         yield {"what": f"calls in a trial's first minute {where}", "value": minutes[0]}
-        yield {"what": f"calls a minute afterwards {where}", "value": sum(minutes[1:]) / 2}
+        yield {"what": f"further calls to import the frozen code {where}", "value": imports}
+        yield {"what": f"calls a minute afterwards {where}", "value": (minutes[1] + minutes[2]) / 2}
         process.wait()
+
+
+def _traced(project: Any) -> Iterator[tuple[float, str, str]]:
+    """When, which call, and its path within the run folder."""
+    program = project.starts()[0]["pid"]
+    for line in (project.stage / "trace").read_text().splitlines():
+        found = re.match(r'(\d+) +([\d.]+) (\w+)\((?:\w+<([^>]*)>, )?"([^"]+)"', line)
+        if found and int(found[1]) != program:
+            path = Path(found[4] or "/", found[5])
+            if path.is_relative_to(project.out):
+                yield float(found[2]), found[3], str(path.relative_to(project.out))
 
 
 def crowd(root: Path, _checkout: Path | None, workers: int = 500, minutes: int = 4) -> Iterator[Row]:

@@ -74,10 +74,7 @@ def ours(problem: str, budget: int, seed: int) -> list[Params]:
 
 def optunas(problem: str, budget: int, seed: int) -> list[Params]:
     """TPE with Hyperband. It cannot prune a study of two objectives, so there each trial is trained whole."""
-    constraints = (lambda trial: [size(trial.params) - LIMIT]) if problem == "requirement" else None
-    sampler = optuna.samplers.TPESampler(
-        seed=seed, multivariate=True, group=True, constraints_func=constraints
-    )
+    sampler = optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True)
     pruner = optuna.pruners.HyperbandPruner(1, EPOCHS)
     directions: list[Any] = ["maximize", "minimize"][: 1 + (problem == "front")]
     study = optuna.create_study(study_name=str(seed), directions=directions, sampler=sampler, pruner=pruner)
@@ -104,6 +101,8 @@ def _ask(study: optuna.Study, problem: str) -> tuple[Any, Params, int]:
     for key, span in (SHARED | CASES[kind] if kind else PLAIN).items():
         name = key if key in SHARED or not kind else f"{kind}_{key}"
         params[key] = trial.suggest_float(name, span.low, span.high, log=span.log)
+    if problem == "requirement":
+        trial.set_constraint("size", size(params) - LIMIT)
     return trial, params, 1
 
 

@@ -40,7 +40,7 @@ class Supervision:
         # A false alarm must not repeat itself.
         hangs = sum(attempt.reason == Reason.HUNG for attempt in watches[0].earlier)
         self._hang_time = self._version.sweep.resources.hang_time * 2**hangs
-        self._ticks = Cadence(1 / 15, 0.05, 2.5)
+        self._ticks = Cadence(1 / 12, 0.05, 2.5)
         self._beats = Cadence(1 / 2, 1.0, 30.0)
         self.controls = Cadence(1 / 3, 0.5, 6.0)  # looks for a cancel, a stop or a successor
 
