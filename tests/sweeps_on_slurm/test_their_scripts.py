@@ -31,6 +31,9 @@ def test_a_script_gives_the_curves_and_the_winner_of_undisturbed_runs(site, name
     with_scripts(
         project, name, search=search, resources={"parallel": 1, "gpus": 0 if name == "transformers" else 1}
     )
+    # On a busy machine, a trial of four seconds can be over before its verdict.
+    toy = project.root / "toy.py"
+    toy.write_text(toy.read_text().replace("SECONDS_PER_BATCH = 0.1", "SECONDS_PER_BATCH = 0.2"))
     project.submit()
     [first] = project.until(lambda: [t for t in project.trials() if t.state == "running" and t.epochs >= 2])
     project.slurm.run("scontrol", "requeue", first.owner.job)
