@@ -248,7 +248,7 @@ def main() -> None:
     )
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    rows = []
+    rows: list[Row] = []
     for name in options.parts:
         with tempfile.TemporaryDirectory() as root:
             rows += PARTS[name](Path(root), options.baseline)
