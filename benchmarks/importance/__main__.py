@@ -1,4 +1,7 @@
-"""python -m benchmarks.importance [--seeds 20] [--curves FOLDER]"""
+"""python -m benchmarks.importance [--seeds 20] [--curves FOLDER]
+
+It needs `pip install scikit-learn`, for Optuna's fANOVA.
+"""
 
 import argparse
 import time
@@ -53,7 +56,7 @@ def score(problem: Problem, seeds: range, trials: int) -> Scores:
         for each in ours:
             is_covered = each.low <= round(truth[each.key], 6) <= each.high
             scores["tune"]["covered"].append(is_covered)
-            scores["tune"]["covered if over 1%"] += [is_covered] * (truth[each.key] > 0.01)
+            scores["tune"]["covered if over 1%"] += [is_covered] if truth[each.key] > 0.01 else []
             scores["tune"]["cannot tell"].append(each.importance is None)
     return scores
 
