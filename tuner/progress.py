@@ -33,6 +33,11 @@ def restart_mark(saved: int | None = None) -> Row:
     return {MARK: "restart", "saved": saved}
 
 
+def overrun_mark() -> Row:
+    """What it reported past its length does not count."""
+    return {MARK: "overrun"}
+
+
 class Points:
     """A point is a value of the metric. Its position is kept as reported, and shown as progress."""
 
@@ -44,6 +49,8 @@ class Points:
         self.is_counted = True  # no record has said where it stands
         self.reports = 0  # points added so far, those that were taken back too
         self.went_back_to_start = False  # after the latest restart
+        self.overwritten_at: float | None = None  # where it went back without a restart
+        self._continued_after: float | None = None  # the last position that the latest restart kept
         self._positions, self._steps, self._values = array("d"), array("d"), array("d")
         self._rows: dict[tuple[float, float], Row] | None = {} if keeps_rows else None
         self._other_rows: dict[float, Row] = {}  # by position: records without the metric
@@ -67,6 +74,8 @@ class Points:
             if record[MARK] == "restart":
                 self._restart, self._here, self._placed_points = record, None, len(self)
                 self.went_back_to_start = False
+            elif record[MARK] == "overrun":
+                self._cut_at_end()
             return
         record = flattened(record)
         self.keys.update(record)
@@ -108,6 +117,12 @@ class Points:
             index, is_known = index - 1, True
         if is_known and not step < self._steps[index]:
             self._has_repeats = True
+            if (
+                self.overwritten_at is None
+                and position < self._positions[-1]
+                and value != self._values[index]
+            ):
+                self.overwritten_at = position
             self._values[index] = value
         else:
             self._is_spread |= is_known or (index > 0 and self._positions[index - 1] == position)
@@ -145,10 +160,18 @@ class Points:
             kept = len(self) if saved is None else saved
         self.went_back_to_start = kept == 0
         self._keep_first(kept)
+        self._continued_after = self._positions[-1] if self else None
         self._restart, self._placed_points = None, len(self)
         if self._here is not None:
             self._furthest, self._finished = self._here, min(self._finished, self._here)
             self._other_rows = {at: row for at, row in self._other_rows.items() if at <= self._here}
+
+    def _cut_at_end(self) -> None:
+        assert self.axis.end is not None
+        last = self.axis.end - self._counts_from_zero
+        self._keep_first(bisect_right(self._positions, last))
+        self._furthest, self._finished = min(self._furthest, last), min(self._finished, last)
+        self._other_rows = {at: row for at, row in self._other_rows.items() if at <= last}
 
     def _keep_first(self, count: int) -> None:
         if self._rows is not None:
@@ -159,9 +182,13 @@ class Points:
     @property
     def _offset(self) -> int:
         """1 where it counts from 0. One that goes from 0 to its full length measured before it trained."""
-        counts_each = self.axis.key == "epoch" or self._has_one
         has_reached_end = self.axis.end is not None and self._furthest >= self.axis.end
-        return int(self._has_zero and counts_each and not self._has_fractions and not has_reached_end)
+        return int(self._counts_from_zero and not has_reached_end)
+
+    @property
+    def _counts_from_zero(self) -> bool:
+        counts_each = self.axis.key == "epoch" or self._has_one
+        return self._has_zero and counts_each and not self._has_fractions
 
     def _progress_at(self, index: int) -> float:
         """The points of one epoch are spread evenly over it."""
@@ -200,6 +227,14 @@ class Points:
             return self._positions[-1] >= end
         logs_within = self._has_repeats or not self.keys.isdisjoint(STEP_KEYS) or end <= 1
         return self._positions[-1] == end and (self._has_fractions or not logs_within)
+
+    @property
+    def has_overrun(self) -> bool:
+        """Whether it took its length for what was left to do, as `range(start, start + epochs)` does."""
+        end = self.axis.end
+        if end is None or self._continued_after is None or self.is_counted or not self:
+            return False
+        return self._positions[-1] > end and self._positions[-1] - self._continued_after == end
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
         found = self._divergence.at_end() if has_ended else self._divergence.found

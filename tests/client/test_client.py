@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +13,7 @@ import tuner
 from tests.support.manual import OFFLINE, PYTHON, ROOT, run_python, undisturbed, with_scripts
 from tests.support.project import assert_whole
 from tuner import client
+from tuner.programs.function.naming import named
 from tuner.store.trial import Trial
 
 
@@ -110,12 +113,27 @@ def test_the_manuals_function_from_a_notebook(project, notebook):
     assert_whole(project.trials(), 3)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    ["cfg = SimpleNamespace(rate={})", "class cfg: rate = {}", "cfg = Settings({})", "cfg = Path('v{}')"],
+)
+def test_a_function_with_other_settings_is_another_function(setting, tmp_path):
+    def reference(value):
+        cell = {"__name__": "__main__", "SimpleNamespace": SimpleNamespace, "Path": Path}
+        exec("class Settings:\n    def __init__(self, rate): self.rate = rate", cell)
+        exec(setting.format(value) + "\ndef train(): return cfg", cell)
+        return named(cell["train"], tmp_path).reference
+
+    assert reference(1) == reference(1) != reference(2)
+
+
 SAVES = """
 import time
 from tuner import client
 
 def fit(x, saves_first):
     file = client.checkpoint_dir() / "done"
+    file.with_name("settings.json").write_text(str(x))
     for epoch in range(int(file.read_text()) + 1 if file.exists() else 1, 16):
         time.sleep(0.15)
         if saves_first:

@@ -1,11 +1,13 @@
 """Reading what programs already write."""
 
 import json
+import os
 import re
 
 import pytest
 from tensorboard.summary import Writer
 
+from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
 from tuner.programs.files import TrialFiles
 from tuner.programs.own import FILE_SOURCES
 from tuner.programs.sources.hints import suggestion
@@ -122,7 +124,25 @@ def test_printed_lines_with_colours_and_progress_bars(output, piece):
     records = [
         row for start in range(0, len(data), piece) for row in printed.feed(data[start : start + piece])
     ]
-    assert records == [{"epoch": 1, "v": 0.5}, {"epoch": 2, "v": 0.7}]
+    assert [row for row in records if "v" in row] == [{"epoch": 1, "v": 0.5}, {"epoch": 2, "v": 0.7}]
+
+
+def test_a_bar_that_is_cleared_places_what_the_other_stream_prints():
+    bars, results = (Printed([r"Epoch (?P<epoch>\d+)", r"v=(?P<v>\S+)"], "epoch") for _ in range(2))
+    records = []
+    for epoch in (1, 2, 3):
+        records += bars.feed(f"\rEpoch {epoch} 0%\rEpoch {epoch} 50%\r     \r".encode())
+        records += results.feed(f"v={10 * epoch}\n".encode())
+    assert curve_of(records + bars.feed(b"\n")) == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_a_folder_is_torn_only_beside_one_of_its_own_series(files):
+    for time, name in enumerate(["last/model", "last/optimizer", "best/model", "c-5/a", "c-5/b", "c-10/a"]):
+        (files.work / name).parent.mkdir(exist_ok=True)
+        (files.work / name).write_text("1")
+        os.utime(files.work / name, (time, time))
+    assert not is_newest_torn(find_checkpoints("*st", files))
+    assert is_newest_torn(find_checkpoints("c-*", files))
 
 
 def test_a_line_that_every_rank_prints_counts_once():

@@ -240,3 +240,78 @@ def test_no_process_is_left_behind(project):
 def test_no_process_is_left_behind_under_srun(tmp_path):
     with project_on_slurm(tmp_path, as_root=True) as project:
         assert_nothing_is_left(project)
+
+
+def test_the_last_row_of_a_csv_counts_without_its_newline(project):
+    script(
+        project,
+        "open('log.csv', 'w').write('epoch,score\\n1,5\\n2,7')",
+        program={"metrics": {"csv": "log.csv"}},
+    )
+    project.run()
+    assert project.trials()[0].curve == [(1, 5), (2, 7)]
+
+
+CRASHES = """
+class Noisy:
+    def __del__(self): raise OSError("at exit")
+noisy = Noisy() if sys.argv[1] == "stops" else None
+for epoch in (1, 2, 3):
+    print(f"epoch {epoch} score {epoch}")
+    if epoch == 2 and sys.argv[1] == "stops": sys.exit()
+    if epoch == 2 and sys.argv[1] == "early": raise RuntimeError("broken")
+raise RuntimeError("cannot plot")
+"""
+
+
+def test_a_crash_that_a_pipe_hides_is_a_failure_unless_the_training_was_over(project):
+    piped = ["bash", "-c", f'{sys.executable} theirs.py "$1" 2>&1 | tee log; echo done', "bash", "{how}"]
+    script(
+        project, CRASHES, command=piped, program={"metrics": PRINTS}, epoch=3, how=["early", "late", "stops"]
+    )
+    project.run()
+    trials = {trial.params["how"]: trial for trial in project.trials()}
+    assert [trials[how].state for how in ("early", "late", "stops")] == ["failed", "completed", "completed"]
+    assert "RuntimeError: broken" in trials["early"].detail and "pipefail" in trials["early"].detail
+
+
+def test_a_second_fit_that_replaces_the_first_ones_values_is_named(project):
+    script(project, "for score, epoch in enumerate((1, 2, 3, 1, 2)): report(epoch=epoch, score=score)")
+    project.run()
+    assert "went back to epoch 1 without a restart" in project.trials()[0].note
+
+
+CONTINUES_WRONGLY = """
+done = int(open("ckpt.pt").read()) if os.path.exists("ckpt.pt") else 0
+start = done * (sys.argv[1] == "overruns")
+for epoch in range(start, start + 4):
+    time.sleep(0.4)
+    done += 1
+    print(f"epoch {epoch} score {done}")
+    open("ckpt.pt", "w").write(str(done))
+    while done == int(sys.argv[2]): time.sleep(1)
+"""
+
+
+def continued_after(project, epochs, how):
+    script(
+        project,
+        CONTINUES_WRONGLY,
+        how,
+        str(epochs),
+        program={"metrics": PRINTS, "checkpoint": "ckpt.pt"},
+        epoch=4,
+    )
+    project.submit()
+    cancel_and_resume(project, lambda trials: trials[0].epochs >= epochs)
+    return project.wait().trials[0]
+
+
+def test_a_continued_script_gains_nothing_by_training_its_whole_length_again(project):
+    trial = continued_after(project, 2, "overruns")
+    assert trial.curve == [(1, 1), (2, 2), (3, 3), (4, 4)] and trial.epochs == 4
+    assert "past that length is left out" in trial.note and not trial.pausable
+
+
+def test_a_script_that_counts_afresh_after_its_first_epoch_is_named(project):
+    assert "reported its first epoch again" in continued_after(project, 1, "counts afresh").note

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import os
 import pickle
+import re
 import sys
 from collections.abc import Generator, Mapping
 from functools import reduce
@@ -59,12 +60,16 @@ def _unpickled(file: Path) -> Any:
 
 def _follow(epochs: Generator[Any, Any, Any], metric: str) -> None:
     """It can be left at a yield only if its checkpoint then holds exactly the epochs that were reported."""
-    saved, saves_before_yield = _saved(), None
-    for result in epochs:
+    saved, saves_before_yield = _saved(), False
+    written_first: set[str] = set()
+    for number, result in enumerate(epochs):
         before, saved = saved, _saved()
-        if saves_before_yield is None:
-            saves_before_yield = saved != before
-        is_leaving = saved != before and client.should_stop()
+        written = {re.sub(r"[\d.]+", "", str(file)) for file, _, _ in saved - before}
+        if number == 0:
+            written_first = written
+        # What it writes only before its first yield, such as its settings, is no checkpoint.
+        saves_before_yield |= number > 0 and bool(written & written_first)
+        is_leaving = number > 0 and bool(written) and client.should_stop()
         if saves_before_yield or not is_leaving:
             client.report(_as_row(result, metric))
         if is_leaving:
@@ -72,9 +77,9 @@ def _follow(epochs: Generator[Any, Any, Any], metric: str) -> None:
     return None
 
 
-def _saved() -> list[tuple[Path, int, int]]:
-    files = sorted(Path(os.environ["TUNE_CHECKPOINT_DIR"]).rglob("*"))
-    return [(file, file.lstat().st_size, file.lstat().st_mtime_ns) for file in files]
+def _saved() -> set[tuple[Path, int, int]]:
+    files = (path for path in Path(os.environ["TUNE_CHECKPOINT_DIR"]).rglob("*") if not path.is_dir())
+    return {(file, file.lstat().st_size, file.lstat().st_mtime_ns) for file in files}
 
 
 def _as_row(result: Any, metric: str) -> dict[str, Any]:

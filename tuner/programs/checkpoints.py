@@ -41,6 +41,11 @@ class Checkpoint:
     def names(self) -> set[Path]:
         return {file.relative_to(self.path) for file, _, _ in self.files}
 
+    @property
+    def series(self) -> str:
+        """The same for `checkpoint-500` and `checkpoint-1000`, but not for `last` and `best`."""
+        return re.sub(r"[\d.]+", "", self.path.name)
+
     def is_torn(self, before: "Checkpoint | None") -> bool:
         """False may also mean that its format does not tell."""
         lacks_files = before is not None and self.names < before.names
@@ -56,7 +61,10 @@ def find_checkpoints(pattern: str, files: TrialFiles) -> list[Checkpoint]:
 
 
 def is_newest_torn(found: list[Checkpoint]) -> bool:
-    return bool(found) and found[-1].is_torn(found[-2] if found[1:] else None)
+    if not found:
+        return False
+    alike = [checkpoint for checkpoint in found[:-1] if checkpoint.series == found[-1].series]
+    return found[-1].is_torn(alike[-1] if alike else None)
 
 
 def is_log(path: Path) -> bool:

@@ -58,6 +58,7 @@ NATIVE_STACK = re.compile(r"^(\[rank\d+\]: ?)?(frame #\d+: |Exception raised fro
 FROM_RUNTIME = re.compile(r"^(INFO|WARNING): {2,}")
 LAUNCHER_CHATTER = re.compile(r"^[WE]\d{4} \d\d:|^\[rank\d+\]:\[W")
 EXCEPTION = re.compile(r"^(\[rank\d+\]: )?[\w.]*(Error|Exception|Interrupt)\b")
+SURVIVED = re.compile(r"Exception (ignored|in thread)|--- Logging error ---")
 DATA_FOLDER = re.compile(r"(data|datasets?)([-_].*)?|.*(imagenet|cifar).*", re.IGNORECASE)
 CAUSE_OF_ERRNO = {
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], Cause.DISK),
@@ -73,6 +74,22 @@ class Diagnosis:
     detail: str
     node: str | None = None  # where the first rank failed
     reason: Reason = Reason.OUTSIDE  # of an interruption
+
+
+@dataclass(frozen=True)
+class Traceback:
+    """One that ends a log, although the exit status was 0."""
+
+    diagnosis: Diagnosis
+    time: float  # by the file system's clock
+
+
+def ends_in_traceback(lines: list[str]) -> bool:
+    """A wrapper may add a line or two. What Python ignores at its exit, or in a thread, is no crash."""
+    starts = [index for index, line in enumerate(lines) if "Traceback (most recent call last)" in line]
+    if not starts or any(map(SURVIVED.search, lines[max(0, starts[-1] - 1) : starts[-1]])):
+        return False
+    return any(map(EXCEPTION.search, lines[starts[-1] :][-3:]))
 
 
 def diagnose_own(error: OSError | UserError) -> Diagnosis:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuner.metrics import missing_metric
+from tuner.metrics import missing_metric, plain
 from tuner.programs.checkpoints import ENDINGS
 from tuner.programs.sources.hints import suggestion
 from tuner.space.program import MetricsSpec, ProgramSpec
@@ -13,6 +13,18 @@ STARTED_OVER = (
     "the program was told to continue and started over, so its earlier hours were lost, and trials are no "
     "longer paused; check program.resume, or how it loads its checkpoint"
 )
+HIDDEN_CRASH = (
+    "the program's output ends in a traceback, but its exit status was 0; a shell script that pipes it, as "
+    "into tee, needs set -o pipefail"
+)
+
+
+def overran(follower: Follower) -> str:
+    return (
+        f"a continued trial trained its whole length, {follower.points.axis.end}, once more; what it "
+        "reported past that length is left out, and trials are no longer paused; have the program count on "
+        "to its length when it continues"
+    )
 
 
 def why_silent(follower: Follower, spec: ProgramSpec, printed: Sequence[str]) -> str:
@@ -40,6 +52,17 @@ def about_progress(follower: Follower) -> str:
     if points and points.is_counted and points.axis.key != "epoch":
         reported = ", ".join(sorted(points.keys))
         return f"the program never reported {points.axis.key}, which program.progress names, only {reported}"
+    if points.overwritten_at is not None:
+        key = points.axis.key
+        return (
+            f"the program went back to {key} {plain(points.overwritten_at)} without a restart, and its later "
+            f"values replaced the earlier ones; if it trains in stages or folds, have its {key} count on"
+        )
+    if follower.redid_first_point:
+        return (
+            f"the program was told to continue and reported its first {points.axis.key} again, with another "
+            "result, so it may have trained for longer than it says; check how it loads its checkpoint"
+        )
     return ""
 
 

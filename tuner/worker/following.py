@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tuner.classic.log import format_log
 from tuner.files import write_text
+from tuner.metrics import Curve
 from tuner.programs.code import FrozenCode
-from tuner.progress import Points
+from tuner.progress import Points, overrun_mark
 from tuner.store.claims import Claim
 from tuner.store.reports import append_records
 from tuner.store.working_folder import WorkingFolder
@@ -26,6 +27,9 @@ class Follower:
         self.reports = self._attempt.reports(keeps_rows=False)
         self.saves: Saves | None = None
         self.started_over = False
+        self.redid_first_point = False  # with another result, although its checkpoint covered that point
+        self.last_report = 0.0  # by the file system's clock
+        self._first_point: Curve = []
         self._source = program.metric_source(claim.spec.params, self.files)
         self._has_reported = False
         self._is_lent = False
@@ -44,6 +48,7 @@ class Follower:
             self._is_lent = True
             lend_project(self.claim, self._code, self.working)
         self.reports = self._attempt.reports(keeps_rows=False)
+        self._first_point = self.points.curve()[:1]
         self.write_classic_log()
 
     def begin(self) -> None:
@@ -68,14 +73,24 @@ class Follower:
             self._note_points(added)
         return True
 
+    def read_rest(self, *, has_exited: bool) -> None:
+        self._source.has_exited = has_exited
+        self.read(is_final=True)
+
+    def cut_overrun(self) -> None:
+        append_records(self.files.metrics, [overrun_mark()])
+        self.read(is_final=True)
+
     def _note_points(self, added: int) -> None:
+        self.last_report = self._source.written or self.files.metrics.stat().st_mtime
         if self.saves:
-            written = self._source.written or self.files.metrics.stat().st_mtime
-            self.saves.note_reports(len(self.points), added, written)
+            self.saves.note_reports(len(self.points), added, self.last_report)
         if not self._has_reported:
             # One that repeats its old log gets back to where it was at once.
             saved = self.reports.saved or 0
             self.started_over = self.points.went_back_to_start and len(self.points) < saved
+            is_other = self.points.curve()[:1] != self._first_point
+            self.redid_first_point = saved == 1 and self.points.went_back_to_start and is_other
             self._has_reported = True
 
     def look_at_saves(self) -> bool:

@@ -13,7 +13,7 @@ from tuner.programs.code import FrozenCode
 from tuner.store.claims import Claim
 from tuner.store.records import Owner
 from tuner.worker.contract import plan_ranks
-from tuner.worker.diagnosis import FROM_SLURM, Diagnosis, diagnose, log_tail
+from tuner.worker.diagnosis import FROM_SLURM, Diagnosis, Traceback, diagnose, ends_in_traceback, log_tail
 from tuner.worker.following import Follower
 from tuner.worker.rank import EXITED_WELL, FIRST_FAILURE, TERMINATED
 
@@ -97,6 +97,12 @@ class Launch:
         first_failure = first_failure or {"status": status, "node": None}
         found = diagnose(first_failure["status"], lines, started=started, data=self._version.data)
         return replace(found, node=first_failure["node"])
+
+    def last_traceback(self) -> Traceback | None:
+        for log in (self._stderr, self._stdout):
+            if ends_in_traceback(lines := self._tail(log)):
+                return Traceback(diagnose(1, lines, data=self._version.data), log.stat().st_mtime)
+        return None
 
     def printed(self) -> list[str]:
         return self._tail(self._stderr) + self._tail(self._stdout)

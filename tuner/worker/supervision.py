@@ -151,9 +151,13 @@ class Supervision:
             reason = Reason.SHARED_FAILURE
             failure = Diagnosis(None, f"{REASON_WORDS[reason]}\n{failure.detail}", reason=reason)
         printed = self.launch.printed()
+        traceback = self.launch.last_traceback() if exited else None
         return [
             watch.finish(
-                None if shared and watch.reached_last_epoch else failure, exited=exited, printed=printed
+                None if shared and watch.reached_last_epoch else failure,
+                exited=exited,
+                printed=printed,
+                traceback=traceback,
             )
             for watch in self.watches
         ]

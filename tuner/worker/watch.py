@@ -17,13 +17,14 @@ from tuner.store.causes import REASON_WORDS, may_retry, stalled
 from tuner.store.claims import Claim
 from tuner.store.records import Ending, Usage
 from tuner.worker import findings
-from tuner.worker.diagnosis import Diagnosis
+from tuner.worker.diagnosis import Diagnosis, Traceback
 from tuner.worker.following import Follower
 from tuner.worker.guard import end_between_saves
 
 # A program that looks only between epochs may report the one it had just ended, and one more.
 REPORTS_TO_NOTICE = 2
 LONGEST_SAVE = 300.0  # seconds for which a save holds off an end that is overdue
+FLUSH_SECONDS = 1.0  # by which a crashed program's last reports may follow its traceback
 FOR_GOOD = (Reason.STOP, Reason.MARKED, Reason.DIVERGED)
 
 
@@ -201,13 +202,20 @@ class Watch:
             self.usage.note = f"so far {findings.why_silent(self.follower, self._spec, printed)}"
 
     def finish(
-        self, failure: Diagnosis | None, *, exited: bool = False, printed: Sequence[str] = ()
+        self,
+        failure: Diagnosis | None,
+        *,
+        exited: bool = False,
+        printed: Sequence[str] = (),
+        traceback: Traceback | None = None,
     ) -> Ending:
         """Record the end. `exited`: with status 0, and not at our hand. `printed`: its last lines."""
         follower = self.follower
         with suppress(OSError):
-            follower.read(is_final=True)
+            follower.read_rest(has_exited=exited)
             self.look(closely=True)
+        if traceback and (crash := self._hidden_crash(traceback)):
+            failure, exited = crash, False
         ending = self._ending(failure, exited)
         self.usage.saved_points = follower.saved_points
         if exited and not follower.pattern:
@@ -227,6 +235,16 @@ class Watch:
             self.usage.other_bytes = max(0, whole - self.usage.checkpoint_bytes)
         self.attempt.end(ending, self.usage, follower.points.summary(damaged))
         return ending
+
+    def _hidden_crash(self, traceback: Traceback) -> Diagnosis | None:
+        """A pipe or a catch-all hides a crash's exit status. One after the last epoch does no harm."""
+        has_gone_on = self.follower.last_report > traceback.time + FLUSH_SECONDS
+        if self._program.obeys_stop_file or self._has_its_length or has_gone_on:
+            return None
+        if self.follower.points.axis.end is None:
+            self.usage.note = findings.HIDDEN_CRASH
+            return None
+        return replace(traceback.diagnosis, detail=f"{traceback.diagnosis.detail}\n{findings.HIDDEN_CRASH}")
 
     def _ending(self, failure: Diagnosis | None, exited: bool) -> Ending:
         is_complete = failure is None and self._is_complete(exited)
@@ -269,6 +287,9 @@ class Watch:
             self.usage.note = why
         elif why := findings.about_checkpoint(follower, has_ended=True):
             self.usage.pausable, self.usage.note = False, why
+        elif follower.points.has_overrun:
+            self.usage.pausable, self.usage.note = False, findings.overran(follower)
+            follower.cut_overrun()
         else:
             self.usage.note = findings.about_progress(follower) or self.usage.note
         return Ending(Outcome.COMPLETED)

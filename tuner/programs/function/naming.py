@@ -2,11 +2,13 @@
 
 import hashlib
 import sys
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import partial
-from pathlib import Path
-from types import CodeType
+from pathlib import Path, PurePath
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from tuner.errors import UserError
@@ -79,7 +81,7 @@ def _pickled(function: Callable[..., Any], module_name: str, project: Path) -> d
 
 
 def _digest(function: Any) -> str:
-    """Changes when its code does, or that of a function beside it that it calls, or a plain value it uses.
+    """Changes when its code does, or that of a function beside it that it calls, or a setting that it uses.
 
     The pickle itself differs from one run of a notebook to the next.
     """
@@ -89,6 +91,10 @@ def _digest(function: Any) -> str:
 def _described(value: Any, seen: set[int]) -> Any:
     if isinstance(value, int | float | str | bytes | None):
         return value
+    if isinstance(value, PurePath | Enum | range):
+        return str(value)
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_described(part, seen)) for part in value)
     if id(value) in seen:
         return None
     seen.add(id(value))
@@ -101,11 +107,13 @@ def _described(value: Any, seen: set[int]) -> Any:
     elif isinstance(value, list | tuple):
         parts = list(value)
     elif isinstance(value, type) and value.__module__ == "__main__":
-        parts = list(filter(callable, vars(value).values()))
+        parts = [part for name, part in vars(value).items() if callable(part) or not name.startswith("_")]
     elif hasattr(value, "__code__") and (len(seen) == 1 or value.__module__ == "__main__"):
         used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *used, *enclosed]
+    elif type(value).__module__ == "__main__" or isinstance(value, SimpleNamespace | Namespace):
+        parts = [type(value), getattr(value, "__dict__", None)]
     else:
         return type(value).__name__
     return [_described(part, seen) for part in parts]

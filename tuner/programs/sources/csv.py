@@ -14,8 +14,8 @@ class Csv(FileSource):
     def records(self, path: Path, file: IO[bytes], tail: Tail, *, is_final: bool) -> Iterator[Row]:
         file.seek(0)
         names, separator = header_of(file.readline(LONGEST_LINE))
-        # A last line without its end may have been cut inside a number, so it is never read.
-        for line in tail.lines(file, is_final=False):
+        # A kill may have cut a last line inside a number.
+        for line in tail.lines(file, is_final=self.has_exited):
             cells = _cells(line, separator)
             if cells != names and len(cells) <= len(names):
                 if separator == ";":

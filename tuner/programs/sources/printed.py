@@ -32,6 +32,9 @@ class Printed:
             if record := self._match(text):
                 if self._drawn.get(self._key) != record.get(self._key):
                     found.append(self._drawn)
+                    if self._key in record and not ending.endswith(b"\n"):
+                        # What the other stream prints meanwhile belongs to this bar's epoch.
+                        found.append({self._key: record[self._key]})
                 self._drawn = record
             if ending.endswith(b"\n"):
                 found.append(self._drawn)

@@ -23,6 +23,7 @@ class MetricSource:
     """
 
     written: float | None = None  # when the program wrote what was last read, by its file's time
+    has_exited = False  # by itself and with status 0, so what it wrote is whole
 
     def continue_after(self, earlier: Iterable[Row]) -> None:
         """Takes all that `read` returned in earlier attempts."""
