@@ -2,6 +2,7 @@
 
 A grid runs beside an adaptive search of two-node trials. Exits 1 unless all of the grid ends completed,
 none is doubled, every curve is whole and right, and the search has a confirmed winner within its budget.
+A sweep may stand still only where it says that it has halted.
 It needs root, for Slurm's daemons and to mount a small disk.
 """
 
@@ -26,6 +27,7 @@ from tests.support.project import jobs, processes_of, project_on_slurm
 
 EPOCHS = 5
 LONGEST_RUN = 3600
+LONGEST_WITHOUT_JOB = 30
 SEARCH_HOURS = 0.002  # of the search, for each trial of the grid
 
 
@@ -38,6 +40,7 @@ class Chaos:
         self.struck: Counter[str] = Counter()
         self.repairs: list[tuple[float, Callable[[], object]]] = []
         self.nodes_down: set[str] = set()
+        self.last_job = time.monotonic()
         self.faults = {
             self.kill_program: 5,
             self.kill_worker: 5,
@@ -120,6 +123,12 @@ class Chaos:
         self.project.tune("status", "mine", **colleague)
         return self.project.tune("resume", "mine", "--failed", code=None, **colleague).returncode == 0
 
+    def stands_still(self) -> bool:
+        """Whether the sweeps have had no job for a while, although neither has halted."""
+        if self.slurm.run("squeue", "-h", "-p", "gpu", check=False):
+            self.last_job = time.monotonic()
+        return time.monotonic() - self.last_job > LONGEST_WITHOUT_JOB
+
     def restart_controller(self) -> bool:
         self.slurm.stop_controller()
         time.sleep(self.random.uniform(0, 4))
@@ -154,6 +163,7 @@ def run(trials: int, least_faults: int, seed: int) -> dict[str, Any]:
             adaptive=json.loads(file.read_text())["mine"] | {"env": {"STAGE": str(project.stage), "B": 1}}
         )
         project.submit("--out", "mine", entry="adaptive")
+        stalls = 0
         while time.monotonic() - began < LONGEST_RUN:
             snapshot = project.snapshot()
             states = {record.state for record in snapshot.sweeps.values()}
@@ -161,6 +171,8 @@ def run(trials: int, least_faults: int, seed: int) -> dict[str, Any]:
                 break
             if "halted" in states or "active" not in states:
                 chaos.look_and_resume()
+            elif chaos.stands_still():
+                stalls += chaos.look_and_resume()
             # Faults keep step with the work, so that they last to its end and do not smother it.
             done = sum(trial.state == "completed" and trial.sweep == "mine" for trial in snapshot.trials)
             if chaos.struck.total() < 1.2 * least_faults * (done + 10) / trials:
@@ -168,9 +180,14 @@ def run(trials: int, least_faults: int, seed: int) -> dict[str, Any]:
             chaos.repair()
             time.sleep(chaos.random.uniform(0.3, 1.5))
         chaos.repair(everything=True)
+        chaos.struck["preempt"] -= len(
+            jobs(project, "%i", "-p", "urgent", "-t", "pending")
+        )  # they hit nothing
+        project.slurm.run("scancel", "-p", "urgent")
         project.until(lambda: not jobs(project))
         return _verdict(project, trials) | {
             "faults": chaos.struck.total(),
+            "stalls": stalls,
             "by_kind": dict(chaos.struck),
             "seconds": round(time.monotonic() - began),
         }
@@ -235,7 +252,7 @@ def main() -> None:
         if options.json
         else "\n".join(f"{key:14} {value}" for key, value in result.items())
     )
-    is_harmed = result["lost"] or result["doubled"] or result["broken_curves"]
+    is_harmed = result["lost"] or result["doubled"] or result["broken_curves"] or result["stalls"]
     is_harmed = is_harmed or result["budget_used"] > 1 or result["confirmations"] < 2
     sys.exit(1 if is_harmed or result["faults"] < options.faults else 0)
 

@@ -150,7 +150,7 @@ def promote(
     _expect(Mapping | None, "a dict", resources=resources)
     _expect(_PATH | None, "a path", new=new)
     changes = Changes(validate_keys(resources or {}, RESOURCE_KEYS, Location("resources")))
-    source, top = steering.only_sweep(_sweeps(out, entry)), validate(top, Count, Location("top"))
+    source, top = promoting.stage_to_promote(_sweeps(out, entry)), validate(top, Count, Location("top"))
     return promoting.promote(source, top, _single_values(values), _as_out(new) if new else None, changes)
 
 

@@ -118,3 +118,27 @@ def test_submit_says_what_it_learns_from_and_what_not(project):
     assert "about x from mine (4 trials)" in said(search={"from": ["runs/mine"], "metric": "val_loss"})
     assert "it did not vary z" in said(search={"from": ["mine"]}, x=1, z={"low": 0, "high": 1})
     assert "search.from: " in said(search={"from": ["nowhere"]}, code=2)
+
+
+def test_an_added_trial_stays_in_its_case_and_is_not_taken_for_another(project):
+    cases = [{"opt": "adam"}, {"opt": "sgd", "momentum": {"low": 0, "high": 1}}]
+    search = {"method": "random", "trials": 3, "start": [{"opt": "adam", "x": 0.5}]}
+    project.entry(cases=cases, x={"low": 0, "high": 1}, epoch=1, search=search)
+    project.run()
+    for values in (["momentum=0.77"], ["opt=sgd", "x=0.3", "momentum=0.11"], ["x=0.3"]):
+        project.tune("add", "mine", *values)
+        project.wait()
+    added = [start["params"] for start in project.starts()[3:]]
+    assert [each["opt"] for each in added] == ["sgd", "sgd", "adam"]
+    assert "--trials is the total" not in project.tune("resume", "mine", "--trials", 4).stderr
+    assert len(project.wait().trials) == 7
+
+
+def test_promoting_after_two_stages_goes_on_from_the_second(project):
+    project.entry(x=[0.1, 0.5], y=0, epoch=1, search={"then": {"top": 1, "set": {"y": 1}}})
+    project.submit("--wait")
+    assert "0.5" in project.tune("best", "mine", "--where", "sweep=mine_then").stdout
+    project.tune("promote", "mine", "--set", "epoch=2", "--wait")
+    assert [row["params"] for row in project.json("best", "mine-promoted")] == [
+        {"epoch": 2, "x": 0.5, "y": 1}
+    ]

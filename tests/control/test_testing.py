@@ -31,6 +31,7 @@ def test_the_winner_is_scored_once_on_images_that_chose_nothing(project):
     (weights,) = project.out.glob("*/*/attempt-*/checkpoints/best.pt")
     (by_hand,) = evaluate("--load", weights, "--model", "smallnet", "--split", "test")
     assert (row["test_count"], row["test_loss"]) == (7, pytest.approx(by_hand["test_loss"]))
+    assert "tested already" in said(project.tune("test", "mine", "--data", project.stage, code=2))
     again = said(project.tune("test", "mine"))
     assert f"top1 {row['test_top1']:.2f}%" in again and "Job" not in again
     assert len(project.json("best", "mine")) == 1 and "val_fraction" not in said(

@@ -71,6 +71,22 @@ def test_shares_are_of_the_declared_space_and_not_of_where_the_search_looked(run
     assert next(iter(shares(run, "out", "--where", "a>0.7"))) == "b"
 
 
+def test_no_average_is_given_beside_a_diverged_trial_nor_a_best_among_equal_choices(run, runs):
+    draw = random.Random(0)
+    points = [{"a": draw.random(), "b": draw.choice("xyz")} for _ in range(40)]
+    trials = [
+        MadeUp(point, [], "diverged")
+        if point["a"] > 0.9
+        else MadeUp(point, [point["a"] - 2 * (point["b"] == "z") + draw.gauss(0, 0.1)])
+        for point in points
+    ]
+    write_run(runs / "out", trials, ranges={"a": Range(0, 1)}, choices={"b": list("xyz")}, search=RANDOM)
+    assert shares(run, "out")["b"]["best"] in ("x or y", "y or x")
+    [heat] = effects_of("out").heat_maps
+    beside = [cell for row in heat.cells for cell in row if "diverged" in cell.states]
+    assert beside and not any(cell.average for cell in beside)
+
+
 def test_a_full_grid_is_measured_and_its_shares_are_exact(run, runs):
     grid = [(a, b, seed) for a in "xyz" for b in (1, 2) for seed in (0, 1)]
     trials = [MadeUp({"a": a, "b": b, "seed": seed}, [30 * "xyz".index(a) + 20 * b]) for a, b, seed in grid]

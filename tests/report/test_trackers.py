@@ -80,6 +80,14 @@ def test_each_trial_is_a_run_and_a_second_export_adds_only_what_is_new(tmp_path,
     assert sorted(read(tmp_path / "there")) == [(1, [(1, 5), (2, 6)]), (2, [(1, 1), (2, 2), (3, 3)])]
 
 
+def test_two_trackers_in_one_folder_each_get_everything(tmp_path):
+    write_run(tmp_path / "out", [MadeUp({"lr": 1}, [5, 6])])
+    for kind in ("tensorboard", "mlflow"):
+        assert (
+            "Added 2 points" in tune("export", "./out", "--format", kind, "-o", "there", cwd=tmp_path).stderr
+        )
+
+
 def test_a_trial_that_went_back_is_sent_anew(tmp_path):
     [running] = write_run(tmp_path / "out", [MadeUp({"lr": 2}, [1, 2, 3], "running")], ending=None)
     tune("export", "./out", "--format", "tensorboard", cwd=tmp_path)

@@ -38,6 +38,33 @@ def test_where_none_meets_it_there_is_no_winner(tmp_path, condition, says):
     assert "There is no winner" in (tmp_path / "report.html").read_text()
 
 
+def test_a_trial_whose_repeat_breaks_a_requirement_never_wins(tmp_path):
+    repeat = MadeUp({"lr": 2, "seed": 1001}, [70], confirms=1, also={"parameters": 999})
+    write_run(tmp_path, [*SIZED, repeat], search=SearchSpec(require=["parameters <= 300"]))
+    assert [row["params"]["lr"] for row in tune_json("best", tmp_path)] == [3, 1]
+    assert "1 broke it only when repeated" in said("best", tmp_path)
+
+
+def test_what_a_budget_left_undone_is_said_beside_the_winner(tmp_path):
+    write_run(tmp_path, SIZED, detail="the gpu_hours budget left 2 of the grid's trials unfinished")
+    assert "budget left 2 of the grid's trials unfinished" in said("best", tmp_path)
+
+
+def test_an_exported_table_keeps_the_doubt_about_its_winner(tmp_path):
+    write_run(tmp_path, [*SIZED, MadeUp({"lr": 4, "seed": 1001}, [], "failed", "program", confirms=3)])
+    assert "#1 is not confirmed" in said("export", tmp_path, "--format", "markdown")
+
+
+def test_two_folders_called_data_are_two_datasets(tmp_path):
+    for name in ("pets", "cars"):
+        trials = [MadeUp({"lr_value": len(name) + ord(name[0])}, [50])]
+        write_run(tmp_path, trials, name=name, built_in=True, data=f"/home/{name}/data")
+    assert {row["group"] for row in tune_json("best", tmp_path)} == {
+        "pets-data_smallnet",
+        "cars-data_smallnet",
+    }
+
+
 def test_the_front_of_any_sweep(tmp_path):
     write_run(tmp_path, SIZED)
     assert [row["second_value"] for row in tune_json("best", tmp_path, "--pareto", "parameters")] == [

@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 
 from tests.support.simulated_workers import make_sweep
+from tuner.search.baseline import is_baseline
 from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, TrialView
 from tuner.search.policy import Policy
-from tuner.space.sweep import Confirm
+from tuner.search.stages import promoted
+from tuner.space.sweep import Confirm, Then
 
 
 def trial(name, lr, ceiling, epochs, state="paused", **others):
@@ -43,6 +45,31 @@ def test_another_entrys_repeats_do_not_stand_in_for_ours():
     sweep = make_sweep("random", epoch=9, confirm=Confirm(1, 2))
     assert len(confirmations(sweep, [ours, theirs, repeat])) == 2
     assert len(confirmations(sweep, [ours, replace(repeat, confirms="ours")])) == 1
+
+
+def test_a_budget_that_may_have_cost_the_winner_says_so():
+    poor, ahead = trial("poor", 0.1, 10, 9), trial("ahead", 0.3, 90, 3)
+    never_begun = TrialView("waits", {"lr": 0.01, "decay": 0.5, "epoch": 9}, "pending")
+    grid, search = (
+        make_sweep("grid", epoch=9, gpu_hours=12),
+        make_sweep("random", "asha", epoch=9, gpu_hours=12),
+    )
+    assert "left 2 of the grid's trials unfinished" in Policy(grid, 1).shortfall([poor, ahead, never_begun])
+    assert "ahead of the winner" in Policy(search, 1).shortfall([poor, ahead])
+
+
+def test_the_second_stage_gets_as_many_different_and_allowed_configurations_as_it_asks_for():
+    history = [trial(str(lr), lr, 100 * lr, 9) for lr in (0.1, 0.2, 0.3, 0.9)]
+    history.append(replace(history[2], id="twin", params=history[2].params | {"decay": 0}))
+    sweep = make_sweep("random", epoch=9, where=["lr * decay < 0.5"], then=Then(2, {"decay": 1}))
+    assert [each.params["lr"] for each in promoted(sweep, history, 2, {"decay": 1})] == [0.3, 0.2]
+    assert "keeps 1 of the completed trials out" in Policy(sweep, 1).shortfall(history)
+
+
+def test_a_trial_of_another_case_is_not_the_baseline():
+    sweep = make_sweep("grid", choices={}, cases=[{"x": 1}, {"x": 3, "opt": "adam"}], baseline={"x": 3})
+    assert is_baseline(sweep, {"epoch": 27, "x": 3})
+    assert not is_baseline(sweep, {"epoch": 27, "x": 3, "opt": "adam"})
 
 
 def test_a_shortfall_is_explained():

@@ -141,7 +141,7 @@ def test_the_first_stage_leaves_the_second_its_hours_and_finishes_as_many_as_it_
     sweep = make_sweep(epoch=9, gpu_hours=12 * TRAINING, then=Then(3, {"epoch": 27}), confirm=Confirm(1, 2))
     done = Simulation(sweep).run()
     assert 3 * TRAINING < done.spent <= 7 * TRAINING and not any(trial.confirms for trial in done.history)
-    chosen = promoted(sweep, done.history, 3)
+    chosen = promoted(sweep, done.history, 3, {})
     assert len(chosen) == 3 and chosen[0].params == best(completed(done)).params
 
 

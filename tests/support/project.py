@@ -80,10 +80,12 @@ class Project:
             planned = plan(SubmitOptions("mine", cluster=self.cluster))
             record(planned.folder, planned.version, planned.trials.added, planned.trial_count)
 
-    def start_worker(self, **env):
+    def start_worker(self, log=None, **env):
         folder = SweepFolder.named(self.out, "mine")
         self._workers.append(
-            subprocess.Popen(["bash", folder.script(folder.latest_number())], env=os.environ | env)
+            subprocess.Popen(
+                ["bash", folder.script(folder.latest_number())], env=os.environ | env, stdout=log
+            )
         )
         return self._workers[-1]
 

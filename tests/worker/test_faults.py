@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -208,3 +209,11 @@ def test_a_program_that_never_reports_the_metric_is_told_what_it_did_report(proj
     assert sweep.state == "halted"
     assert "val_top1" in sweep.end.detail
     assert "accuracy" in sweep.end.detail
+
+
+def test_a_worker_whose_log_cannot_be_written_still_works(project):
+    project.entry(x=0.5)
+    project.freeze()
+    with Path("/dev/full").open("w") as log:
+        project.start_worker(log).wait()
+    assert project.states() == ["completed"]

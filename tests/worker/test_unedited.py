@@ -315,3 +315,39 @@ def test_a_continued_script_gains_nothing_by_training_its_whole_length_again(pro
 
 def test_a_script_that_counts_afresh_after_its_first_epoch_is_named(project):
     assert "reported its first epoch again" in continued_after(project, 1, "counts afresh").note
+
+
+RECOVERS_LATE = """
+for epoch, score in enumerate({"1": [5] * 6, "2": [1] * 5 + [9]}[sys.argv[1]], 1):
+    time.sleep(0.5)
+    print(f"epoch {epoch} score {score}")
+time.sleep(1.5)
+"""
+
+
+def test_a_script_that_reaches_its_end_while_being_stopped_is_ranked(project):
+    search = {"stopping": "best_curve", "grace": 3}
+    script(
+        project,
+        RECOVERS_LATE,
+        "{x}",
+        program={"metrics": PRINTS},
+        search=search,
+        epoch=6,
+        x=[1, 2],
+        resources={"parallel": 1},
+    )
+    project.run()
+    assert [row["value"] for row in project.json("best", "mine")] == [9, 5]
+
+
+def test_new_code_comes_from_the_project_that_was_moved_and_the_trial_keeps_its_files(project):
+    script(project, CONTINUES_WRONGLY, "overruns", "2", program={"metrics": PRINTS, "checkpoint": "ckpt.pt"})
+    project.submit()
+    project.until(lambda: project.trials()[0].epochs == 2)
+    project.tune("cancel", "mine")
+    project.root = project.root.rename(project.root.with_name("moved"))
+    project.out = project.root / "runs" / "mine"
+    (project.root / "theirs.py").write_text("print('epoch 2 score', 100 + int(open('ckpt.pt').read()))")
+    assert str(project.root) in project.tune("resume", "mine", "--new-code").stderr
+    assert project.wait().trials[0].curve == [(1, 1), (2, 2), (3, 102)]

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -102,6 +102,17 @@ def _stays_behind(path: Path, left_out: Collection[Path]) -> bool:
         return not any(path.glob("*.py"))  # `data` is also a common name for a package
     names = list(islice((name for _, _, names in os.walk(path) for name in names), MANY_FILES))
     return len(names) == MANY_FILES and not any(name.endswith(SOURCE_ENDINGS) for name in names)
+
+
+def with_todays_project(version: Version, out: Path) -> tuple[Version, list[str]]:
+    """For `--new-code`, with notes. A project that was moved or copied took its run folders along."""
+    here, before = Path.cwd(), Path(version.project)
+    if here.resolve() == before.resolve():
+        return version, []
+    is_home = out.resolve().parent == (here / "runs").resolve()
+    if is_home and not (before.is_dir() and out.resolve().is_relative_to(before.resolve())):
+        version = replace(version, project=str(here))
+    return version, [f"The new code is taken from {version.project}."]
 
 
 def next_code_number(folder: SweepFolder) -> int:

@@ -1,13 +1,16 @@
 """Later stages: the one that `search.then` asks for, and the one that `tune promote` makes by hand."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from tuner.control.freezing import with_todays_project
 from tuner.control.resume import Changes
 from tuner.control.retrain import as_fresh_sweep, fresh_folder, sited
 from tuner.control.starting import Submitted
+from tuner.control.steering import only_sweep
 from tuner.errors import UserError
 from tuner.report.load.folders import open_folders
-from tuner.search.stages import promoted
+from tuner.search.stages import barred, promoted
 from tuner.space import grid
 from tuner.space.overrides import COMMAND_LINE
 from tuner.space.searching import one_of_each
@@ -15,7 +18,16 @@ from tuner.space.stages import check_stage, next_stage
 from tuner.space.sweep import Params, Stage
 from tuner.space.values import Reader
 from tuner.store.history import history
+from tuner.store.stages import later_stage
 from tuner.store.sweeps import SweepFolder
+from tuner.wording import count
+
+
+def stage_to_promote(folders: Sequence[SweepFolder]) -> SweepFolder:
+    """Of two stages, the second once it has trials, since the winner is its."""
+    first = only_sweep(folders)
+    later = later_stage(first, first.version().sweep)
+    return later if later and later in folders and not later.is_awaiting() else first
 
 
 def promote(source: SweepFolder, top: int, written: Params, out: str | None, changes: Changes) -> Submitted:
@@ -27,16 +39,25 @@ def promote(source: SweepFolder, top: int, written: Params, out: str | None, cha
     changed = one_of_each(written, COMMAND_LINE, Reader(before.program.keys, notes))
     check_stage(sweep, changed, COMMAND_LINE)
     snapshot = open_folders([source.out])[0].snapshot
-    best = promoted(sweep, history(snapshot, sweep.name), top)
+    trials = history(snapshot, sweep.name)
+    best = promoted(sweep, trials, top, changed)
+    if left_out := barred(sweep, trials, changed):
+        notes.append(f"With those values, search.where rules out {count(len(left_out), 'completed trial')}.")
     resources = replace(sweep.resources, **changes.resources)
     later = next_stage(sweep, Stage(sweep.name, changed, promoted=best), resources)
     if not later.cases:
-        raise UserError(f"{source.out}: no completed trial can be promoted; see `tune best`")
+        why = "with those values, all break search.where" if left_out else "see `tune best`"
+        raise UserError(f"{source.out}: no completed trial can be promoted; {why}")
     for point in grid.points(later):
         before.program.check_values(point)
+    if sweep.search.then:
+        notes.append(f"These are the best of the first stage, {sweep.name}, without search.then.set.")
     if not source.ending():
         notes.append(f"{sweep.name} is still going, so these are its best so far.")
     version = replace(sited(later, before, changes), note=f"promotes from {source.out}")
+    if changes.new_code:
+        version, about_code = with_todays_project(version, source.out)
+        notes += about_code
     code = None if changes.new_code else source.code(before.code)
     place = fresh_folder(source.out.with_name(f"{source.out.name}-promoted"), out)
     return as_fresh_sweep(place, version, code, source.code(before.code), notes)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.control.freezing import next_code_number
+from tuner.control.freezing import next_code_number, with_todays_project
 from tuner.control.starting import Submitted, absolute, call_up_workers, check, check_same_batch, record
 from tuner.state import State
 from tuner.store.attempt import Attempt
@@ -56,7 +56,8 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
     previous = folder.version()
     version = _changed(folder, previous, changes)
     check_same_batch(folder, previous, version)
-    notes = check(folder, version)
+    version, notes = with_todays_project(version, folder.out) if changes.new_code else (version, [])
+    notes += check(folder, version)
     if "confirm" in changes.search and not version.program.uses_seed:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
@@ -70,9 +71,13 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
     notes += record(
         folder, version, [], max(len(trials), changes.search.get("trials", 0)) or version.parallel
     )
-    begun = sum(bool(trial.attempts) and not trial.confirms for trial in trials)
+    begun = sum(
+        bool(trial.attempts) and not trial.confirms and trial.id not in version.added for trial in trials
+    )
     if begun >= changes.search.get("trials", math.inf):
-        notes.append(f"--trials is the total, and {begun} have been tried; give a larger number for more.")
+        notes.append(
+            f"--trials is the total, and the search has tried {begun}; give a larger number for more."
+        )
     if (failed := sum(trial.state == State.FAILED for trial in trials)) and not changes.failed:
         notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
     return call_up_workers(folder, notes=notes)

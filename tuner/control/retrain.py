@@ -11,6 +11,7 @@ from tuner.cluster.backend import backend_of
 from tuner.cluster.checks import check_out_folder
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.control import starting
+from tuner.control.freezing import with_todays_project
 from tuner.control.planning import plan_trials
 from tuner.control.resume import Changes
 from tuner.control.starting import Submitted, absolute
@@ -21,11 +22,13 @@ from tuner.report.load.results import Result
 from tuner.space.document import Location
 from tuner.space.sweep import Params, Resources, SearchSpec, Sweep
 from tuner.store.paths import output_root, resolve_out
+from tuner.store.pulled import check_not_pulled
 from tuner.store.sweeps import SweepFolder, Version
 
 
 def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
     source = result.folder.path
+    check_not_pulled(source)
     beside = output_root().absolute() if result.folder.is_standalone else source.parent
     place = fresh_folder(beside / f"{source.name}-retrained", out)
     try:
@@ -37,7 +40,10 @@ def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
         place.rmdir()
         raise
     version = replace(version, note=f"retrains {result.trial.folder}")
-    return as_fresh_sweep(place, version, None if changes.new_code else before, before, [])
+    version, notes = with_todays_project(version, source) if changes.new_code else (version, [])
+    if result.sweep.sweep.search.then:
+        notes.append("This trial is of the first stage, so it is trained without search.then.set.")
+    return as_fresh_sweep(place, version, None if changes.new_code else before, before, notes)
 
 
 def as_fresh_sweep(

@@ -1,7 +1,7 @@
 """`tune add` and `tune stop`. Both are safe while workers run, and safe to repeat."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tuner.control import starting
@@ -49,7 +49,8 @@ def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
     given = _read(written, previous, notes)
     specs = {spec.id: spec for spec in folder.specs()}
     # What it leaves out may have changed since, so a repeat is known by what it gave.
-    spec = next((specs[each] for each in previous.added if has_values(specs[each].params, given)), None)
+    added = (specs[each] for each in previous.added)
+    spec = next((each for each in added if _is_repeat(given, each, specs.values(), previous)), None)
     if spec is None:
         spec = TrialSpec.of(previous.program, _completed(given, folder, previous, notes))
     record = read_trial(folder.out, spec, previous.sweep)
@@ -65,6 +66,15 @@ def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
         )
         notes += starting.record(folder, version, [] if spec.id in specs else [spec], len(specs) + 1)
     return record, starting.call_up_workers(folder, int(spec.id not in specs), notes)
+
+
+def _is_repeat(given: Params, earlier: TrialSpec, specs: Iterable[TrialSpec], version: Version) -> bool:
+    """Whether these values made that trial, with the rest from another trial or from the ranges' middles."""
+    others = (spec.params for spec in specs if spec.id != earlier.id)
+    rests = [Domain(version.sweep).complete(given), *(version.sweep.fixed | params for params in others)]
+    return has_values(earlier.params, given) and any(
+        has_values(rest | given, earlier.params) for rest in rests
+    )
 
 
 def _read(written: Params, version: Version, notes: list[str]) -> Params:
@@ -87,7 +97,9 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
     results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == sweep.name]
     in_cases = {key: value for key, value in given.items() if any(key in case for case in sweep.cases)}
     ranked = Group(sweep.name, results).ranked if results else []
-    alike = (each.result.record.params for each in ranked if has_values(each.result.record.params, in_cases))
+    in_ranges = given.keys() & {key for ranges in sweep.case_ranges for key in ranges}
+    tried = (each.result.record.params for each in ranked)
+    alike = (each for each in tried if has_values(each, in_cases) and in_ranges <= each.keys())
     if best := next(alike, None):
         params = sweep.fixed | best | given
     if left_out := [

@@ -51,6 +51,12 @@ class Scoring:
     def scores(self) -> Row | None:
         return _scores_in(self.folder.out)
 
+    def check_data(self, data: str) -> None:
+        """A score that is only shown again must not pass for one on other data."""
+        if self.scores() is not None and absolute(data) != (scored := self.folder.version().data):
+            fix = "score other data with `tune eval --load FILE --data DATA --split test`"
+            raise UserError(f"The winner has been tested already, on {scored}; leave out --data, or {fix}")
+
     def others(self) -> int:
         """How many other checkpoints of this run folder have been scored on the test split."""
         places = self.winner.folder.path.glob(f"sweeps/*/{TESTS}/*")

@@ -12,6 +12,12 @@ def baseline_params(sweep: Sweep) -> Params | None:
 def is_baseline(sweep: Sweep, params: Params) -> bool:
     if "baseline" not in sweep.derived:
         wanted = baseline_params(sweep)
-        sweep.derived["baseline"] = wanted and program_of(sweep).identity(wanted)
-    wanted = sweep.derived["baseline"]
-    return bool(wanted) and all(key in params and params[key] == value for key, value in wanted.items())
+        wanted = program_of(sweep).identity(wanted) if wanted else {}
+        of_other_cases = {key for case in [*sweep.cases, *sweep.case_ranges] for key in case} - {
+            *wanted,
+            "seed",
+        }
+        sweep.derived["baseline"] = wanted, of_other_cases
+    wanted, of_other_cases = sweep.derived["baseline"]
+    has_its_values = all(key in params and params[key] == value for key, value in wanted.items())
+    return bool(wanted) and has_its_values and of_other_cases.isdisjoint(params)

@@ -23,7 +23,9 @@ def finalists(search: SearchSpec, history: Sequence[TrialView]) -> list[TrialVie
         if trial.own and not trial.confirms and trial.state == State.COMPLETED and trial.curve:
             groups[configuration(trial.params)].append(trial)
     ranked = sorted(groups.values(), key=lambda g: objective.sort_key(objective.mean(t.curve for t in g)))
-    return [group[0] for group in ranked if not any(unmet(search, trial.facts) for trial in group)]
+    done = [trial for trial in history if trial.own and trial.state == State.COMPLETED and trial.curve]
+    broken = {configuration(trial.params) for trial in done if unmet(search, trial.facts)}  # on any seed
+    return [group[0] for group in ranked if configuration(group[0].params) not in broken]
 
 
 def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:

@@ -10,7 +10,7 @@ from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.samplers import sampler_for
 from tuner.search.situation import Situation
-from tuner.search.stages import first_stage, hours_to_keep
+from tuner.search.stages import barred, first_stage, hours_to_keep
 from tuner.space.sweep import Sweep
 from tuner.state import WAITING, State
 
@@ -119,6 +119,12 @@ class Policy:
         now = self._situation(history)
         if history and not now.trials and not self._only_confirms and not self._sampler.has_untried(now):
             return "other sweeps in this folder have tried every configuration"
+        then = self._whole.search.then
+        left_out = barred(self._whole, history, then.set) if then else []
+        about_where = f"search.where keeps {len(left_out)} of the completed trials out of the second stage"
+        return "; ".join(filter(None, [about_where * bool(left_out), self._budget_shortfall(now)]))
+
+    def _budget_shortfall(self, now: Situation) -> str:
         if self._search.gpu_hours is None:
             return ""
         advice = "`tune resume --gpu-hours N` raises it"
@@ -130,10 +136,24 @@ class Policy:
         wanted = now.trials if self._sweep.stage else now.pinned
         if untrained := sum(trial.state in WAITING for trial in wanted):
             return f"the gpu_hours budget left {untrained} of the chosen trials unfinished; {advice}"
+        if self._search.is_exhaustive and not self._only_confirms and (cut := self._cut_from_grid(now)):
+            return f"the gpu_hours budget left {cut} of the grid's trials unfinished; {advice}"
+        if self._is_winner_behind(now):
+            return f"the gpu_hours budget left a trial unfinished that was ahead of the winner; {advice}"
         undone = sum(trial.state in WAITING for trial in now.repeats)
-        undone += len(confirmations(self._sweep, history))
+        undone += len(confirmations(self._sweep, now.history))
         advice = "`tune confirm --gpu-hours N` raises it"
         return f"the gpu_hours budget left {undone} of the confirmations undone; {advice}" if undone else ""
+
+    def _cut_from_grid(self, now: Situation) -> int:
+        if len(now.begun) >= (self._search.trials or math.inf):
+            return 0
+        return len(now.waiting) + (0 if self._search.stops_early else len(now.paused))
+
+    def _is_winner_behind(self, now: Situation) -> bool:
+        """Whether the best of the leaders is one that could not be paid for."""
+        leaders = now.best_first(trial for trial in now.leaders if trial.curve)
+        return bool(leaders) and leaders[0].state == State.PAUSED
 
     def dispensable(self, history: Sequence[TrialView]) -> list[str]:
         """The paused trials that the answer does not need, the least promising first."""
@@ -148,7 +168,7 @@ class Policy:
 
     def _situation(self, history: Sequence[TrialView]) -> Situation:
         now = Situation(self._sweep, history)
-        now.budget -= self._spent_elsewhere + hours_to_keep(self._whole, now)
+        now.budget -= self._spent_elsewhere + hours_to_keep(self._whole, now, self._spent_elsewhere)
         return now
 
     def _assess(self, history: Sequence[TrialView]) -> tuple[Situation, Budget]:

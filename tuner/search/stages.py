@@ -1,7 +1,7 @@
 """`search.then`: what the first stage keeps back for the second, and what it hands on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from tuner.search import pareto
@@ -9,23 +9,25 @@ from tuner.search.baseline import baseline_params, is_baseline
 from tuner.search.confirm import finalists
 from tuner.search.domain import Domain, is_number
 from tuner.search.history import TrialView
-from tuner.search.objective import Objective
+from tuner.search.objective import Objective, configuration
 from tuner.search.requirements import second_score
 from tuner.search.situation import Situation
-from tuner.space.sweep import Promoted, Sweep
+from tuner.space.conditions import allows
+from tuner.space.sweep import Params, Promoted, Sweep
 
 _SAFETY = 1.25  # the second stage's cost is only a guess
 _MOST_KEPT = 0.8  # of the budget
 _KEPT_UNTIMED = 0.5
 
 
-def hours_to_keep(sweep: Sweep, now: Situation) -> float:
+def hours_to_keep(sweep: Sweep, now: Situation, already_spent: float) -> float:
     """A training's cost is taken to grow with each number that `set` raises, and with an image's area."""
     search = sweep.search
     if not (search.then and search.gpu_hours):
         return 0.0
+    budget = max(0.0, search.gpu_hours - already_spent)  # by the second stage, before the first went on
     if search.then.gpu_hours or not now.usual_training:
-        return search.then.gpu_hours or _KEPT_UNTIMED * search.gpu_hours
+        return search.then.gpu_hours or _KEPT_UNTIMED * budget
     usual = sweep.derived.get("usual") or sweep.derived.setdefault("usual", Domain(sweep).complete({}))
     growth = math.prod(
         max(1, value / usual[key]) ** (2 if key == "image_size" else 1)
@@ -35,7 +37,7 @@ def hours_to_keep(sweep: Sweep, now: Situation) -> float:
     extra, confirm = bool(search.baseline), search.confirm
     trainings = search.then.top + extra
     trainings += (min(confirm.top, search.then.top) + extra) * confirm.seeds if confirm else 0
-    return min(_SAFETY * trainings * growth * now.usual_training, _MOST_KEPT * search.gpu_hours)
+    return min(_SAFETY * trainings * growth * now.usual_training, _MOST_KEPT * budget)
 
 
 def first_stage(sweep: Sweep) -> Sweep:
@@ -43,11 +45,23 @@ def first_stage(sweep: Sweep) -> Sweep:
     return replace(sweep, search=replace(sweep.search, confirm=None)) if sweep.search.then else sweep
 
 
-def promoted(sweep: Sweep, history: Sequence[TrialView], top: int) -> list[Promoted]:
-    """The best, or under a trade-off the front, and the baseline beside them."""
+def barred(sweep: Sweep, history: Sequence[TrialView], changed: Params) -> list[TrialView]:
+    """The finalists that would break `search.where` with the next stage's values."""
+    return [t for t in finalists(sweep.search, history) if not allows(sweep.search.where, t.params | changed)]
+
+
+def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Params) -> list[Promoted]:
+    """The best, or under a trade-off the front, and the baseline beside them.
+
+    Of trials that differ only in what is `changed`, the best stands for all.
+    """
     objective, trade_off = Objective.of(sweep.search), sweep.search.trade_off
-    ranked = finalists(sweep.search, history)
-    chosen = [trial for trial in ranked if not is_baseline(sweep, trial.params)]
+    ranked = [t for t in finalists(sweep.search, history) if allows(sweep.search.where, t.params | changed)]
+    distinct: dict[Hashable, TrialView] = {}
+    for trial in ranked:
+        if not is_baseline(sweep, trial.params):
+            distinct.setdefault(configuration(trial.params | changed), trial)
+    chosen = list(distinct.values())
     if trade_off:
         pairs = {n: (-n, second_score(trade_off, trial.facts)) for n, trial in enumerate(chosen)}
         chosen = [chosen[n] for layer in pareto.layers(pairs) for n in pareto.spread(layer)]

@@ -176,7 +176,12 @@ class _Converter:
             self.notes.append("`bayes` became `tpe`; `auto` usually costs less, and stops trials by itself.")
         self.place = "metric"
         if metric := sweep.get("metric"):
-            search |= {"metric": metric["name"], "goal": "max" if metric.get("goal") == "maximize" else "min"}
+            goal = str(metric.get("goal", "minimize")).lower()
+            if goal not in ("minimize", "maximize", "min", "max"):
+                raise ValueError("its goal must be minimize or maximize")
+            if "goal" not in metric:
+                self.notes.append(f"No goal is given, so {metric['name']} is minimized, as in W&B.")
+            search |= {"metric": metric["name"], "goal": goal[:3]}
             self._leave_out("metric", metric, ("name", "goal"))
         if "run_cap" in sweep:
             search["trials"] = sweep["run_cap"]

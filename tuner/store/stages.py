@@ -41,7 +41,8 @@ def promote(ledger: Ledger) -> SweepFolder | None:
     if not (later and sweep.search.then):
         return None
     before = later.version()
-    wanted = with_promoted(before.sweep, promoted(sweep, ledger.history(), sweep.search.then.top))
+    then = sweep.search.then
+    wanted = with_promoted(before.sweep, promoted(sweep, ledger.history(), then.top, then.set))
     # With more hours, what the budget left undone goes on.
     end = later.end()
     is_cut_short = end and end.state == SweepState.FINISHED and end.detail

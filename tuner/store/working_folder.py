@@ -71,6 +71,15 @@ class WorkingFolder:
             shutil.copytree(other.top, copy, symlinks=True)
             copy.rename(self.top)
 
+    def take_over(self, earlier: "WorkingFolder") -> None:
+        """What the trial wrote while its project had another name."""
+        if earlier != self and earlier.path.is_dir():
+            earlier.give_back()
+            with suppress(FileNotFoundError):  # it had written nothing
+                moved = earlier.path.rename(temporary_beside(self.top))
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                moved.rename(self.path)
+
     def _place(self, name: os.PathLike[str] | str) -> Path:
         return Path(os.path.normpath(self.path / name))
 

@@ -24,6 +24,7 @@ WRAPPER_PARTS = re.compile(
     r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\."
 )  # DataParallel's and torch.compile's
 AUXILIARY = ("AuxLogits.", "aux1.", "aux2.")  # used only in training, and often left out
+_COPY = re.compile(r"(?i)(?<![a-z])(ema|swa|averaged?|teacher|target|momentum)(?![a-z])")
 _DESCRIPTION = "tune"
 
 
@@ -128,6 +129,9 @@ def _matched(model: nn.Module, weights: Mapping[str, Tensor]) -> tuple[dict[str,
     bare = {WRAPPER_PARTS.sub("", name): value for name, value in weights.items()}
     first = next(iter(names))
     prefixes = ["", *(name.removesuffix(first) for name in bare if name.endswith(f".{first}"))]
+    prefixes.sort(
+        key=lambda prefix: bool(_COPY.search(prefix))
+    )  # of those that fit alike, the first is taken
     prefix = max(prefixes, key=lambda prefix: sum(prefix + name in bare for name in names))
     inside = {name.removeprefix(prefix): value for name, value in bare.items() if name.startswith(prefix)}
     others = [name for name in bare if not name.startswith(prefix)]

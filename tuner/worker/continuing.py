@@ -13,6 +13,7 @@ from tuner.store.attempt import Attempt, read_facts
 from tuner.store.claims import Claim
 from tuner.store.lending import Lender
 from tuner.store.reports import append_records, mark_restart, records_of
+from tuner.store.sweeps import SweepFolder
 from tuner.store.working_folder import WorkingFolder
 
 
@@ -24,6 +25,17 @@ def lend_project(claim: Claim, code: FrozenCode, working: WorkingFolder) -> None
     lender = Lender(program.output_patterns(params), named)
     loans = lender.loans(code.project, read_json(code.neighbours_file) or {}) if code.project.is_dir() else ()
     working.borrow(loans)
+
+
+def follow_project(claim: Claim, before: Attempt, code: FrozenCode, working: WorkingFolder) -> None:
+    """New code may come from a project that has been renamed, or that reaches further up."""
+    facts = read_facts(before.folder)
+    if facts.sweep == claim.version.sweep.name and facts.version != claim.version.number:
+        folder = SweepFolder(code.folder.parent)
+        then = folder.version(facts.version)
+        working.take_over(
+            WorkingFolder(claim.trial.folder, folder.code(then.code).working_name(then.project))
+        )
 
 
 def carry_on(claim: Claim, before: Attempt | None, files: TrialFiles, source: MetricSource) -> None:

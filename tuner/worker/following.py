@@ -11,7 +11,7 @@ from tuner.progress import Points, overrun_mark
 from tuner.store.claims import Claim
 from tuner.store.reports import append_records
 from tuner.store.working_folder import WorkingFolder
-from tuner.worker.continuing import carry_on, lend_project
+from tuner.worker.continuing import carry_on, follow_project, lend_project
 from tuner.worker.saves import Saves
 
 SMALL_METRICS = 2 * 10**6  # bytes: a longer file is not read whole again and again
@@ -42,6 +42,8 @@ class Follower:
     def prepare(self) -> None:
         before = self.claim.hand_over()
         if self.claim.version.program.has_working_folder:
+            if before:
+                follow_project(self.claim, before, self._code, self.working)
             self.working.give_back()  # after an attempt that was killed
         carry_on(self.claim, before, self.files, self._source)
         if self.claim.version.program.has_working_folder:

@@ -28,7 +28,8 @@ LAST_SECONDS = 15.0  # kept for recording and requeueing
 
 
 def say(text: str) -> None:
-    print(time.strftime("%Y-%m-%d %H:%M:%S"), text, flush=True)
+    with suppress(OSError):  # on a full disk, the worker must live to say that the sweep has halted
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, flush=True)
 
 
 class Worker:

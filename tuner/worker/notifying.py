@@ -49,15 +49,18 @@ def _is_our_turn(folder: SweepFolder, version: Version, end: SweepEnd) -> bool:
 
 def _variables(folder: SweepFolder, version: Version, end: SweepEnd) -> dict[str, str]:
     from tuner.report.analysis.ranking import Group
+    from tuner.report.analysis.verdicts import about_requirements
     from tuner.report.load.folders import open_folders
     from tuner.report.load.results import collect, describe
+    from tuner.report.render.tables import why_unconfirmed
     from tuner.wording import value_format
 
     name, metric = version.sweep.name, version.sweep.search.metric
     results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == name]
     message = f"{name} {end.state}" + (f": {end.detail}." if end.detail else ".")
     winner = dict.fromkeys(["TUNE_WINNER", "TUNE_WINNER_ID", "TUNE_WINNER_VALUE", "TUNE_WINNER_PARAMS"], "")
-    if results and (group := Group(name, results)).ranked:
+    group = Group(name, results) if results else None
+    if group and group.ranked:
         best, record = group.ranked[0], group.ranked[0].result.record
         told = [record.config, record.short_id, repr(best.score), json.dumps(record.params)]
         winner = dict(zip(winner, told, strict=True))
@@ -65,5 +68,9 @@ def _variables(folder: SweepFolder, version: Version, end: SweepEnd) -> dict[str
         message += (
             f" Best {metric}: {value_format([best.score])(best.score)}{f', with {values}' * bool(values)}."
         )
+        if doubt := why_unconfirmed(group, best):
+            message += f" It is not confirmed: {doubt}."
+    if group and (unmet := about_requirements(group)):
+        message += f" {unmet}"
     outcome = {"TUNE_OUTCOME": str(end.state), "TUNE_DETAIL": end.detail, "TUNE_MESSAGE": message}
     return {"TUNE_OUT": str(folder.out), "TUNE_SWEEP": name, "TUNE_METRIC": metric} | outcome | winner

@@ -154,7 +154,9 @@ class Watch:
         return self.reason is not None and self.follower.pattern is not None
 
     def is_to_be_ended(self) -> bool:
-        saves = self.follower.saves
+        saves, points = self.follower.saves, self.follower.points
+        if self.reason == Reason.STOP and not points.is_counted and self.epochs == points.axis.end:
+            return time.monotonic() >= self._deadline  # nothing is left to save by it, and it may have won
         if self.waits_for_save and saves:
             is_hopeless = self.reason == Reason.HUNG or time.monotonic() >= self._deadline + LONGEST_SAVE
             return is_hopeless or end_between_saves(self.follower.files, saves, self._loses_nothing)

@@ -164,6 +164,10 @@ SAVED_BY = {
         "state_dict": prefixed("model._orig_mod.", state) | {"loss.weight": torch.ones(3)},
         "hyper_parameters": AttributeDict(lr=0.1),
     },
+    "Lightning with an average": lambda state: {
+        "state_dict": prefixed("ema.", {name: 0 * value for name, value in state.items()})
+        | prefixed("net.", state)
+    },
     "torchvision": lambda state: {"model": state, "args": argparse.Namespace(lr=1), "acc": np.float32(7)},
     "Composer": lambda state: {"state": {"model": prefixed("module.", state)}},
     "DeepSpeed": lambda state: {"module": {name: value.half() for name, value in state.items()}},

@@ -20,12 +20,12 @@ def promote(
 ) -> None:
     """Train the best again, with more epochs or other values."""
     from tuner.cli.views.submission import announce
-    from tuner.control import promoting, steering
+    from tuner.control import promoting
     from tuner.space.overrides import Override
     from tuner.store.paths import resolve_out
     from tuner.store.sweeps import sweeps_in
 
-    source = steering.only_sweep(sweeps_in(resolve_out(out), entry))
+    source = promoting.stage_to_promote(sweeps_in(resolve_out(out), entry))
     changes = changes_from(job_options, new_code=new_code)
     submitted = promoting.promote(source, top, dict(map(Override.parse, values or ())), new, changes)
     announce(submitted, hints=not wait)

@@ -26,6 +26,8 @@ def test(
     groups = options.Selection(where=where, last=last).load([out])[1]
     best = winner(groups)
     scoring = Scoring.of(best, last=last)
+    if job_options.data:
+        scoring.check_data(job_options.data)
     if scoring.scores() is None:
         if submitted := scoring.start(changes_from(job_options, new_code=False)):
             note(*submitted.notes, f"Job {submitted.job_id} scores the winner on the test split.")
@@ -49,8 +51,9 @@ def test(
     values = describe(best, varying([result for group in groups for result in group.results]))
     top1, images = scores["test_top1"], scores["test_count"]
     error = (top1 * (100 - top1) / images) ** 0.5
+    name = next(group.name for group in groups if best in group.results)
     lines = [
-        f"Winner: {best.record.run} {values}".strip() + f", chosen by {best.metric} {best.value:.4g}",
+        f"Winner: {name} {values}".strip() + f", chosen by {best.metric} {best.value:.4g}",
         f"Test: top1 {top1:.2f}% (standard error {error:.2f}), top5 {scores['test_top5']:.2f}%, "
         f"loss {scores['test_loss']:.3f}, on {count(images, 'image')}, "
         f"with the weights of epoch {scores['weights_epoch']}",

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,7 +50,8 @@ def failures(results: Sequence[Result]) -> list[Failure]:
     several = len({result.folder.label for result in results}) > 1
     found = []
     for (label, cause), hit in sorted(by_cause.items(), key=lambda item: -len(item[1])):
-        peers = [result for result in results if result.folder.label == label]
+        stages = {result.stage for result in hit}
+        peers = [result for result in results if result.folder.label == label and result.stage in stages]
         keys = varying(peers)
         what = f"failed ({cause})" if cause else "diverged"
         whose = f" of {label}" if several else ""
@@ -77,7 +79,10 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
             found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", again)]
             continue
         if record.state == SweepState.HALTED:
-            found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", resume))
+            causes = Counter(each.record.cause for each in trials if each.record.state == State.FAILED)
+            flags = [f" --failed {REMEDIES[cause].flags}" for cause, _ in causes.most_common(1) if cause]
+            again = (resume + "".join(flags)).strip()
+            found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", again))
         elif record.state == SweepState.IDLE:
             found.append(Notice(f"{name} has work left, but no job is running or queued. Continue:", resume))
         elif record.state == SweepState.CANCELLED:

@@ -94,6 +94,8 @@ class Group:
     def keys(self) -> list[str]:
         """What tells its trials apart: the hyperparameters that vary, and the folder if they are several."""
         keys = [key for key in varying(self.results) if not (self.merge_seeds and key == "seed")]
+        if self.stage and not keys[1:] and set(keys) <= {"seed"}:  # one configuration, which is the answer
+            keys = [*dict.fromkeys(key for case in self.results[0].sweep.sweep.cases for key in case), *keys]
         if len({id(result.folder) for result in self.results}) > 1:
             keys = ["out", *(key for key in keys if key != "out")]
         if "model" not in keys and len({result.record.run for result in self.results}) > 1:
@@ -202,7 +204,7 @@ def _group_name(result: Result, searches_model: bool) -> str:
     if result.program.shares_names and searches_model:
         return f"{result.dataset} ({result.record.sweep})"
     if result.program.shares_names and not result.record.params.get("dataset"):
-        return result.dataset + run.removeprefix(run.partition("_")[0])
+        return result.dataset + run.removeprefix(run.partition("_")[0]).replace("_timm%3A", "_timm:")
     return run
 
 

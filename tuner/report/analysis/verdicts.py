@@ -13,14 +13,24 @@ from tuner.search.requirements import shortfall
 from tuner.search.suggest import validity
 from tuner.space.conditions import condition
 from tuner.space.spelling import round_sampled, spell
+from tuner.state import SweepState
 from tuner.wording import count, listing, value_format
 
 EDGE = 0.05  # of a range
 
 
 def verdicts(group: Group) -> list[str]:
-    found = [about_requirements(group), about_baseline(group), about_stage(group)]
+    found = [about_requirements(group), about_baseline(group), about_stage(group), about_ending(group)]
     return [*filter(None, found), *(edge.sentence for edge in edges(group))]
+
+
+def about_ending(group: Group) -> str:
+    """Why a sweep that has finished did less than was asked."""
+    ends = (each.sweep.end for each in group.results)
+    details = dict.fromkeys(
+        end.detail for end in ends if end and end.state == SweepState.FINISHED and end.detail
+    )
+    return " ".join(f"{detail[0].upper()}{detail[1:]}." for detail in details)
 
 
 def gain(group: Group) -> Estimate | None:
@@ -69,8 +79,10 @@ def about_requirements(group: Group) -> str:
     if not broken:
         return ""
     if group.ranked:
-        return f"{count(len(broken), 'completed trial')} did not meet search.require, and cannot win."
-    measured = [each for each in group.results if each.curve and not each.record.confirms and each.unmet]
+        text = f"{count(len(broken), 'completed trial')} did not meet search.require, and cannot win."
+        by_repeat = sum(not each.own_unmet for each in broken)
+        return text + f" Of those, {by_repeat} broke it only when repeated." * bool(by_repeat)
+    measured = [each for each in group.results if each.curve and each.own_unmet]
     nearest = min(
         measured, key=lambda each: (shortfall(each.sweep.sweep.search, each.numbers), each.sort_key)
     )

@@ -26,6 +26,7 @@ from tuner.store.trial import Trial
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value", "id")
 # The names that these datasets' folders usually have, without case and punctuation.
+_ANY_DATA = re.compile(r"(?i)(data(set)?s?|images|imgs|raw|processed|pack(ed)?|archive)(\.zip)?")
 _USUAL_NAMES = {
     "Digits": ("digits",),
     "CIFAR10": ("cifar10", "cifar10python", "cifar10batchespy"),
@@ -92,7 +93,12 @@ class Result:
 
     @property
     def unmet(self) -> list[str]:
-        """Of `search.require`."""
+        """Of `search.require`: what it breaks, or one of its completed repeats does."""
+        runs = [self, *(repeat for repeat in self.repeats if repeat.is_complete)]
+        return list(dict.fromkeys(condition for run in runs for condition in run.own_unmet))
+
+    @property
+    def own_unmet(self) -> list[str]:
         search = self.sweep.sweep.search
         return unmet(search, self.numbers) if search.require else []
 
@@ -222,5 +228,7 @@ def model_sizes() -> dict[str, int]:
 @cache
 def _dataset_at(path: str) -> str:
     name = re.sub(r"\.(tar(\.\w+)?|tgz|txz|tbz2)$", "", Path(path).name or path)
+    if _ANY_DATA.fullmatch(name) and Path(path).parent.name:
+        name = f"{Path(path).parent.name}-{name}"
     plain = re.sub(r"[\W_]", "", name).lower()
     return next((label for label, names in _USUAL_NAMES.items() if plain in names), name)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from tuner.errors import UserError
 from tuner.report.analysis.ranking import Group
-from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table
+from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table, why_unconfirmed
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -24,15 +25,19 @@ def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> s
     """One for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
-        (
-            f"{group.name}: ranked by {measure(group, last)}",
-            ranking_table(group, group.ranked[:top], ids=False),
-        )
+        (_title(group, last), ranking_table(group, group.ranked[:top], ids=False))
         for group in groups
         if group.ranked
     ]
+    if not titled:
+        raise UserError("no trial is ranked, so there is no table; `tune best` says why")
     titled += [("The best of each group", comparison_table(groups))] if groups[1:] else []
     return "\n".join(write(title, table) for title, table in titled)
+
+
+def _title(group: Group, last: bool) -> str:
+    doubt = why_unconfirmed(group, group.ranked[0])
+    return f"{group.name}: ranked by {measure(group, last)}" + f". #1 is not confirmed: {doubt}" * bool(doubt)
 
 
 def _markdown(title: str, table: TextTable) -> str:

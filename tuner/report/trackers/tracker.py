@@ -78,7 +78,9 @@ def export(tracker: Tracker, results: Sequence[Result]) -> tuple[int, int]:
 
 def _export(tracker: Tracker, result: Result) -> int | None:
     record = result.record
-    key = _digest([tracker.address, result.folder.path.name, record.id, record.first_started])
+    key = _digest(
+        [type(tracker).__module__, tracker.address, result.folder.path.name, record.id, record.first_started]
+    )
     file = tracker.folder / SENT / key
     sent = Sent(**stored) if (stored := read_json(file)) else None
     if (

@@ -13,7 +13,9 @@ from tuner.state import State
 class WeightsAndBiases(Tracker):
     @property
     def address(self) -> str:
-        return " ".join(os.environ.get(f"WANDB_{name}", "") for name in ("BASE_URL", "ENTITY", "PROJECT"))
+        return " ".join(
+            os.environ.get(f"WANDB_{name}", "") for name in ("BASE_URL", "ENTITY", "PROJECT", "MODE")
+        )
 
     def add(self, run: Run, handle: str | None, points: Sequence[Point]) -> str:
         # What it would gather by itself describes this machine, and not the trial's.

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from tuner.files import read_json, write_json
-from tuner.train.data.dataset import Dataset, FileSplit, Split
+from tuner.train.data.dataset import Dataset, FileSplit, Split, fingerprint
 from tuner.train.data.decode import decode, plain_jpeg
 from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, Manifest, check_format, files_of
 from tuner.train.data.formats.shards import Entry, open_shards, write_shard
@@ -59,6 +59,7 @@ def pack(
         "shifts": dataset.shifts,
         "undivided": dataset.is_undivided,
         "val_is_test": dataset.val_is_test,
+        "test_fingerprint": dataset.test and fingerprint([], dataset.test),
         "splits": {
             name: {"images": len(split), "per_shard": shard_images or _images_per_shard(split), "shards": []}
             for name, split in dataset.splits.items()
@@ -96,6 +97,7 @@ def _continued(folder: Path, plan: Manifest) -> Manifest:
         if found is not None:
             check_format(found, folder / MANIFEST)
             is_same = all(found[key] == plan[key] for key in _IDENTITY)
+            is_same &= found.get("test_fingerprint") in (None, plan["test_fingerprint"])
     except (ValueError, KeyError, TypeError):
         raise DataError(f"{folder}: its {MANIFEST} is damaged; {_ELSEWHERE}") from None
     if found is None:
@@ -111,7 +113,11 @@ def _continued(folder: Path, plan: Manifest) -> Manifest:
     for leftover in folder.glob(".tmp-" + "[0-9a-f]" * 16):
         leftover.unlink(missing_ok=True)
     if found:  # an older pack may lack the test split
-        return plan | found | {"splits": plan["splits"] | found["splits"]}
+        return (
+            plan
+            | found
+            | {"splits": plan["splits"] | found["splits"], "test_fingerprint": plan["test_fingerprint"]}
+        )
     return plan
 
 

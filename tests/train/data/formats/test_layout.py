@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.images import archive, encoded, picture, write
 from tuner.errors import UserError
+from tuner.train.data.packing import pack
 from tuner.train.data.selection import check_trainable, for_training
 from tuner.train.data.sources import open_dataset
 
@@ -165,6 +166,64 @@ READ = {
         {"x.csv": "file,text\n1.jpg,one\n2.jpg,two\n3.jpg,six"},
         "val a a b",
     ),
+    "flat val and test with the same names": (
+        "train/a/1.jpg train/b/1.jpg val/0.jpg val/1.jpg test/0.jpg test/1.jpg test/2.jpg",
+        {"test_labels.csv": "0.jpg,b\n1.jpg,b\n2.jpg,a", "val_labels.csv": "0.jpg,a\n1.jpg,a"},
+        "train a b; val a a; test a b b",
+    ),
+    "a fold before the label": (
+        "train/0/1.jpg train/1/1.jpg val/x.jpg val/y.jpg",
+        {"val.csv": "file,fold,label\nx.jpg,0,1\ny.jpg,0,1"},
+        "train 0 1; val 1 1",
+    ),
+    "a row number called id": (
+        "0.jpg 1.jpg 5.jpg",
+        {"labels.csv": "id,fname,label\n0,5.jpg,a\n1,0.jpg,b\n2,1.jpg,b"},
+        "val a b b",
+    ),
+    "an address beside the id": (
+        "0.jpg 1.jpg",
+        {"x.csv": "id,url,label\n0,http://x/p.jpg,a\n1,q.jpg,b"},
+        "val a b",
+    ),
+    "tables that divide one train folder": (
+        "train/a/1.jpg train/a/2.jpg train/b/3.jpg train/b/4.jpg",
+        {"train.csv": "1.jpg,a\n3.jpg,b", "val.csv": "2.jpg,a", "test.csv": "4.jpg,b"},
+        "train a b; val a; test b",
+    ),
+    "a table that only divides class folders": (
+        "a/1.jpg a/2.jpg b/3.jpg",
+        {"x.csv": "file,split\n1.jpg,train\n2.jpg,dev\n3.jpg,train"},
+        "train a b; val a",
+    ),
+    "fastai's is_valid": (
+        "1.jpg 2.jpg 3.jpg",
+        {"x.csv": "path,label,is_valid\n1.jpg,a,False\n2.jpg,b,False\n3.jpg,b,True"},
+        "train a b; val b",
+    ),
+    "splits in a column of another name": (
+        "1.jpg 2.jpg 3.jpg",
+        {"x.csv": "path,label,Usage\n1.jpg,a,Training\n2.jpg,b,Training\n3.jpg,b,PublicTest"},
+        "train a b; val b",
+    ),
+    "ids with no header": ("0.jpg 1.jpg 2.jpg", {"x.csv": "0,a\n1,b\n2,NA"}, "val a b"),
+    "a lone test split of unknowns": ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "train a b"),
+    "a label beside other categories": (
+        "",
+        {"train.parquet": parquet({"camera": ["x", "y"]}, camera=[0, 0], label=[1, 0])},
+        "train 0 1",
+    ),
+}
+NOTED = {
+    "the images in dev are left out": ("train/a/1.jpg train/b/1.jpg dev/a/1.jpg dev/b/1.jpg", {}),
+    "names 2 images, but all 3": (
+        "train/a/1.jpg train/a/2.jpg train/b/3.jpg",
+        {"train.csv": "1.jpg,a\n3.jpg,b"},
+    ),
+    "test, test_corrupted are read together": (
+        "",
+        {f"{name}-00000.parquet": parquet(label=[0, 1]) for name in ("train", "test", "test_corrupted")},
+    ),
 }
 TWO = {"a/1.jpg": IMAGE, "b/1.jpg": IMAGE}
 REFUSED = {
@@ -198,6 +257,14 @@ REFUSED = {
         "1.jpg 2.jpg 3.jpg",
         {"train.csv": "1.jpg,a\n2.jpg,b", "val.csv": "3.jpg,B"},
     ),
+    "mix classes with the split test": ("a/1.jpg b/1.jpg test/1.jpg", {}),
+    "mix classes with the split val": ("train/a/1.jpg train/b/1.jpg train/val/1.jpg", {}),
+    "since all holds them again": ("a/1.jpg b/1.jpg all/a/1.jpg all/b/1.jpg", {}),
+    "its column partition holds 0, 1": (
+        "1.jpg 2.jpg",
+        {"x.csv": "file,label,partition\n1.jpg,a,0\n2.jpg,b,1"},
+    ),
+    "holds several splits": ("", {"all.parquet": parquet(label=[0, 1], split=["train", "test"])}),
     "TFRecord": ("", {"train.tfrecord-00000-of-00001": ""}),
 }
 
@@ -212,6 +279,29 @@ def test_what_is_read(case, tmp_path):
 def test_what_is_refused(message, tmp_path):
     with pytest.raises(UserError, match=message):
         check_trainable(for_training(open_dataset(build(tmp_path / "data", *REFUSED[message]))), "data")
+
+
+@pytest.mark.parametrize("note", NOTED)
+def test_what_may_not_be_meant_is_said(note, tmp_path):
+    assert note in " ".join(open_dataset(build(tmp_path / "data", *NOTED[note])).notes)
+
+
+def test_a_lone_training_split_has_no_test_split(tmp_path):
+    dataset = open_dataset(build(tmp_path / "data", "", {"train.parquet": parquet(label=[0, 1])}))
+    assert not dataset.val_is_test
+
+
+def test_a_pack_is_not_continued_from_another_test_split(tmp_path):
+    root = build(
+        tmp_path / "data", " ".join(f"{s}/{c}/1.jpg" for s in ("train", "val", "test") for c in "ab"), {}
+    )
+    assert (
+        pack(open_dataset(root), tmp_path / "pack").images
+        == pack(open_dataset(root), tmp_path / "pack").reused
+    )
+    build(root, "test/a/2.jpg", {})
+    with pytest.raises(UserError, match="a pack of other images"):
+        pack(open_dataset(root), tmp_path / "pack")
 
 
 def test_kaggles_imagenet_by_any_folder_and_still_packed(tmp_path):

@@ -34,7 +34,11 @@ class Run:
 class Rungs:
     shares: list[float]  # of a training, rising; the last is 1 once a trial has completed
     scores: np.ndarray  # a row for each run, a column for each rung; NaN from where it got no further
-    fenced: int  # how many runs were so far off that they were moved in
+    is_fenced: np.ndarray  # for each run, whether it was so far off that it was moved in
+
+    @property
+    def fenced(self) -> int:
+        return int(self.is_fenced.sum())
 
 
 def rungs_of(runs: Sequence[Run], objective: Objective) -> Rungs:
@@ -52,11 +56,11 @@ def rungs_of(runs: Sequence[Run], objective: Objective) -> Rungs:
                 scores[row, column] = objective.score(so_far or run.curve[:1])
     measured = scores.copy()
     _hold_within_fence(scores)
-    fenced = int((scores > measured).any(axis=1).sum())
+    is_fenced = (scores > measured).sum(axis=1) > 0
     if shares:
         # The first rung is the one that poor trials reach too, so only there is the worst known.
         scores[[run.state == State.DIVERGED for run in runs], 0] = np.nanmin(scores[:, 0])
-    return Rungs(shares, scores, fenced)
+    return Rungs(shares, scores, is_fenced)
 
 
 def _share_reached(run: Run, length: float) -> float:

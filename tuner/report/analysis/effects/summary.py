@@ -82,6 +82,7 @@ class Effects:
         is_used = ~np.isnan(self.rungs.scores).all(axis=1)
         self.used = [run for run, used in zip(telling, is_used, strict=True) if used]
         self._telling = [run.params for run in telling]
+        self._extreme = {id(run) for run, fenced in zip(telling, self.rungs.is_fenced, strict=True) if fenced}
 
     @cached_property
     def _posterior(self) -> Posterior | None:
@@ -172,11 +173,22 @@ class Effects:
             return ""
         _, best = min(known, key=lambda each: self.objective.sort_key(each[0]))
         if axis.levels:
-            return axis.levels[best]
+            return self._best_levels(axis, best)
         if best in (0, PROFILE_BINS - 1):
             return f"its high end, {axis.high:.6g}" if best else f"its low end, {axis.low:.6g}"
         digits = 2 + max(0, round(math.log10(max(abs(axis.low), abs(axis.high)) / (axis.high - axis.low))))
         return f"near {float(f'{axis.value_at((best + 0.5) / PROFILE_BINS):.{digits}g}'):g}"
+
+    def _best_levels(self, axis: Axis, best: int) -> str:
+        """With those that cannot be told from it. Empty where that is all of them."""
+        draws, sizes = self._draws(
+            {axis.key}, axis.cells(self.space.positions[axis.key], PROFILE_BINS), len(axis.levels)
+        )
+        is_behind = np.mean(draws < draws[best], axis=1) >= LEVEL
+        rivals = [n for n in np.flatnonzero((sizes > 0) & ~is_behind).tolist() if n != best]
+        if rivals and not is_behind[sizes > 0].any():
+            return ""
+        return " or ".join(axis.levels[n] for n in [best, *rivals][:3]) + " or others" * bool(rivals[2:])
 
     @cached_property
     def heat_maps(self) -> list[HeatMap]:
@@ -218,12 +230,26 @@ class Effects:
             (self.objective.point(curve)[1] for curve in curves), key=self.objective.sort_key, default=None
         )
         measured = self.objective.mean(curves) if is_whole else None
+        # The model knows neither a diverged or extreme trial's true value, nor what no trial has come near.
+        has_unknown = any(run.state == State.DIVERGED or id(run) in self._extreme for run in runs)
+        if average and (has_unknown or self._beats_all_trials(average)):
+            average = None
         return Cell(average, measured, best, [run.state for run in runs], exists or bool(runs))
 
+    def _beats_all_trials(self, average: Average) -> bool:
+        return self.objective.sign * average.value > np.nanmax(self.rungs.scores[:, -1]) + self._span / 100
+
     def _averages(self, keys: set[str], cells: np.ndarray, count: int) -> list[Average | None]:
-        """Over the points of the space in each cell. The terms of unrelated keys average to nothing."""
-        if not (posterior := self._posterior):
+        if not self._posterior:
             return [None] * count
+        scores, sizes = self._draws(keys, cells, count)
+        bounds = np.quantile(self.objective.sign * scores, _TAILS, axis=1).T.tolist()
+        return [Average(*each) if size else None for each, size in zip(bounds, sizes, strict=True)]
+
+    def _draws(self, keys: set[str], cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Of the mean score in each cell, and the cells' sizes. Unrelated keys' terms average to nothing."""
+        posterior = self._posterior
+        assert posterior
         related = keys | self.space.linked if keys & self.space.linked else keys
         member = (cells == np.arange(count)[:, None]).astype(float)
         sizes = member.sum(axis=1)
@@ -233,6 +259,4 @@ class Effects:
             else np.zeros((count, term.columns.shape[1]))
             for term in posterior.terms
         ]
-        scores = posterior.mean + np.hstack(sums) / sizes.clip(min=1)[:, None] @ posterior.weights.T
-        bounds = np.quantile(self.objective.sign * scores, _TAILS, axis=1).T.tolist()
-        return [Average(*each) if size else None for each, size in zip(bounds, sizes, strict=True)]
+        return posterior.mean + np.hstack(sums) / sizes.clip(min=1)[:, None] @ posterior.weights.T, sizes

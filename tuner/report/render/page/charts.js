@@ -17,7 +17,7 @@ function axis(title, more = {}) {
   return { title: { text: wrapped(title, 36), standoff: 8 }, ...look, ...more };
 }
 
-const metricAxis = (study) => axis(study.metric, study.is_log ? { type: "log", tickformat: "~g", nticks: 7 } : { type: "linear" });
+const metricAxis = (study) => axis(study.metric, study.is_log ? { type: "log", tickformat: "~g", nticks: 5 } : { type: "linear" });
 
 // Plotly's own `uirevision` would forget the reader's zoom whenever new results move the range that we ask for.
 function rememberZoom(target) {

@@ -53,6 +53,15 @@ def _why_not_classes(split: Folder, names: list[str], is_named: bool) -> str | N
     splits = [name for name in names if split_in(name)]
     if len(split_folders(names)) > 1 or len(splits) > max(1, len(names) / 2):
         return f"look like splits, not like classes; in each of train/ and val/, {_EXPECTED}"
+    # `train` may be a class, like `bus`.
+    if strays := [name for kind, name in split_folders(names).items() if kind != "train"]:
+        return (
+            f"mix classes with the split {strays[0]}; put the classes in train/, with {strays[0]}/ beside it"
+        )
+    if not is_named and (
+        copy := next((name for name in names if _repeats(split.folders[name], names)), None)
+    ):
+        return f"are not all classes, since {copy} holds them again; give that folder, or move it away"
     nested = [folder for folder in holding(split, is_image).values() if _only_nests(folder)]
     if any(isinstance(folder, ArchiveFolder) for folder in nested):
         return "are archives of several folders each, not classes; give one, or unpack them into one folder"
@@ -60,6 +69,11 @@ def _why_not_classes(split: Folder, names: list[str], is_named: bool) -> str | N
         fix = f"give one, such as {nested[0].where}. If they are the classes, put them in a folder train/"
         return f"hold folders of the same names, so they look like several datasets; {fix}"
     return None
+
+
+def _repeats(folder: Folder, classes: list[str]) -> bool:
+    """Many downloads hold a second copy of themselves."""
+    return len(folder.contents.folders.keys() & classes) > 1
 
 
 def _only_nests(folder: Folder) -> bool:

@@ -1,5 +1,6 @@
 """Datasets of image files in class folders, on disk or in archives."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +29,7 @@ class Layout:
     test: Folder | None = None
     flat_val: bool = False  # the validation images lie together, and a file gives their classes
     val_is_test: bool = False
+    unused: Sequence[str] = ()  # folders of images beside the splits
 
 
 def find(root: Folder) -> Found | None:
@@ -50,9 +52,14 @@ def _divided(root: Folder) -> Layout | None:
             return None  # `train` is a class here, like `bus` and `car`
         fix = "give each class a folder of its own, or add a train.csv with the columns file and label"
         raise DataError(f"{train.where}: holds no class folders of images; {fix}")
+    unused = [name for name in root.contents.folders if name not in names.values()]
+    if train and val and val_is_test and val.folders and val.folders.keys().isdisjoint(train.folders):
+        unused.append(names["test"])  # such as test/unknown/
+        val, val_is_test = None, False
+    unused = sorted(name for name in unused if names and root.children[name].seems_to_hold(is_image))
     if val and not _has_classes(val):
         if val.has_images() and any(find_label_files(val)):
-            return Layout(root, train, val, test, flat_val=True, val_is_test=val_is_test)
+            return Layout(root, train, val, test, flat_val=True, val_is_test=val_is_test, unused=unused)
         if has_others and not train:
             return None
         if not (train and val_is_test):  # competitions publish no test labels
@@ -61,7 +68,7 @@ def _divided(root: Folder) -> Layout | None:
     if not train and (others := [name for name in root.folders if split_in(name) == "train"]) and val:
         what = f"holds {some_of(sorted(others), 4)} beside {val.where.rpartition('/')[2]}"
         raise DataError(f"{root.where}: {what}; put the training classes in one folder called train")
-    return Layout(root, train, val, test, val_is_test=val_is_test) if train or val else None
+    return Layout(root, train, val, test, val_is_test=val_is_test, unused=unused) if train or val else None
 
 
 def _unwrapped(root: Folder, name: str | None) -> Folder | None:
@@ -116,7 +123,8 @@ def _read(layout: Layout, cache: Cache) -> Dataset:
     train = _list_classes(layout.train, cache) if layout.train else None
     val = None
     if layout.val:
-        val = _list_flat(layout.val, train) if layout.flat_val else _list_classes(layout.val, cache)
+        known = [name for name in train if train[name]] if train else None
+        val = _list_flat(layout.val, known) if layout.flat_val else _list_classes(layout.val, cache)
     classes = _agreed_classes(layout, train, val)
     splits = _split(layout.train, train, classes), _split(layout.val, val, classes)
     first = splits[0] or splits[1]
@@ -126,6 +134,11 @@ def _read(layout: Layout, cache: Cache) -> Dataset:
     dataset = Dataset(kind, classes, *splits, native_size(first), fingerprint(classes, *splits))
     empty = [] if layout.flat_val else [name for name in classes if not (train or val or {}).get(name)]
     notes = [f"{first.where}: no images in the classes {some_of(empty)}"] if empty else []
+    if layout.unused:
+        rule = "only train, val and test are read, with the same classes"
+        notes.append(
+            f"{layout.root.where}: the images in {some_of(list(layout.unused))} are left out; {rule}"
+        )
     try:
         test = _test_split(layout.test, classes, cache) if layout.test else None
     except DataError as error:  # training does without it
@@ -139,7 +152,8 @@ def _read(layout: Layout, cache: Cache) -> Dataset:
 
 def _test_split(folder: Folder, classes: list[str], cache: Cache) -> FileSplit | None:
     folder = _inner(folder)
-    listed = _list_classes(folder, cache)
+    is_flat = not folder.folders and any(split_in(name) == "test" for _, name in find_label_files(folder))
+    listed = _list_flat(folder, classes) if is_flat else _list_classes(folder, cache)
     if not any(listed.values()):
         raise DataError(f"{folder.where} has no class folders")
     if unknown := sorted(name for name in listed.keys() - set(classes) if listed[name]):
@@ -175,11 +189,11 @@ def _scan_classes(split: Folder, tick: Tick) -> ByClass:
     return listed
 
 
-def _list_flat(split: Folder, train: ByClass | None) -> ByClass:
+def _list_flat(split: Folder, known: list[str] | None) -> ByClass:
+    """`known`: the training set's classes."""
     images = list(split.images())
-    known = [name for name in train if train[name]] if train else None
     labels = read_labels(split, [name for name, _ in images], known)
-    if train is None and all(label.isdecimal() for label in labels) and max(map(int, labels)) < 100_000:
+    if known is None and all(label.isdecimal() for label in labels) and max(map(int, labels)) < 100_000:
         # With no names to go by, the numbers are the class indices.
         known = numbered_classes(max(map(int, labels)) + 1)
         labels = [known[int(label)] for label in labels]
@@ -196,9 +210,10 @@ def _agreed_classes(layout: Layout, train: ByClass | None, val: ByClass | None) 
     only_train = sorted(name for name in train.keys() - val.keys() if train[name])
     only_val = sorted(name for name in val.keys() - train.keys() if val[name])
     if only_train or only_val:
-        sides = [("training", only_train), ("validation", only_val)]
+        other = "test" if layout.val_is_test else "validation"
+        sides = [("training", only_train), (other, only_val)]
         differences = "; ".join(f"only in {side}: {some_of(names)}" for side, names in sides if names)
-        what = f"the training and validation classes disagree ({differences})"
+        what = f"the training and {other} classes disagree ({differences})"
         raise DataError(f"{layout.root.where}: {what}; rename, add or remove folders until they match")
     return sorted(train.keys() & val.keys())
 

@@ -24,7 +24,11 @@ LABEL_NAMES = (
     *("label", "labels", "cls", "class", "classname", "finelabel", "category", "target"),
     *("labelname", "labelid", "classid", "categoryid", "species", "breed", "diagnosis"),
 )
-_NO_LABEL = ("", "-1")  # as in test splits whose answers are kept secret
+_NO_LABEL = ("", "-1", "NA", "N/A", "NaN", "nan")  # -1 as in test splits whose answers are kept secret
+FILE_NAMES = (
+    *("file", "filename", "filepath", "filepaths", "path", "imagepath", "imagefile", "imagename"),
+    *("image", "images", "img", "imgpath", "imageid", "id", "idcode", "name"),
+)
 
 
 class Found(NamedTuple):
@@ -95,7 +99,7 @@ def assemble(
         is_undivided=UNDIVIDED in splits,
         notes=tuple(notes),
         test=None if val is test else test,
-        val_is_test=val is test,
+        val_is_test=test is not None and val is test,
     )
 
 

@@ -5,9 +5,12 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from tuner.train.data.files.tree import Folder, Location
+from tuner.train.data.formats.format import FILE_NAMES, LABEL_NAMES, named
+from tuner.train.data.formats.split_names import UNDIVIDED, split_folders, split_in
 from tuner.train.errors import DataError, some_of
 
 _LABEL_FILE = re.compile(r"(?i).*(val|label|ground_truth).*\.(txt|csv|tsv)")
@@ -21,12 +24,28 @@ def decode_text(data: bytes) -> str:
 
 
 def find_label_files(images: Folder) -> Iterator[tuple[Folder, str]]:
-    """The files in and around a folder that may hold its labels, nearest first."""
+    """The files in and around a folder that may hold its labels, nearest first.
+
+    One that is named for another split is never among them: `0.jpg` is often in several splits.
+    """
+    own, others = _own_and_other_splits(images)
     for height, folder in enumerate(_upwards(images)):
         names = sorted(folder.files) if height < 2 else [_KAGGLE] * (_KAGGLE in folder.files)
-        yield from ((folder, name) for name in names if _LABEL_FILE.fullmatch(name))
-    if devkit := _find_in_devkit(images, _GROUND_TRUTH):
+        for name in sorted(names, key=lambda name: split_in(name) != own):
+            if _LABEL_FILE.fullmatch(name) and split_in(name) not in others:
+                yield folder, name
+    if "val" not in others and (devkit := _find_in_devkit(images, _GROUND_TRUTH)):
         yield devkit, _GROUND_TRUTH
+
+
+def _own_and_other_splits(images: Folder) -> tuple[str, set[str]]:
+    for inner, outer in pairwise(_upwards(images)[:3]):
+        splits = split_folders(outer.children)
+        for split, name in splits.items():
+            if outer.children[name].where == inner.where:
+                # A lone test/ stands in for val/, and so may its labels.
+                return split, {"train", "test", *splits} - {split}
+    return UNDIVIDED, set()
 
 
 def read_labels(images: Folder, names: list[str], classes: list[str] | None) -> list[str]:
@@ -50,11 +69,23 @@ def _labels_in(file: Location, names: list[str]) -> list[str]:
         if len(rows) != len(names):
             raise ValueError(f"has {len(rows):,} labels for {len(names):,} images; it needs a line for each")
         return [row[0] for row in rows]
-    by_name = {PurePosixPath(row[0]).name: row[1] for row in rows if len(row) > 1}
+    file_at, label_at = _columns(rows[0])
+    by_name = {
+        PurePosixPath(row[file_at]).name: row[label_at] for row in rows if len(row) > max(file_at, label_at)
+    }
     labels = {name: by_name.get(name) or by_name.get(PurePosixPath(name).stem, "") for name in names}
     if missing := [name for name, label in labels.items() if not label]:
         raise ValueError(f"has no label for {some_of(missing, 3)}; add a line `FILE CLASS` for each image")
     return list(labels.values())
+
+
+def _columns(header: list[str]) -> tuple[int, int]:
+    """Those of the file and the label: the first two, unless a header names them."""
+    label = named(header, LABEL_NAMES)
+    if label is None:
+        return 0, 1
+    others = [name for name in header if name != label] or header
+    return header.index(named(others, FILE_NAMES) or others[0]), header.index(label)
 
 
 def _fields(line: str) -> list[str]:

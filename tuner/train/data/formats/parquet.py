@@ -75,7 +75,11 @@ class _Part:
             described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
             features = described.get("info", {}).get("features", {})
             self.column, label, path_column = self._columns(schema, features)
-            table = file.read(columns=list(filter(None, [label, path_column]))).flatten()
+            split_column = named(schema.names, ("split", "partition"))
+            table = file.read(columns=list(filter(None, [label, path_column, split_column]))).flatten()
+        if split_column and len(splits := set(map(str, table[split_column].to_pylist()))) > 1:
+            what = f"its column {split_column} holds several splits: {some_of(sorted(splits))}"
+            raise DataError(f"{path}: {what}; write each to a file of its own, such as train.parquet")
         self.class_names: list[str] = features.get(label, {}).get("names", [])
         self.labels = ["" if value is None else sys.intern(str(value)) for value in table[label].to_pylist()]
         paths = table[path_column].to_pylist() if path_column else [None] * len(self.labels)
@@ -94,7 +98,8 @@ class _Part:
         ]
         declared = [name for name in plain if "names" in features.get(name, ())]
         image = next(iter(images)) if len(images) == 1 else named(images, _IMAGE_NAMES)
-        label = declared[0] if len(declared) == 1 else named(plain, LABEL_NAMES)
+        lone = declared[0] if len(declared) == 1 else None
+        label = named(plain, ("label", "labels")) or lone or named(plain, LABEL_NAMES)
         if image is None or label is None:
             wanted = (
                 "image, with each file's bytes" if image is None else "label, with one class for each row"

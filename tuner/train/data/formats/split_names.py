@@ -27,6 +27,11 @@ def split_in(name: str) -> str:
     return found.pop() if len(found) == 1 else UNDIVIDED
 
 
+def split_called(value: str) -> str:
+    """As `split_in`, for a value in a column of splits, where `dev` can mean nothing else."""
+    return "val" if value.lower() in ("dev", "eval") else split_in(value)
+
+
 def split_folders(names: Iterable[str]) -> dict[str, str]:
     """The name of each split's folder.
 
@@ -55,11 +60,22 @@ def parts_by_split(
     parts = parts_in(root)
     for name in sorted(parts):
         found.setdefault(split_in(name), []).append(parts[name])
+    notes = [note for split in found if split and (note := _about_mixture(root, split, parts))]
     if UNDIVIDED not in found or len(found) == 1:
-        return found, []
+        return found, notes
     del found[UNDIVIDED]
     others = some_of([name for name in sorted(parts) if not split_in(name)], 3)
-    return found, [f"{root.where}: {others} belong to no split by their names, and are left out"]
+    return found, [*notes, f"{root.where}: {others} belong to no split by their names, and are left out"]
+
+
+def _about_mixture(root: Folder, split: str, names: Iterable[str]) -> str | None:
+    """`test` and `test_corrupted` may not be meant as one."""
+    series = sorted(
+        {re.split(r"[-_]?\d{2,}|[-_]?\d*\.\w+$", name)[0] for name in names if split_in(name) == split}
+    )
+    if len(series) < 2:
+        return None
+    return f"{root.where}: {some_of(series, 4)} are read together as the {split} split; move away what is not"
 
 
 def check_complete(root: Folder, names: list[str]) -> None:

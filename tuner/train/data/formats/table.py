@@ -4,22 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
+from tuner.train.data.cache import Cache
+from tuner.train.data.dataset import Dataset
 from tuner.train.data.files.tree import Folder, Location, is_image
 from tuner.train.data.formats import folders
+from tuner.train.data.formats.columns import columns_of
 from tuner.train.data.formats.evidence import NOT_CLASSES
-from tuner.train.data.formats.format import LABEL_NAMES, Found, Listing, assemble, named
+from tuner.train.data.formats.format import Found, Listing, assemble
 from tuner.train.data.formats.label_files import decode_text
 from tuner.train.data.formats.split_names import UNDIVIDED, split_folders, split_in
 from tuner.train.errors import DataError, some_of
 
-_FILE_NAMES = (
-    *("file", "filename", "filepath", "filepaths", "path", "imagepath", "imagefile", "imagename"),
-    *("image", "images", "img", "imgpath", "imageid", "id", "idcode", "name"),
-)
-_SPLIT_NAMES = ("split", "set", "dataset", "subset", "partition")
 # Kaggle's sample answers are made up, and its ImageNet tables hold boxes.
 _TABLE = re.compile(r"(?i)(?!loc_|.*submission).*\.[ct]sv")
 _USUAL = re.compile(r"(?i)(train|val|valid|validation|test|labels|metadata)\.[ct]sv")
@@ -42,13 +41,15 @@ class _Table:
 
 
 def find(root: Folder) -> Found | None:
-    tables = _tables(root)
+    images = _Images(root)
+    tables = _tables(root, images)
     if not any(row.split in ("train", UNDIVIDED) for table in tables for row in table.rows):
         return None  # labels for a flat val/ alone go with class folders
-    images = _Images(root)
     tables = [table for table in tables if any(map(images.named_by, table.rows[:20]))]
-    if not tables or _says_no_more_than_folders(root, tables, images):
+    if not tables:
         return None
+    if _says_no_more_than_folders(root, tables, images):
+        return _as_folders(root, tables)
     chosen = _one_for_each_split(root, tables)
     listings = {split: _listing(table, split, images) for split, table in chosen.items()}
     _check_apart(listings)
@@ -60,18 +61,18 @@ def find(root: Folder) -> Found | None:
     return Found("csv", lambda cache: assemble("csv", listings, notes=notes))
 
 
-def _tables(root: Folder) -> list[_Table]:
+def _tables(root: Folder, images: "_Images") -> list[_Table]:
     splits = split_folders(root.contents.folders)
     places = {UNDIVIDED: root} | {split: root.contents.folders[name] for split, name in splits.items()}
     tables = []
     for split, folder in places.items():
         for name in sorted(filter(_TABLE.fullmatch, folder.files)):
-            if table := _read(f"{folder.where}/{name}", folder.files[name], split or split_in(name)):
+            if table := _read(f"{folder.where}/{name}", folder.files[name], split or split_in(name), images):
                 tables.append(table)
     return tables
 
 
-def _read(where: str, file: Location, split: str) -> _Table | None:
+def _read(where: str, file: Location, split: str, images: "_Images") -> _Table | None:
     """None for a table of something else."""
     if file.length > _LARGEST:
         return None
@@ -84,35 +85,39 @@ def _read(where: str, file: Location, split: str) -> _Table | None:
         return None
     if not cells:
         return None
-    header = cells[0]
-    file_column, label_column = named(header, _FILE_NAMES), named(header, LABEL_NAMES)
-    split_column = named(header, _SPLIT_NAMES)
-    has_header = not any(map(is_image, header))
-    if len(header) == 2 and not (file_column and label_column):
-        file_at = int(header[1] == file_column or header[0] == label_column or is_image(header[1]))
-        label_at = 1 - file_at
-    elif file_column and label_column:
-        file_at, label_at = header.index(file_column), header.index(label_column)
-    else:
+    for line in cells:
+        line += [""] * (len(cells[0]) - len(line))
+    columns = columns_of(where, cells, lambda name: bool(images.named_by(_Row(name, "", split))))
+    if columns is None:
         return None
     rows = []
-    for line in cells[has_header:]:
-        line += [""] * (len(header) - len(line))
-        own_split = split_in(line[header.index(split_column)]) if split_column else UNDIVIDED
-        rows.append(_Row(line[file_at], re.sub(r"^(\d+)\.0$", r"\1", line[label_at]), own_split or split))
-    return _Table(where, rows, is_guess=label_column is None)
+    for line in cells[columns.has_header :]:
+        row = _Row(line[columns.file], "", columns.split_of(line) or split)
+        label = images.folder_of(row) if columns.label is None else line[columns.label]
+        rows.append(row._replace(label=re.sub(r"^(\d+)\.0$", r"\1", label)))
+    return _Table(where, rows, columns.is_guess)
 
 
 class _Images:
     """Finds the image that a row means. Rows leave out folders and endings, or come from another machine."""
 
     def __init__(self, root: Folder) -> None:
-        self._by_stem: dict[str, list[Image]] = {}
-        self.count = 0
-        for name, location in self._all(root):
+        self._root = root
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Image]]:
+        found: dict[str, list[Image]] = {}
+        for name, location in self._all(self._root):
             parts = tuple(name.split("/"))
-            self._by_stem.setdefault(parts[-1].rpartition(".")[0], []).append((parts, location))
-            self.count += 1
+            found.setdefault(parts[-1].rpartition(".")[0], []).append((parts, location))
+        return found
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._by_stem.values()))
+
+    def folder_of(self, row: _Row) -> str:
+        return next((parts[-2] for parts, _ in self.named_by(row) if parts[1:]), "")
 
     @staticmethod
     def _all(root: Folder) -> Iterator[tuple[str, Location]]:
@@ -147,12 +152,30 @@ def _says_no_more_than_folders(root: Folder, tables: list[_Table], images: _Imag
     if not pairs:
         return True
     by_class = {(folder[-1:], label) for folder, label in pairs}
-    is_guess = all(table.is_guess for table, _ in rows)
+    splits = {row.split or "train" for table in tables for row in table.rows}
+    adds_splits = len(splits) > 1 and not splits <= split_folders(root.folders).keys()
+    is_guess = all(table.is_guess for table, _ in rows) and not adds_splits
     if is_guess and len({name for name, _ in by_class}) > 1 and _are_classes(root):
         return True  # its second column may be anything, such as a caption
     is_same = len(by_class) == len({name for name, _ in by_class}) == len({label for _, label in by_class})
-    adds_splits = len({row.split for table in tables for row in table.rows}) > 1
-    return is_same and not (adds_splits and "train" not in split_folders(root.folders))
+    return is_same and not adds_splits
+
+
+def _as_folders(root: Folder, tables: list[_Table]) -> Found | None:
+    """A table that lists only some of the images may have been meant to choose them."""
+    if not _are_classes(root) or not (found := folders.find(root)):
+        return None
+    listed = sum(row.split in ("train", UNDIVIDED) for table in tables for row in table.rows)
+
+    def read(cache: Cache) -> Dataset:
+        dataset = found.read(cache)
+        held = len(dataset.train or dataset.val or ())
+        if listed >= held:
+            return dataset
+        note = f"{tables[0].where}: names {listed:,} images, but all {held:,} in the class folders are read"
+        return replace(dataset, notes=(*dataset.notes, note))
+
+    return Found(found.kind, read)
 
 
 def _are_classes(root: Folder) -> bool:
