@@ -79,7 +79,7 @@ def test_a_macro_becomes_a_style(tmp_path, macro, style):
         ("method: grid", "no `parameters`"),
         (FILE.replace("min: 1e-4, ", ""), "lr lacks 'min'"),
         (FILE.replace("log_uniform_values", "loguniform"), "no distribution loguniform"),
-        (FILE.replace("imize", "ter"), "minimize or maximize"),
+        (FILE.replace("target: 0.1", "goal: up"), "minimize or maximize"),
         (FILE.replace("bayes", "tpe"), "choose from grid"),
         ("method: grid\nparameters: &a {x: {parameters: *a}}", "is not as W&B defines it"),
     ],
