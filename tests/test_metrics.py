@@ -60,6 +60,8 @@ def test_only_the_metric_and_losses_mean_divergence():
         ),
         ("min", "seconds_per_epoch cross_entropy neg_log_likelihood brier_score false_negative_error"),
         ("max", "val_top1 acc1 mAP mIoU macro_f1 r2 gloss_accuracy reward_per_cost acc_at_best_loss"),
+        ("min", "error_top1 meanerr lossval valperplexity"),
+        ("max", "mae_top1 ce_acc low_latency_accuracy error_detection_f1"),
         ("max", "neg_loss -loss neg_mean_squared_error negativeLoss"),
         (None, "fitness power tower_height terrain lossless images_per_second neg_fitness"),
     ],

@@ -118,10 +118,20 @@ def test_a_number_as_libraries_print_it(written):
     assert number_in({"v": written}, "v") == 0.8
 
 
-@pytest.mark.parametrize("written", [[0.8, 0.9], "tensor([0.8, 0.9])", "0,8", "high", True, "1,234"])
+@pytest.mark.parametrize("written", [[0.8, 0.9], "tensor([0.8, 0.9])", "0,8", "high", True, "0,234"])
 def test_what_is_not_one_number_is_kept_for_the_message(written):
     points = points_of({"v": written})
     assert not points.curve() and points.unreadable == written
+
+
+@pytest.mark.parametrize(("written", "number"), [("1,000", 1000), ("-12,345,678.5", -12345678.5)])
+def test_thousands_may_be_set_apart(written, number):
+    assert number_in({"v": written}, "v") == number
+
+
+def test_batches_under_the_same_step_do_not_hide_that_epochs_count_from_zero():
+    records = [row for n in range(3) for row in ({"step": 50 * n, "loss": 1}, {"step": n, "v": n})]
+    assert points_of(*records, key="step", end=3).curve() == [(1, 0), (2, 1), (3, 2)]
 
 
 def test_nested_keys_are_joined():
@@ -135,6 +145,8 @@ def test_nested_keys_are_joined():
     [
         (at(1, 2, min_val_loss=math.inf, best_loss=math.nan, grad_norm=math.inf), None),
         ([{"epoch": 1, "v": math.inf}, *at(2)], None),
+        (at(1, per_class={"rare_loss": math.nan}), None),
+        (at(1, train={"loss": math.nan}), "train/loss is nan at epoch 1"),
         ([{"loss": 1}, {"loss": math.inf}, {"loss": 1}, *at(1)], None),
         ([*at(1), {"epoch": 2, "v": math.inf}], "v is inf at epoch 2"),
         (at(0, loss=math.nan), "loss is nan at epoch 1"),

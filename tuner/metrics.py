@@ -20,9 +20,11 @@ MOST_POINTS = 3000  # of a curve that listings and searches get
 _decoder = json.JSONDecoder()
 # As Python, PyTorch, NumPy and JAX print one number: tensor(0.8, device='cuda:0'), np.float32(0.8), [0.8]
 _PRINTED_NUMBER = re.compile(r"\s*(?:[\w.]+\()?\[*\s*([^\s,()\[\]%]+?)[.,]?\s*%?\]*(?:(?:, *\w+=.*)?\))?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?[.,]?\s*")
 _SO_FAR = re.compile(r"best|lowest|(?<![a-z])min(?![a-z])")
 _LOWER_IS_BETTER = re.compile(
-    r"(?!gloss)\w*loss(es)?|\w*errors?|(val|test|train|rel|abs|top)?err|perplexity|ppl|nll|bp[bcd]|xent|ce|bce"
+    r"(?!gloss)\w*loss(es|val|test|train)?|\w*errors?|(val|test|train|rel|abs|top|mean|avg|max)?err(rate)?"
+    r"|\w*perplexity|ppl|nll|bp[bcd]|xent|ce|bce"
     r"|crossentropy|[wc]er|eer|r?msl?e|s?mape|mae|ece|brier|fid|lpips|regret|cost|latency|seconds"
 )
 _HIGHER_IS_BETTER = re.compile(
@@ -112,6 +114,8 @@ def number_in(row: Row, key: str) -> float | None:
     value = row.get(key)
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
+    if isinstance(value, str) and _THOUSANDS.fullmatch(value):
+        value = value.replace(",", "")
     if isinstance(value, str) and (printed := _PRINTED_NUMBER.fullmatch(value)):
         value = printed[1]
     if isinstance(value, bool) or not isinstance(value, int | float | str):
@@ -197,10 +201,21 @@ def goal_by_name(metric: str) -> str | None:
     words = " ".join(re.findall(r"f1|r2|[a-z]+", spaced))
     words = re.split(r" (?:per|at) ", words.replace("cross entropy", "crossentropy"))[0]
     is_negated = metric.startswith("-") or re.search(r"(?<!false )\b(neg|negative|minus) ", words)
-    for pattern, goal, opposite in [(_LOWER_IS_BETTER, "min", "max"), (_HIGHER_IS_BETTER, "max", "min")]:
-        if any(map(pattern.fullmatch, words.split())):
-            return opposite if is_negated else goal
-    return None
+    telling = [
+        word
+        for word in words.split()
+        if _LOWER_IS_BETTER.fullmatch(word) or _HIGHER_IS_BETTER.fullmatch(word)
+    ]
+    if not telling:
+        return None
+    return "min" if _is_lower_better(telling) != bool(is_negated) else "max"
+
+
+def _is_lower_better(words: list[str]) -> bool:
+    """The last word says what it is, as in `mae_top1`, except in `loss_iou`, `error_top1`, `brier_score`."""
+    if re.search(r"\bloss|err\w* top", " ".join(words)):
+        return True
+    return any(map(_LOWER_IS_BETTER.fullmatch, words if words[-1] == "score" else words[-1:]))
 
 
 def missing_metric(metric: str, reported: Iterable[str]) -> str:

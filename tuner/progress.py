@@ -46,6 +46,7 @@ class Points:
         self.keys: set[str] = set()
         self.latest: Row = {}  # the last value of each key
         self.unreadable: object = None  # a value of the metric that is no number
+        self.unreadable_position: object = None
         self.is_counted = True  # no record has said where it stands
         self.reports = 0  # points added so far, those that were taken back too
         self.went_back_to_start = False  # after the latest restart
@@ -77,7 +78,7 @@ class Points:
             elif record[MARK] == "overrun":
                 self._cut_at_end()
             return
-        record = flattened(record)
+        outer_keys, record = record.keys(), flattened(record)
         self.keys.update(record)
         self.latest.update(record)
         position = number_in(record, self.axis.key)
@@ -85,6 +86,8 @@ class Points:
             self._move_to(position)
             if len(record) > 1 and record.keys().isdisjoint(STEP_KEYS):
                 self._finished = max(self._finished, position)
+        elif record.get(self.axis.key) is not None:
+            self.unreadable_position = record[self.axis.key]
         metric = self.axis.metric
         value = number_in(record, metric) if metric else math.nan
         if value is not None:
@@ -95,7 +98,13 @@ class Points:
         if value is None and metric and record.get(metric) is not None:
             self.unreadable = record[metric]
         where = self._here if self._here is not None else len(self) + (value is None)
-        self._divergence.add(record, where, is_point=value is not None)
+        # Within an object, such as one of scores by class, NaN often only means that there was no example.
+        watched = {
+            key: each
+            for key, each in record.items()
+            if key in outer_keys or key == metric or key.endswith("/loss")
+        }
+        self._divergence.add(watched, where, is_point=value is not None)
 
     def _move_to(self, position: float) -> None:
         if self._here is None:  # what came before, such as a trial validation, was no epoch
@@ -182,7 +191,10 @@ class Points:
     @property
     def _offset(self) -> int:
         """1 where it counts from 0. One that goes from 0 to its full length measured before it trained."""
-        has_reached_end = self.axis.end is not None and self._furthest >= self.axis.end
+        # TensorBoard's step may count epochs for the metric, and batches for other tags.
+        counts_apart = self.axis.key != "epoch" and self._positions[:2].tolist() == [0, 1]
+        furthest = self._positions[-1] if counts_apart else self._furthest
+        has_reached_end = self.axis.end is not None and furthest >= self.axis.end
         return int(self._counts_from_zero and not has_reached_end)
 
     @property
@@ -234,7 +246,10 @@ class Points:
         end = self.axis.end
         if end is None or self._continued_after is None or self.is_counted or not self:
             return False
-        return self._positions[-1] > end and self._positions[-1] - self._continued_after == end
+        return (
+            self._positions[-1] - self._continued_after == end
+            and self._positions[-1] + self._counts_from_zero > end
+        )
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
         found = self._divergence.at_end() if has_ended else self._divergence.found

@@ -136,7 +136,7 @@ def fit(x, saves_first):
     file.with_name("settings.json").write_text(str(x))
     for epoch in range(int(file.read_text()) + 1 if file.exists() else 1, 16):
         time.sleep(0.15)
-        if saves_first:
+        if saves_first and epoch % saves_first == 0:
             file.write_text(str(epoch))
         yield {"score": epoch}
         if not saves_first:
@@ -146,8 +146,10 @@ def fit(x, saves_first):
 
 def test_a_function_that_yields_is_left_where_its_checkpoint_is(project):
     (project.root / "mine.py").write_text(SAVES)
-    entry = {"function": "mine:fit", "x": 1, "saves_first": [True, False], "epoch": 15}
-    project.entries(mine=entry | {"search": {"metric": "score"}, "resources": {"parallel": 2}})
+    entry = {"function": "mine:fit", "x": 1, "saves_first": [0, 1, 2], "epoch": 15}
+    project.entries(
+        mine=entry | {"search": {"metric": "score"}, "resources": {"parallel": 3, "gpus": 0, "cpus": 1}}
+    )
     project.submit()
     project.until(lambda: all(trial.curve for trial in project.trials()))
     project.ask_to_cancel()

@@ -127,11 +127,12 @@ def test_printed_lines_with_colours_and_progress_bars(output, piece):
     assert [row for row in records if "v" in row] == [{"epoch": 1, "v": 0.5}, {"epoch": 2, "v": 0.7}]
 
 
-def test_a_bar_that_is_cleared_places_what_the_other_stream_prints():
+@pytest.mark.parametrize("draws", ["\rEpoch {0} 0%\rEpoch {0} 50%\r     \r", "\n\rEpoch {0} 0%"])
+def test_a_bar_places_what_the_other_stream_prints(draws):
     bars, results = (Printed([r"Epoch (?P<epoch>\d+)", r"v=(?P<v>\S+)"], "epoch") for _ in range(2))
     records = []
     for epoch in (1, 2, 3):
-        records += bars.feed(f"\rEpoch {epoch} 0%\rEpoch {epoch} 50%\r     \r".encode())
+        records += bars.feed(draws.format(epoch).encode())
         records += results.feed(f"v={10 * epoch}\n".encode())
     assert curve_of(records + bars.feed(b"\n")) == [(1, 10), (2, 20), (3, 30)]
 

@@ -67,6 +67,20 @@ def test_a_trial_that_writes_to_a_shared_file_is_not_ranked(project):
     assert trial.state == "failed" and "table.dat changed" in trial.detail
 
 
+def test_many_inputs_among_old_results_are_read_and_what_is_withheld_is_named(project):
+    for name in ("features/{}.npy", "old/epoch{}.png"):
+        (project.root / "outputs" / name).parent.mkdir(parents=True)
+        for number in range(600):
+            (project.root / "outputs" / name.format(number)).touch()
+    (project.root / "all_runs.csv").write_bytes(bytes(100_000))
+    script(project, "open('all_runs.csv', 'a').write('x'); report(score=len(os.listdir('outputs/features')))")
+    assert "without outputs/old/*" in " ".join(project.run().stderr.split())
+    assert [row["value"] for row in project.json("best", "mine")] == [600]
+    assert "now ranked by min score, not max score" in " ".join(
+        project.submit("--set", "search.goal=min").stderr.split()
+    )
+
+
 SLOW_SAVER = """
 import random
 x, how = int(sys.argv[1]), sys.argv[2].split()
@@ -166,6 +180,23 @@ def test_a_config_key_that_the_file_lacks_is_refused(project):
     assert not project.out.exists()
 
 
+def test_confirming_reaches_the_only_seed_of_a_config(project):
+    (project.root / "c.json").write_text('{"train": {"seed": 0}}')
+    text, search = (
+        "report(score=json.load(open('c.json'))['train']['seed'])",
+        {"confirm": {"top": 1, "seeds": 2}},
+    )
+    script(project, text, "{config}", program={"config": "c.json"}, search=search, **{"train.seed": 7})
+    project.run()
+    assert sorted(trial.curve[0][1] for trial in project.trials()) == [7, 1001, 1002]
+
+
+def test_a_value_that_cannot_be_read_is_named_beside_those_that_can(project):
+    script(project, "for epoch, score in enumerate(('950', '1.2k'), 1): report(epoch=epoch, score=score)")
+    project.run()
+    assert "1.2k" in project.trials()[0].note
+
+
 def test_a_flag_without_a_value_can_be_searched(project):
     text = "import argparse\np = argparse.ArgumentParser(); p.add_argument('--amp', action='store_true')\n"
     script(
@@ -254,7 +285,9 @@ def test_the_last_row_of_a_csv_counts_without_its_newline(project):
 
 CRASHES = """
 class Noisy:
-    def __del__(self): raise OSError("at exit")
+    def __del__(self):
+        try: 1 / 0
+        except ZeroDivisionError as error: raise OSError("at exit") from error
 noisy = Noisy() if sys.argv[1] == "stops" else None
 for epoch in (1, 2, 3):
     print(f"epoch {epoch} score {epoch}")
@@ -307,8 +340,9 @@ def continued_after(project, epochs, how):
     return project.wait().trials[0]
 
 
-def test_a_continued_script_gains_nothing_by_training_its_whole_length_again(project):
-    trial = continued_after(project, 2, "overruns")
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_a_continued_script_gains_nothing_by_training_its_whole_length_again(project, epochs):
+    trial = continued_after(project, epochs, "overruns")
     assert trial.curve == [(1, 1), (2, 2), (3, 3), (4, 4)] and trial.epochs == 4
     assert "past that length is left out" in trial.note and not trial.pausable
 

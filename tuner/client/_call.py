@@ -6,8 +6,8 @@ import importlib
 import inspect
 import os
 import pickle
-import re
 import sys
+import time
 from collections.abc import Generator, Mapping
 from functools import reduce
 from pathlib import Path
@@ -60,21 +60,28 @@ def _unpickled(file: Path) -> Any:
 
 def _follow(epochs: Generator[Any, Any, Any], metric: str) -> None:
     """It can be left at a yield only if its checkpoint then holds exactly the epochs that were reported."""
-    saved, saves_before_yield = _saved(), False
-    written_first: set[str] = set()
-    for number, result in enumerate(epochs):
+    saved, resumed, reported = _saved(), 0, None
+    for result in epochs:
         before, saved = saved, _saved()
-        written = {re.sub(r"[\d.]+", "", str(file)) for file, _, _ in saved - before}
-        if number == 0:
-            written_first = written
-        # What it writes only before its first yield, such as its settings, is no checkpoint.
-        saves_before_yield |= number > 0 and bool(written & written_first)
-        is_leaving = number > 0 and bool(written) and client.should_stop()
-        if saves_before_yield or not is_leaving:
-            client.report(_as_row(result, metric))
-        if is_leaving:
+        # When in this epoch each file was written: at its start, that is the epoch before being saved.
+        length = time.monotonic_ns() - resumed
+        shares: list[float] = (
+            [(written - reported) / length for _, _, written in saved - before] if reported else []
+        )
+        is_asked = bool(shares) and client.should_stop()
+        if is_asked and max(shares) < 0.25:
             return epochs.close()
+        client.report(_as_row(result, metric))
+        if is_asked and min(shares) > 0.5:
+            return epochs.close()
+        resumed, reported = time.monotonic_ns(), _time_of_last_report()
     return None
+
+
+def _time_of_last_report() -> int | None:
+    """By the file system's clock, as the checkpoints' times are."""
+    file = Path(os.environ["TUNE_METRICS"])
+    return file.stat().st_mtime_ns if file.exists() else None
 
 
 def _saved() -> set[tuple[Path, int, int]]:

@@ -215,6 +215,10 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
     keys = ("gpus", "nodes", "parallel")
     changes = [f"{key} {old[key]} to {new[key]}" for key in keys if old[key] != new[key]]
     notes = [f"Changed since the last submission: {', '.join(changes)}."] if changes else []
+    before, search = previous.sweep.search, version.sweep.search
+    if (before.metric, before.goal) != (search.metric, search.goal):
+        ranking = f"{search.goal} {search.metric}, not {before.goal} {before.metric}"
+        notes.append(f"All its trials are now ranked by {ranking}.")
     if version.code == previous.code:
         notes.append("The code stays as it was frozen at first; --new-code freezes it again.")
     return notes

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
+from tuner.files import names_in
 from tuner.programs.checkpoints import ENDINGS
 from tuner.store.paths import is_run_folder
 
@@ -68,9 +69,10 @@ class Lender:
                 if is_frozen or self._looks_left >= 0:
                     pending += [(name / path.name, path, is_frozen) for path in inside]
                 else:
-                    pending += [
-                        (name / path.name, path, False) for path in inside if path.name in self._named
-                    ]
+                    named = [path for path in inside if path.name in self._named]
+                    pending += [(name / path.name, path, False) for path in named]
+                    if len(named) < len(inside):
+                        yield Loan(name / "*", source, How.LEFT_OUT)
             yield Loan(name, source, how)
 
     def _how(self, name: PurePath, source: Path, is_frozen: bool) -> How:
@@ -101,7 +103,15 @@ class Lender:
         if is_run_folder(source):
             return False
         is_on_the_way = any(_leads_to(name.parts, pattern) for pattern in self._outputs)
-        return is_on_the_way or name.name in _TRACKERS or any(map(_OUTPUT_FOLDER.fullmatch, name.parts))
+        if is_on_the_way or name.name in _TRACKERS or _OUTPUT_FOLDER.fullmatch(name.name):
+            return True
+        return any(map(_OUTPUT_FOLDER.fullmatch, name.parts)) and not _holds_data(source)
+
+
+def _holds_data(folder: Path) -> bool:
+    """As `outputs/features` does: many files, and none that is named like a training's."""
+    names = names_in(folder)
+    return len(names) > MOST_LOOKED_AT and not any(map(_OUTPUT_FILE.fullmatch, names))
 
 
 def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.files import read_json, temporary_beside, write_json
+from tuner.programs.checkpoints import is_log
 from tuner.store.lending import How, Loan
 
 WORK = "work"
@@ -56,7 +57,7 @@ class WorkingFolder:
                 elif _state(place) == state:
                     place.unlink()
                 elif How[how] == How.LINK or (How[how] == How.HARD_LINK and place.stat().st_nlink > 1):
-                    changed.append(name)
+                    changed += [] if is_log(place) else [name]  # all runs may add to one table of results
                     place.unlink()
         self._list_of_loans.unlink(missing_ok=True)
         for folder in [self.path, *self.path.parents][: len(Path(self.inner).parts) + 1]:

@@ -58,6 +58,7 @@ NATIVE_STACK = re.compile(r"^(\[rank\d+\]: ?)?(frame #\d+: |Exception raised fro
 FROM_RUNTIME = re.compile(r"^(INFO|WARNING): {2,}")
 LAUNCHER_CHATTER = re.compile(r"^[WE]\d{4} \d\d:|^\[rank\d+\]:\[W")
 EXCEPTION = re.compile(r"^(\[rank\d+\]: )?[\w.]*(Error|Exception|Interrupt)\b")
+CHAINED = re.compile(r"(The|During handling of the) above exception")
 SURVIVED = re.compile(r"Exception (ignored|in thread)|--- Logging error ---")
 DATA_FOLDER = re.compile(r"(data|datasets?)([-_].*)?|.*(imagenet|cifar).*", re.IGNORECASE)
 CAUSE_OF_ERRNO = {
@@ -87,7 +88,9 @@ class Traceback:
 def ends_in_traceback(lines: list[str]) -> bool:
     """A wrapper may add a line or two. What Python ignores at its exit, or in a thread, is no crash."""
     starts = [index for index, line in enumerate(lines) if "Traceback (most recent call last)" in line]
-    if not starts or any(map(SURVIVED.search, lines[max(0, starts[-1] - 1) : starts[-1]])):
+    headings = [lines[start - 1] if start else "" for start in starts]
+    first_of_chain = next((line for line in reversed(headings) if not CHAINED.search(line)), "")
+    if not starts or SURVIVED.search(first_of_chain):
         return False
     return any(map(EXCEPTION.search, lines[starts[-1] :][-3:]))
 

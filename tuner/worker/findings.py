@@ -52,6 +52,11 @@ def about_progress(follower: Follower) -> str:
     if points and points.is_counted and points.axis.key != "epoch":
         reported = ", ".join(sorted(points.keys))
         return f"the program never reported {points.axis.key}, which program.progress names, only {reported}"
+    unreadable = [(points.axis.key, points.unreadable_position), (points.axis.metric, points.unreadable)]
+    for key, value in unreadable:
+        if any(map(str.isdigit, str(value))):  # "n/a" only says that there is none
+            what = f"the program reported {key} as {shown(value)}, which is not one number"
+            return f"{what}, so its curve has gaps"
     if points.overwritten_at is not None:
         key = points.axis.key
         return (

@@ -10,7 +10,7 @@ from typing import Any
 
 from tuner.errors import UserError, did_you_mean
 from tuner.files import write_text
-from tuner.programs.command.config import read_config
+from tuner.programs.command.config import Config, KeyPath, read_config
 from tuner.programs.command.placeholders import keys_in, read_command
 from tuner.programs.command.remarks import remarks
 from tuner.programs.command.styles import STYLES
@@ -111,7 +111,7 @@ class Command(OwnProgram):
         if Path(name).is_absolute() or not (project / name).resolve().is_relative_to(project.resolve()):
             raise UserError(f"program.config: {name} must be a relative path within {project}; copy it there")
         config = read_config(project / name)
-        paths = config.paths()
+        paths = self._paths_in(config)
         for key, value in self._sample_values():
             if key in paths:
                 config.put(paths[key], value)
@@ -129,16 +129,24 @@ class Command(OwnProgram):
             and "seed" not in (*paths, *self._mentioned)
         ):
             raise UserError(
-                f"{project / name}: has no seed, which confirming changes; add it, or pass {{seed}}"
+                f"{name}: has no one key called seed, which confirming changes; add it, or pass {{seed}}"
             )
         return paths
+
+    def _paths_in(self, config: Config) -> dict[str, KeyPath]:
+        """Where nothing else passes `seed`, it stands for the file's only one, such as `train.seed`."""
+        paths = config.paths()
+        seeds = [path for path in paths.values() if path[-1] == "seed"]
+        is_passed = self.spec.args != "none" or "seed" in self._mentioned
+        return paths | {"seed": seeds[0]} if len(seeds) == 1 and not is_passed else paths
 
     def prepare(self, params: Params, runtime: Runtime) -> None:
         if self.spec.config:
             config = read_config(runtime.code.project / self.spec.config)
-            for key, value in sorted(self.values(params, runtime).items()):
-                if path := config.paths().get(key):
-                    config.put(path, value)
+            values = self.values(params, runtime)
+            for key in sorted(values, key=lambda key: (key == "seed", key)):
+                if path := self._paths_in(config).get(key):
+                    config.put(path, values[key])
             write_text(runtime.files.work / self.spec.config, config.text(), durable=False)
 
     def arguments(self, params: Params, runtime: Runtime) -> list[str]:

@@ -22,6 +22,7 @@ class Printed:
         self._key, self._printers = progress_key, printers
         self._unfinished = b""
         self._drawn: Row = {}
+        self._is_redrawing = False
         self._echoes: dict[str, tuple[int, float]] = {}
 
     def feed(self, data: bytes) -> list[Row]:
@@ -29,17 +30,28 @@ class Printed:
         self._unfinished = rest[-LONGEST_LINE:]
         found = []
         for text, ending in zip(parts[::2], parts[1::2], strict=True):
+            self._is_redrawing = not ending.endswith(b"\n")
             if record := self._match(text):
-                if self._drawn.get(self._key) != record.get(self._key):
-                    found.append(self._drawn)
-                    if self._key in record and not ending.endswith(b"\n"):
-                        # What the other stream prints meanwhile belongs to this bar's epoch.
-                        found.append({self._key: record[self._key]})
+                found += self._move_to(record.get(self._key))
                 self._drawn = record
-            if ending.endswith(b"\n"):
+            if not self._is_redrawing:
                 found.append(self._drawn)
                 self._drawn = {}
+        if self._is_redrawing and (position := self._position_in(self._unfinished)) is not None:
+            found += self._move_to(position)
         return [record for record in found if record and not self._is_echo(record)]
+
+    def _move_to(self, position: object) -> list[Row]:
+        """A bar tells its epoch at once, since what the other stream prints meanwhile belongs to it."""
+        if position == self._drawn.get(self._key):
+            return []
+        before, self._drawn = self._drawn, {} if position is None else {self._key: position}
+        return [before, self._drawn] if self._is_redrawing else [before]
+
+    def _position_in(self, unfinished: bytes) -> object:
+        """None where more digits could change it."""
+        position = self._match(unfinished).get(self._key)
+        return position if position == self._match(unfinished + b"1").get(self._key) else None
 
     def _match(self, line: bytes) -> Row:
         text = plain_text(line)

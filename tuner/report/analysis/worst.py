@@ -6,7 +6,7 @@ from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result
 from tuner.state import State
 
-_HELD = (State.STOPPED, State.PAUSED, State.CANCELLED)
+_HELD = (State.STOPPED, State.PAUSED)  # that a trial was cancelled says nothing of its values
 
 
 def worst_first(group: Group) -> list[Result] | None:

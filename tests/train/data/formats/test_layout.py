@@ -206,6 +206,16 @@ READ = {
         {"x.csv": "path,label,Usage\n1.jpg,a,Training\n2.jpg,b,Training\n3.jpg,b,PublicTest"},
         "train a b; val b",
     ),
+    "labels for a flat val alone": (
+        "train/a/1.jpg train/b/2.jpg val/x.jpg val/y.jpg",
+        {"labels.csv": "file,label\nx.jpg,b\ny.jpg,a"},
+        "train a b; val a b",
+    ),
+    "classes called test in both splits": (
+        "train/control/1.jpg train/test/1.jpg val/control/1.jpg val/test/1.jpg",
+        {},
+        "train control test; val control test",
+    ),
     "ids with no header": ("0.jpg 1.jpg 2.jpg", {"x.csv": "0,a\n1,b\n2,NA"}, "val a b"),
     "a lone test split of unknowns": ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "train a b"),
     "a label beside other categories": (
@@ -215,6 +225,10 @@ READ = {
     ),
 }
 NOTED = {
+    "metadata.csv: is not used": (
+        "train/a/1.jpg train/b/2.jpg val/a/3.jpg val/b/4.jpg",
+        {"metadata.csv": "file,breed\n1.jpg,p\n2.jpg,q\n3.jpg,r\n4.jpg,s"},
+    ),
     "the images in dev are left out": ("train/a/1.jpg train/b/1.jpg dev/a/1.jpg dev/b/1.jpg", {}),
     "names 2 images, but all 3": (
         "train/a/1.jpg train/a/2.jpg train/b/3.jpg",

@@ -33,14 +33,17 @@ def holds_image_folders(root: Folder) -> bool:
     return any(len(holding(folder, is_image)) > 1 for folder in splits or [root] if folder.contents.folders)
 
 
-def check_classes(split: Folder, *, is_named: bool) -> None:
-    """Refuse folders that are something else. In a split that `is_named` as one, classes may nest freely."""
+def check_classes(split: Folder, *, is_named: bool, is_paired: bool = False) -> None:
+    """Refuse folders that are something else. In a split that `is_named` as one, classes may nest freely.
+
+    Where it `is_paired` with one of the same folders, they may also be called `valid` or `test`.
+    """
     names = sorted(split.folders)
-    if reason := _why_not_classes(split, names, is_named):
+    if reason := _why_not_classes(split, names, is_named, is_paired):
         raise DataError(f"{split.where}: {some_of(names, 4)} {reason}")
 
 
-def _why_not_classes(split: Folder, names: list[str], is_named: bool) -> str | None:
+def _why_not_classes(split: Folder, names: list[str], is_named: bool, is_paired: bool) -> str | None:
     if len(names) < 2:
         return None
     if all(map(is_numbered_archive, split.folders.values())):
@@ -48,8 +51,11 @@ def _why_not_classes(split: Folder, names: list[str], is_named: bool) -> str | N
         return f"look like shards, but their images have no NAME.cls as in WebDataset; {fix}"
     if sum(bool(_PART.fullmatch(name)) for name in names) > max(1, len(names) / 2):
         return f"look like the parts of a dataset, not like classes; {_EXPECTED}"
-    if sum(bool(NOT_CLASSES.fullmatch(name)) for name in names) > max(1, len(names) / 2):
+    kinds = sum(bool(NOT_CLASSES.fullmatch(name)) for name in names)
+    if kinds == len(names) or (kinds > max(1, len(names) / 2) and not is_paired):
         return f"look like kinds of files, not like classes; {_EXPECTED}"
+    if is_paired and not any(isinstance(folder, ArchiveFolder) for folder in split.folders.values()):
+        return None
     splits = [name for name in names if split_in(name)]
     if len(split_folders(names)) > 1 or len(splits) > max(1, len(names) / 2):
         return f"look like splits, not like classes; in each of train/ and val/, {_EXPECTED}"

@@ -37,15 +37,27 @@ def find(root: Folder) -> Found | None:
     return Found("folder", partial(_read, layout)) if layout else None
 
 
+def has_two_splits(root: Folder) -> bool:
+    """Whether there are training classes, and validation images of those classes."""
+    try:
+        layout = _divided(root)
+    except DataError:
+        return False
+    if not (layout and layout.train and layout.val):
+        return False
+    return layout.flat_val or layout.val.folders.keys() == layout.train.folders.keys()
+
+
 def _divided(root: Folder) -> Layout | None:
     names = split_folders(root.children)
     val_is_test = "val" not in names and "test" in names
     train = _unwrapped(root, names.get("train"))
     val = _unwrapped(root, names.get("test" if val_is_test else "val"))
     test = None if val_is_test or "test" not in names else root.children[names["test"]]
+    is_paired = bool(train and val and train.folders.keys() == val.folders.keys())
     for split in filter(None, (train, val)):
         split.refuse_dead_links()
-        check_classes(split, is_named=True)
+        check_classes(split, is_named=True, is_paired=is_paired)
     has_others = bool(root.folders.keys() - names.values()) and len(names) == 1
     if train and not _has_classes(train):
         if has_others:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -50,6 +50,8 @@ def find(root: Folder) -> Found | None:
         return None
     if _says_no_more_than_folders(root, tables, images):
         return _as_folders(root, tables)
+    if len({row.split for table in tables for row in table.rows}) == 1 and folders.has_two_splits(root):
+        return _beside_two_splits(root, tables, images)
     chosen = _one_for_each_split(root, tables)
     listings = {split: _listing(table, split, images) for split, table in chosen.items()}
     _check_apart(listings)
@@ -167,13 +169,31 @@ def _as_folders(root: Folder, tables: list[_Table]) -> Found | None:
         return None
     listed = sum(row.split in ("train", UNDIVIDED) for table in tables for row in table.rows)
 
+    def notes(dataset: Dataset) -> list[str]:
+        held = len(dataset.train or dataset.val or ())
+        note = f"{tables[0].where}: names {listed:,} images, but all {held:,} in the class folders are read"
+        return [note] if listed < held else []
+
+    return _with_notes(found, notes)
+
+
+def _beside_two_splits(root: Folder, tables: list[_Table], images: _Images) -> Found | None:
+    """A table that knows of no splits must not undo those of the folders."""
+    train = split_folders(root.children)["train"]
+    fix = "to use its labels, give it a column called split"
+    notes = [
+        f"{table.where}: is not used, and the folders are the classes; {fix}"
+        for table in tables
+        if any(parts[0] == train for row in table.rows[:100] for parts, _ in images.named_by(row))
+    ]
+    found = folders.find(root)
+    return found and _with_notes(found, lambda _: notes)
+
+
+def _with_notes(found: Found, notes: Callable[[Dataset], list[str]]) -> Found:
     def read(cache: Cache) -> Dataset:
         dataset = found.read(cache)
-        held = len(dataset.train or dataset.val or ())
-        if listed >= held:
-            return dataset
-        note = f"{tables[0].where}: names {listed:,} images, but all {held:,} in the class folders are read"
-        return replace(dataset, notes=(*dataset.notes, note))
+        return replace(dataset, notes=(*dataset.notes, *notes(dataset)))
 
     return Found(found.kind, read)
 
