@@ -118,6 +118,12 @@ def test_every_format_copes_with_no_trials(run, runs):
         assert run("export", "empty", "--format", kind) == ""
 
 
+def test_a_table_with_no_ranked_trial_says_why_it_is_empty(run, runs):
+    write_run(runs / "wild", [MadeUp({"lr": 9}, [math.nan], "diverged")])
+    assert run("export", "wild", "--format", "markdown") == ""
+    assert "No trial is ranked" in run.notes
+
+
 def test_figures_for_a_paper(run, runs):
     values = [(lr, name) for lr in (1, 2, 3) for name in ("$\\bad{$", "plain")]
     write_run(

@@ -134,7 +134,11 @@ def test_however_many_workers_the_leaders_end_the_repeats_are_done_and_the_hours
     done = Simulation(sweep, workers=workers).run()
     assert done.spent <= trainings * TRAINING and completed(done)
     assert [trial.state for trial in done.history if trial.confirms] == ["completed"] * (4 if confirm else 0)
-    assert Policy(sweep, workers).shortfall(done.history) == ""
+    shortfall = Policy(sweep, workers).shortfall(done.history)
+    if how[0] == "grid":  # it promises every point, and has more than these hours train
+        assert "of the grid's trials unfinished" in shortfall
+    else:
+        assert shortfall == ""
 
 
 def test_the_first_stage_leaves_the_second_its_hours_and_finishes_as_many_as_it_promotes():

@@ -99,6 +99,8 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
         return to_csv(curves_frame(groups, top) if curves else trials_frame(groups, top))
     from tuner.report.render.markup import tables
 
+    if groups and not any(group.ranked for group in groups):
+        note("No trial is ranked, so there is no table; `tune best` says why.")
     return tables(kind, groups, top, last)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from tuner.errors import UserError
 from tuner.report.analysis.ranking import Group
 from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table, why_unconfirmed
 
@@ -29,8 +28,6 @@ def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> s
         for group in groups
         if group.ranked
     ]
-    if not titled:
-        raise UserError("no trial is ranked, so there is no table; `tune best` says why")
     titled += [("The best of each group", comparison_table(groups))] if groups[1:] else []
     return "\n".join(write(title, table) for title, table in titled)
 
