@@ -38,9 +38,9 @@ def duration(seconds: float) -> str:
 def hours(amount: float) -> str:
     if amount >= 100:
         return f"{amount:,.0f}"
-    if amount >= 0.001:
-        return f"{amount:.1f}" if amount >= 1 else f"{amount:.2g}"
-    return f"{amount:.4f}" if amount >= 0.0001 else "0"
+    if amount >= 1:
+        return f"{amount:.1f}"
+    return f"{amount:.2g}" if amount >= 0.0001 else "0"
 
 
 def size(parameters: int | None) -> str:

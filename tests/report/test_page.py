@@ -146,6 +146,8 @@ def test_2000_trials(page, run, runs):
     Select(browser.find_element(By.CLASS_NAME, "pair")).select_by_index(5)
     assert {"optimizer", "noise"} <= set(texts(browser, ".heat th"))
     assert all(text.startswith("≈") for text in texts(browser, ".heat td"))
+    Select(browser.find_element(By.CLASS_NAME, "pair")).select_by_index(0)  # the highest rates diverge
+    assert [text[0] for text in texts(browser, ".heat td")] == [*"≈≈≈≈?"] * 3
     assert_readable(browser)
 
 

@@ -21,6 +21,7 @@ FEWEST_TRIALS = 6
 WIDEST = 0.6  # an interval that takes in more of 0 to 1 than this tells nothing
 MOST_PAIRED = 6  # heat maps are drawn for the pairs of this many keys
 PROFILE_BINS, MAP_BINS = 32, 5
+_MOST_UNKNOWN = 0.2  # of a cell's trials; a few diverge in every cell of a map that lacks the key to blame
 _TAILS = [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]
 NOT_YET = "cannot tell yet"
 
@@ -231,8 +232,8 @@ class Effects:
         )
         measured = self.objective.mean(curves) if is_whole else None
         # The model knows neither a diverged or extreme trial's true value, nor what no trial has come near.
-        has_unknown = any(run.state == State.DIVERGED or id(run) in self._extreme for run in runs)
-        if average and (has_unknown or self._beats_all_trials(average)):
+        unknown = sum(run.state == State.DIVERGED or id(run) in self._extreme for run in runs)
+        if average and (unknown > _MOST_UNKNOWN * len(runs) or self._beats_all_trials(average)):
             average = None
         return Cell(average, measured, best, [run.state for run in runs], exists or bool(runs))
 
