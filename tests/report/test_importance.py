@@ -2,11 +2,13 @@ import math
 import random
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import tuner
 from benchmarks.importance.functions import FUNCTIONS
 from benchmarks.importance.searching import search
 from tests.support.made_up_runs import MadeUp, write_run, write_search
+from tuner.report.analysis.effects import regression
 from tuner.report.analysis.findings import comparable, findings
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
@@ -111,6 +113,24 @@ def test_it_says_when_it_cannot_tell(run, runs, values, remark):
     [row] = shares(run, "out").values()
     assert (row["importance"], row["low"], row["high"], row["remark"]) == (None, 0, 1, remark)
     assert remark in run("importance", "out")
+
+
+def test_the_model_is_fitted_on_one_thread_and_the_callers_threads_come_back(run, runs, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def watched(*arguments, **options):
+        if not seen:
+            seen.update(threads())
+        return factorise(*arguments, **options)
+
+    seen, factorise = set(), regression.lapack.dpotrf
+    monkeypatch.setattr(regression.lapack, "dpotrf", watched)
+    write_search(runs / "some", 20)
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        run("importance", "some")
+        assert (seen, threads()) == ({1}, before)
 
 
 def test_noise_alone_makes_no_key_important(run, runs):

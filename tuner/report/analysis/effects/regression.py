@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
+from threadpoolctl import threadpool_limits
 
 DRAWS, _WARM_UP = 500, 100
 _LEAST_NOISE = 1e-3  # as a share of the results' spread; it keeps the covariance invertible
@@ -33,10 +34,12 @@ def sample(
     scaled = replace(prior, fixed_std=fixed_std, centre=prior.centre - np.log(spread))
     chain = _Chain(np.c_[np.ones(len(y)), x], (y - y.mean()) / spread, scaled, rng)
     draws = []
-    for _ in range(_WARM_UP + DRAWS):
-        weights = chain.draw_weights(chain.move_scales_alone())
-        draws.append((weights, chain.noise_variance(chain.log_scales)))
-        chain.move_scales_given(weights)
+    # NumPy and SciPy each bring a pool of threads, and in turns on small matrices they wait on each other.
+    with threadpool_limits(1, "blas"):
+        for _ in range(_WARM_UP + DRAWS):
+            weights = chain.draw_weights(chain.move_scales_alone())
+            draws.append((weights, chain.noise_variance(chain.log_scales)))
+            chain.move_scales_given(weights)
     drawn, noise = map(np.array, zip(*draws[_WARM_UP:], strict=True))
     return y.mean() + spread * drawn[:, 0], spread * drawn[:, 1:], spread**2 * noise
 
