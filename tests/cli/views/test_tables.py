@@ -36,6 +36,12 @@ def test_too_many_columns_continue_below():
     assert set(headers) | set(map(str, range(100, 109))) <= set(" ".join(lines).split())
 
 
+def test_a_table_of_trials_continues_under_their_ids():
+    headers = ["state", "id", *(f"hyperparameter_{n}" for n in range(9))]
+    lines = table(headers, [["paused", "abc2345", *range(100, 109)]])
+    assert [line.split()[0] for line in lines if " 10" in line] == ["paused", "abc2345", "abc2345"]
+
+
 def test_numbers_too_wide_for_the_page_are_not_cut():
     assert "".join(table(["a", "b"], [["1" * 70, "2" * 70]])).count("2") == 70
 

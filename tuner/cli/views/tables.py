@@ -51,13 +51,15 @@ class _Column:
 
 
 def _parts(headers: Sequence[str], rows: Sequence[Sequence[Any]], room: int) -> list[list[_Column]]:
-    """Columns that cannot fit side by side continue in a table below, which repeats the first."""
+    """Columns that cannot fit side by side continue in a table below, which repeats the ids or the first."""
     first, *others = (_Column(header, (row[n] for row in rows)) for n, header in enumerate(headers))
-    parts = [[first]]
-    for column in others:
+    parts, repeated = [[first]], first
+    for header, column in zip(headers[1:], others, strict=True):
         if len(parts[-1]) > 1 and _total(each.min_width for each in [*parts[-1], column]) > room:
-            parts.append([first])
+            parts.append([repeated])
         parts[-1].append(column)
+        if header == "id":
+            repeated = column
     return parts
 
 
