@@ -146,6 +146,12 @@ def test_a_folder_is_torn_only_beside_one_of_its_own_series(files):
     assert is_newest_torn(find_checkpoints("c-*", files))
 
 
+@pytest.mark.parametrize("pattern", [r"v=(?P<v>[\d.]+)", r"v=(?P<v>[\d.]+).* done", r"v=(?P<v>\S+)"])
+@pytest.mark.parametrize("number", ["9e-05", "9.5e-01", "1.2E+03", "3.e-2", "0.5"])
+def test_a_pattern_never_cuts_off_an_exponent(pattern, number):
+    assert Printed([pattern], "epoch").feed(f"v={number} e-7 done\n".encode()) == [{"v": float(number)}]
+
+
 def test_a_line_that_every_rank_prints_counts_once():
     printed = Printed([r"v=(?P<v>\S+)"], "epoch", printers=2)
     assert printed.feed(b"v=1\nv=1\nv=1\nv=1\nv=2\nv=2\n") == [{"v": 1}, {"v": 1}, {"v": 2}]

@@ -11,6 +11,7 @@ ECHO_SECONDS = 30.0  # within which all ranks print the same line
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
+_EXPONENT = re.compile(r"(?<=[\d.])[eE][-+]\d+")
 
 
 class Printed:
@@ -58,7 +59,7 @@ class Printed:
         groups: dict[str, str] = {}
         for pattern in self._patterns:
             if match := pattern.search(text):
-                groups |= {name: value for name, value in match.groupdict().items() if value}
+                groups |= {name: _captured(match, name) for name in pattern.groupindex if match[name]}
         return as_numbers(groups)
 
     def _is_echo(self, record: Row) -> bool:
@@ -69,6 +70,12 @@ class Printed:
         count = self._echoes.get(text, (0, now))[0]
         self._echoes[text] = count + 1, now
         return count % self._printers != 0
+
+
+def _captured(match: re.Match[str], name: str) -> str:
+    """With its exponent: a pattern of digits and dots would take 9 from `9e-05`."""
+    exponent = _EXPONENT.match(match.string, match.end(name))
+    return match[name] + (exponent[0] if exponent else "")
 
 
 def plain_text(line: bytes) -> str:
