@@ -13,11 +13,8 @@ def is_baseline(sweep: Sweep, params: Params) -> bool:
     if "baseline" not in sweep.derived:
         wanted = baseline_params(sweep)
         wanted = program_of(sweep).identity(wanted) if wanted else {}
-        of_other_cases = {key for case in [*sweep.cases, *sweep.case_ranges] for key in case} - {
-            *wanted,
-            "seed",
-        }
-        sweep.derived["baseline"] = wanted, of_other_cases
+        in_cases = {key for case in [*sweep.cases, *sweep.case_ranges] for key in case}
+        sweep.derived["baseline"] = wanted, in_cases - {*wanted, "seed"}
     wanted, of_other_cases = sweep.derived["baseline"]
     has_its_values = all(key in params and params[key] == value for key, value in wanted.items())
     return bool(wanted) and has_its_values and of_other_cases.isdisjoint(params)

@@ -47,7 +47,11 @@ def first_stage(sweep: Sweep) -> Sweep:
 
 def barred(sweep: Sweep, history: Sequence[TrialView], changed: Params) -> list[TrialView]:
     """The finalists that would break `search.where` with the next stage's values."""
-    return [t for t in finalists(sweep.search, history) if not allows(sweep.search.where, t.params | changed)]
+    return [trial for trial in finalists(sweep.search, history) if not _may_go_on(sweep, trial, changed)]
+
+
+def _may_go_on(sweep: Sweep, trial: TrialView, changed: Params) -> bool:
+    return allows(sweep.search.where, trial.params | changed)
 
 
 def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Params) -> list[Promoted]:
@@ -56,7 +60,7 @@ def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Para
     Of trials that differ only in what is `changed`, the best stands for all.
     """
     objective, trade_off = Objective.of(sweep.search), sweep.search.trade_off
-    ranked = [t for t in finalists(sweep.search, history) if allows(sweep.search.where, t.params | changed)]
+    ranked = [trial for trial in finalists(sweep.search, history) if _may_go_on(sweep, trial, changed)]
     distinct: dict[Hashable, TrialView] = {}
     for trial in ranked:
         if not is_baseline(sweep, trial.params):

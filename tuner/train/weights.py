@@ -129,9 +129,8 @@ def _matched(model: nn.Module, weights: Mapping[str, Tensor]) -> tuple[dict[str,
     bare = {WRAPPER_PARTS.sub("", name): value for name, value in weights.items()}
     first = next(iter(names))
     prefixes = ["", *(name.removesuffix(first) for name in bare if name.endswith(f".{first}"))]
-    prefixes.sort(
-        key=lambda prefix: bool(_COPY.search(prefix))
-    )  # of those that fit alike, the first is taken
+    # Of those that fit alike, the first is taken.
+    prefixes.sort(key=lambda prefix: bool(_COPY.search(prefix)))
     prefix = max(prefixes, key=lambda prefix: sum(prefix + name in bare for name in names))
     inside = {name.removeprefix(prefix): value for name, value in bare.items() if name.startswith(prefix)}
     others = [name for name in bare if not name.startswith(prefix)]

@@ -25,8 +25,8 @@ from tuner.store.trial import Trial
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value", "id")
-# The names that these datasets' folders usually have, without case and punctuation.
 _ANY_DATA = re.compile(r"(?i)(data(set)?s?|images|imgs|raw|processed|pack(ed)?|archive)(\.zip)?")
+# The names that these datasets' folders usually have, without case and punctuation.
 _USUAL_NAMES = {
     "Digits": ("digits",),
     "CIFAR10": ("cifar10", "cifar10python", "cifar10batchespy"),

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tuner.train.data.files.tree import is_image
-from tuner.train.data.formats.format import FILE_NAMES, LABEL_NAMES, named
+from tuner.train.data.formats.format import FILE_NAMES, LABEL_NAMES, SPLIT_NAMES, named
 from tuner.train.data.formats.split_names import UNDIVIDED, split_called
 from tuner.train.errors import DataError, some_of
 
 _FLAGS = {"isvalid": "val", "isval": "val", "isvalidation": "val", "istest": "test"}
-_SPLIT_NAMES = ("split", "partition")
 _MAYBE_SPLIT_NAMES = ("set", "dataset", "subset")  # these may also say where an image came from
 
 Cells = list[list[str]]
@@ -62,7 +61,7 @@ def _file_column(cells: Cells, by_name: int | None, is_there: Callable[[str], bo
 
 def _splits(where: str, cells: Cells, label: int | None) -> SplitOf | None:
     header, rows = cells[0], cells[1:]
-    if (at := _index(header, _SPLIT_NAMES)) is not None:
+    if (at := _index(header, SPLIT_NAMES)) is not None:
         values = sorted({row[at] for row in rows} - {""})
         if len(values) > 1 and not all(map(split_called, values)):
             fix = "write train, val or test there, or remove the column"

@@ -25,6 +25,7 @@ LABEL_NAMES = (
     *("labelname", "labelid", "classid", "categoryid", "species", "breed", "diagnosis"),
 )
 _NO_LABEL = ("", "-1", "NA", "N/A", "NaN", "nan")  # -1 as in test splits whose answers are kept secret
+SPLIT_NAMES = ("split", "partition")
 FILE_NAMES = (
     *("file", "filename", "filepath", "filepaths", "path", "imagepath", "imagefile", "imagename"),
     *("image", "images", "img", "imgpath", "imageid", "id", "idcode", "name"),

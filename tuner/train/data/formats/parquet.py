@@ -18,7 +18,15 @@ from tuner.train.data.cache import Cache, file_key
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.files.tree import WHOLE_FILE, Folder, Location
 from tuner.train.data.formats.evidence import holds_image_folders
-from tuner.train.data.formats.format import IMAGES_TRIED, LABEL_NAMES, Found, Listing, assemble, named
+from tuner.train.data.formats.format import (
+    IMAGES_TRIED,
+    LABEL_NAMES,
+    SPLIT_NAMES,
+    Found,
+    Listing,
+    assemble,
+    named,
+)
 from tuner.train.data.formats.split_names import check_complete, parts_by_split
 from tuner.train.errors import DOWNLOAD, DataError, MissingLibrary, some_of
 
@@ -75,7 +83,7 @@ class _Part:
             described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
             features = described.get("info", {}).get("features", {})
             self.column, label, path_column = self._columns(schema, features)
-            split_column = named(schema.names, ("split", "partition"))
+            split_column = named(schema.names, SPLIT_NAMES)
             table = file.read(columns=list(filter(None, [label, path_column, split_column]))).flatten()
         if split_column and len(splits := set(map(str, table[split_column].to_pylist()))) > 1:
             what = f"its column {split_column} holds several splits: {some_of(sorted(splits))}"
