@@ -20,7 +20,7 @@ import numpy as np
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision import datasets, transforms
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.data import decode
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.loader import Loader

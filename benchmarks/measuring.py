@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.data.dataset import FileSplit
 from tuner.train.data.sources import open_dataset
 from tuner.train.devices import choose_device

@@ -15,12 +15,12 @@ from typing import Any
 from unittest import mock
 
 from tests.support.project import project_on_slurm
-from tuner.metrics import summarise
-from tuner.state import Outcome
-from tuner.store.claims import Claim, Claimer
-from tuner.store.ledger import Ledger
+from tuner.common.state import Outcome
+from tuner.metrics.records import summarise
 from tuner.store.records import Ending, Owner, Usage
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.trials.claims import Claim, Claimer
 
 Row = dict[str, Any]
 SLOTS, EPOCHS, TIMED_CLAIMS = 4, 90, 200

@@ -27,7 +27,7 @@ from benchmarks.replay.summary import Row, rows_of
 from benchmarks.replay.tasks import Task, load_tasks
 from benchmarks.replay.variants import relatives_of
 from tuner.cli.views.tables import print_table
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 _runs: list[Run] = []  # forked processes find them here, and so need no copy of the curves
 

@@ -21,16 +21,16 @@ from typing import Any
 from benchmarks.counting import calls_under
 from tests.support.project import Project
 from tuner.cli.views.tables import print_table
-from tuner.metrics import summarise
+from tuner.common.state import Outcome
+from tuner.metrics.records import summarise
 from tuner.search.history import Run
-from tuner.state import Outcome
-from tuner.store.claims import Claim, Claimer
-from tuner.store.index import Index
-from tuner.store.ledger import Ledger
 from tuner.store.records import Ending, Owner, Usage
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial, read_trial
-from tuner.worker.supervision import LONGEST_UNTOLD
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.index import Index
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.trials.claims import Claim, Claimer
+from tuner.store.trials.trial import Trial, read_trial
+from tuner.worker.attempts.supervision import LONGEST_UNTOLD
 
 Row = dict[str, Any]
 EPOCHS, EPOCH_SECONDS = 27, 30
@@ -45,7 +45,7 @@ def _frozen(root: Path, trials: int, parallel: int, checkout: Path | None = None
         x=xs, epoch=EPOCHS, pace=EPOCH_SECONDS, search=SEARCH, resources={"parallel": parallel, "cpus": 1}
     )
     freezing = (
-        "from tuner.control.submit import *; from tuner.control import starting; "
+        "from tuner.control.submission.submit import *; from tuner.control import starting; "
         "p = plan(SubmitOptions('mine', cluster='bench')); "
         "starting.record(p.folder, p.version, p.trials.added, p.trial_count)"
     )

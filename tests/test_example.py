@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.cli import tune, tune_json
 from tuner.programs.kinds import load_sweep
-from tuner.space.load import entry_names
+from tuner.space.entries.load import entry_names
 
 ROOT = Path(__file__).parent.parent
 ACTIVATED = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -5,7 +5,7 @@ The names of `tuner.api` are loaded on first use, because pandas is slow to impo
 
 from typing import TYPE_CHECKING, Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.api import Submitted, add, curves, importance, promote, resume, stop, submit, trials, wait

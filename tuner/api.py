@@ -14,10 +14,11 @@ from typing import Any, Literal
 import pandas as pd
 
 from tuner.client._call import accepts
-from tuner.control import promoting, steering, waiting
-from tuner.control import submit as submitting
-from tuner.control.resume import Changes, resume_all
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.control import steering, waiting
+from tuner.control.stages import promoting
+from tuner.control.submission import submit as submitting
+from tuner.control.submission.resume import Changes, resume_all
 from tuner.programs.function.naming import name_of, named
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select
@@ -25,15 +26,15 @@ from tuner.report.load.folders import Out, open_folders
 from tuner.report.load.results import Result, collect
 from tuner.report.render import frames
 from tuner.space import grid
-from tuner.space.document import Location
-from tuner.space.entry import SECTIONS
-from tuner.space.overrides import Override, read_typed
-from tuner.space.rules import Count, shown
-from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
+from tuner.space.entries.entry import SECTIONS
+from tuner.space.entries.overrides import Override, read_typed
+from tuner.space.entries.sections import RESOURCE_KEYS, SEARCH_KEYS
+from tuner.space.schema.rules import Count, shown
+from tuner.space.schema.validation import validate, validate_keys
 from tuner.space.sweep import Sweep
-from tuner.space.validation import validate, validate_keys
+from tuner.space.text.document import Location
 from tuner.store.paths import resolve_out
-from tuner.store.sweeps import SweepFolder, sweeps_in
+from tuner.store.sweeps.folder import SweepFolder, sweeps_in
 
 Submitted = submitting.Submitted
 _PATH = str | os.PathLike

@@ -17,11 +17,11 @@ from benchmarks.importance.peers import peer_shares
 from benchmarks.importance.problems import Problem, Recorded
 from benchmarks.importance.searching import search
 from benchmarks.replay.tasks import load_tasks
+from tuner.common.state import State
 from tuner.report.analysis.effects.rungs import Run
 from tuner.report.analysis.effects.summary import Effects
 from tuner.search.domain import Domain
 from tuner.search.objective import Objective
-from tuner.state import State
 
 COLUMNS = (
     "strongest first",

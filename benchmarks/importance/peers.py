@@ -7,10 +7,10 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.importance import FanovaImportanceEvaluator, PedAnovaImportanceEvaluator, get_param_importances
 
+from tuner.common.state import State
 from tuner.report.analysis.effects.rungs import Run
 from tuner.search.objective import Objective
 from tuner.space.sweep import Sweep
-from tuner.state import State
 
 
 def peer_shares(sweep: Sweep, runs: Sequence[Run]) -> dict[str, dict[str, float]]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.importance.searching import Training
 from benchmarks.replay.tasks import Task
+from tuner.common.state import State
 from tuner.report.analysis.effects.rungs import Run
 from tuner.report.analysis.effects.summary import Effects
 from tuner.search.objective import Objective
 from tuner.space.sweep import Params, SearchSpec, Sweep
-from tuner.state import State
 
 
 class Problem(Protocol):

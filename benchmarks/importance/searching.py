@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from tuner.common.state import State
 from tuner.programs.program import declared_length
 from tuner.report.analysis.effects.rungs import Run
 from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import Params, Sweep
-from tuner.state import State
 
 WORKERS = 4
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from benchmarks.replay.searchers import SPECS
 from benchmarks.replay.tasks import Task
+from tuner.common.state import State
 from tuner.search.history import TrialView
 from tuner.search.policy import Policy
-from tuner.state import State
 
 TRIALS, WORKERS = 1000, 4
 _MOMENTS = 6  # histories that differ a little, since some decisions are easier than others

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from benchmarks.replay.tasks import Recording, Task
-from tuner.state import State
+from tuner.common.state import State
 
 
 @dataclass(frozen=True)

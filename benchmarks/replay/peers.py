@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.replay.engine import Recordings, Training
 from benchmarks.replay.tasks import Task
-from tuner.state import State
+from tuner.common.state import State
 
 
 def _score(training: Training) -> float:

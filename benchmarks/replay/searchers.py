@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from benchmarks.replay.engine import Recordings, Setting, Training
 from benchmarks.replay.tasks import Task
+from tuner.common.state import State
 from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import EarlierSweep, SearchSpec
-from tuner.state import State
 
 SPECS = {
     "random": SearchSpec("random"),

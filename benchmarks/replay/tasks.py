@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.replay.cache import digest
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.search.domain import Domain, Options
 from tuner.space.sweep import Params, Range, SearchSpec, Sweep
 

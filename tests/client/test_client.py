@@ -14,7 +14,7 @@ from tests.support.manual import OFFLINE, PYTHON, ROOT, run_python, undisturbed,
 from tests.support.project import assert_whole
 from tuner import client
 from tuner.programs.function.naming import named
-from tuner.store.trial import Trial
+from tuner.store.trials.trial import Trial
 
 
 def test_outside_a_sweep_it_does_nothing_and_needs_only_the_standard_library(tmp_path):

@@ -10,10 +10,10 @@ from tests.support.project import Project, project_on_slurm
 from tuner.cluster.allocation import Need
 from tuner.cluster.backend import Backends
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.space.sweep import Resources
 from tuner.store.profile import BACKENDS
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder
 
 MARKS = {"slurm": [pytest.mark.slurm]}
 

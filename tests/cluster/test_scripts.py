@@ -14,9 +14,9 @@ from tests.support.slurm import Node, require, wait_until
 from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.scripts import render_script
-from tuner.control.submit import SubmitOptions, plan
-from tuner.errors import UserError
-from tuner.shipped_files import shipped
+from tuner.common.errors import UserError
+from tuner.common.shipped_files import shipped
+from tuner.control.submission.submit import SubmitOptions, plan
 from tuner.space.sweep import Resources
 
 RECORDED = Path(__file__).parent / "recorded"

@@ -15,10 +15,10 @@ from tests.support.made_up_runs import FAR_WORKER
 from tests.support.project import assert_whole
 from tuner.cluster.observing import observe
 from tuner.cluster.workstation import backend as workstation
-from tuner.control.submit import SubmitOptions, submit
+from tuner.control.submission.submit import SubmitOptions, submit
 from tuner.store.paths import is_run_folder
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.trials.trial import Trial
 
 
 def test_cancel_saves_and_resume_continues(project):
@@ -144,9 +144,9 @@ def test_ctrl_c_before_any_file_operation_of_submit_leaves_a_folder_that_can_go_
                 raise KeyboardInterrupt
 
     sys.addaudithook(interrupt)
-    keeper = mock.Mock(return_value=workstation.owner_of(os.getpid()))
+    scheduler = mock.Mock(return_value=workstation.owner_of(os.getpid()))
     with chdir(project.root), mock.patch.dict(os.environ, project.env):
-        with mock.patch.object(workstation, "start_detached", keeper):
+        with mock.patch.object(workstation, "start_detached", scheduler):
             for point in itertools.count():
                 options = SubmitOptions("mine", out=f"out{point}", cluster=project.cluster)
                 countdown[0] = point
@@ -156,9 +156,9 @@ def test_ctrl_c_before_any_file_operation_of_submit_leaves_a_folder_that_can_go_
                 except KeyboardInterrupt:
                     folder = project.root / "runs" / options.out
                 assert not is_run_folder(folder) or len(observe(folder).trials) in (0, 2)
-                keeper.reset_mock()
+                scheduler.reset_mock()
                 submit(options)
                 assert [trial.state for trial in observe(folder).trials] == ["pending"] * 2
-                assert keeper.called
+                assert scheduler.called
         countdown[0] = -1
     assert point > 20

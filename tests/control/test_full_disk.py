@@ -8,10 +8,10 @@ import pytest
 from tests.store.test_claims import claim, submit, worker
 from tests.store.test_index import end
 from tests.support.cli import tune
-from tuner.state import Outcome, SweepState
-from tuner.store import sweeps
+from tuner.common.state import Outcome, SweepState
 from tuner.store.reading import read_snapshot
 from tuner.store.records import SweepEnd
+from tuner.store.sweeps import folder as sweeps
 
 
 @pytest.fixture

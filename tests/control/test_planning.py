@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tuner.control.doctor.examination import examine, setup_for
-from tuner.control.submit import SubmitOptions
+from tuner.control.submission.submit import SubmitOptions
 
 
 @pytest.fixture

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.code import ENTRIES as WORKERS_SCRIPTS
 from tuner.programs.code import FrozenCode
-from tuner.programs.files import TrialFiles
 from tuner.programs.kinds import KINDS, program_of
 from tuner.programs.program import Runtime
 from tuner.search.next_entry import as_entry
 from tuner.space import grid, names
 from tuner.space.sweep import Sweep
+from tuner.workspace.trial_files import TrialFiles
 
 VALUES = {"epoch": 3, "seed": [1, 2], "momentum": [0, 0.9], "resources": {"trials_per_gpu": 2}}
 ENTRIES = {

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from jsonargparse import ArgumentParser
 from omegaconf import OmegaConf
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.command.config import read_config
 from tuner.programs.command.styles import STYLES
 

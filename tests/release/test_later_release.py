@@ -8,8 +8,8 @@ import pytest
 
 from tests.release.user import ROOT, Tune
 from tuner.store.records import Owner
-from tuner.store.submissions import Submission
-from tuner.store.trial import TrialSpec
+from tuner.store.sweeps.submissions import Submission
+from tuner.store.trials.trial import TrialSpec
 
 ADDED = {
     "space/sweep.py": ("    reduction:", "    patience: Count = 5\n"),

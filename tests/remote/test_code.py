@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tuner.common.errors import UserError
 from tuner.control.sending import plan_shipment
-from tuner.errors import UserError
 from tuner.remote import code
 
 

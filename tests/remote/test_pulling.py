@@ -7,10 +7,10 @@ import pytest
 import tuner
 from tests.support.project import Project
 from tuner.cluster.observing import observe
+from tuner.common.errors import UserError
 from tuner.control.clean import plan_cleaning
-from tuner.errors import UserError
 from tuner.remote.pulling import pull
-from tuner.store.sweeps import sweeps_in
+from tuner.store.sweeps.folder import sweeps_in
 
 COPY = Path("runs/mine")
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.classic.log_reader import read_log
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.settings import Settings
 
 HEADER = "Learning Rate\tTrain Loss\tValid Loss\tTrain Acc.\tValid Acc.\t\n"

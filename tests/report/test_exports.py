@@ -14,7 +14,7 @@ import pytest
 import tuner
 from tests.support.made_up_runs import MadeUp, write_run, write_search
 from tests.support.slurm import wait_until
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 ODD = ["=HYPERLINK(1)", "-2+3", "@SUM(A1)", 'a,"b"\nc', "é|_*50%&$#{~}\\"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.report.analysis.ranking import contests, rank
 from tuner.report.analysis.studies import studies
 from tuner.report.load.folders import open_folders

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.report.load.folders import open_folders
-from tuner.space.load import entry_names
+from tuner.space.entries.load import entry_names
 from tuner.space.sweep import SearchSpec
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from tests.support.cli import tune
 from tests.support.made_up_runs import MadeUp, write_run, write_search
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.space.sweep import SearchSpec
 
 

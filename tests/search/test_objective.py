@@ -10,7 +10,7 @@ from tuner.report.load.results import collect
 from tuner.search.confirm import finalists
 from tuner.search.objective import Objective, configuration, estimate, tied_with_best
 from tuner.space.sweep import SearchSpec
-from tuner.store.history import history
+from tuner.store.sweeps.history import history
 
 HIGHEST = Objective("x", "max")
 

@@ -1,10 +1,10 @@
 import pytest
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.search.next_entry import as_entry
 from tuner.space import grid
-from tuner.space.cases import with_objects_whole
 from tuner.space.conditions import condition
+from tuner.space.entries.cases import with_objects_whole
 from tuner.space.sweep import Range
 
 VALUES = {

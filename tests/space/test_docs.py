@@ -11,8 +11,8 @@ import pytest
 from tests.support import manual
 from tests.support.cli import tune
 from tuner.programs.kinds import load_sweep
-from tuner.space.load import entry_names
-from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
+from tuner.space.entries.load import entry_names
+from tuner.space.entries.sections import RESOURCE_KEYS, SEARCH_KEYS
 from tuner.space.sweep import Resources, SearchSpec
 
 ROOT = Path(__file__).parents[2]

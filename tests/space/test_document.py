@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tuner.errors import UserError
-from tuner.space.document import read_document
-from tuner.space.syntax import BadSyntax, parse
+from tuner.common.errors import UserError
+from tuner.space.text.document import read_document
+from tuner.space.text.syntax import BadSyntax, parse
 
 CLEAN = '{\n "a": {\n  "lr": [0.5, 4e-05],\n  "on": true,\n  "off": null,\n  "at": "/é#x//y"\n }\n}\n'
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.kinds import load_sweep, program_of
 from tuner.space import grid
-from tuner.space.load import entry_names
+from tuner.space.entries.load import entry_names
 from tuner.space.sweep import Confirm, Range, Resources, Sweep
 
 RATES = [0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1]

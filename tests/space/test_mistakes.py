@@ -2,10 +2,10 @@
 
 import pytest
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.kinds import load_sweep
 from tuner.space import grid
-from tuner.space.sections import RESOURCE_KEYS, SEARCH_KEYS
+from tuner.space.entries.sections import RESOURCE_KEYS, SEARCH_KEYS
 
 SPAN = {"low": 0.1, "high": 1}
 HUGE = {key: list(range(1, 1001)) for key in ("epoch", "seed", "batch_size", "lr_value")}

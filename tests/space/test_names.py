@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.kinds import program_of
 from tuner.space import grid, names
 from tuner.space.spelling import round_sampled, spell

@@ -1,7 +1,7 @@
 import pytest
 
-from tuner.errors import UserError
-from tuner.space.quantities import format_time, parse_memory, parse_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import format_time, parse_memory, parse_time
 
 HOUR = 3600
 

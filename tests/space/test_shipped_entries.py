@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from tuner.common.shipped_files import shipped
 from tuner.programs.kinds import load_sweep
-from tuner.shipped_files import shipped
-from tuner.space.load import entry_names
+from tuner.space.entries.load import entry_names
 
 SHIPPED = shipped("models") / "parameters.json"
 

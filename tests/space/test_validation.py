@@ -4,11 +4,11 @@ from typing import Annotated
 
 import pytest
 
-from tuner.errors import UserError
-from tuner.space.document import Location
-from tuner.space.rules import Count, Rule, Seconds
+from tuner.common.errors import UserError
+from tuner.space.schema.rules import Count, Rule, Seconds
+from tuner.space.schema.validation import validate
 from tuner.space.sweep import Confirm
-from tuner.space.validation import validate
+from tuner.space.text.document import Location
 
 HERE = Location("f.json")["key"]
 

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from tests.support.cli import tune, tune_json
-from tuner.errors import UserError
-from tuner.space.wandb_sweep import convert
+from tuner.common.errors import UserError
+from tuner.space.text.wandb_sweep import convert
 
 FILE = """
 program: train.py

@@ -7,15 +7,15 @@ from dataclasses import replace
 import pytest
 
 from tests.support.made_up_runs import version_of
-from tuner.metrics import summarise
+from tuner.common.state import Outcome
+from tuner.metrics.records import summarise
 from tuner.space.sweep import Confirm, SearchSpec, Sweep
-from tuner.state import Outcome
-from tuner.store import ledger
-from tuner.store.claims import Claimer
 from tuner.store.paths import create_run_folder
 from tuner.store.records import Ending, Owner, Usage
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial, TrialSpec
+from tuner.store.sweeps import ledger
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.trials.claims import Claimer
+from tuner.store.trials.trial import Trial, TrialSpec
 
 ME = Owner("slurm", "1_0", 0, "", "", "")
 

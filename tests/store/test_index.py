@@ -7,12 +7,12 @@ import pytest
 
 from benchmarks.counting import calls_under
 from tests.store.test_claims import claim, submit, worker
-from tuner.metrics import summarise
+from tuner.common.state import Outcome
+from tuner.metrics.records import summarise
 from tuner.space.sweep import Resources
-from tuner.state import Outcome
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Ending, Usage
-from tuner.store.trial import Trial
+from tuner.store.trials.trial import Trial
 
 
 def end(claimer, claimed, outcome=Outcome.COMPLETED, *, epochs=1, size=0, tells=True):

@@ -19,22 +19,22 @@ from greenlet import getcurrent, greenlet
 
 from tests.support.made_up_runs import version_of
 from tests.support.nfs import Client
-from tuner.files import names_in
-from tuner.metrics import summarise
+from tuner.common.files import names_in
+from tuner.common.state import Outcome
+from tuner.metrics.records import summarise
 from tuner.search.history import New, Run
 from tuner.search.policy import Policy
 from tuner.space.sweep import Range, SearchSpec, Sweep
-from tuner.state import Outcome
-from tuner.store import attempt as attempt_module
-from tuner.store import claims
-from tuner.store import trial as trial_module
-from tuner.store.claims import Claimer
-from tuner.store.ledger import Ledger
 from tuner.store.paths import create_run_folder
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Ending, Owner, Usage
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial, TrialSpec
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.trials import attempt as attempt_module
+from tuner.store.trials import claims
+from tuner.store.trials import trial as trial_module
+from tuner.store.trials.claims import Claimer
+from tuner.store.trials.trial import Trial, TrialSpec
 
 TRIALS, EPOCHS, WORKERS = 2, 2, 3
 SCHEDULES = int(os.environ.get("TUNE_SCHEDULES", 2000))

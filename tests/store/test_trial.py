@@ -2,15 +2,15 @@ import errno
 
 import pytest
 
-from tuner.errors import UserError
-from tuner.files import read_json
-from tuner.metrics import summarise
+from tuner.common.errors import UserError
+from tuner.common.files import read_json
+from tuner.common.state import Outcome, Reason
+from tuner.metrics.records import summarise
 from tuner.space.sweep import SearchSpec, Sweep
-from tuner.state import Outcome, Reason
-from tuner.store.causes import stalled
 from tuner.store.paths import check_run_folder, resolve_out
 from tuner.store.records import AttemptRecord, Ending, Owner, Usage
-from tuner.store.trial import Trial, TrialSpec, read_trial
+from tuner.store.trials.causes import stalled
+from tuner.store.trials.trial import Trial, TrialSpec, read_trial
 
 SPEC = TrialSpec("run", "x=1", {"x": 1})
 

@@ -5,15 +5,15 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from tuner.metrics import summarise
+from tuner.common.state import SweepState
+from tuner.metrics.records import summarise
 from tuner.programs.kinds import program_of
 from tuner.space.sweep import Range, SearchSpec, Sweep
-from tuner.state import SweepState
 from tuner.store.paths import create_run_folder
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Ending, Owner, SweepEnd, Usage
-from tuner.store.sweeps import SweepFolder, Version
-from tuner.store.trial import Trial, TrialSpec
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.trial import Trial, TrialSpec
 from tuner.train.settings import Settings
 
 # Of another machine's processes nothing is known, so its running trials stay running.

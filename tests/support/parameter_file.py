@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.kinds import load_sweep, program_of
 from tuner.space import grid
-from tuner.space.overrides import Override
+from tuner.space.entries.overrides import Override
 
 
 class ParameterFile:

@@ -14,14 +14,14 @@ from unittest import mock
 from tests.support.cli import tune
 from tests.support.slurm import PrivateSlurm, wait_until, write_test_profile
 from tests.support.users import LIBRARIES, ordinary_user
+from tuner.common.state import SweepState
 from tuner.control.cancel import cancel
-from tuner.control.starting import record
-from tuner.control.submit import SubmitOptions, plan
-from tuner.state import SweepState
+from tuner.control.submission.starting import record
+from tuner.control.submission.submit import SubmitOptions, plan
 from tuner.store.reading import read_snapshot
 from tuner.store.records import SweepEnd
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.trials.trial import Trial
 
 WORKSTATION = {"extends": "workstation", "fake_gpus": True}
 

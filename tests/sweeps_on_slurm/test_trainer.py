@@ -10,8 +10,8 @@ from PIL import Image
 import tuner
 from tests.support.project import assert_whole, jobs, until_queue_is_empty
 from tests.support.slurm import Node, host_binds
-from tuner.files import read_json
-from tuner.store.trial import Trial
+from tuner.common.files import read_json
+from tuner.store.trials.trial import Trial
 
 pytestmark = [pytest.mark.slurm, pytest.mark.container, pytest.mark.timeout(1200)]
 DIGITS = {"model": "smallnet", "data": "digits"}

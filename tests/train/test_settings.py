@@ -8,7 +8,7 @@ import pytest
 from tests.support.settings_page import render
 from tuner.classic.fields import FIELDS
 from tuner.classic.log import format_log
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.command import parser
 from tuner.train.models import catalogue
 from tuner.train.settings import DEFAULTS, SETTINGS, Settings, can_extend, stream_key

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.made_up_runs import FAR_WORKER, version_of
+from tuner.common.state import Outcome, Reason
 from tuner.programs.code import FrozenCode
 from tuner.space.program import ProgramSpec, ProgressSpec
 from tuner.space.sweep import SearchSpec, Sweep
-from tuner.state import Outcome, Reason
-from tuner.store.claims import Claim
-from tuner.store.trial import Trial, TrialSpec, read_trial
-from tuner.worker.diagnosis import Diagnosis
-from tuner.worker.watch import Watch
+from tuner.store.trials.claims import Claim
+from tuner.store.trials.trial import Trial, TrialSpec, read_trial
+from tuner.worker.attempts.diagnosis import Diagnosis
+from tuner.worker.attempts.watch import Watch
 
 PER_EPOCH = 4  # steps
 COUNTS = {

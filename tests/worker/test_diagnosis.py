@@ -1,6 +1,6 @@
 import pytest
 
-from tuner.worker.diagnosis import diagnose
+from tuner.worker.attempts.diagnosis import diagnose
 
 TRACEBACK = ["Traceback (most recent call last):", '  File "train.py", line 3, in <module>', "    step()"]
 NCCL = "[rank1]: torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:77,"

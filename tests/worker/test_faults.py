@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.project import assert_whole
 from tuner.cluster.workstation.backend import owner_of, pid_of
-from tuner.store.trial import Trial
+from tuner.store.trials.trial import Trial
 
 
 def has_ended(pid):

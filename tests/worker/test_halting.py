@@ -3,8 +3,8 @@
 import pytest
 
 from tests.store.test_claims import claim, complete, submit, worker
-from tuner.metrics import summarise
-from tuner.state import Cause, Outcome
+from tuner.common.state import Cause, Outcome
+from tuner.metrics.records import summarise
 from tuner.store.records import Ending, Usage
 from tuner.worker.halting import reason_to_halt
 

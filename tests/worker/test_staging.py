@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tuner.worker.staging import staged
+from tuner.worker.ranks.staging import staged
 
 
 @pytest.fixture

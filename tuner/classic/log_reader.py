@@ -5,8 +5,8 @@ import unicodedata
 from pathlib import Path
 
 from tuner.classic import log
-from tuner.errors import UserError
-from tuner.metrics import Row
+from tuner.common.errors import UserError
+from tuner.metrics.records import Row
 
 COLUMNS = {re.sub("[^a-z]", "", name.lower()): key for name, key in log.COLUMNS.items()}
 _SIX_DECIMALS = re.compile(r".*[.,]\d{6}|-?(nan|inf)", re.IGNORECASE)

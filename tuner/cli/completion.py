@@ -5,11 +5,11 @@ from pathlib import Path
 
 import typer
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 
 def entries(context: typer.Context, incomplete: str) -> list[str]:
-    from tuner.space.load import entry_names
+    from tuner.space.entries.load import entry_names
 
     path = Path(context.params.get("params") or "models/parameters.json")
     return _starting_with(incomplete, lambda: entry_names(path))

@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 from tuner.cli import routing
 from tuner.cli.commands import data, data_storage
 from tuner.cli.options import flag, option, spread_groups
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 # As --help lists them. Each is the function of that name in the module of that name.
 COMMANDS = {

@@ -15,7 +15,7 @@ from tuner.cli.views.text import note
 if TYPE_CHECKING:
     from tuner.report.analysis.ranking import Group
     from tuner.report.load.folders import Folder
-    from tuner.space.overrides import Override
+    from tuner.space.entries.overrides import Override
 
 DEFAULT_PARAMS = Path("models/parameters.json")
 NO_FOLDER = "OUT: name a folder of results"
@@ -117,7 +117,7 @@ class JobOptions(NamedTuple):
         return {"cluster": self.cluster, "data": self.data, "image": self.image, "account": self.account}
 
     def overrides(self, typed: Sequence[str] | None) -> "list[Override]":
-        from tuner.space.overrides import Override
+        from tuner.space.entries.overrides import Override
 
         flags = [Override(f"resources.{key}", value) for key, value in self.resources().items()]
         return [*map(Override.parse, typed or ()), *flags]

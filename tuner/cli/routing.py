@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from tuner.cli.views.text import note
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.remote.hosts import Host
@@ -128,10 +128,10 @@ def _run_there(host: "Host", arguments: list[str]) -> int:
 
 
 def _send_code(session: "Session") -> None:
+    from tuner.common.wording import count
     from tuner.control.sending import plan_shipment
     from tuner.remote import code
     from tuner.remote.hosts import Remembered
-    from tuner.wording import count
 
     shipment, host = plan_shipment(), session.host
     sent, removed = code.send(session, shipment.files)

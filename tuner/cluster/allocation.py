@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from tuner.cluster.containers.images import node_local_folder
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 
 @dataclass(frozen=True)

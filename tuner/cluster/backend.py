@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from tuner.cluster.allocation import Allocation, Need
-from tuner.errors import UserError
-from tuner.space.quantities import format_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import format_time
 from tuner.space.sweep import Resources
 from tuner.store.profile import BACKENDS, JobRequest, Profile
 from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 LONGEST_GRACE = 65535  # the most that Slurm's --signal accepts
 Status = Literal["ok", "warning", "failed", "skipped"]

@@ -11,12 +11,12 @@ from tuner.cluster.backend import backend_of
 from tuner.cluster.containers.binds import check_binds, plan_binds
 from tuner.cluster.containers.images import describe_image, runtime
 from tuner.cluster.storage.quotas import group_problem, nearest_existing
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.wording import spell_bytes
 from tuner.programs.kinds import program_of
 from tuner.space.sweep import Sweep
 from tuner.store.profile import Profile
-from tuner.store.sweeps import Version
-from tuner.wording import spell_bytes
+from tuner.store.sweeps.folder import Version
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6

@@ -9,14 +9,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from tuner.cluster.backend import Backends
-from tuner.state import WAITING, State, SweepState, sweep_state
-from tuner.store.claims import Claimer
-from tuner.store.ledger import Ledger
+from tuner.common.state import WAITING, State, SweepState, sweep_state
 from tuner.store.pulled import Pulled, read_pulled
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
-from tuner.store.stages import later_stage
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.stages import later_stage
+from tuner.store.trials.claims import Claimer
 
 NO_ANSWER = "Slurm did not answer here, so trials shown as running may have lost their jobs."
 _WORKERS_LINE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d ")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 PLAIN = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")

@@ -7,8 +7,8 @@ import jinja2
 
 from tuner.cluster.profiles.files import template_folders
 from tuner.cluster.quoting import directive_option, directive_word, log_pattern, shell_word
-from tuner.errors import UserError
-from tuner.space.quantities import format_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import format_time
 from tuner.store.profile import JobRequest, Profile
 
 # Slurm looks at time limits every 30 s, and may send the warning up to a minute early.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tuner.cluster.backend import Backends
-from tuner.state import SweepState
-from tuner.store.ledger import Ledger
+from tuner.common.state import SweepState
 from tuner.store.records import Owner, SweepEnd
-from tuner.store.stages import later_stage
-from tuner.store.sweeps import SweepFolder
-from tuner.worker.supervision import CANCEL_PATIENCE
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.stages import later_stage
+from tuner.worker.attempts.supervision import CANCEL_PATIENCE
 
 
 @dataclass(frozen=True)

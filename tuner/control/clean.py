@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tuner.common.state import Outcome, State, SweepState
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.search.policy import Policy
-from tuner.state import Outcome, State, SweepState
-from tuner.store.history import history
-from tuner.store.index import Index
 from tuner.store.paths import check_run_folder
 from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import spec_of
 from tuner.store.records import Snapshot, TrialRecord
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial, read_trial
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.history import history
+from tuner.store.sweeps.index import Index
+from tuner.store.trials.trial import Trial, read_trial
 
 OVER = (State.COMPLETED, State.STOPPED, State.DIVERGED)
 RESUMABLE = (State.FAILED, State.CANCELLED)

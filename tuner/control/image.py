@@ -18,7 +18,7 @@ from tuner.cluster.containers.binds import check_binds
 from tuner.cluster.containers.images import describe_image, python_in, runtime, wrap
 from tuner.cluster.quoting import PLAIN, shell_word
 from tuner.cluster.scripts import render
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.builtin.program import Builtin
 from tuner.programs.program import Call
 from tuner.store.profile import Profile

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from tuner.encoding import decode_text
-from tuner.errors import UserError
-from tuner.files import write_text
+from tuner.common.encoding import decode_text
+from tuner.common.errors import UserError
+from tuner.common.files import write_text
 from tuner.programs.kinds import sweep_of
 from tuner.search.next_entry import entries_as_text
-from tuner.space.document import Location, read_document
-from tuner.space.entry import gather
-from tuner.space.syntax import BadSyntax, parse
-from tuner.space.wandb_sweep import convert
+from tuner.space.entries.entry import gather
+from tuner.space.text.document import Location, read_document
+from tuner.space.text.syntax import BadSyntax, parse
+from tuner.space.text.wandb_sweep import convert
 
 
 def import_sweep(source: Path, file: Path) -> tuple[str, list[str]]:

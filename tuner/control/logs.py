@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.state import Outcome, State
 from tuner.remote.pulling import refresh
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select, why_none
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
-from tuner.state import Outcome, State
 from tuner.store.records import TrialRecord
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import Trial
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.trials.trial import Trial
 
 BYTES_PER_LINE = 2000  # enough to find the last lines without reading a log of gigabytes
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings
-from tuner.control.freezing import plan_project
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.control.submission.freezing import plan_project
 from tuner.store.paths import output_root
 
 NOT_CODE = (

@@ -4,29 +4,29 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tuner.control import starting
-from tuner.control.starting import Submitted
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
+from tuner.common.state import BROKEN_OFF, OPEN
+from tuner.common.wording import listing
+from tuner.control.submission import starting
+from tuner.control.submission.starting import Submitted
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.search.domain import Domain, has_values
 from tuner.space import grid
-from tuner.space.overrides import COMMAND_LINE
-from tuner.space.searching import one_of_each
+from tuner.space.entries.overrides import COMMAND_LINE
+from tuner.space.entries.search_section import one_of_each
+from tuner.space.entries.values import Reader
+from tuner.space.entries.where import first_broken
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
-from tuner.space.values import Reader
-from tuner.space.where import first_broken
-from tuner.state import BROKEN_OFF, OPEN
-from tuner.store.index import Index
 from tuner.store.reading import spec_of
 from tuner.store.records import TrialRecord
-from tuner.store.sweeps import SweepFolder, Version
-from tuner.store.trial import Trial, TrialSpec, read_trial
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.index import Index
+from tuner.store.trials.trial import Trial, TrialSpec, read_trial
 from tuner.store.vocabulary import vocabulary_of
-from tuner.wording import listing
 
 BY_USER = "Stopped with `tune stop`"
 

@@ -5,12 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from tuner.files import read_json
+from tuner.common.files import read_json
+from tuner.common.wording import listing
 from tuner.programs.code import FrozenCode
 from tuner.programs.program import Program
 from tuner.space import grid
-from tuner.store.lending import How, Lender
-from tuner.wording import listing
+from tuner.workspace.lending import How, Lender
 
 MOST_LEVELS = 4
 _GOES_UP = re.compile(r"""["']\.\.["']|\.parents?\b|dirname|pardir""")

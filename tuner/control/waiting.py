@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.observing import observe
+from tuner.common.state import State, SweepState
 from tuner.remote.pulling import refresh
 from tuner.search.requirements import unmet
-from tuner.state import State, SweepState
 from tuner.store.records import Snapshot
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder
 
 LONGEST_PAUSE = 60  # seconds between looks at a long sweep in a queue
 

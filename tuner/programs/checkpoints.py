@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.programs.files import TrialFiles
+from tuner.workspace.trial_files import TrialFiles
 
 ENDINGS = (".ckpt", ".pt", ".pth", ".tar", ".safetensors", ".h5", ".keras", ".pkl", ".npz", ".bin")
 _LOG = re.compile(r".*(tfevents.*|\.(log|csv|tsv|jsonl|txt|out|wandb))")

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.files import read_json
+from tuner.common.files import read_json
 
 # Scripts beside the frozen package. Python finds it from there, so the user's PYTHONPATH stays theirs.
 ENTRIES = {
     "worker": "from tuner.worker.main import main\n\nmain()\n",
-    "keeper": "from tuner.worker.keeper import main\n\nmain()\n",
-    "rank": "from tuner.worker.rank import main\n\nmain()\n",
+    "local_scheduler": "from tuner.worker.local_scheduler import main\n\nmain()\n",
+    "rank": "from tuner.worker.ranks.rank import main\n\nmain()\n",
 }
 
 

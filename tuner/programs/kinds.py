@@ -8,9 +8,9 @@ from tuner.programs.builtin.program import Builtin
 from tuner.programs.command.program import Command
 from tuner.programs.function.program import Function
 from tuner.programs.program import Program
-from tuner.space.entry import Entry
-from tuner.space.load import read_entry
-from tuner.space.overrides import Override
+from tuner.space.entries.entry import Entry
+from tuner.space.entries.load import read_entry
+from tuner.space.entries.overrides import Override
 from tuner.space.sweep import Sweep
 
 # By the key of an entry, and field of its sweep, that chooses it. With none of them it is the built-in one.

@@ -8,27 +8,27 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any
 
-from tuner.errors import did_you_mean
+from tuner.common.errors import did_you_mean
+from tuner.metrics.progress import Axis
+from tuner.metrics.sources.csv import Csv
+from tuner.metrics.sources.jsonl import JsonLines
+from tuner.metrics.sources.source import FileSource, MetricSource
+from tuner.metrics.sources.tensorboard import TensorBoard
 from tuner.programs.command.placeholders import check_keys, fill_argument
-from tuner.programs.files import TrialFiles
 from tuner.programs.program import Program, Runtime
-from tuner.programs.sources.csv import Csv
-from tuner.programs.sources.jsonl import JsonLines
-from tuner.programs.sources.source import FileSource, MetricSource
-from tuner.programs.sources.tensorboard import TensorBoard
-from tuner.progress import Axis
 from tuner.space import grid
-from tuner.space.cases import with_objects_whole
-from tuner.space.document import NOWHERE, Location
-from tuner.space.entry import PROGRAM, Entry
-from tuner.space.keys import Keys
+from tuner.space.entries.cases import with_objects_whole
+from tuner.space.entries.entry import PROGRAM, Entry
+from tuner.space.entries.sections import read_section
 from tuner.space.names import config_string, run_name
 from tuner.space.program import MetricsSpec, ProgramSpec
-from tuner.space.rules import Count
-from tuner.space.sections import read_section
+from tuner.space.schema.keys import Keys
+from tuner.space.schema.rules import Count
+from tuner.space.schema.validation import validate
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params, Sweep
-from tuner.space.validation import validate
+from tuner.space.text.document import NOWHERE, Location
+from tuner.workspace.trial_files import TrialFiles
 
 # By their keys in `program.metrics`.
 FILE_SOURCES: dict[str, type[FileSource]] = {"csv": Csv, "jsonl": JsonLines, "tensorboard": TensorBoard}

@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.metrics.progress import Axis
+from tuner.metrics.sources.source import MetricSource
 from tuner.programs.code import FrozenCode
-from tuner.programs.files import TrialFiles
-from tuner.programs.sources.source import MetricSource
-from tuner.progress import Axis
-from tuner.space.entry import Entry
-from tuner.space.keys import Keys
+from tuner.space.entries.entry import Entry
+from tuner.space.entries.overrides import Override
 from tuner.space.names import case_twins
-from tuner.space.overrides import Override
+from tuner.space.schema.keys import Keys
 from tuner.space.sweep import Params, Sweep
+from tuner.workspace.trial_files import TrialFiles
 
 LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from tuner.errors import UserError
-from tuner.files import read_json, replacing, write_json
+from tuner.common.errors import UserError
+from tuner.common.files import read_json, replacing, write_json
 from tuner.remote.session import Session
 from tuner.remote.wire import Message, Wire, digest, file_digest
 

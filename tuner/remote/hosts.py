@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from tuner.errors import UserError
-from tuner.files import read_json, write_json, write_text
+from tuner.common.errors import UserError
+from tuner.common.files import read_json, write_json, write_text
 
 FILE = Path(".tune/remote.json")
 

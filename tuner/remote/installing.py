@@ -10,11 +10,11 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import tuner
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.shipped_files import shipped
 from tuner.remote import ssh
 from tuner.remote.hosts import Host
 from tuner.remote.session import INSTALLED
-from tuner.shipped_files import shipped
 
 _SCRIPT = """
 scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT

@@ -10,17 +10,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.state import Outcome, State
 from tuner.remote.wire import CHUNK, Message, Wire
 from tuner.report.analysis.lookup import find_trial, winner
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import Folder, open_folders
 from tuner.report.load.results import collect
-from tuner.state import Outcome, State
-from tuner.store import index
-from tuner.store.attempt import OUTPUT, PREFIX
 from tuner.store.paths import FORMAT_FILE, run_folders
 from tuner.store.pulled import Standing, check_not_pulled
+from tuner.store.sweeps import index
+from tuner.store.trials.attempt import OUTPUT, PREFIX
 
 RECENT = 60  # seconds. A file this new may change again without its size or its coarse time showing it.
 LARGEST_OUTPUT = 10**7

@@ -8,16 +8,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from tuner.errors import UserError
-from tuner.files import temporary_beside, write_json
+from tuner.common.errors import UserError
+from tuner.common.files import temporary_beside, write_json
 from tuner.remote.hosts import Host
 from tuner.remote.session import Session, open_session
 from tuner.remote.ssh import Unreachable
 from tuner.remote.wire import digest, file_digest
 from tuner.store import pulled
-from tuner.store.attempt import END
 from tuner.store.paths import output_root
-from tuner.store.sweeps import TOKEN
+from tuner.store.sweeps.folder import TOKEN
+from tuner.store.trials.attempt import END
 
 LONGEST_RETRY = 60  # seconds
 _MOVED_LAST = (END, "sweeps", pulled.FILE)  # what says that something is complete follows what it speaks of

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.remote import code, running
 from tuner.remote.wire import MARK, PROTOCOL, Message, Wire, release
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.remote import ssh
 from tuner.remote.hosts import Host
 from tuner.remote.wire import PROTOCOL, Message, Wire, release

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.remote.hosts import Host
 from tuner.remote.wire import MARK, digest
 

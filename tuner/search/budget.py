@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from tuner.common.state import State
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 from tuner.space.sweep import Sweep
-from tuner.state import State
 
 _SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
 _MOST_RESERVED = 0.85  # of the budget; with no search at all there would be nothing worth confirming

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tuner.common.state import State
 from tuner.search.baseline import is_baseline
 from tuner.search.domain import hashable
 from tuner.search.history import New, TrialView
 from tuner.search.objective import Objective, configuration
 from tuner.search.requirements import unmet
 from tuner.space.sweep import SearchSpec, Sweep
-from tuner.state import State
 
 FIRST_FRESH_SEED = 1001
 

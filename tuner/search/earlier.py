@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from tuner.common.state import State
 from tuner.search.auto.looks import BROKE, look_points, read_row
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.situation import Situation
 from tuner.space.sweep import EarlierSweep, EarlierTrial, Params, Sweep
-from tuner.state import State
 
 MOST_TRIALS = 300  # of one earlier sweep; they are frozen with ours
 FEWEST_TRIALS = 3

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tuner.metrics import Curve
+from tuner.common.state import Cause, State
+from tuner.metrics.records import Curve
 from tuner.space.sweep import Params
-from tuner.state import Cause, State
 
 # A lost node or a full disk says nothing about the values that were being tried.
 _CAUSES_IN_THE_VALUES = (Cause.GPU_MEMORY, Cause.HOST_MEMORY, Cause.PROGRAM, None)

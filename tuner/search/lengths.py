@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Any
 
+from tuner.common.state import State
 from tuner.programs.kinds import program_of
 from tuner.search.domain import is_number
 from tuner.search.history import TrialView
 from tuner.space.sweep import Params, Sweep
-from tuner.state import State
 
 _SHORTEST_GUESS = 16
 

@@ -5,10 +5,10 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from tuner.programs.kinds import program_of
-from tuner.space.cases import with_objects_whole
-from tuner.space.quantities import format_time
+from tuner.space.entries.cases import with_objects_whole
+from tuner.space.schema.quantities import format_time
 from tuner.space.sweep import Params, Range, Resources, SearchSpec, Sweep
-from tuner.space.syntax import read_number
+from tuner.space.text.syntax import read_number
 
 _ALWAYS_WRITTEN = ("model", "epoch", "weight_decay")  # a name or MASTER would otherwise decide these
 _TIMES = ("time", "grace_time", "hang_time")

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from tuner.metrics import Curve
+from tuner.metrics.records import Curve
 from tuner.search.domain import hashable
 from tuner.space.sweep import Params, SearchSpec
 

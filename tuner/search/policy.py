@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tuner.common.state import WAITING, State
 from tuner.search.baseline import baseline_params, is_baseline
 from tuner.search.budget import Budget, Pool, hours_left, most_workers
 from tuner.search.confirm import confirmations
@@ -12,7 +13,6 @@ from tuner.search.samplers import sampler_for
 from tuner.search.situation import Situation
 from tuner.search.stages import barred, first_stage, hours_to_keep
 from tuner.space.sweep import Sweep
-from tuner.state import WAITING, State
 
 
 class Policy:

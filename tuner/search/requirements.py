@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from tuner.metrics import goal_by_name
+from tuner.common.state import State
+from tuner.metrics.records import goal_by_name
 from tuner.search.domain import is_number
 from tuner.search.history import TrialView
 from tuner.space.conditions import condition, margins
 from tuner.space.sweep import SearchSpec, TradeOff
-from tuner.state import State
 
 _OF_SPEED = re.compile(r"latency|seconds|throughput|cost", re.IGNORECASE)
 

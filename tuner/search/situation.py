@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
+from tuner.common.state import State
 from tuner.search import pareto, requirements
 from tuner.search.baseline import is_baseline
 from tuner.search.history import TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.objective import Objective
 from tuner.space.sweep import Sweep
-from tuner.state import State
 
 _ALIVE = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
 _MOST_LEADERS = 3

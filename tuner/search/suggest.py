@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.kinds import program_of
 from tuner.search.domain import Cases, CaseSpan, Domain, Options, Span, is_number
 from tuner.search.history import TrialView

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 LONGEST = 300  # characters, which also bounds the depth of the tree
 MOST = 50  # conditions in one list

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cache
 
 from tuner.classic import fields as classic
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.space.spelling import decode_value, encode_key, encode_value, escape, unescape, without_capitals
 from tuner.space.sweep import Params, Sweep
 

@@ -1,10 +1,10 @@
 """Says in words what a search will try, where a list of config strings cannot."""
 
 from tuner.space import grid
-from tuner.space.document import printable
-from tuner.space.rules import shown
+from tuner.space.schema.rules import shown
 from tuner.space.spelling import spell
 from tuner.space.sweep import Range, Sweep
+from tuner.space.text.document import printable
 
 _MOST_CASES = 12
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from tuner.errors import UserError
-from tuner.space.rules import Line, Pattern, Rule, shown
-from tuner.space.syntax import read_number
+from tuner.common.errors import UserError
+from tuner.space.schema.rules import Line, Pattern, Rule, shown
+from tuner.space.text.syntax import read_number
 
 
 def _end(value: Any) -> float | str:

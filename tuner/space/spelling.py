@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from tuner.space.syntax import read_number
+from tuner.space.text.syntax import read_number
 
 _CONSTANTS = {"True": True, "False": False, "None": None}
 # A leading dot would hide a folder, a leading dash would make an option, and Windows drops a last dot.

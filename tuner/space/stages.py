@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.errors import did_you_mean
+from tuner.common.errors import did_you_mean
 from tuner.space import grid
 from tuner.space.conditions import allows
-from tuner.space.document import NOWHERE, Location
-from tuner.space.sections import RESOURCE_KEYS
+from tuner.space.entries.sections import RESOURCE_KEYS
+from tuner.space.entries.values import distinct
+from tuner.space.schema.validation import validate_keys
 from tuner.space.sweep import Params, Promoted, Resources, SearchSpec, Stage, Sweep
-from tuner.space.validation import validate_keys
-from tuner.space.values import distinct
+from tuner.space.text.document import NOWHERE, Location
 
 SUFFIX = "_then"
 

@@ -9,7 +9,16 @@ from typing import Annotated, Any
 
 from tuner.space.conditions import condition
 from tuner.space.program import ProgramSpec
-from tuner.space.rules import Count, CountOrZero, Line, Megabytes, Rule, SbatchOption, Seconds, TimeLimit
+from tuner.space.schema.rules import (
+    Count,
+    CountOrZero,
+    Line,
+    Megabytes,
+    Rule,
+    SbatchOption,
+    Seconds,
+    TimeLimit,
+)
 
 Params = dict[str, Any]
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from tuner.errors import UserError, did_you_mean
-from tuner.files import names_in, read_json, write_json
+from tuner.common.errors import UserError, did_you_mean
+from tuner.common.files import names_in, read_json, write_json
 
 FORMAT = 1
 FORMAT_FILE = "format.json"

@@ -6,8 +6,8 @@ Both are frozen into run folders, so new fields need defaults. A field of `Profi
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from tuner.space.rules import Count, CountOrZero, Megabytes, Pattern, Rule, TimeLimit
-from tuner.wording import count
+from tuner.common.wording import count
+from tuner.space.schema.rules import Count, CountOrZero, Megabytes, Pattern, Rule, TimeLimit
 
 # Each is the folder tuner/cluster/NAME.
 BACKENDS = ("slurm", "workstation")

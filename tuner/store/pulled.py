@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from tuner.errors import UserError
-from tuner.files import read_json
-from tuner.state import SweepState
+from tuner.common.errors import UserError
+from tuner.common.files import read_json
+from tuner.common.state import SweepState
 from tuner.store.records import Owner
 
 FILE = "pulled.json"

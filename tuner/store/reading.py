@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from pathlib import Path
 
-from tuner.errors import UserError
-from tuner.files import names_in
+from tuner.common.errors import UserError
+from tuner.common.files import names_in
+from tuner.common.state import Outcome, State, SweepState, sweep_state
 from tuner.space.sweep import Sweep
-from tuner.state import Outcome, State, SweepState, sweep_state
-from tuner.store.attempt import OUTPUT, PREFIX
-from tuner.store.index import Index
 from tuner.store.paths import check_run_folder, numbers_among
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
-from tuner.store.sweeps import SweepFolder
-from tuner.store.trial import EVALUATIONS, MARK, TrialSpec, read_trial, unstarted
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.index import Index
+from tuner.store.trials.attempt import OUTPUT, PREFIX
+from tuner.store.trials.trial import EVALUATIONS, MARK, TrialSpec, read_trial, unstarted
 
 DeadAmong = Callable[[Iterable[Owner]], set[Owner]]
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tuner.metrics import Curve
+from tuner.common.state import Cause, Outcome, Reason, State, SweepState, trial_state
+from tuner.metrics.records import Curve
 from tuner.space.sweep import Params, Sweep
-from tuner.state import Cause, Outcome, Reason, State, SweepState, trial_state
 
 
 @dataclass(frozen=True, slots=True)

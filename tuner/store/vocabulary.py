@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
-from tuner.files import read_json
+from tuner.common.files import read_json
 from tuner.programs.builtin.program import Builtin
 from tuner.programs.code import FrozenCode
 from tuner.programs.kinds import program_of
 from tuner.space import grid
-from tuner.space.rules import Rule
+from tuner.space.schema.rules import Rule
 from tuner.space.sweep import Sweep
 
 SETTING = "trainer."

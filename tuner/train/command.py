@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.train import TEST_VARIABLE
 from tuner.train.distributed.ranks import find_rank, start_ranks
 from tuner.train.libraries import import_torch

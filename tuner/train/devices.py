@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from tuner.cores import usable_cores
-from tuner.errors import UserError
+from tuner.common.cores import usable_cores
+from tuner.common.errors import UserError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _NO_GPU = "A GPU was asked for, but there is no usable GPU: {}. To use the CPU, set device to cpu"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 DOWNLOAD, REPACK = "download the dataset again", "copy or pack the dataset again"
 

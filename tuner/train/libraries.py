@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train import LEAST
 
 FIX = "install them with `pip install 'tune-slurm[train]'`, or use an image that has them"

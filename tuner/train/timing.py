@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tuner.cores import usable_cores
-from tuner.metrics import Row
+from tuner.common.cores import usable_cores
+from tuner.metrics.records import Row
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.loader import Batches, Loader
 from tuner.train.distributed.group import ProcessGroup

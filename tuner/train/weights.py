@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.errors import MissingLibrary, some_of
 from tuner.train.models.adapt import find_classifier
 from tuner.train.outputs import checkpoints

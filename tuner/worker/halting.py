@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from tuner.metrics import missing_metric
+from tuner.common.state import MEMORY_CAUSES, Cause, State, SweepState
+from tuner.metrics.records import missing_metric
 from tuner.search.domain import hashable
-from tuner.state import MEMORY_CAUSES, Cause, State, SweepState
-from tuner.store.ledger import Ledger
 from tuner.store.records import SweepEnd, TrialRecord
+from tuner.store.sweeps.ledger import Ledger
 
 FIRST_ALIKE = 3
 FIRST_BY_VALUES = 5  # other values may well need less memory, and a search's first draws are often wild

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tuner.cluster.allocation import Allocation, Need
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.state import BROKEN_OFF, Cause, Outcome, Reason, SweepState
 from tuner.search.history import Run, Step
-from tuner.state import BROKEN_OFF, Cause, Outcome, Reason, SweepState
-from tuner.store.causes import stalled
-from tuner.store.claims import Claim, Claimer
-from tuner.store.ledger import Ledger
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Ending, SweepEnd
-from tuner.store.stages import promote
-from tuner.store.sweeps import DISK_FULL, Version
-from tuner.worker.diagnosis import Diagnosis, diagnose_own
+from tuner.store.sweeps.folder import DISK_FULL, Version
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.stages import promote
+from tuner.store.trials.causes import stalled
+from tuner.store.trials.claims import Claim, Claimer
+from tuner.worker.attempts.diagnosis import Diagnosis, diagnose_own
+from tuner.worker.attempts.supervision import CANCEL_PATIENCE, Supervision
+from tuner.worker.attempts.watch import Watch
 from tuner.worker.halting import reason_to_halt
-from tuner.worker.launch import Launch
+from tuner.worker.ranks.launch import Launch
 from tuner.worker.signals import Signals
-from tuner.worker.supervision import CANCEL_PATIENCE, Supervision
-from tuner.worker.watch import Watch
 
 TEND_EVERY_POLLS = 5
 WAIT_FOR_CONTROLLER = 900.0

@@ -7,10 +7,10 @@ import traceback
 from pathlib import Path
 
 from tuner.cluster.backend import Backends
-from tuner.files import is_out_of_room, write_text
-from tuner.state import SweepState
+from tuner.common.files import is_out_of_room, write_text
+from tuner.common.state import SweepState
 from tuner.store.records import SweepEnd
-from tuner.store.sweeps import DISK_FULL, SweepFolder
+from tuner.store.sweeps.folder import DISK_FULL, SweepFolder
 from tuner.worker.signals import Signals
 
 MOST_CRASHES = 3

@@ -5,12 +5,12 @@ import os
 import subprocess
 from contextlib import suppress
 
-from tuner.errors import UserError
-from tuner.files import move
-from tuner.state import SweepState
+from tuner.common.errors import UserError
+from tuner.common.files import move
+from tuner.common.state import SweepState
 from tuner.store.records import SweepEnd
-from tuner.store.stages import later_stage
-from tuner.store.sweeps import TO_NOTIFY, SweepFolder, Version
+from tuner.store.sweeps.folder import TO_NOTIFY, SweepFolder, Version
+from tuner.store.sweeps.stages import later_stage
 
 PATIENCE = 60  # seconds
 
@@ -48,12 +48,12 @@ def _is_our_turn(folder: SweepFolder, version: Version, end: SweepEnd) -> bool:
 
 
 def _variables(folder: SweepFolder, version: Version, end: SweepEnd) -> dict[str, str]:
+    from tuner.common.wording import value_format
     from tuner.report.analysis.ranking import Group
     from tuner.report.analysis.verdicts import about_requirements
     from tuner.report.load.folders import open_folders
     from tuner.report.load.results import collect, describe
     from tuner.report.render.tables import why_unconfirmed
-    from tuner.wording import value_format
 
     name, metric = version.sweep.name, version.sweep.search.metric
     results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == name]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tests.support.cli import tune
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.store.sweeps import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder
 
 
 def test_an_idle_sweep_names_the_python_that_is_gone(tmp_path):

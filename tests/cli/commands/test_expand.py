@@ -1,7 +1,7 @@
 import json
 
 from tests.support.cli import tune, tune_json
-from tuner.shipped_files import shipped
+from tuner.common.shipped_files import shipped
 
 SHIPPED = shipped("models") / "parameters.json"
 PROJECT = SHIPPED.parent.parent
@@ -18,7 +18,7 @@ def test_expand_prints_config_strings_and_imports_nothing_slow():
     )
     assert result.stdout.splitlines() == BASELINE
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "tuner.space.load" in imported
+    assert "tuner.space.entries.load" in imported
     assert not imported & {"torch", "numpy", "pandas", "optuna", "jinja2", "rich"}
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 
 def test_show(run, runs):

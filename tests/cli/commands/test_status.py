@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run, write_search
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.space.sweep import SearchSpec
 
 

@@ -15,7 +15,7 @@ from tuner.cluster.checks import check_image, check_mounts
 from tuner.cluster.containers.binds import check_binds, data_binds
 from tuner.cluster.containers.images import describe_image, python_in, srun_options, wrap
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.builtin.program import Builtin
 from tuner.store.profile import Profile
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.cli import tune, tune_json
 from tuner.cluster.profiles.detection import all_profiles, choose_profile, detect
 from tuner.cluster.profiles.user_settings import load_settings
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.store.profile import Profile
 
 HOSTS = {

@@ -9,7 +9,7 @@ from tuner.cluster.devices import visible_gpus
 from tuner.cluster.profiles.detection import all_profiles, choose_profile
 from tuner.cluster.slurm.request import check_account
 from tuner.cluster.workstation.backend import Workstation
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.space.sweep import Resources
 
 HOUR = 3600

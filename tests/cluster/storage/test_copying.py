@@ -10,7 +10,7 @@ from tests.support.cli import tune
 from tests.support.slurm import wait_until
 from tuner.cluster.storage import copying
 from tuner.cluster.storage.copying import Copy, plan_copy
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 NAMES = [
     "a b/it's.jpg",

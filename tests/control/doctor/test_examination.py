@@ -13,12 +13,12 @@ from PIL import Image
 
 from tests.support.cli import tune
 from tests.support.slurm import Node, host_binds, require, wait_until, write_test_profile
+from tuner.common.errors import UserError
 from tuner.control.doctor.examination import examine, setup_for
 from tuner.control.doctor.files import weights_load
 from tuner.control.image import definition
-from tuner.control.submit import SubmitOptions
-from tuner.errors import UserError
-from tuner.space.overrides import Override
+from tuner.control.submission.submit import SubmitOptions
+from tuner.space.entries.overrides import Override
 
 PROGRAM = """
 import json, os, sys, time

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.slurm import PrivateSlurm, require
 from tests.support.trainer import PLAIN, QUICK, ROOT, assert_same_weights, flags, load, train, wait_until
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.distributed.ranks import find_rank
 
 SETTINGS = {"model": PLAIN, "sync": "ps"}

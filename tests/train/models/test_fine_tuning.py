@@ -8,7 +8,7 @@ import torchvision
 from efficientnet_pytorch import EfficientNet
 
 from tests.support.trainer import evaluate, load, rows, train, write_photos
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train import readiness, weights
 from tuner.train.models import catalogue, published
 from tuner.train.models.build import build_model, starting_model

@@ -8,7 +8,7 @@ import torchvision
 from torch import nn
 
 from tests.support.trainer import load, rows, run_json, train
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.report.load.results import model_sizes
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo

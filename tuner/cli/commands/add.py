@@ -15,9 +15,9 @@ def add(
     """Add one configuration, and train it to its end."""
     from tuner.cli.views.submission import announce
     from tuner.control import steering
-    from tuner.space.overrides import Override
+    from tuner.space.entries.overrides import Override
     from tuner.store.paths import resolve_out
-    from tuner.store.sweeps import sweeps_in
+    from tuner.store.sweeps.folder import sweeps_in
 
     folder = steering.only_sweep(sweeps_in(resolve_out(out), entry))
     record, submitted = steering.add(folder, dict(map(Override.parse, values)))

@@ -4,7 +4,7 @@ from typing import Annotated
 from tuner.cli import options
 from tuner.cli.options import argument
 from tuner.cli.views.text import print_json
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 ALIASES = {
     "squeueMe": (

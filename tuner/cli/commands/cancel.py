@@ -3,7 +3,7 @@ from typing import Annotated
 from tuner.cli import options
 from tuner.cli.options import flag
 from tuner.cli.views.text import note
-from tuner.wording import count
+from tuner.common.wording import count
 
 
 def cancel(
@@ -15,7 +15,7 @@ def cancel(
     from tuner.control.cancel import cancel as cancel_sweeps
     from tuner.report.load.folders import as_typed
     from tuner.store.paths import resolve_out
-    from tuner.store.sweeps import sweeps_in
+    from tuner.store.sweeps.folder import sweeps_in
 
     folder = resolve_out(out)
     result = cancel_sweeps(

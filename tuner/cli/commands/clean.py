@@ -4,7 +4,7 @@ from typing import Annotated
 from tuner.cli import options
 from tuner.cli.options import flag, option
 from tuner.cli.views.tables import print_table
-from tuner.wording import count, spell_bytes
+from tuner.common.wording import count, spell_bytes
 
 
 def clean(

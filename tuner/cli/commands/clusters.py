@@ -28,7 +28,7 @@ def clusters(
         return
     from tuner.cluster.backend import backend_of
     from tuner.cluster.slurm.request import spell_counts
-    from tuner.space.quantities import format_time
+    from tuner.space.schema.quantities import format_time
 
     rows = []
     for profile in profiles:

@@ -14,7 +14,7 @@ def confirm(
     wait: options.Wait = False,
 ) -> None:
     """Rerun the best on fresh seeds. `tune best` then says how sure it is."""
-    from tuner.control.resume import Changes
+    from tuner.control.submission.resume import Changes
     from tuner.space.sweep import Confirm
 
     search: dict[str, Any] = {"confirm": Confirm(top, seeds)}

@@ -12,10 +12,10 @@ from tuner.cli import options
 from tuner.cli.views.meter import meter
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import note, paragraph, print_json, print_lines, printable
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.wording import count, spell_bytes
 from tuner.train import REMARKS
 from tuner.train.errors import some_of
-from tuner.wording import count, spell_bytes
 
 if TYPE_CHECKING:
     from tuner.train.data.dataset import Dataset

@@ -13,8 +13,8 @@ from tuner.cli import options
 from tuner.cli.views.meter import meter
 from tuner.cli.views.tables import print_table
 from tuner.cli.views.text import note, print_json, printable
-from tuner.errors import UserError
-from tuner.wording import count, spell_bytes
+from tuner.common.errors import UserError
+from tuner.common.wording import count, spell_bytes
 
 
 def copy(

@@ -4,7 +4,7 @@ import typer
 
 from tuner.cli.options import argument
 from tuner.cli.views.text import note, paragraph, print_lines
-from tuner.state import SweepState
+from tuner.common.state import SweepState
 
 DEMO_ENTRY = "smallnet_digits"
 
@@ -13,12 +13,12 @@ def demo(out: Annotated[str, argument("[OUT]", "The run folder.")] = "demo") -> 
     """Run a small real sweep here, with no Slurm, GPU or download."""
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
+    from tuner.common.shipped_files import shipped
     from tuner.control.cancel import cancel
-    from tuner.control.submit import SubmitOptions, submit
+    from tuner.control.submission.submit import SubmitOptions, submit
     from tuner.report.load.folders import as_typed
-    from tuner.shipped_files import shipped
-    from tuner.space.overrides import Override
-    from tuner.store.sweeps import sweeps_in
+    from tuner.space.entries.overrides import Override
+    from tuner.store.sweeps.folder import sweeps_in
 
     options = SubmitOptions(
         DEMO_ENTRY,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from tuner.cli import completion, options
 from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import labelled, note, paragraph, print_json, print_lines, printable
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.cluster.backend import Finding
@@ -27,7 +27,7 @@ def doctor(
 ) -> None:
     """Check the site, image, data and output before you queue."""
     from tuner.control.doctor.examination import examine, setup_for
-    from tuner.control.submit import SubmitOptions
+    from tuner.control.submission.submit import SubmitOptions
 
     if job and not model:
         raise UserError("--job trains an entry's first point; name one, as in `tune doctor ENTRY --job`")

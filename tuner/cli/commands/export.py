@@ -9,7 +9,7 @@ from tuner.cli import options
 from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.report.trackers import TRACKERS
 
 if TYPE_CHECKING:
@@ -107,11 +107,11 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
 def _feed(
     kind: str, output: Path, folders: "Sequence[Folder]", selection: options.Selection, follow: bool
 ) -> None:
+    from tuner.common.wording import count
     from tuner.control import waiting
     from tuner.report.load.filters import select
     from tuner.report.load.results import collect
     from tuner.report.trackers import tracker
-    from tuner.wording import count
 
     with writing(output):
         fed = tracker.open_tracker(kind, output)

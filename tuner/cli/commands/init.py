@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from tuner.cli import options
 from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
-from tuner.errors import UserError
-from tuner.files import write_text
+from tuner.common.errors import UserError
+from tuner.common.files import write_text
 
 IGNORED = "/runs/\n/tune.json\n*.sif\n"
 
@@ -86,7 +86,7 @@ def _import(source: Path, file: Path) -> None:
 
 def create_project_files() -> bool:
     """Whether there were no entries yet."""
-    from tuner.shipped_files import shipped
+    from tuner.common.shipped_files import shipped
 
     example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
     is_new = _create(Path("models/parameters.json"), example)

@@ -5,7 +5,7 @@ import typer
 from tuner.cli import options
 from tuner.cli.options import argument, flag
 from tuner.cli.views.text import note
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 
 def logs(

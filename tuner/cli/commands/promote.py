@@ -20,10 +20,10 @@ def promote(
 ) -> None:
     """Train the best again, with more epochs or other values."""
     from tuner.cli.views.submission import announce
-    from tuner.control import promoting
-    from tuner.space.overrides import Override
+    from tuner.control.stages import promoting
+    from tuner.space.entries.overrides import Override
     from tuner.store.paths import resolve_out
-    from tuner.store.sweeps import sweeps_in
+    from tuner.store.sweeps.folder import sweeps_in
 
     source = promoting.stage_to_promote(sweeps_in(resolve_out(out), entry))
     changes = changes_from(job_options, new_code=new_code)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
-from tuner.errors import UserError
-from tuner.wording import count, spell_bytes
+from tuner.common.errors import UserError
+from tuner.common.wording import count, spell_bytes
 
 On = Annotated[str | None, option("HOST", "Default: the project's host.", "--on")]
 

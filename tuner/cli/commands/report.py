@@ -5,7 +5,7 @@ from tuner.cli import options
 from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.report.load.folders import Folder

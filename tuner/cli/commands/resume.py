@@ -5,7 +5,7 @@ from tuner.cli.commands.submit import wait_for_result
 from tuner.cli.options import flag, option
 
 if TYPE_CHECKING:
-    from tuner.control.resume import Changes
+    from tuner.control.submission.resume import Changes
 
 
 def resume(
@@ -30,10 +30,10 @@ def resume(
 
 
 def changes_from(job_options: options.JobOptions, **others: Any) -> "Changes":
-    from tuner.control.resume import Changes
-    from tuner.space.document import Location
-    from tuner.space.sections import RESOURCE_KEYS
-    from tuner.space.validation import validate
+    from tuner.control.submission.resume import Changes
+    from tuner.space.entries.sections import RESOURCE_KEYS
+    from tuner.space.schema.validation import validate
+    from tuner.space.text.document import Location
 
     given = job_options.resources().items()
     resources = {key: validate(value, RESOURCE_KEYS[key], Location(f"--{key}")) for key, value in given}
@@ -42,9 +42,9 @@ def changes_from(job_options: options.JobOptions, **others: Any) -> "Changes":
 
 def resume_sweeps(out: str, entry: str | None, changes: "Changes", wait: bool) -> None:
     from tuner.cli.views.submission import announce
-    from tuner.control.resume import resume_all
+    from tuner.control.submission.resume import resume_all
     from tuner.store.paths import resolve_out
-    from tuner.store.sweeps import sweeps_in
+    from tuner.store.sweeps.folder import sweeps_in
 
     folder = resolve_out(out)
     resumed = None

@@ -21,7 +21,7 @@ def retrain(
 ) -> None:
     """Train the winner, or another trial, again in a fresh folder."""
     from tuner.cli.views.submission import announce
-    from tuner.control import retrain as retraining
+    from tuner.control.submission import retrain as retraining
     from tuner.report.load.folders import open_folders
     from tuner.report.load.results import collect
 

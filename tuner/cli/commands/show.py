@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tuner.cli import options
 from tuner.cli.views.text import print_json, print_lines
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 if TYPE_CHECKING:
     from tuner.report.load.results import Result

@@ -3,7 +3,7 @@ from typing import Annotated
 from tuner.cli import options
 from tuner.cli.options import flag
 from tuner.cli.views.text import note, print_json, print_lines, stacked
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 
 def status(

@@ -12,10 +12,10 @@ def stop(
     ],
 ) -> None:
     """Stop these trials for good. The sweep goes on."""
+    from tuner.common.state import WAITING, State
     from tuner.control import steering
-    from tuner.state import WAITING, State
     from tuner.store.paths import resolve_out
-    from tuner.store.sweeps import sweeps_in
+    from tuner.store.sweeps.folder import sweeps_in
 
     for record in steering.stop(sweeps_in(resolve_out(out)), trials):
         if record.state == State.RUNNING:

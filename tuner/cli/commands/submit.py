@@ -6,7 +6,7 @@ import typer
 from tuner.cli import options
 from tuner.cli.options import argument, flag, option
 from tuner.cli.views.text import note
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 
 def submit(
@@ -23,7 +23,7 @@ def submit(
 ) -> None:
     """Check an entry, freeze it and queue its workers. Repeating it adds only what is missing."""
     from tuner.cli.views.submission import announce
-    from tuner.control import submit as submitting
+    from tuner.control.submission import submit as submitting
 
     if out and out_word and out != out_word:
         raise UserError(f"The run folder is given twice, as {out_word} and as --out {out}; keep one")

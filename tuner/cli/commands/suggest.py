@@ -1,6 +1,6 @@
 from tuner.cli import options
 from tuner.cli.views.text import note, print_json
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 
 
 def suggest(out: options.Out, entry: options.Entry = None, as_json: options.Json = False) -> None:
@@ -11,8 +11,8 @@ def suggest(out: options.Out, entry: options.Entry = None, as_json: options.Json
     from tuner.report.load.folders import as_typed, open_folders
     from tuner.search import suggest as suggesting
     from tuner.search.next_entry import as_entry, entries_as_text
-    from tuner.space.document import printable
-    from tuner.store.history import history
+    from tuner.space.text.document import printable
+    from tuner.store.sweeps.history import history
 
     snapshot = open_folders([out])[0].snapshot
     if entry is not None and entry not in snapshot.sweeps:

@@ -5,7 +5,7 @@ import typer
 from tuner.cli import options
 from tuner.cli.commands.resume import changes_from
 from tuner.cli.views.text import note, paragraph, print_json, print_lines
-from tuner.wording import count
+from tuner.common.wording import count
 
 
 def test(
@@ -19,7 +19,7 @@ def test(
     """Score the winner once on the test split. Repeating it shows that score again."""
     from tuner.cluster.observing import observe
     from tuner.control import waiting
-    from tuner.control.testing import Scoring
+    from tuner.control.submission.testing import Scoring
     from tuner.report.analysis.lookup import winner
     from tuner.report.load.results import describe, varying
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from tuner.cli.views.tables import Styled, crowding, table
 from tuner.cli.views.text import has_blocks, page_width, paint
+from tuner.common.state import State
+from tuner.common.wording import value_format
 from tuner.report.load.results import Result
 from tuner.report.render.tables import TextTable
-from tuner.state import State
-from tuner.wording import value_format
 
 STATE_STYLES: dict[str, str] = {
     State.COMPLETED: "green",

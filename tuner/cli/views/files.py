@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tuner.errors import UserError
-from tuner.files import replacing
+from tuner.common.errors import UserError
+from tuner.common.files import replacing
 
 
 def write_file(path: Path, text: str) -> None:

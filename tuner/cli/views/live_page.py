@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tuner.cli.views.files import write_file
 from tuner.cli.views.text import note
+from tuner.common.errors import UserError
 from tuner.control import waiting
-from tuner.errors import UserError
 from tuner.report.load.folders import Folder, short_path
 from tuner.report.render.html import Contents, page, update, view_of
 

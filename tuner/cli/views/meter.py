@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tuner.cli.views.text import note
-from tuner.wording import spell_bytes
+from tuner.common.wording import spell_bytes
 
 SECONDS_BETWEEN_LINES = 10
 

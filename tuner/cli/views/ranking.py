@@ -6,6 +6,7 @@ from typing import Any
 from tuner.cli.views.charts import Scale, trial_table
 from tuner.cli.views.tables import table
 from tuner.cli.views.text import paragraph, stacked
+from tuner.common.state import State
 from tuner.report.analysis.fronts import Front, check_known, front_of, named, trade_off_of
 from tuner.report.analysis.ranking import Group, Standing, contests, trial_json
 from tuner.report.analysis.verdicts import gain, verdicts
@@ -14,7 +15,6 @@ from tuner.report.load.folders import Folder, as_typed
 from tuner.report.load.results import Result
 from tuner.report.render import tables
 from tuner.report.render.commands import confirm_command
-from tuner.state import State
 
 MOST_APART = 5
 DEFAULT_TOP = {1: 10, 2: 5, 3: 5, 4: 5}  # by the number of groups

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from tuner.cli.views.charts import Scale, bar, trial_table
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, note, page_width, paint, paragraph, printable, stacked
+from tuner.common.state import State
+from tuner.common.wording import duration, value_format
 from tuner.report.analysis import problems
 from tuner.report.analysis.costs import outlook
 from tuner.report.analysis.ranking import Group
@@ -13,8 +15,6 @@ from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, collect
 from tuner.report.render import tables
 from tuner.report.render.progress import Progress, by_sweep, leader, progress_of, state_of
-from tuner.state import State
-from tuner.wording import duration, value_format
 
 MOST_ROWS, MOST_EXAMPLES = 12, 2
 _STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}

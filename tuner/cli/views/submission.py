@@ -2,12 +2,12 @@
 
 from tuner.cli.views.text import note, paragraph, print_lines
 from tuner.cluster.backend import backend_of
-from tuner.control.starting import Submitted
+from tuner.common.wording import count
+from tuner.control.submission.starting import Submitted
 from tuner.report.load.folders import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
-from tuner.space.quantities import format_time
+from tuner.space.schema.quantities import format_time
 from tuner.space.spelling import spell
-from tuner.wording import count
 
 
 def announce(submitted: Submitted, *, hints: bool) -> None:

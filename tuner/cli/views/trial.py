@@ -8,6 +8,8 @@ from typing import Any
 from tuner.cli.views.charts import STATE_STYLES, chart
 from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
+from tuner.common.state import State
+from tuner.common.wording import count, duration, hours, value_format
 from tuner.report.analysis.ranking import Group, trial_json
 from tuner.report.analysis.reasons import why
 from tuner.report.load.folders import short_path
@@ -15,8 +17,6 @@ from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
 from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
-from tuner.state import State
-from tuner.wording import count, duration, hours, value_format
 
 MOST_ROWS = 6
 _NOT_METRICS = ("epoch", "parameters", "val_count")

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 # Apptainer repeats bind paths in $APPTAINER_BIND, which its start-up script evaluates.
 UNSAFE = re.compile(r"\$[({\[]|[`\\\x00-\x1f]")

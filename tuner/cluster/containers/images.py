@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tuner.cluster.containers.binds import check_binds, plan_binds
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.store.profile import Profile
 
 COMPILE_CACHES = {

@@ -8,7 +8,7 @@ import socket
 from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.files import load_profile, profile_files
 from tuner.cluster.profiles.user_settings import load_settings
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.store.profile import Profile
 
 # The Alliance's software stack sets this on machines that are none of its sites.

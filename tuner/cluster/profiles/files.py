@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.cluster.profiles.user_settings import config_folders
-from tuner.errors import UserError, did_you_mean
-from tuner.shipped_files import shipped
-from tuner.space.document import Location, read_with_location
-from tuner.space.validation import field_types, validate_keys
+from tuner.common.errors import UserError, did_you_mean
+from tuner.common.shipped_files import shipped
+from tuner.space.schema.validation import field_types, validate_keys
+from tuner.space.text.document import Location, read_with_location
 from tuner.store.profile import Profile
 
 KEYS = {name: kind for name, kind in field_types(Profile).items() if name != "name"} | {"extends": str | None}

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tuner.space.document import read_with_location
-from tuner.space.validation import validate_keys
+from tuner.space.schema.validation import validate_keys
+from tuner.space.text.document import read_with_location
 
 PROJECT_FILE = Path("tune.json")
 KEYS = ("cluster", "account", "image", "data")

@@ -17,7 +17,7 @@ from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.pool import Pool
 from tuner.cluster.slurm.queue import Queue
 from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 
 class SlurmAllocation(Allocation):

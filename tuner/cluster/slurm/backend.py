@@ -17,12 +17,12 @@ from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.pool import Pool, SweepJobs, jobs_of
 from tuner.cluster.slurm.queue import Queue, my_jobs, spell_start
 from tuner.cluster.slurm.request import check_account, check_installed, resolve, unused_variables
-from tuner.space.quantities import parse_memory
+from tuner.common.wording import listing
+from tuner.space.schema.quantities import parse_memory
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
-from tuner.store.sweeps import SweepFolder, Version
-from tuner.wording import listing
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 
 class Slurm(Backend):

@@ -10,8 +10,8 @@ from tuner.cluster.slurm import survey
 from tuner.cluster.slurm.queue import spell_start
 from tuner.cluster.slurm.request import check_account, check_installed, resolve
 from tuner.cluster.storage.quotas import nearest_existing
-from tuner.errors import UserError
-from tuner.space.quantities import format_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import format_time
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
 
-from tuner.errors import UserError
-from tuner.space.quantities import parse_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import parse_time
 
 ARRAY_TOO_LARGE = "Invalid job array specification"
 QUOTA_FULL = r"MaxSubmitJob|GrpSubmitJob|job submit limit|temporarily unable to accept job"

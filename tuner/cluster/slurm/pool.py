@@ -10,8 +10,8 @@ from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.queue import Queue
 from tuner.store.records import Owner
-from tuner.store.submissions import Submission, Submissions
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.submissions import Submission, Submissions
 
 SBATCH_TRIES = 3
 IN_FLIGHT_SECONDS = 600  # the longest that someone else's sbatch, with its repeats, can take

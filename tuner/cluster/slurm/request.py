@@ -9,8 +9,8 @@ from dataclasses import replace
 from tuner.cluster.backend import grace_time
 from tuner.cluster.quoting import clean_options
 from tuner.cluster.slurm import commands as slurm
-from tuner.errors import UserError, did_you_mean
-from tuner.space.quantities import format_time
+from tuner.common.errors import UserError, did_you_mean
+from tuner.space.schema.quantities import format_time
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuner.cluster.slurm import commands as slurm
-from tuner.errors import UserError
-from tuner.space.quantities import format_time
+from tuner.common.errors import UserError
+from tuner.space.schema.quantities import format_time
 
 MEMORY_SHARE = 0.95  # sites keep some of a node's memory for the system
 MOST_CPUS_PER_GPU = 16  # beyond this a loader gains little, and the job waits longer

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tuner.cluster.storage.quotas import forget_cached, group_name
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 STAGING = ".tune-copy-"
 BLOCK = 2**20

@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 
 from tuner.cluster.storage.quotas import forget_cached
-from tuner.errors import UserError
-from tuner.wording import spell_bytes
+from tuner.common.errors import UserError
+from tuner.common.wording import spell_bytes
 
 MEGABYTE = 10**6
 SMALL_FILES = 100

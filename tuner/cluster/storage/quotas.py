@@ -7,8 +7,8 @@ import stat
 import time
 from pathlib import Path
 
+from tuner.common.wording import spell_bytes
 from tuner.store.profile import Profile
-from tuner.wording import spell_bytes
 
 COUNTING_SECONDS = 10
 

@@ -1,4 +1,4 @@
-"""Workers as processes of this machine. A keeper, `worker/keeper.py`, stands in for the scheduler."""
+"""Workers as processes of this machine. `worker/local_scheduler.py` keeps them running."""
 
 import os
 import signal
@@ -15,13 +15,13 @@ from tuner.cluster.allocation import Allocation, Need
 from tuner.cluster.backend import Answer, Backend, Finding, Started, Workers, finding, grace_time
 from tuner.cluster.devices import visible_gpus
 from tuner.cluster.slurm.commands import user_name
-from tuner.cores import usable_cores
-from tuner.errors import UserError
+from tuner.common.cores import usable_cores
+from tuner.common.errors import UserError
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
-from tuner.store.submissions import Submission, Submissions
-from tuner.store.sweeps import SweepFolder, Version
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.submissions import Submission, Submissions
 
 NAME = "workstation"
 TICKS = os.sysconf("SC_CLK_TCK")  # in a second
@@ -82,36 +82,36 @@ class Workstation(Backend):
     def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
         submissions = Submissions(folder)
         earlier = submissions.read()
-        keepers = [
+        schedulers = [
             each.by for each in earlier if each.by and each.version == version.number and not each.after
         ]
-        if any(map(is_alive, keepers)):
+        if any(map(is_alive, schedulers)):
             return Started()
         workers = max(0, min(version.parallel - len(need.busy), need.demand))
         intent = Submission(len(earlier) + 1, version.number, workers)
         if not submissions.intend(intent):
             return Started()
-        script = folder.code(version.code).entry("keeper")
+        script = folder.code(version.code).entry("local_scheduler")
         argv = [sys.executable, str(script), str(folder.path), str(version.number)]
-        keeper = start_detached(argv, folder.logs / "keeper.log")
-        submissions.settle(intent, str(pid_of(keeper)), keeper)
-        return Started(str(pid_of(keeper)), workers)
+        scheduler = start_detached(argv, folder.logs / "scheduler.log")
+        submissions.settle(intent, str(pid_of(scheduler)), scheduler)
+        return Started(str(pid_of(scheduler)), workers)
 
     def queue_behind(self, folder: SweepFolder, earlier: SweepFolder, workers: int) -> None:
         submissions, version = Submissions(folder), folder.version()
         intent = Submission(len(submissions.read()) + 1, version.number, workers, [earlier.path.name])
         if submissions.intend(intent):
-            script = folder.code(version.code).entry("keeper")
+            script = folder.code(version.code).entry("local_scheduler")
             words = [script, folder.path, version.number, earlier.path, earlier.latest_number()]
-            keeper = start_detached([sys.executable, *map(str, words)], folder.logs / "keeper.log")
-            submissions.settle(intent, str(pid_of(keeper)), keeper)
+            scheduler = start_detached([sys.executable, *map(str, words)], folder.logs / "scheduler.log")
+            submissions.settle(intent, str(pid_of(scheduler)), scheduler)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
-        """The keeper is the job. Its workers are counted by the trials that they hold."""
-        keepers = [each.by for each in Submissions(folder).read() if each.by and each.by.backend == NAME]
-        if keepers and not is_here(keepers[-1]):
+        """The local scheduler is the job. Its workers are counted by the trials that they hold."""
+        schedulers = [each.by for each in Submissions(folder).read() if each.by and each.by.backend == NAME]
+        if schedulers and not is_here(schedulers[-1]):
             return None
-        return Workers(0, 0, has_jobs=any(map(is_alive, keepers)))
+        return Workers(0, 0, has_jobs=any(map(is_alive, schedulers)))
 
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
         for owner in filter(is_alive, busy):

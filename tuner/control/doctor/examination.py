@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from tuner.cluster.backend import Answer, Finding, NotStarted, backend_of, finding
+from tuner.common.errors import UserError
 from tuner.control.doctor import files
 from tuner.control.doctor.rehearsal import rehearse
-from tuner.control.submit import Setup, SubmitOptions, set_up
-from tuner.errors import UserError
+from tuner.control.submission.submit import Setup, SubmitOptions, set_up
 from tuner.programs.kinds import load_sweep
 from tuner.search.budget import most_trainings
-from tuner.space.overrides import COMMAND_LINE
+from tuner.space.entries.overrides import COMMAND_LINE
+from tuner.space.schema.validation import validate
 from tuner.space.sweep import Resources, Sweep
-from tuner.space.validation import validate
 
 
 def setup_for(options: SubmitOptions) -> Setup:

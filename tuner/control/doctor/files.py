@@ -10,15 +10,15 @@ from tuner.cluster.containers.binds import check_binds, data_binds, parse_bind, 
 from tuner.cluster.containers.images import describe_image
 from tuner.cluster.storage import quotas
 from tuner.cluster.storage.disks import file_system
+from tuner.common.errors import UserError
+from tuner.common.wording import spell_bytes
 from tuner.control import image as images
 from tuner.control.doctor.imports import needed_packages
-from tuner.control.submit import Setup, is_run_here
-from tuner.errors import UserError
+from tuner.control.submission.submit import Setup, is_run_here
 from tuner.search.history import New
 from tuner.search.policy import Policy
 from tuner.space import grid
 from tuner.space.sweep import Params, Sweep
-from tuner.wording import spell_bytes
 
 COUNTING_SECONDS = 120
 FILES_PER_TRIAL = 40  # its folders, logs and records, over two attempts

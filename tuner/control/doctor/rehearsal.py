@@ -9,19 +9,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuner.cluster.backend import Finding, backend_of
+from tuner.common.errors import UserError
+from tuner.common.state import Outcome, Reason
+from tuner.common.wording import duration, hours, spell_bytes
 from tuner.control.cancel import cancel
 from tuner.control.doctor.files import first_point
-from tuner.control.planning import plan_trials
-from tuner.control.starting import call_up_workers, record
-from tuner.control.submit import Setup
-from tuner.errors import UserError
+from tuner.control.submission.planning import plan_trials
+from tuner.control.submission.starting import call_up_workers, record
+from tuner.control.submission.submit import Setup
 from tuner.search.budget import most_cost, most_trainings
 from tuner.space.sweep import SearchSpec
-from tuner.state import Outcome, Reason
-from tuner.store.causes import REMEDIES
-from tuner.store.sweeps import SweepFolder, Version
-from tuner.store.trial import Trial
-from tuner.wording import duration, hours, spell_bytes
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.causes import REMEDIES
+from tuner.store.trials.trial import Trial
 
 JOB_SECONDS = 30 * 60  # room for staging and indexing ImageNet
 TICK = 0.25

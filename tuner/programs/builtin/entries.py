@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tuner.classic import fields as classic
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.space import grid
 from tuner.space.conditions import allows
-from tuner.space.dimensions import read_dimensions
-from tuner.space.document import Location
-from tuner.space.entry import MASTER, RESERVED, Entry, Given
-from tuner.space.keys import Keys
-from tuner.space.load import build_sweep
-from tuner.space.overrides import Override, apply_overrides
+from tuner.space.entries.dimensions import read_dimensions
+from tuner.space.entries.entry import MASTER, RESERVED, Entry, Given
+from tuner.space.entries.load import build_sweep
+from tuner.space.entries.overrides import Override, apply_overrides
+from tuner.space.entries.values import Reader
+from tuner.space.schema.keys import Keys
 from tuner.space.sweep import Params, Sweep
-from tuner.space.values import Reader
+from tuner.space.text.document import Location
 from tuner.train.models.catalogue import LISTED, check_model
 from tuner.train.settings import DEFAULTS, SETTINGS, Conflict, check_together
 

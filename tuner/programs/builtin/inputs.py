@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.program import Call
 from tuner.space import grid
 from tuner.space.sweep import Params, Sweep

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from tuner.classic import fields as classic
-from tuner.errors import UserError
-from tuner.files import read_json
+from tuner.common.errors import UserError
+from tuner.common.files import read_json
 from tuner.programs.builtin import inputs
 from tuner.programs.builtin.entries import KEYS, read_trainer_entry
 from tuner.programs.program import Call, Program, Runtime
 from tuner.space import grid
-from tuner.space.entry import MASTER, PROGRAM, Entry
+from tuner.space.entries.entry import MASTER, PROGRAM, Entry
+from tuner.space.entries.overrides import Override
 from tuner.space.names import classic_head, config_string, run_name
-from tuner.space.overrides import Override
 from tuner.space.sweep import Params, SearchSpec, Sweep
 from tuner.train import COMPARE_VARIABLE, COMPARISON, LEAST, REMARKS, TEST_VARIABLE
 from tuner.train.models.catalogue import check_model, dataset_of, is_users_own

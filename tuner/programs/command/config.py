@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from tuner.encoding import decode_text
-from tuner.errors import UserError
-from tuner.space.syntax import BadSyntax, parse
+from tuner.common.encoding import decode_text
+from tuner.common.errors import UserError
+from tuner.space.text.syntax import BadSyntax, parse
 
 LARGEST = 10**7
 MOST_KEYS = 100_000  # aliases can make a small file stand for a huge one

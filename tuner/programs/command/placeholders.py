@@ -9,10 +9,10 @@ import shlex
 from collections.abc import Callable, Collection
 from typing import Any
 
-from tuner.errors import did_you_mean
-from tuner.space.document import Location
+from tuner.common.errors import did_you_mean
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
+from tuner.space.text.document import Location
 
 _BRACES = re.compile(r"\{\{|\{[^{}]*\}|[{}]")
 _NAME = re.compile(r"[^\W\d][\w.-]*")

@@ -8,22 +8,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError, did_you_mean
-from tuner.files import write_text
+from tuner.common.errors import UserError, did_you_mean
+from tuner.common.files import write_text
 from tuner.programs.command.config import Config, KeyPath, read_config
 from tuner.programs.command.placeholders import keys_in, read_command
 from tuner.programs.command.remarks import remarks
 from tuner.programs.command.styles import STYLES
-from tuner.programs.files import DATA_MARK
 from tuner.programs.own import FOLDERS, OwnProgram, with_program_section
 from tuner.programs.program import Runtime
 from tuner.space import grid
-from tuner.space.dimensions import read_dimensions
-from tuner.space.entry import PROGRAM, Entry
-from tuner.space.load import build_sweep
-from tuner.space.overrides import Override, apply_overrides
+from tuner.space.entries.dimensions import read_dimensions
+from tuner.space.entries.entry import PROGRAM, Entry
+from tuner.space.entries.load import build_sweep
+from tuner.space.entries.overrides import Override, apply_overrides
+from tuner.space.entries.values import Reader
 from tuner.space.sweep import Params, Sweep
-from tuner.space.values import Reader
+from tuner.workspace.trial_files import DATA_MARK
 
 _READS_ITS_VALUES = re.compile(r"TUNE_PARAMS|\btuner\b.*\bclient\b")
 

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.command.placeholders import fill_argument, keys_in
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params

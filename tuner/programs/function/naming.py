@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 PICKLE = "function/function.pickle"
 LARGEST_PICKLE = 10**8

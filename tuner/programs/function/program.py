@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.programs.function.naming import PICKLE
 from tuner.programs.own import OwnProgram, with_program_section
 from tuner.programs.program import Runtime
-from tuner.space.dimensions import read_dimensions
-from tuner.space.entry import PROGRAM, Entry
-from tuner.space.load import build_sweep
-from tuner.space.overrides import Override, apply_overrides
-from tuner.space.rules import shown
+from tuner.space.entries.dimensions import read_dimensions
+from tuner.space.entries.entry import PROGRAM, Entry
+from tuner.space.entries.load import build_sweep
+from tuner.space.entries.overrides import Override, apply_overrides
+from tuner.space.entries.values import Reader
+from tuner.space.schema.rules import shown
 from tuner.space.sweep import Params, Sweep
-from tuner.space.values import Reader
 
 _REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*(@[0-9a-f]{8})?")
 

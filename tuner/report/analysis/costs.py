@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tuner.common.state import OPEN, Outcome, State, SweepState
+from tuner.common.wording import duration, hours
 from tuner.report.load.results import Result
 from tuner.search import budget
-from tuner.state import OPEN, Outcome, State, SweepState
-from tuner.store.history import history
 from tuner.store.records import Snapshot
-from tuner.wording import duration, hours
+from tuner.store.sweeps.history import history
 
 LOST = "lost to interruptions"
 # Other states go by their own names.

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tuner.common.state import State
+from tuner.common.wording import listing
 from tuner.report.load.results import Result, text_of, varying
-from tuner.state import State
-from tuner.wording import listing
 
 _MOST_NOTES = 2
 _ENOUGH_VALUES = 3  # one value alone may be equal by chance

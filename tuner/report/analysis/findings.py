@@ -4,14 +4,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tuner.common.state import State
+from tuner.common.wording import count
 from tuner.report.analysis.effects.rungs import Run
 from tuner.report.analysis.effects.summary import FEWEST_TRIALS, Effects
 from tuner.report.analysis.ranking import Group, contests, rank
 from tuner.report.load.filters import about_values, select
 from tuner.report.load.results import Result, varying
 from tuner.space import grid
-from tuner.state import State
-from tuner.wording import count
 
 COLUMNS = ("key", "importance", "low", "high", "remark", "best", "trials", "group", "out", "sweep", "metric")
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tuner.errors import UserError, did_you_mean
-from tuner.metrics import goal_by_name
+from tuner.common.errors import UserError, did_you_mean
+from tuner.metrics.records import goal_by_name
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, reported_keys
 from tuner.search import pareto

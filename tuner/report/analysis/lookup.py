@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.wording import listing
 from tuner.report.analysis.ranking import Group, contests
 from tuner.report.load.results import Result
 from tuner.space.names import name_in_path, split_job_name
-from tuner.wording import listing
 
 
 def winner(groups: Sequence[Group], place: int = 1) -> Result:

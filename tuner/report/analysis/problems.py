@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.metrics import missing_metric
+from tuner.common.state import Cause, State, SweepState
+from tuner.common.wording import count
+from tuner.metrics.records import missing_metric
 from tuner.report.analysis.doubts import doubts
 from tuner.report.load.folders import Folder, as_typed, short_path
 from tuner.report.load.results import Result, describe, reported_keys, text_of, varying
 from tuner.search.domain import is_number
-from tuner.state import Cause, State, SweepState
-from tuner.store.causes import REMEDIES
-from tuner.wording import count
+from tuner.store.trials.causes import REMEDIES
 
 _MOST_LINES, _LONGEST_LINE = 6, 300
 _DIVERGED = "A loss or the metric stopped being finite. A lower rate, warm-up or gradient clipping helps."

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from tuner.common.state import State
 from tuner.report.analysis.reasons import why
 from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
 from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
 from tuner.space import grid
-from tuner.state import State
-from tuner.store.history import view_of
+from tuner.store.sweeps.history import view_of
 
 # Of the trials that are not ranked, the order in which they are listed.
 _UNFINISHED = (State.RUNNING, State.PAUSED, State.STOPPED)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from tuner.common.state import Outcome, Reason, State
+from tuner.common.wording import value_format
 from tuner.report.load.results import Result
 from tuner.search.objective import Objective
-from tuner.state import Outcome, Reason, State
 from tuner.store.records import TrialRecord
-from tuner.wording import value_format
 
 HELD = (State.PAUSED, State.STOPPED)
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from tuner.metrics import Curve
+from tuner.common.state import State
+from tuner.metrics.records import Curve
 from tuner.report.analysis.ranking import Group, contests
 from tuner.report.load.results import Result, describe, parameter_count, text_of
-from tuner.state import State
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tuner.common.state import SweepState
+from tuner.common.wording import count, listing, value_format
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, describe
 from tuner.search.domain import CaseSpan, Domain, Span, is_number
@@ -13,8 +15,6 @@ from tuner.search.requirements import shortfall
 from tuner.search.suggest import validity
 from tuner.space.conditions import condition
 from tuner.space.spelling import round_sampled, spell
-from tuner.state import SweepState
-from tuner.wording import count, listing, value_format
 
 EDGE = 0.05  # of a range
 

@@ -2,9 +2,9 @@
 
 import math
 
+from tuner.common.state import State
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result
-from tuner.state import State
 
 _HELD = (State.STOPPED, State.PAUSED)  # that a trial was cancelled says nothing of its values
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tuner.cluster.observing import observe
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.report.load import standalone
 from tuner.store.paths import is_run_folder, output_root, resolve_out, run_folders
 from tuner.store.records import Snapshot
-from tuner.store.trial import Trial
+from tuner.store.trials.trial import Trial
 
 Out = str | os.PathLike[str]
 

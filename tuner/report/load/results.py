@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.classic.fields import EXTRA_FIELDS
-from tuner.errors import UserError, did_you_mean
-from tuner.files import read_json
-from tuner.metrics import Curve, curve_of, goal_by_name, last_numbers
+from tuner.common.errors import UserError, did_you_mean
+from tuner.common.files import read_json
+from tuner.common.state import State
+from tuner.metrics.records import Curve, curve_of, goal_by_name, last_numbers
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
@@ -19,9 +20,8 @@ from tuner.search.objective import Objective
 from tuner.search.requirements import unmet
 from tuner.space.spelling import spell
 from tuner.space.sweep import Params
-from tuner.state import State
 from tuner.store.records import SweepRecord, TrialRecord
-from tuner.store.trial import Trial
+from tuner.store.trials.trial import Trial
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value", "id")

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.classic.log_reader import read_log
-from tuner.errors import UserError
-from tuner.files import read_json
-from tuner.metrics import Row, add_evaluations, curve_of, divergence, read_rows
+from tuner.common.errors import UserError
+from tuner.common.files import read_json
+from tuner.common.state import Outcome, SweepState, trial_state
+from tuner.metrics.records import Row, add_evaluations, curve_of, divergence, read_rows
 from tuner.programs.builtin.program import Builtin, usual_dataset
 from tuner.programs.kinds import program_of
 from tuner.space import names
 from tuner.space.sweep import SearchSpec, Sweep
-from tuner.state import Outcome, SweepState, trial_state
 from tuner.store.records import Snapshot, SweepRecord, TrialRecord
-from tuner.store.trial import Trial, TrialSpec
+from tuner.store.trials.trial import Trial, TrialSpec
 
 
 @dataclass(frozen=True)

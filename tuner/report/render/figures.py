@@ -11,7 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, Formatter, LogLocator, NullFormatter, StrMethodFormatter
 
-from tuner.files import replacing
+from tuner.common.files import replacing
+from tuner.common.state import State
+from tuner.common.wording import hours, value_format
 from tuner.report.analysis.costs import Unit, spending, unit_of
 from tuner.report.analysis.effects.space import Axis
 from tuner.report.analysis.effects.summary import MAP_BINS, PROFILE_BINS
@@ -20,8 +22,6 @@ from tuner.report.analysis.ranking import Group, contests
 from tuner.report.analysis.studies import GREY, PALETTE, Study, spans_decades, studies, study_of
 from tuner.report.render.importances import cell_text, cell_value, estimate_texts, share_text
 from tuner.search.objective import LEVEL
-from tuner.state import State
-from tuner.wording import hours, value_format
 
 COLUMN, PAGE = 3.4, 7.0  # widths in inches, of a two-column paper
 _STYLE = {

@@ -11,6 +11,8 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from tuner.common.state import State, SweepState
+from tuner.common.wording import count, value_format
 from tuner.report.analysis import problems
 from tuner.report.analysis.costs import LOST, Unit, spending, unit_of
 from tuner.report.analysis.findings import Finding, comparable, findings, findings_in
@@ -27,8 +29,6 @@ from tuner.report.render.commands import commands, confirm_command
 from tuner.report.render.front_plot import front_plot
 from tuner.report.render.progress import by_sweep, progress_of
 from tuner.space import grid
-from tuner.state import State, SweepState
-from tuner.wording import count, value_format
 
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("elements.js", "charts.js", "effects.js", "filter.js", "trials.js", "page.js")

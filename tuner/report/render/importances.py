@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 
+from tuner.common.state import State
 from tuner.report.analysis.effects.summary import Cell, HeatMap, Importance
 from tuner.report.analysis.findings import Finding
 from tuner.report.render.tables import TextTable
 from tuner.search.objective import LEVEL
-from tuner.state import State
 
 
 def share_text(share: Importance) -> str:

@@ -11,11 +11,11 @@ from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from tuner.common.state import State
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, text_of
 from tuner.search.domain import is_number
 from tuner.space import grid
-from tuner.state import State
 
 _STATES = {
     State.COMPLETED: TrialState.COMPLETE,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from tuner.common.state import State
+from tuner.common.wording import count, hours, value_format
 from tuner.report.analysis.costs import Unit
 from tuner.report.analysis.effects.space import Axis
 from tuner.report.analysis.effects.summary import MAP_BINS, PROFILE_BINS, Cell, HeatMap
@@ -17,8 +19,6 @@ from tuner.report.load.results import FACTS, Result, text_of, varying
 from tuner.report.render import tables
 from tuner.report.render.commands import command_for
 from tuner.report.render.importances import cell_text, cell_value, estimate_texts, importance_table
-from tuner.state import State
-from tuner.wording import count, hours, value_format
 
 MOST_DOTS = 400  # in the plot of a key
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuner.common.state import State, SweepState
+from tuner.common.wording import count, duration, hours, spell_bytes, value_format
 from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spending
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
-from tuner.state import State, SweepState
 from tuner.store.records import SweepRecord
-from tuner.wording import count, duration, hours, spell_bytes, value_format
 
 Facts = list[tuple[str, str]]  # each with its label
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tuner.common.state import State
+from tuner.common.wording import count, listing, size, value_format
 from tuner.report.analysis.costs import unit_of
 from tuner.report.analysis.fronts import Front
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, text_of
 from tuner.search.objective import LEVEL
-from tuner.state import State
-from tuner.wording import count, listing, size, value_format
 
 _MOST_NAMED = 8
 

@@ -11,10 +11,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.state import OPEN, State
 from tuner.report.load.results import text_of
 from tuner.report.trackers.tracker import Point, Run, Tracker
-from tuner.state import OPEN, State
 
 _STATUS = {State.COMPLETED: "FINISHED", State.FAILED: "FAILED", State.DIVERGED: "FAILED"}
 _LONGEST_VALUE = 6000

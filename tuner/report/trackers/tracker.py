@@ -10,12 +10,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from tuner.errors import UserError
-from tuner.files import read_json, write_json
-from tuner.metrics import number_in
+from tuner.common.errors import UserError
+from tuner.common.files import read_json, write_json
+from tuner.common.state import State
+from tuner.metrics.records import number_in
 from tuner.report.load.results import Result
 from tuner.space.sweep import Params
-from tuner.state import State
 
 Point = tuple[int, dict[str, float]]  # a step and its numbers
 SENT = ".tune-sent"  # in the destination: a file for each run

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import wandb
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
+from tuner.common.state import State
 from tuner.report.trackers.tracker import Point, Run, Tracker
-from tuner.state import State
 
 
 class WeightsAndBiases(Tracker):

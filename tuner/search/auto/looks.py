@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from tuner.metrics import Curve
+from tuner.metrics.records import Curve
 
 # Of a trial's own length, so that long and short schedules are compared at the same phase.
 SHARES = (1 / 27, 1 / 9, 1 / 3)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tuner.common.state import State
 from tuner.search.auto.forecast import USUAL_TRUST, Inputs
 from tuner.search.auto.front import gains_to_the_front
 from tuner.search.auto.hints import Hint, hints_for
@@ -17,7 +18,6 @@ from tuner.search.history import TrialView
 from tuner.search.samplers.features import Array, Features
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params, Sweep
-from tuner.state import State
 
 _GOING_ON = (0.2, 0.2, 0.25)  # of the trials that have reached each look, where it has the usual trust
 _GOING_ON_WHEN_FEW = 0.4  # where `trials` is the limit, a start is dearer than training

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from tuner.common.state import State
 from tuner.search.auto.kernel import Kernel, whitener
 from tuner.search.domain import Domain
 from tuner.search.requirements import improves_with_training
 from tuner.search.samplers.features import Array, Features
 from tuner.search.situation import Situation
 from tuner.space.conditions import margins
-from tuner.state import State
 
 FEWEST = 4  # reports, to forecast from
 _MOST = 120  # the latest

@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from tuner.common.state import State
 from tuner.search.history import New, Run, Step
 from tuner.search.samplers import Sampler
 from tuner.search.situation import Situation
 from tuner.space.sweep import Params, Sweep
-from tuner.state import State
 
 _DRAWS = 2000  # so many repeats in a row mean that a range's rounded values are used up
 _DRAWS_UNDER_CONDITIONS = 50_000  # which may leave one point in a thousand

@@ -12,7 +12,7 @@ from pathlib import Path
 from time import sleep
 from typing import IO, Any
 
-from tuner.files import replacing
+from tuner.common.files import replacing
 from tuner.train.errors import DataError, explaining_os_errors
 
 Tick = Callable[[], object]

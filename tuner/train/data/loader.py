@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tuner.cores import usable_cores
+from tuner.common.cores import usable_cores
 from tuner.train.data.cache import Cache, Tick, no_tick
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.pipelines import resident

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tuner.files import read_json, write_json
+from tuner.common.files import read_json, write_json
 from tuner.train.data.dataset import Dataset, FileSplit, Split, fingerprint
 from tuner.train.data.decode import decode, plain_jpeg
 from tuner.train.data.formats.manifest import FORMAT, MANIFEST, UNFINISHED, Manifest, check_format, files_of

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from tuner.cores import usable_cores
+from tuner.common.cores import usable_cores
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.decode import decode
 from tuner.train.errors import BrokenImage

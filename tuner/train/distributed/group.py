@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from tuner.errors import UserError
-from tuner.files import read_json, write_json
+from tuner.common.errors import UserError
+from tuner.common.files import read_json, write_json
 from tuner.train import devices
 from tuner.train.distributed.ranks import RankInfo
 from tuner.train.errors import explain

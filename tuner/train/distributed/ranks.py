@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 
 # RankInfo's first four fields. The innermost launcher comes first: torchrun and mpirun inherit srun's
 # variables. A batch script has SLURM_NTASKS too, but only a step has SLURM_STEP_NUM_TASKS.

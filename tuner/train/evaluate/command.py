@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.command import Parser
 from tuner.train.distributed.ranks import find_rank
 from tuner.train.libraries import import_torch

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from tuner.errors import UserError
-from tuner.files import write_text
-from tuner.metrics import Row
+from tuner.common.errors import UserError
+from tuner.common.files import write_text
+from tuner.metrics.records import Row
 from tuner.train import devices, weights
 from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit

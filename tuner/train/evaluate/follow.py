@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tuner.errors import UserError
-from tuner.files import read_json
-from tuner.metrics import Row, read_rows
+from tuner.common.errors import UserError
+from tuner.common.files import read_json
+from tuner.metrics.records import Row, read_rows
 from tuner.train.evaluate.evaluator import Evaluator
 from tuner.train.outputs import checkpoints
 from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint

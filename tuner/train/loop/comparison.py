@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from tuner.files import write_json
+from tuner.common.files import write_json
 from tuner.train import COMPARISON
 from tuner.train.data.cache import no_tick
 from tuner.train.distributed.group import ProcessGroup

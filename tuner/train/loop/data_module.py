@@ -4,7 +4,7 @@ import sys
 from dataclasses import fields
 from itertools import islice
 
-from tuner.metrics import Row
+from tuner.metrics.records import Row
 from tuner.train.data.cache import Tick, no_tick, node_cache
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.loader import Batches, Loader

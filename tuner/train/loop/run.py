@@ -5,7 +5,7 @@ import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train import COMPARE_VARIABLE, devices
 from tuner.train.data.selection import check_trainable
 from tuner.train.distributed.group import ProcessGroup

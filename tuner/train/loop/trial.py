@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 import torch
 from torch import Tensor
 
-from tuner.metrics import Row
+from tuner.metrics.records import Row
 from tuner.train.devices import peak_memory_mb
 from tuner.train.loop.data_module import DataModule
 from tuner.train.loop.interrupts import DIVERGED, LEAVE, MID_EPOCH, STOP, Interrupts, Signals, status_for

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tuner.metrics import Row
+from tuner.metrics.records import Row
 from tuner.train import devices
 from tuner.train.data.loader import Batches
 from tuner.train.distributed.group import ProcessGroup

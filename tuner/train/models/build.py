@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.train import weights
 from tuner.train.errors import MissingLibrary
 from tuner.train.models import adapt, catalogue, published

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 
 TORCHVISION = """
     alexnet convnext_tiny convnext_small convnext_base convnext_large

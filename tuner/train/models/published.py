@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from tuner.errors import UserError, did_you_mean
+from tuner.common.errors import UserError, did_you_mean
 from tuner.train.data.pipelines.batch import IMAGENET_MEAN, IMAGENET_STD, Channels
 from tuner.train.errors import MissingLibrary
 from tuner.train.models import catalogue

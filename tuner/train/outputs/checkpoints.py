@@ -23,8 +23,8 @@ from typing import Any
 
 import torch
 
-from tuner.errors import UserError
-from tuner.files import replacing
+from tuner.common.errors import UserError
+from tuner.common.files import replacing
 from tuner.train.settings import DEFAULTS, Settings, can_extend
 
 FORMAT = 1

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.classic.log import format_log
-from tuner.files import write_text
-from tuner.metrics import Row, add_evaluations, read_rows
+from tuner.common.files import write_text
+from tuner.metrics.records import Row, add_evaluations, read_rows
 
 METRICS, EVALUATIONS, UNVALIDATED, ENDED = "metrics.jsonl", "eval.jsonl", "unvalidated", "ended"
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from tuner.files import write_json
-from tuner.metrics import Row
+from tuner.common.files import write_json
+from tuner.metrics.records import Row
 from tuner.train import devices
 
 HEARTBEAT_SECONDS = 2.0

@@ -4,9 +4,9 @@ import json
 from importlib.util import find_spec
 from typing import Any
 
-from tuner.errors import UserError
-from tuner.files import write_text
-from tuner.metrics import Row
+from tuner.common.errors import UserError
+from tuner.common.files import write_text
+from tuner.metrics.records import Row
 from tuner.train.outputs import checkpoints, files
 from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint
 from tuner.train.outputs.files import ENDED, EVALUATIONS, METRICS, UNVALIDATED, Outputs

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.models.adapt import is_norm
 
 ALIGNMENT = 64  # elements; cuDNN and compiled kernels want aligned addresses

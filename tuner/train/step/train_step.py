@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train import devices
 from tuner.train.data.dataset import IGNORED
 from tuner.train.distributed.group import ProcessGroup

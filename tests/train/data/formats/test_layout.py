@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.support.images import archive, encoded, picture, write
-from tuner.errors import UserError
+from tuner.common.errors import UserError
 from tuner.train.data.packing import pack
 from tuner.train.data.selection import check_trainable, for_training
 from tuner.train.data.sources import open_dataset

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.metrics import Curve
+from tuner.common.state import State
+from tuner.metrics.records import Curve
 from tuner.search.objective import Objective
 from tuner.space.sweep import Params
-from tuner.state import State
 
 _LEAST_RATIO = 1.5  # from one rung to the next
 _FEWEST_AT_LAST = 3  # trials that must have got somewhere for it to stand in for the end

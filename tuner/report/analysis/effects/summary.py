@@ -8,14 +8,14 @@ from itertools import combinations
 
 import numpy as np
 
+from tuner.common.state import State
+from tuner.common.wording import listing
 from tuner.report.analysis.effects.model import Posterior, fit
 from tuner.report.analysis.effects.rungs import Run, rungs_of
 from tuner.report.analysis.effects.space import Axis, space_of
 from tuner.report.analysis.effects.terms import terms_of
 from tuner.search.objective import LEVEL, Objective
 from tuner.space.sweep import Sweep
-from tuner.state import State
-from tuner.wording import listing
 
 FEWEST_TRIALS = 6
 WIDEST = 0.6  # an interval that takes in more of 0 to 1 than this tells nothing

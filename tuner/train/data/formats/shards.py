@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.files import replacing
+from tuner.common.files import replacing
 from tuner.train.data.cache import Tick, no_tick
 from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.files.tree import DiskFolder, Folder, Location

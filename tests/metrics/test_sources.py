@@ -1,0 +1,189 @@
+"""Reading what programs already write."""
+
+import json
+import os
+import re
+
+import pytest
+from tensorboard.summary import Writer
+
+from tuner.metrics.progress import Axis, Points, restart_mark
+from tuner.metrics.sources.hints import suggestion
+from tuner.metrics.sources.printed import Printed
+from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
+from tuner.programs.own import FILE_SOURCES
+from tuner.workspace.trial_files import TrialFiles
+
+
+@pytest.fixture
+def files(tmp_path):
+    files = TrialFiles(*(tmp_path / "trial" / name for name in TrialFiles.__annotations__))
+    files.work.mkdir(parents=True)
+    files.params.touch()
+    return files
+
+
+def write_csv(path, rows, mode):
+    with path.open(mode) as file:
+        file.write("epoch,v\r\n" * (not file.tell()) + "".join(f"{epoch},{v}\r\n" for epoch, v in rows))
+
+
+def write_jsonl(path, rows, mode):
+    with path.open(mode) as file:
+        file.writelines(json.dumps({"epoch": epoch, "v": v}) + "\n" for epoch, v in rows)
+
+
+def write_events(path, rows, mode):
+    for old in path.glob("*") if mode == "w" else ():
+        old.unlink()
+    writer = Writer(str(path))
+    for epoch, v in rows:
+        writer.add_scalar("v", v, step=100 * epoch)
+        writer.add_scalar("epoch", epoch, step=100 * epoch)
+    writer.close()
+
+
+WRITERS = {"csv": write_csv, "jsonl": write_jsonl, "tensorboard": write_events}
+
+
+def curve_of(records):
+    points = Points(Axis("v"))
+    for record in records:
+        points.add(record)
+    return points.curve()
+
+
+@pytest.mark.parametrize("kind", FILE_SOURCES)
+@pytest.mark.parametrize(
+    ("name", "mode", "again"),
+    [
+        ("log0", "a", [(3, 0.3)]),
+        ("log0", "a", [(2, 0.2), (3, 0.3)]),
+        ("log0", "w", [(3, 0.3)]),
+        ("log0", "w", [(1, 0.1), (2, 0.2), (3, 0.3)]),
+        ("log1", "w", [(2, 0.2), (3, 0.3)]),
+    ],
+)
+def test_each_point_counts_once_however_the_log_goes_on(files, kind, name, mode, again):
+    WRITERS[kind](files.work / "log0", [(1, 0.1), (2, 0.2)], "w")
+    first = FILE_SOURCES[kind]("log*", files)
+    earlier = first.read() + first.read()
+    assert curve_of(earlier) == [(1, 0.1), (2, 0.2)] and not first.read()
+
+    second = FILE_SOURCES[kind]("log*", files)
+    second.continue_after(json.loads(json.dumps(earlier)))
+    assert not second.read(is_final=True)
+    WRITERS[kind](files.work / name, again, mode)
+    assert curve_of([*earlier, restart_mark(2), *second.read(is_final=True)]) == [
+        (1, 0.1),
+        (2, 0.2),
+        (3, 0.3),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeffepoch; v\n1; 0,5\n2;0,7", "   epoch,\t  v\n  1,  0.5\n\n2,0.", "epoch\tv\tx\n1\t0.5\t\n"]
+)
+def test_csv_as_programs_write_it_and_never_half_a_number(files, text):
+    (files.work / "log").write_text(text)
+    assert curve_of(FILE_SOURCES["csv"]("log", files).read(is_final=True)) == [(1, 0.5)]
+
+
+def test_the_splits_of_tensorboard_are_told_apart(files):
+    write_events(files.work / "logs" / "train", [(1, 0.9)], "a")
+    write_events(files.work / "logs" / "validation", [(1, 0.5)], "a")
+    records = FILE_SOURCES["tensorboard"]("logs", files).read(is_final=True)
+    assert {key: row[key] for row in records for key in row if key.endswith("/v")} == {
+        "train/v": 0.9,
+        "validation/v": 0.5,
+    }
+
+
+def test_a_log_that_all_trials_share_is_never_read(files, tmp_path):
+    (tmp_path / "shared").mkdir()
+    write_csv(tmp_path / "shared" / "log", [(1, 1)], "w")
+    (files.work / "data").symlink_to(tmp_path / "shared")
+    assert not FILE_SOURCES["csv"]("*/log", files).read(is_final=True)
+
+
+PATTERN = r"^Epoch (?P<epoch>\d+).*v=(?P<v>\S+)"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Epoch 1 v=0.5\nEpoch 2 v=0.7\n",
+        "Epoch 1 v=0.5\r\nnoise \udcff\r\nEpoch 2 v=tensor(0.7)\r\n",
+        "\x1b[1;32mEpoch 1\x1b[0m v=\x1b[33m0.5\x1b[0m\n\x1b[2KEpoch 2 v=0.7\n",
+        "\rEpoch 1 |#  | v=0.9\rEpoch 1 |###| v=0.5\rEpoch 2 |#  | v=0.5\rEpoch 2 |###| v=0.7\r   \r\n",
+    ],
+)
+@pytest.mark.parametrize("piece", [1, 1000])
+def test_printed_lines_with_colours_and_progress_bars(output, piece):
+    printed, data = Printed([PATTERN], "epoch"), output.encode(errors="surrogateescape")
+    records = [
+        row for start in range(0, len(data), piece) for row in printed.feed(data[start : start + piece])
+    ]
+    assert [row for row in records if "v" in row] == [{"epoch": 1, "v": 0.5}, {"epoch": 2, "v": 0.7}]
+
+
+@pytest.mark.parametrize("draws", ["\rEpoch {0} 0%\rEpoch {0} 50%\r     \r", "\n\rEpoch {0} 0%"])
+def test_a_bar_places_what_the_other_stream_prints(draws):
+    bars, results = (Printed([r"Epoch (?P<epoch>\d+)", r"v=(?P<v>\S+)"], "epoch") for _ in range(2))
+    records = []
+    for epoch in (1, 2, 3):
+        records += bars.feed(draws.format(epoch).encode())
+        records += results.feed(f"v={10 * epoch}\n".encode())
+    assert curve_of(records + bars.feed(b"\n")) == [(1, 10), (2, 20), (3, 30)]
+
+
+def test_a_folder_is_torn_only_beside_one_of_its_own_series(files):
+    for time, name in enumerate(["last/model", "last/optimizer", "best/model", "c-5/a", "c-5/b", "c-10/a"]):
+        (files.work / name).parent.mkdir(exist_ok=True)
+        (files.work / name).write_text("1")
+        os.utime(files.work / name, (time, time))
+    assert not is_newest_torn(find_checkpoints("*st", files))
+    assert is_newest_torn(find_checkpoints("c-*", files))
+
+
+@pytest.mark.parametrize("pattern", [r"v=(?P<v>[\d.]+)", r"v=(?P<v>[\d.]+).* done", r"v=(?P<v>\S+)"])
+@pytest.mark.parametrize("number", ["9e-05", "9.5e-01", "1.2E+03", "3.e-2", "0.5"])
+def test_a_pattern_never_cuts_off_an_exponent(pattern, number):
+    assert Printed([pattern], "epoch").feed(f"v={number} e-7 done\n".encode()) == [{"v": float(number)}]
+
+
+def test_a_line_that_every_rank_prints_counts_once():
+    printed = Printed([r"v=(?P<v>\S+)"], "epoch", printers=2)
+    assert printed.feed(b"v=1\nv=1\nv=1\nv=1\nv=2\nv=2\n") == [{"v": 1}, {"v": 1}, {"v": 2}]
+
+
+def suggested(files, printed, metric):
+    return json.loads(suggestion(files, printed, metric).partition('"program": ')[2])["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("line", "metric", "record"),
+    [
+        (
+            "Epoch 3/10 - loss: 0.9 - val_loss: 0.45 - val_acc: 0.8",
+            "val_loss",
+            {"epoch": 3, "val_loss": 0.45},
+        ),
+        (" * Acc@1  71.25 Acc@5 90.1", "acc", {"acc": 90.1}),
+        ("{'eval_loss': 0.3, 'epoch': 2.0}", "eval_loss", {"eval_loss": 0.3}),
+        ("Test set: Average loss: 0.0265, Accuracy: 9916/10000", "loss", {"loss": 0.0265}),
+    ],
+)
+def test_the_suggested_pattern_reads_the_line(files, line, metric, record):
+    pattern = suggested(files, ["loading", line, "done in 3.5 s"], metric)["regex"]
+    assert Printed([pattern], "epoch").feed(f"{line}\n".encode()) == [record] and re.compile(pattern)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("csv", "m.csv"), ("jsonl", "m.jsonl"), ("tensorboard", "")])
+def test_the_suggested_files_can_be_read(files, kind, name):
+    folder = files.work / "logs" / "version_12"
+    folder.mkdir(parents=True)
+    WRITERS[kind](folder / name, [(1, 0.5), (2, 0.7)], "a")
+    [(found, pattern)] = suggested(files, [], "v").items()
+    assert found == kind and "12" not in pattern
+    assert curve_of(FILE_SOURCES[kind](pattern, files).read(is_final=True)) == [(1, 0.5), (2, 0.7)]

@@ -1,0 +1,1 @@
+"""Later stages of a sweep, which train its best configurations again with other values."""

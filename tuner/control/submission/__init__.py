@@ -1,0 +1,1 @@
+"""The commands that queue work: submit, resume, confirm, retrain and test."""

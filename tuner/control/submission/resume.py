@@ -1,0 +1,121 @@
+"""Going on with a sweep as it was frozen, or with a few things changed: `tune resume` and `tune confirm`."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tuner.cluster.backend import backend_of
+from tuner.cluster.profiles.detection import choose_profile
+from tuner.common.state import State
+from tuner.control.submission.freezing import next_code_number, with_todays_project
+from tuner.control.submission.starting import (
+    Submitted,
+    absolute,
+    call_up_workers,
+    check,
+    check_same_batch,
+    record,
+)
+from tuner.store.reading import read_sweep_trials
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.attempt import Attempt
+
+FLAGS = {"new_code": "new code", "failed": "retrying failed trials", "take_over": "taking over"}
+
+
+@dataclass(frozen=True)
+class Changes:
+    resources: dict[str, Any] = field(default_factory=dict)
+    search: dict[str, Any] = field(default_factory=dict)
+    cluster: str | None = None
+    data: str | None = None
+    image: str | None = None
+    account: str | None = None
+    new_code: bool = False
+    failed: bool = False  # try failed trials again
+    take_over: bool = False  # the user's word that trials running elsewhere are dead
+
+    def describe(self) -> str:
+        places = {key: getattr(self, key) for key in ("cluster", "data", "image", "account")}
+        words = [f"{key}={value}" for key, value in (self.resources | self.search | places).items() if value]
+        words += [meaning for flag, meaning in FLAGS.items() if getattr(self, flag)]
+        return ", ".join(["resumed", *words])
+
+
+def resume_all(folders: Sequence[SweepFolder], changes: Changes) -> Iterator[Submitted]:
+    """Of two stages, the first takes `trials` and the second confirms. A budget is that of both."""
+    sweeps = {folder: folder.version().sweep for folder in folders}
+    for folder, sweep in sweeps.items():
+        has_later = any(other.stage and other.stage.after == sweep.name for other in sweeps.values())
+        if has_later and "confirm" in changes.search:
+            continue
+        if sweep.stage and sweep.stage.shares_budget and folders[1:]:
+            if "trials" in changes.search:
+                continue  # the first stage opens it again
+            yield resume(folder, replace(changes, new_code=False))
+        else:
+            yield resume(folder, changes)
+
+
+def resume(folder: SweepFolder, changes: Changes) -> Submitted:
+    previous = folder.version()
+    version = _changed(folder, previous, changes)
+    check_same_batch(folder, previous, version)
+    version, notes = with_todays_project(version, folder.out) if changes.new_code else (version, [])
+    notes += check(folder, version)
+    if "confirm" in changes.search and not version.program.uses_seed:
+        notes.append(
+            "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
+        )
+    trials = read_sweep_trials(folder, version.sweep)
+    is_wanted = {State.FAILED: changes.failed, State.RUNNING: changes.take_over}
+    released = [trial for trial in trials if is_wanted.get(trial.state)]
+    # Before the version, which is what makes live workers look at ended trials again.
+    for trial in released:
+        Attempt(folder.out / trial.id, trial.attempts).release(version.note)
+    notes += record(
+        folder, version, [], max(len(trials), changes.search.get("trials", 0)) or version.parallel
+    )
+    begun = sum(
+        bool(trial.attempts) and not trial.confirms and trial.id not in version.added for trial in trials
+    )
+    if begun >= changes.search.get("trials", math.inf):
+        notes.append(
+            f"--trials is the total, and the search has tried {begun}; give a larger number for more."
+        )
+    if (failed := sum(trial.state == State.FAILED for trial in trials)) and not changes.failed:
+        notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
+    return call_up_workers(folder, notes=notes)
+
+
+def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Version:
+    sweep, before = previous.sweep, previous.sweep.to_json()
+    replaced = {
+        section: {key: before[section][key] for key in values} | previous.replaced.get(section, {})
+        for section, values in (("resources", changes.resources), ("search", changes.search))
+    }
+    sweep = replace(
+        sweep,
+        resources=replace(sweep.resources, **changes.resources),
+        search=replace(sweep.search, **changes.search),
+    )
+    profile = choose_profile(changes.cluster) if changes.cluster else previous.profile
+    is_closed = previous.only_confirms or folder.ending(previous.number) is not None
+    account = changes.account or previous.request.account
+    return replace(
+        previous,
+        number=previous.number + 1,
+        sweep=sweep,
+        profile=profile,
+        request=backend_of(profile).resolve(profile, sweep.resources, account),
+        python=sys.executable,
+        code=next_code_number(folder) if changes.new_code else previous.code,
+        data=absolute(changes.data) or previous.data,
+        image=absolute(changes.image) or previous.image,
+        place=str(folder.path),
+        replaced=replaced,
+        only_confirms="confirm" in changes.search and is_closed,
+        note=changes.describe(),
+    )

@@ -1,0 +1,192 @@
+"""The last steps of submit, resume and confirm: freeze a version, and call up workers for it."""
+
+import errno
+import json
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tuner.cluster.allocation import Need
+from tuner.cluster.backend import Backends
+from tuner.cluster.checks import check_data_given, quick_checks
+from tuner.cluster.observing import out_of_reach, take_over_notes
+from tuner.cluster.scripts import render_script
+from tuner.common.errors import UserError
+from tuner.common.files import is_out_of_room
+from tuner.common.wording import listing
+from tuner.control.image import fetch
+from tuner.control.stages.second_stage import plan_second_stage
+from tuner.control.submission.freezing import ProjectPlan, freeze, plan_project
+from tuner.control.surroundings import left_out, neighbours_of
+from tuner.programs.code import FrozenCode
+from tuner.space.spelling import escape
+from tuner.space.sweep import Sweep
+from tuner.space.text.document import Location
+from tuner.store.paths import create_run_folder, output_root
+from tuner.store.reading import read_trials
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.stages import later_stage, promote
+from tuner.store.trials.claims import Claimer
+from tuner.store.trials.trial import TrialSpec
+from tuner.store.vocabulary import vocabulary_of, words_used
+
+
+@dataclass(frozen=True)
+class Submitted:
+    folder: Path
+    sweep: Sweep
+    version: Version
+    added: int = 0  # trials that the sweep did not have before
+    waiting: int = 0  # trials that can start now
+    running: int = 0
+    job_id: str | None = None  # None when no new worker was needed
+    workers: int = 0  # called up just now
+    notes: list[str] = field(default_factory=list)
+
+
+def absolute(path: str | None) -> str | None:
+    """Jobs start elsewhere. `digits` and `none` are words, unless a file has that name."""
+    if not path or (path in ("digits", "none") and not Path(path).exists()):
+        return path or None
+    return os.path.abspath(Path(path).expanduser())  # noqa: PTH100 - links keep their names
+
+
+def script_for(folder: SweepFolder, version: Version, trials: int) -> str:
+    needed = math.ceil(trials / version.sweep.resources.trials_per_gpu)
+    workers = min(version.parallel, needed, version.profile.max_array)
+    worker = folder.code(version.code).entry("worker")
+    command = [version.python, str(worker), str(folder.path), str(version.number)]
+    job_name = f"{escape(version.sweep.name)}@{escape(folder.out.name)}"
+    return render_script(version.profile, version.request, command, job_name, max(workers, 1), folder.logs)
+
+
+def check(folder: SweepFolder, version: Version) -> list[str]:
+    """Refuse what would make every job fail; return warnings."""
+    check_data_given(version.sweep, version.data)
+    code = folder.code(version.code)
+    project = code.project if code.project.is_dir() else Path(version.project)
+    if not code.folder.exists():
+        version.program.check_script(project)
+        version.program.check_weights(Path(version.project))
+    elif unknown := words_used(version) - vocabulary_of(code):
+        names = listing(sorted(word.removeprefix("sweep.") for word in unknown))
+        raise UserError(
+            f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which does "
+            f"not know {names}; add --new-code to go on with this one. Nothing was changed."
+        )
+    notes = version.program.check_project(
+        project, lambda: plan_project(project, [folder.out, output_root()]).sources
+    )
+    return notes + quick_checks(version, folder.out)
+
+
+def record(
+    folder: SweepFolder,
+    version: Version,
+    added: Sequence[TrialSpec],
+    trials: int,
+    attached: Mapping[str, bytes] | None = None,
+) -> list[str]:
+    """Write a version, and its code where that is new. Until the last rename, nothing has happened."""
+    code = folder.code(version.code)
+    project = None if code.folder.exists() else _project_to_freeze(folder, version)
+    if project:
+        version = replace(version, links=project.binds)
+    script, second = script_for(folder, version, trials), plan_second_stage(folder, version)
+    try:
+        create_run_folder(folder.out)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        if call := version.program.fetching(folder.path, Path(version.project)):
+            fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
+        if not code.folder.exists():
+            freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
+        if second:
+            _record_second_stage(*second, code)
+        was_first = folder.publish(version, script, added)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            fix = f". `tune clean {shlex.quote(str(folder.out))}` frees space" * is_out_of_room(error)
+            raise UserError(
+                f"{folder.out}: cannot write there: {error}; nothing was submitted{fix}"
+            ) from None
+        was_first = False
+    if not was_first:
+        raise UserError(f"{folder.out}: another tune command has just changed this sweep; run yours again")
+    if project and version.program.has_working_folder:
+        return project.notes() + left_out(version.program, code.project)
+    return project.notes() if project else []
+
+
+def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
+    """It runs the first stage's frozen code, and starts from the same published weights."""
+    folder.path.mkdir(exist_ok=True)
+    for name in (code.folder.name, "pretrained"):
+        if (code.folder.parent / name).exists() and not (folder.path / name).is_symlink():
+            (folder.path / name).symlink_to(Path("..", code.folder.parent.name, name))
+    if call := version.program.fetching(folder.path, Path(version.project)):
+        fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
+    ended = folder.end() if folder.latest_number() else None
+    if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
+        folder.mark(version.number, ended)  # until the first stage has something new for it
+
+
+def _project_to_freeze(folder: SweepFolder, version: Version) -> ProjectPlan | None:
+    if not version.program.needs_project:
+        return None
+    places = [folder.out, output_root(), *(Path(path) for path in (version.data, version.image) if path)]
+    root = Path(version.project)
+    if not root.is_dir():
+        raise UserError(
+            f"{root}: the project is no longer there; submit again from where it is, with --new-code"
+        )
+    if folder.out.resolve() == root.resolve():
+        raise UserError(f"{folder.out}: the output cannot be the project's own folder; choose another --out")
+    plan = plan_project(root, places)
+    if version.program.has_working_folder:
+        plan.neighbours = neighbours_of(
+            root, plan.sources + json.dumps(version.sweep.to_json(), ensure_ascii=False)
+        )
+    return plan
+
+
+def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:
+    """Start what the latest version lacks. Safe to repeat: jobs that are there are counted."""
+    backends = Backends()
+    claimer = Claimer(Ledger(folder, posts=True), backends.dead_among)
+    claimer.look(thorough=True)
+    version, demand, running = claimer.ledger.version, claimer.demand(), claimer.running()
+    notes = [*notes, *take_over_notes(folder.out, out_of_reach(running, backends))]
+    submitted = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
+    if end := claimer.finish():
+        if later := promote(claimer.ledger):
+            submitted = call_up_workers(later, notes=notes)
+        folder.mark(version.number, end)
+        if end.detail:
+            notes.append(f"{end.detail[0].upper()}{end.detail[1:]}.")
+        return submitted
+    need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.ledger.attempts)
+    backend = backends[version.profile.backend]
+    started = backend.start(folder, version, need)
+    if (later := later_stage(folder, version.sweep)) and (then := version.sweep.search.then):
+        backend.queue_behind(later, folder, min(then.top, later.version().parallel))
+    slots = version.parallel * version.sweep.resources.trials_per_gpu
+    if (allowed := claimer.policy.workers_allowed(claimer.history())) < slots:
+        notes.append(
+            f"The budget is small for {slots} trials at once, so {allowed} will run"
+            + (", and more if they turn out to be short." if not claimer.ledger.attempts else ".")
+        )
+    return replace(submitted, job_id=started.job_id, workers=started.workers, notes=[*notes, *started.notes])
+
+
+def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:
+    if version.gpus != previous.gpus and has_results(folder, previous):
+        with Location(str(folder.out)).blamed():
+            version.program.check_other_gpu_count(previous.gpus)
+
+
+def has_results(folder: SweepFolder, version: Version) -> bool:
+    return any(trial.epochs for trial in read_trials(folder.out, folder.specs(), version.sweep))

@@ -1,0 +1,245 @@
+"""`tune submit`: plan and render, which touch nothing, and then act."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tuner.cluster.backend import backend_of
+from tuner.cluster.checks import check_out_folder
+from tuner.cluster.profiles.detection import choose_profile
+from tuner.cluster.profiles.user_settings import load_settings
+from tuner.common.errors import UserError
+from tuner.common.state import BROKEN_OFF, OPEN, State
+from tuner.control.stages.second_stage import plan_second_stage
+from tuner.control.submission import starting
+from tuner.control.submission.freezing import next_code_number
+from tuner.control.submission.planning import TrialPlan, plan_trials
+from tuner.control.submission.starting import Submitted, absolute
+from tuner.control.submission.warm_start import with_earlier_sweeps
+from tuner.programs.kinds import load_sweep, program_of, sweep_of
+from tuner.programs.program import Program
+from tuner.search.budget import most_trials
+from tuner.space.entries.entry import gather
+from tuner.space.entries.overrides import Override
+from tuner.space.spelling import escape
+from tuner.space.sweep import Sweep
+from tuner.space.text.document import Location
+from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
+from tuner.store.profile import Profile
+from tuner.store.pulled import check_not_pulled
+from tuner.store.reading import read_trials
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.submissions import Submissions
+from tuner.store.trials.attempt import Attempt
+from tuner.store.vocabulary import vocabulary_of, without_later_settings
+
+COUNTING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class SubmitOptions:
+    model: str
+    sub_conf: str | None = None
+    out: str | None = None
+    params: Path = Path("models/parameters.json")
+    overrides: Sequence[Override] = ()
+    cluster: str | None = None
+    data: str | None = None
+    image: str | None = None
+    account: str | None = None
+    new_code: bool = False
+    body: dict[str, Any] | None = None  # the entry itself, in place of the file's
+    attached: Mapping[str, bytes] | None = None  # files to freeze with the code
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: SweepFolder
+    version: Version
+    previous: Version | None
+    trials: TrialPlan
+    notes: list[str]
+
+    @property
+    def trial_count(self) -> int:
+        """As far as it is known in advance, for sizing the array."""
+        version = self.version
+        return len(self.trials.added or self.trials.wanted) or most_trials(version.sweep) or version.parallel
+
+    @property
+    def script(self) -> str:
+        return starting.script_for(self.folder, self.version, self.trial_count)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a submission will use. `tune doctor` checks the same."""
+
+    sweep: Sweep
+    folder: SweepFolder
+    previous: Version | None
+    keeps_code: bool
+    profile: Profile
+    data: str | None
+    image: str | None
+    account: str | None
+    replaced: dict[str, dict[str, Any]]
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.sweep)
+
+    @property
+    def project(self) -> Path:
+        """The copy that trials will run, where that is frozen already."""
+        if not (self.previous and self.keeps_code):
+            return Path.cwd()
+        frozen = self.folder.code(self.previous.code).project
+        return frozen if frozen.is_dir() else Path(self.previous.project)
+
+
+def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
+    """What is not given is taken from the sweep's last submission, and then from the settings file."""
+    out = resolve_out(escape(sweep.name) if options.out is None else str(options.out))
+    if is_run_folder(out):
+        check_run_folder(out)
+        check_not_pulled(out)
+    folder = SweepFolder.named(out, sweep.name)
+    previous = folder.version() if folder.latest_number() else None
+    saved, cluster = load_settings(), options.cluster
+    replaced: dict[str, dict[str, Any]] = {}
+    if previous:
+        sweep, replaced = _with_resumed_values(sweep, previous)
+        before = {"account": previous.request.account, "data": previous.data, "image": previous.image}
+        saved = replace(saved, **{key: value for key, value in before.items() if value})  # type: ignore[arg-type]
+        cluster = cluster or previous.profile.name
+    keeps_code = previous is not None and not options.new_code and _has_worked(folder)
+    if previous and keeps_code and folder.code(previous.code).folder.exists():
+        sweep = without_later_settings(sweep, vocabulary_of(folder.code(previous.code)))
+    profile, account = choose_profile(cluster), options.account or saved.account
+    data = absolute(options.data or program_of(sweep).data_in_entry or saved.data)
+    image = absolute(options.image or saved.image)
+    return Setup(sweep, folder, previous, keeps_code, profile, data, image, account, replaced)
+
+
+def plan(options: SubmitOptions) -> Plan:
+    if options.body is None:
+        sweep, notes = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
+    else:
+        entry = gather({options.model: options.body}, Location("tuner.submit"), options.model)
+        sweep, notes = sweep_of(entry, options.overrides, [])
+    setup = set_up(sweep, options)
+    folder, previous, profile = setup.folder, setup.previous, setup.profile
+    check_out_folder(profile, folder.out)
+    kept = previous if setup.keeps_code else None
+    version = Version(
+        number=folder.latest_number() + 1,
+        sweep=setup.sweep,
+        profile=profile,
+        request=backend_of(profile).resolve(profile, setup.sweep.resources, setup.account),
+        python=sys.executable,
+        code=kept.code if kept else next_code_number(folder),
+        project=kept.project if kept else str(Path.cwd()),
+        data=setup.data,
+        image=setup.image,
+        links=kept.links if kept else [],
+        place=str(folder.path),
+        replaced=setup.replaced,
+        added=previous.added if previous else [],
+        note="submitted with new code" if previous and not kept else "submitted",
+    )
+    knows_hints = not kept or "sweep.earlier" in vocabulary_of(folder.code(kept.code))
+    version, learned = with_earlier_sweeps(version, folder.out, is_known=knows_hints)
+    notes += learned
+    plan_second_stage(folder, version)  # for its mistakes
+    trials = plan_trials(folder, version)
+    if previous:
+        notes += _compare(folder, previous, version)
+        version = replace(version, dropped=_dropped(folder, previous, trials))
+    return Plan(folder, version, previous, trials, notes + trials.notes)
+
+
+def submit(options: SubmitOptions) -> Submitted:
+    planned = plan(options)
+    folder, version, previous = planned.folder, planned.version, planned.previous
+    notes = planned.notes + starting.check(folder, version)
+    notes += _data_notes(version)
+    is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
+    if previous and previous.sweep.program != version.sweep.program:
+        _retry_failed(folder, version)
+    if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
+        notes += starting.record(folder, version, planned.trials.added, planned.trial_count, options.attached)
+    return starting.call_up_workers(folder, len(planned.trials.added), notes)
+
+
+def _data_notes(version: Version) -> list[str]:
+    if not version.data:
+        return []
+    lines = version.program.describe_data(version.data, COUNTING_SECONDS, runs_here=is_run_here(version))
+    return [f"{'Note' if number else 'Data'}: {line}." for number, line in enumerate(lines)]
+
+
+def is_run_here(planned: "Version | Setup") -> bool:
+    """Whether trials will have just the packages that we have."""
+    return planned.image in (None, "none") and not (planned.profile.modules or planned.profile.setup)
+
+
+def _retry_failed(folder: SweepFolder, version: Version) -> None:
+    """They were run, or read, by a `program` section that has since been mended."""
+    for trial in read_trials(folder.out, folder.specs(), version.sweep):
+        if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.curve):
+            Attempt(folder.out / trial.id, trial.attempts).release(version.note)
+
+
+def _has_worked(folder: SweepFolder) -> bool:
+    """Code that Slurm never took a job for has no results to stay true to."""
+    return any(submission.job != "" for submission in Submissions(folder).read())
+
+
+def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
+    name, kind = version.sweep.name, next(iter(version.program.as_entry()), "program")
+    if version.code == previous.code and version.program.what_runs() != previous.program.what_runs():
+        raise UserError(
+            f"{folder.out}: {name} was submitted with another {kind}; add --new-code to go on with the new "
+            "one, or choose another --out"
+        )
+    starting.check_same_batch(folder, previous, version)
+    if version.data != previous.data and starting.has_results(folder, previous):
+        raise UserError(
+            f"{folder.out}: {name} has been training on {previous.data}, not {version.data}; if that is "
+            f"the same data, use `tune resume {folder.out} --data PATH`; otherwise choose another --out"
+        )
+    old, new = asdict(previous.request), asdict(version.request)
+    keys = ("gpus", "nodes", "parallel")
+    changes = [f"{key} {old[key]} to {new[key]}" for key in keys if old[key] != new[key]]
+    notes = [f"Changed since the last submission: {', '.join(changes)}."] if changes else []
+    before, search = previous.sweep.search, version.sweep.search
+    if (before.metric, before.goal) != (search.metric, search.goal):
+        ranking = f"{search.goal} {search.metric}, not {before.goal} {before.metric}"
+        notes.append(f"All its trials are now ranked by {ranking}.")
+    if version.code == previous.code:
+        notes.append("The code stays as it was frozen at first; --new-code freezes it again.")
+    return notes
+
+
+def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[str, dict[str, Any]]]:
+    """What `tune resume` changed stays changed, until the entry itself says something new."""
+    new, old = sweep.to_json(), previous.sweep.to_json()
+    replaced = {
+        section: {key: value for key, value in values.items() if new[section][key] == value}
+        for section, values in previous.replaced.items()
+    }
+    for section, values in replaced.items():
+        new[section] |= {key: old[section][key] for key in values}
+    return Sweep.from_json(new), replaced
+
+
+def _dropped(folder: SweepFolder, previous: Version, trials: TrialPlan) -> list[str]:
+    """Narrowing an entry after a cancel or a halt must not bring the rest back to life."""
+    dropped = set(previous.dropped)
+    if folder.ending(previous.number) in BROKEN_OFF:
+        records = read_trials(folder.out, folder.planned(previous.number), previous.sweep)
+        dropped |= {trial.id for trial in records if trial.state in OPEN}
+    return sorted(dropped - {spec.id for spec in trials.wanted} - set(previous.added))

@@ -1,0 +1,82 @@
+"""Numbers in what a program prints. Rank 0's launcher runs this, so it needs the standard library only."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from tuner.metrics.records import Row, as_numbers
+
+LONGEST_LINE = 10_000
+ECHO_SECONDS = 30.0  # within which all ranks print the same line
+
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
+_BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
+_EXPONENT = re.compile(r"(?<=[\d.])[eE][-+]\d+")
+
+
+class Printed:
+    """Reads one stream. Of a progress bar that is drawn again and again, only the last state counts."""
+
+    def __init__(self, patterns: Sequence[str], progress_key: str, printers: int = 1) -> None:
+        """`printers`: how many ranks write to this stream."""
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+        self._key, self._printers = progress_key, printers
+        self._unfinished = b""
+        self._drawn: Row = {}
+        self._is_redrawing = False
+        self._echoes: dict[str, tuple[int, float]] = {}
+
+    def feed(self, data: bytes) -> list[Row]:
+        *parts, rest = _BREAKS.split(self._unfinished + data)
+        self._unfinished = rest[-LONGEST_LINE:]
+        found = []
+        for text, ending in zip(parts[::2], parts[1::2], strict=True):
+            self._is_redrawing = not ending.endswith(b"\n")
+            if record := self._match(text):
+                found += self._move_to(record.get(self._key))
+                self._drawn = record
+            if not self._is_redrawing:
+                found.append(self._drawn)
+                self._drawn = {}
+        if self._is_redrawing and (position := self._position_in(self._unfinished)) is not None:
+            found += self._move_to(position)
+        return [record for record in found if record and not self._is_echo(record)]
+
+    def _move_to(self, position: object) -> list[Row]:
+        """A bar tells its epoch at once, since what the other stream prints meanwhile belongs to it."""
+        if position == self._drawn.get(self._key):
+            return []
+        before, self._drawn = self._drawn, {} if position is None else {self._key: position}
+        return [before, self._drawn] if self._is_redrawing else [before]
+
+    def _position_in(self, unfinished: bytes) -> object:
+        """None where more digits could change it."""
+        position = self._match(unfinished).get(self._key)
+        return position if position == self._match(unfinished + b"1").get(self._key) else None
+
+    def _match(self, line: bytes) -> Row:
+        text = plain_text(line)
+        groups: dict[str, str] = {}
+        for pattern in self._patterns:
+            if match := pattern.search(text):
+                groups |= {name: _captured(match, name) for name in pattern.groupindex if match[name]}
+        return as_numbers(groups)
+
+    def _is_echo(self, record: Row) -> bool:
+        if self._printers == 1:
+            return False
+        now, text = time.monotonic(), repr(record)
+        self._echoes = {each: seen for each, seen in self._echoes.items() if now - seen[1] < ECHO_SECONDS}
+        count = self._echoes.get(text, (0, now))[0]
+        self._echoes[text] = count + 1, now
+        return count % self._printers != 0
+
+
+def _captured(match: re.Match[str], name: str) -> str:
+    """With its exponent: a pattern of digits and dots would take 9 from `9e-05`."""
+    exponent = _EXPONENT.match(match.string, match.end(name))
+    return match[name] + (exponent[0] if exponent else "")
+
+
+def plain_text(line: bytes) -> str:
+    return _ESCAPES.sub("", line[:LONGEST_LINE].decode(errors="replace"))

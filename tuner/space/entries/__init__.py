@@ -1,0 +1,1 @@
+"""Reading one entry of parameters.json, section by section, into a checked sweep."""

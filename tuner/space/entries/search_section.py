@@ -1,0 +1,112 @@
+"""Settles an entry's search: its method, its budget and its starting points."""
+
+from dataclasses import replace
+
+from tuner.metrics.records import goal_by_name
+from tuner.space.conditions import MOST, condition
+from tuner.space.entries.dimensions import Dimensions
+from tuner.space.entries.entry import Entry, Given
+from tuner.space.entries.points import baseline, starting_point
+from tuner.space.entries.sections import read_section
+from tuner.space.entries.values import Reader
+from tuner.space.schema.rules import shown
+from tuner.space.sweep import METHODS, Confirm, Params, SearchSpec, Then, TradeOff
+from tuner.space.text.document import Location
+
+DEFAULT_TRIALS = 30
+
+
+def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchSpec:
+    """For a grid, this also turns stepped ranges into lists."""
+    given = read_section(entry, "search")
+    values = {key: item.value for key, item in given.items()}
+    method = values.setdefault("method", "auto" if dimensions.has_ranges else "grid")
+    if METHODS[method].is_exhaustive:
+        dimensions.list_the_ranges()
+    elif "trials" not in values and "gpu_hours" not in values:
+        values["trials"] = DEFAULT_TRIALS
+        reader.notes.append(
+            f"{entry.location}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} "
+            "trials; set search.trials or search.gpu_hours"
+        )
+    if METHODS[method].has_own_stopper and "stopping" in values:
+        reader.notes.append(
+            f"{given['stopping'].location}: not used, because the {method} method makes its own stopping "
+            f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
+        )
+    if "metric" in values and "goal" not in values:
+        values["goal"] = _assumed_goal(given["metric"], reader.notes)
+    if "start" in values:
+        location = given["start"].location
+        values["start"] = [
+            starting_point(point, location[index], dimensions, reader)
+            for index, point in enumerate(values["start"])
+        ]
+    if "baseline" in values:
+        values["baseline"] = baseline(values["baseline"], given["baseline"].location, dimensions, reader)
+        values.setdefault("confirm", Confirm(top=1))  # one run of each could not tell a gain from luck
+    if "from" in values:
+        values["from_"] = values.pop("from")
+    for key in given.keys() & {"where", "require"}:
+        _check_conditions(given[key])
+    if values.get("trade_off"):
+        values["trade_off"] = _trade_off(given["trade_off"], entry, values.get("metric", SearchSpec.metric))
+    if values.get("then"):
+        values["then"] = _then(given["then"], values.get("gpu_hours"), reader)
+    return SearchSpec(**values)
+
+
+def _check_conditions(given: Given) -> None:
+    if len(given.value) > MOST:
+        raise given.location.error(f"has {len(given.value):,} conditions, and {MOST} is the most")
+    for index, text in enumerate(given.value):
+        with given.location[index].blamed():
+            condition(text)
+
+
+def _trade_off(given: Given, entry: Entry, metric: str) -> TradeOff:
+    if given.value.metric in ("", metric):
+        raise given.location.error('name a second number, as in {"metric": "parameters", "goal": "min"}')
+    if "goal" in entry.sections["search"]["trade_off"].value:
+        return given.value
+    goal = "min" if given.value.metric == "parameters" else goal_by_name(given.value.metric)
+    if goal is None:
+        raise given.location.error(
+            f'say whether {given.value.metric} should be low or high: add "goal": "min" or "max"'
+        )
+    return replace(given.value, goal=goal)
+
+
+def _then(given: Given, budget: float | None, reader: Reader) -> Then:
+    then, location = given.value, given.location
+    if not then.set:
+        raise location.error('say what the second stage changes, as in {"top": 3, "set": {"epoch": 90}}')
+    if then.gpu_hours and then.gpu_hours >= (budget or 0):
+        raise location["gpu_hours"].error("is kept out of search.gpu_hours, so give that a larger number")
+    return replace(then, set=one_of_each(then.set, location["set"], reader))
+
+
+def one_of_each(written: Params, location: Location, reader: Reader) -> Params:
+    values = {}
+    for key, value in written.items():
+        read = reader.read(key, value, location[key])
+        if not isinstance(read, list) or read[1:]:
+            raise location[key].error(f"takes one value here, not {shown(value)}")
+        values[key] = read[0]
+    return values
+
+
+def _assumed_goal(metric: Given, notes: list[str]) -> str:
+    goal = goal_by_name(metric.value)
+    name = shown(metric.value)
+    if goal == "min":
+        notes.append(
+            f'{metric.location}: no goal is given, and {name} is minimised, going by its name; add "goal": '
+            '"max" if higher is better, or "goal": "min" to silence this'
+        )
+    elif goal is None:
+        notes.append(
+            f'{metric.location}: no goal is given, so {name} is maximised; add "goal": "min" '
+            'if lower is better, or "goal": "max" to silence this'
+        )
+    return goal or "max"

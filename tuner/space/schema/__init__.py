@@ -1,0 +1,1 @@
+"""What a key accepts, and checking a value against that."""

@@ -1,0 +1,1 @@
+"""Parameter files as text: JSON as people type it, and other tools' sweep files."""

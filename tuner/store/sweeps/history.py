@@ -1,0 +1,53 @@
+"""What a sweep's search is told: its own trials, followed by other sweeps' that it can learn from."""
+
+from pathlib import Path
+
+from tuner.common.state import State
+from tuner.programs.kinds import program_of
+from tuner.search.history import TrialView
+from tuner.store.reading import read_sweep_trials
+from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.store.sweeps.folder import SweepFolder, Version
+
+
+def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
+    record = snapshot.sweeps[sweep_name]
+    mine = [trial for trial in snapshot.trials if trial.sweep == sweep_name]
+    own = {trial.id: view_of(trial, record.gpus, is_added=trial.id in record.added) for trial in mine}
+    return [*own.values(), *(each for each in related_trials(snapshot.folder, record) if each.id not in own)]
+
+
+def related_trials(out: Path, ours: Version | SweepRecord) -> list[TrialView]:
+    """Measured by our metric, whatever their own sweep's was."""
+
+    records: dict[str, TrialRecord] = {}
+    for folder in SweepFolder.all_in(out):
+        theirs = folder.version()
+        is_staged = ours.sweep.stage or theirs.sweep.stage
+        if theirs.sweep.name != ours.sweep.name and is_same_work(ours, theirs) and not is_staged:
+            found = read_sweep_trials(folder, ours.sweep)
+            records |= {trial.id: trial for trial in found if trial.attempts and trial.state != State.RUNNING}
+    return [view_of(record, ours.gpus, own=False) for record in records.values()]
+
+
+def is_same_work(one: Version | SweepRecord, other: Version) -> bool:
+    """Whether equal values would give equal results: it takes the same program, data and variables."""
+    is_same_program = program_of(one.sweep).what_runs() == other.program.what_runs()
+    return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
+
+
+def view_of(record: TrialRecord, gpus: int, *, own: bool = True, is_added: bool = False) -> TrialView:
+    return TrialView(
+        id=record.id,
+        params=record.params,
+        state=record.state,
+        curve=record.curve,
+        # Without GPUs, a budget counts a trial's hours as if it held one.
+        gpu_hours=record.gpu_hours if gpus else record.seconds / 3600,
+        cause=record.cause,
+        own=own,
+        confirms=record.confirms,
+        pausable=record.pausable,
+        numbers=record.numbers,
+        is_added=is_added,
+    )

@@ -1,0 +1,80 @@
+"""The record of a sweep's jobs. An intent is written before submitting, so no job runs unknown."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from tuner.common.files import names_in, publish_folder, read_json, write_json
+from tuner.store.paths import numbered
+from tuner.store.records import Owner
+from tuner.store.sweeps.folder import SweepFolder
+
+
+@dataclass(frozen=True)
+class Submission:
+    number: int
+    version: int
+    workers: int
+    after: list[str] = field(default_factory=list)  # the arrays that it waits for
+    by: Owner | None = None  # None: the user's own command
+    attempts: int = 0  # made in the sweep so far; shows jobs that come and go without working
+    token: str = field(default_factory=lambda: f"tune-{os.urandom(6).hex()}")  # the job's comment
+    made: float = field(default_factory=time.time)
+    job: str | None = None  # the array's id; empty when refused; None while that is not known
+
+
+class Submissions:
+    def __init__(self, sweep: SweepFolder) -> None:
+        self.sweep = sweep
+        self.folder = sweep.path / "jobs"
+        self._known: dict[int, Submission] = {}
+        self._owners: dict[int, str] = {}
+        self._copied: dict[int, bool] = {}
+
+    def read(self) -> list[Submission]:
+        for number in numbered(self.folder):
+            if number not in self._known or self._known[number].job is None:
+                folder = self.folder / str(number)
+                stored = read_json(folder / "intent.json")
+                stored |= read_json(folder / "result.json") if "result.json" in names_in(folder) else {}
+                if self._is_the_originals(stored["version"]):
+                    stored |= {"job": "", "token": "none", "by": None}
+                self._known[number] = msgspec.convert(stored, Submission)
+        return [self._known[number] for number in sorted(self._known)]
+
+    def users(self) -> set[str]:
+        """Who submitted, by the owners of the records. A colleague may resume a sweep."""
+        for number in self._known.keys() - self._owners.keys():
+            with suppress(KeyError):  # a copy from another machine
+                self._owners[number] = (self.folder / str(number)).owner()
+        return set(self._owners.values())
+
+    def starting_folder(self, submission: Submission) -> Path:
+        """Its job's working folder. That shows the token too, for sites that overwrite comments."""
+        folder = self.folder / str(submission.number) / submission.token
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def _is_the_originals(self, version: int) -> bool:
+        """A copy of a run folder must neither count on nor cancel the jobs of what it was copied from."""
+        if version not in self._copied:
+            place = Path(self.sweep.version(version).place or self.sweep.path)
+            try:
+                self._copied[version] = not place.samefile(self.sweep.path)
+            except OSError:
+                self._copied[version] = False
+        return self._copied[version]
+
+    def intend(self, submission: Submission) -> bool:
+        """False when someone else has acted since the records were read."""
+        folder = self.folder / str(submission.number)
+        return publish_folder(folder, {"intent.json": json.dumps(asdict(submission)) + "\n"})
+
+    def settle(self, submission: Submission, job: str, by: Owner | None = None) -> None:
+        result = {"job": job} | ({"by": asdict(by)} if by else {})
+        write_json(self.folder / str(submission.number) / "result.json", result)

@@ -1,0 +1,1 @@
+"""A trial's folder: its claims, its attempts and their metrics."""

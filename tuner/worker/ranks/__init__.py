@@ -1,0 +1,1 @@
+"""Starting a program's processes on their nodes, and finding them again."""

@@ -1,0 +1,82 @@
+"""What a trial's program is given: its command, its variables and its files."""
+
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.cluster.allocation import Allocation
+from tuner.cluster.containers.images import describe_image, python_in
+from tuner.common.files import write_json
+from tuner.programs.code import FrozenCode
+from tuner.programs.program import Runtime
+from tuner.worker.attempts.following import Follower
+from tuner.worker.ranks.rank import RankPlan
+
+
+def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allocation) -> RankPlan:
+    """Several are trials that share one process."""
+    first, files = followers[0].claim, followers[0].files
+    version, params = first.version, first.spec.params
+    sweep, profile, request, program = version.sweep, version.profile, version.request, version.program
+    runtime = Runtime(
+        python=python_in(version.image, profile),
+        code=code,
+        project=Path(version.project),
+        data=version.data,
+        has_gpus=version.gpus > 0 and not profile.fake_gpus,
+        files=files,
+    )
+    for follower in followers:
+        write_json(follower.files.params, program.values(follower.claim.spec.params, runtime), durable=False)
+        follower.begin()
+    runtime = replace(runtime, checkpoint=followers[0].checkpoint)
+    program.prepare(params, runtime)
+    trials = [follower.files.variables() for follower in followers]
+    cores = max(1, request.cpus_per_task // program.processes)
+    env = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(cores)} | profile.env | sweep.env | trials[0]
+    env |= {
+        "WORLD_SIZE": str(request.nodes * request.tasks_per_node),
+        "LOCAL_WORLD_SIZE": str(request.tasks_per_node),
+        "MASTER_ADDR": allocation.master_address,
+        "MASTER_PORT": str(free_port()),
+        "TUNE_CPUS": str(cores),
+        "TUNE_GPUS": str(request.gpus),
+        "TUNE_NODES": str(request.nodes),
+    }
+    if len(followers) > 1:
+        env["TUNE_GROUP"] = str(first.attempt.folder / "group.json")
+        write_json(first.attempt.folder / "group.json", trials, durable=False)
+    if describe_image(version.image, profile) == "none" and "PATH" not in env:
+        # `python` is the user's own if they have one, and otherwise the one that runs tune.
+        env["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    workdir = code.project if code.project.is_dir() else files.output
+    has_own_ranks = request.tasks_per_node == 1 and request.gpus > 1
+    folders = [str(first.trial.out), *version.links, *program.input_files(params, runtime)]
+    return RankPlan(
+        command=program.arguments(params, runtime),
+        env=env,
+        profile=profile,
+        image=version.image,
+        binds=sweep.binds,
+        folders=[folder for folder in folders if Path(folder).exists()],
+        workdir=str(files.work if program.has_working_folder else workdir),
+        gpus=request.gpus > 0,
+        data=program.data(params, runtime),
+        stage=allocation.has_queue and profile.stage and sweep.resources.stage,
+        cache=allocation.cache,
+        client=str(code.importable) if program.has_working_folder else None,
+        patterns=sweep.program.metrics.regex,
+        progress_key=sweep.program.progress.key,
+        printers=request.gpus if has_own_ranks else 1,
+        is_guarded=followers[0].pattern is not None,
+    )
+
+
+def free_port() -> int:
+    """Rank 0 runs on this node. Should the port be taken before it binds, the trial is started again."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

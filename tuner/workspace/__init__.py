@@ -1,0 +1,1 @@
+"""Which of the user's files a trial gets as copies, which it shares, and which it starts without."""
