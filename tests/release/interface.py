@@ -14,10 +14,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.release.user import FIXTURES, Tune, UserProject
+from tests.release.user import FIXTURES, Tune, UserProject, unpack
 from tests.support.slurm import PrivateSlurm
 
-RECORD = FIXTURES / "interface-aa6035b.json"
 PROBE = Path(__file__).with_name("probe.py")
 JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "object"}
 
@@ -120,6 +119,20 @@ def json_of_results(tune):
         yield from (f"{command} column {column}" for column in header)
 
 
+def json_of_a_search(tune):
+    """Commands that need many trials, or a search's decisions."""
+    unpack("runs-c055b08", tune.project.root.parent)
+    for command in (
+        "importance finished",
+        "status half_done",
+        "worst half_done",
+        "best staged",
+        "show staged",
+    ):
+        yield from _json_keys(tune, command)
+    yield from tune.python(PROBE, "analysis").splitlines()
+
+
 def json_of_the_site(tune):
     tune.project.entry(x=0.5)
     for command in ("clusters", "aliases", "doctor mine --cluster workstation", "data disks . --size 1"):
@@ -151,6 +164,17 @@ def json_of_the_trainer(tune):
     (root / "photos/train/cat/2.jpg").write_bytes(b"\xff\xd8 broken")
     yield from _json_keys(tune, "data verify photos", code=1)
     yield from _json_keys(tune, "data pack photos packed")
+
+
+def json_of_a_test(tune):
+    root = tune.project.root
+    for name in (f"{split}/{kind}" for split in ("train", "val", "test") for kind in ("cat", "dog")):
+        (root / "data" / name).mkdir(parents=True)
+        Image.new("RGB", (32, 32)).save(root / "data" / name / "1.jpg")
+    entry = {"model": "smallnet", "epoch": 1, "batch_size": 2, "resources": {"gpus": 0}}
+    tune.project.write("models/parameters.json", {"mine": entry})
+    tune("submit", "mine", "--cluster", "workstation", "--data", root / "data", "--wait")
+    yield from _json_keys(tune, "test mine")
 
 
 def python_and_trials(tune):
@@ -226,9 +250,11 @@ SECTIONS = (
     commands,
     trainer_flags,
     json_of_results,
+    json_of_a_search,
     json_of_the_site,
     json_of_the_queue,
     json_of_the_trainer,
+    json_of_a_test,
     python_and_trials,
     variables_read,
     templates,

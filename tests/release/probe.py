@@ -3,6 +3,7 @@
 probe.py commands             every command that the command line declares
 probe.py flags MODULE [WORD]  the flags of the argparse parser that `python -m MODULE WORD` reaches
 probe.py python               the package's names, and what they return for the project's entry `mine`
+probe.py analysis             the client's names, and the columns of `tuner.importance`
 """
 
 import argparse
@@ -105,6 +106,15 @@ def python():
                 yield f"{function.__name__}() column {column}: numbers"
 
 
+def analysis():
+    import tuner
+    from tuner import client
+
+    for name in client.__all__:
+        yield from _signature(f"tuner.client.{name}", getattr(client, name))
+    yield from (f"importance() column {column}" for column in tuner.importance("finished").columns)
+
+
 def _signature(name, function):
     parameters = list(inspect.signature(function).parameters.values())
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
@@ -121,5 +131,5 @@ def _signature(name, function):
 
 
 if __name__ == "__main__":
-    probe = {"commands": commands, "flags": flags, "python": python}[sys.argv[1]]
+    probe = {"commands": commands, "flags": flags, "python": python, "analysis": analysis}[sys.argv[1]]
     print("\n".join(probe(*sys.argv[2:])))

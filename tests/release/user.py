@@ -12,17 +12,23 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
-ARCHIVE = FIXTURES / "release-aa6035b.tar.xz"
+RELEASES = ("aa6035b", "c055b08")  # their commits, oldest first
 SITE_VARIABLES = ("TUNE_", "SLURM_", "SBATCH_", "CC_CLUSTER", "CLUSTER_NAME")
 # A user's own value of these would hide the one that tune gives a trial.
 TRIAL_VARIABLES = ("OMP_NUM_THREADS", "CUDA_CACHE_PATH", "PYTORCH_KERNEL_", "TORCHINDUCTOR_", "TRITON_")
 
 
-def unpack_release(folder):
-    with tarfile.open(ARCHIVE) as archive:
+def unpack(name, folder):
+    """Unpack an archive of the fixtures, with its links as they are."""
+    with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
         # Python has had filters only since 3.11.4.
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
         archive.extractall(folder)
+    return folder
+
+
+def unpack_release(folder, commit=RELEASES[0]):
+    unpack(f"release-{commit}", folder)
     compileall.compile_dir(folder, quiet=1)
     return folder
 
