@@ -63,6 +63,6 @@ def test_a_folder_of_someone_elses_is_refused_by_name(runs, read):
 
 def test_a_copy_that_was_cut_short_is_refused_by_name(run, runs):
     write_run(runs / "copied", [MadeUp({"lr": 1}, [1])])
-    next(runs.glob("copied/sweeps/*/version-1/sweep.json")).write_text('{"num')
+    next(runs.glob("copied/sweeps/*/version-1/version.json")).write_text('{"num')
     with pytest.raises(UserError, match=r"copied.*damaged"):
         run("status", "copied")

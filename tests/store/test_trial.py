@@ -72,8 +72,8 @@ def test_a_bare_name_lies_under_the_output_root(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "format.json").write_text('{"format": 2}')
-    with pytest.raises(UserError, match="format 2 is newer"):
+    (tmp_path / "format.json").write_text('{"format": 3}')
+    with pytest.raises(UserError, match="format 3 is newer"):
         check_run_folder(tmp_path)
 
 

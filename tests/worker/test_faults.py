@@ -150,7 +150,7 @@ def test_a_hopeless_sweep_halts_and_resumes_when_mended(project):
     (project.stage / "mended").touch()
     project.tune("resume", "mine", "--failed", "--memory", "2G", "--wait")
     assert_whole(project.trials(), 3)
-    recorded = (project.out / "sweeps/mine/version-2/sweep.json").read_text()
+    recorded = (project.out / "sweeps/mine/version-2/version.json").read_text()
     assert "memory=2048, retrying failed trials" in recorded
     project.run("--set", "x=7")
     assert project.snapshot().sweeps["mine"].sweep.resources.memory == 2048

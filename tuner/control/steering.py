@@ -1,6 +1,6 @@
 """`tune add` and `tune stop`. Both are safe while workers run, and safe to repeat."""
 
-import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from tuner.common.state import BROKEN_OFF, OPEN
 from tuner.common.wording import listing
 from tuner.control.submission import starting
 from tuner.control.submission.starting import Submitted
+from tuner.control.submission.upgrading import upgrade
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.folders import open_folders
@@ -26,7 +27,6 @@ from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.index import Index
 from tuner.store.trials.trial import Trial, TrialSpec, read_trial
-from tuner.store.vocabulary import vocabulary_of
 
 BY_USER = "Stopped with `tune stop`"
 
@@ -43,7 +43,6 @@ def only_sweep(folders: Sequence[SweepFolder]) -> SweepFolder:
 
 def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
     previous, notes = folder.version(), list[str]()
-    _check_can_be_steered(folder, previous)
     if (ending := folder.ending()) in BROKEN_OFF:
         raise UserError(f"{folder.out}: the sweep is {ending}; `tune resume` it first. Nothing was added.")
     given = _read(written, previous, notes)
@@ -53,6 +52,7 @@ def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
     spec = next((each for each in added if _is_repeat(given, each, specs.values(), previous)), None)
     if spec is None:
         spec = TrialSpec.of(previous.program, _completed(given, folder, previous, notes))
+    upgrade(folder.out)
     record = read_trial(folder.out, spec, previous.sweep)
     if record.state not in OPEN and spec.id in specs:
         notes.append(f"It is {record.state} already.")
@@ -60,6 +60,7 @@ def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
         version = replace(
             previous,
             number=previous.number + 1,
+            python=sys.executable,
             added=[*previous.added, spec.id],
             dropped=[each for each in previous.dropped if each != spec.id],
             note=f"added {spec.id}",
@@ -117,8 +118,7 @@ def stop(folders: Sequence[SweepFolder], names: Sequence[str]) -> list[TrialReco
     groups = rank(collect(open_folders([folders[0].out])))
     records = list({(record := find_trial(groups, name).record).id: record for name in names}.values())
     versions = {version.sweep.name: (folder, version) for folder in folders for version in [folder.version()]}
-    for record in records:
-        _check_can_be_steered(*versions[record.sweep])
+    upgrade(folders[0].out)
     for record in records:
         folder, version = versions[record.sweep]
         is_over = read_trial(folder.out, spec_of(record), version.sweep).state not in OPEN
@@ -128,11 +128,3 @@ def stop(folders: Sequence[SweepFolder], names: Sequence[str]) -> list[TrialReco
                 [read_trial(folder.out, spec_of(record), version.sweep)], {}
             )
     return records
-
-
-def _check_can_be_steered(folder: SweepFolder, version: Version) -> None:
-    if "added" not in vocabulary_of(folder.code(version.code)):  # it came with these two commands
-        raise UserError(
-            f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which "
-            f"cannot be steered; run `tune resume {shlex.quote(str(folder.out))} --new-code` first"
-        )

@@ -26,10 +26,6 @@ class FrozenCode:
         return self.folder / "project"
 
     @property
-    def vocabulary_file(self) -> Path:
-        return self.folder / "tune" / "vocabulary.json"
-
-    @property
     def importable(self) -> Path:
         """The folder that holds the package."""
         return self.package.parent

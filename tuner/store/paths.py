@@ -7,7 +7,7 @@ from pathlib import Path
 from tuner.common.errors import UserError, did_you_mean
 from tuner.common.files import names_in, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # raise it whenever the workers of the last release could misread what this one writes
 FORMAT_FILE = "format.json"
 
 
@@ -35,7 +35,13 @@ def run_folders() -> list[Path]:
     return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
-def check_run_folder(folder: Path) -> None:
+def is_outdated(folder: Path) -> bool:
+    """Whether it is a run folder that only earlier releases have written to."""
+    return is_run_folder(folder) and check_run_folder(folder) < FORMAT
+
+
+def check_run_folder(folder: Path) -> int:
+    """The folder's format. Raises UserError if this release cannot read it."""
     try:
         marker = read_json(folder / FORMAT_FILE)
     except ValueError:
@@ -51,6 +57,7 @@ def check_run_folder(folder: Path) -> None:
         raise UserError(
             f"{folder}: run folder format {found} is newer than this tune's {FORMAT}; upgrade tune"
         )
+    return found
 
 
 def create_run_folder(folder: Path) -> None:

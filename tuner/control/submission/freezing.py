@@ -8,15 +8,14 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-import tuner
 from tuner.common.errors import UserError
 from tuner.common.files import temporary_beside, write_json
 from tuner.common.wording import spell_bytes
-from tuner.programs.code import ENTRIES, FrozenCode
+from tuner.control.submission.upgrading import freeze_tune
+from tuner.programs.code import FrozenCode
 from tuner.programs.program import Program
 from tuner.store.paths import is_run_folder, numbered
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.vocabulary import vocabulary
 from tuner.workspace.lending import CODE_ENDINGS
 
 SOURCE_ENDINGS = (".yaml", ".yml", *CODE_ENDINGS)
@@ -125,14 +124,10 @@ def freeze(
 ) -> None:
     code = FrozenCode(temporary_beside(destination.folder))
     try:
-        # With its compiled files, which spare every first import a compilation.
-        shutil.copytree(Path(tuner.__file__).parent, code.package, ignore=shutil.ignore_patterns("shipped"))
-        for name, text in {**ENTRIES, **program.entry_scripts}.items():
-            code.entry(name).write_text(text)
+        freeze_tune(code, program)
         for name, content in attached.items():
             (code.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (code.folder / name).write_bytes(content)
-        write_json(code.vocabulary_file, sorted(vocabulary(Version)))
         if project:
             write_json(code.neighbours_file, project.neighbours)
             _copy_project(project, code.project)

@@ -18,6 +18,7 @@ from tuner.control.submission.starting import (
     check_same_batch,
     record,
 )
+from tuner.control.submission.upgrading import upgrade
 from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.trials.attempt import Attempt
@@ -69,6 +70,7 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
         )
+    upgrade(folder.out, take_over=changes.take_over)
     trials = read_sweep_trials(folder, version.sweep)
     is_wanted = {State.FAILED: changes.failed, State.RUNNING: changes.take_over}
     released = [trial for trial in trials if is_wanted.get(trial.state)]

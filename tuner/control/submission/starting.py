@@ -16,10 +16,10 @@ from tuner.cluster.observing import out_of_reach, take_over_notes
 from tuner.cluster.scripts import render_script
 from tuner.common.errors import UserError
 from tuner.common.files import is_out_of_room
-from tuner.common.wording import listing
 from tuner.control.image import fetch
 from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission.freezing import ProjectPlan, freeze, plan_project
+from tuner.control.submission.upgrading import freeze_tune
 from tuner.control.surroundings import left_out, neighbours_of
 from tuner.programs.code import FrozenCode
 from tuner.space.spelling import escape
@@ -32,7 +32,6 @@ from tuner.store.sweeps.ledger import Ledger
 from tuner.store.sweeps.stages import later_stage, promote
 from tuner.store.trials.claims import Claimer
 from tuner.store.trials.trial import TrialSpec
-from tuner.store.vocabulary import vocabulary_of, words_used
 
 
 @dataclass(frozen=True)
@@ -72,12 +71,6 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
     if not code.folder.exists():
         version.program.check_script(project)
         version.program.check_weights(Path(version.project))
-    elif unknown := words_used(version) - vocabulary_of(code):
-        names = listing(sorted(word.removeprefix("sweep.") for word in unknown))
-        raise UserError(
-            f"{folder.out}: {version.sweep.name} runs the tune that it was first submitted with, which does "
-            f"not know {names}; add --new-code to go on with this one. Nothing was changed."
-        )
     notes = version.program.check_project(
         project, lambda: plan_project(project, [folder.out, output_root()]).sources
     )
@@ -104,6 +97,7 @@ def record(
             fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
             freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
+        freeze_tune(code, version.program)  # `retrain` and `promote` bring another sweep's copy
         if second:
             _record_second_stage(*second, code)
         was_first = folder.publish(version, script, added)

@@ -17,10 +17,12 @@ from tuner.control.submission import starting
 from tuner.control.submission.freezing import next_code_number
 from tuner.control.submission.planning import TrialPlan, plan_trials
 from tuner.control.submission.starting import Submitted, absolute
+from tuner.control.submission.upgrading import upgrade
 from tuner.control.submission.warm_start import with_earlier_sweeps
 from tuner.programs.kinds import load_sweep, program_of, sweep_of
 from tuner.programs.program import Program
 from tuner.search.budget import most_trials
+from tuner.space import grid
 from tuner.space.entries.entry import gather
 from tuner.space.entries.overrides import Override
 from tuner.space.spelling import escape
@@ -33,7 +35,6 @@ from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.submissions import Submissions
 from tuner.store.trials.attempt import Attempt
-from tuner.store.vocabulary import vocabulary_of, without_later_settings
 
 COUNTING_SECONDS = 10
 
@@ -111,13 +112,11 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     saved, cluster = load_settings(), options.cluster
     replaced: dict[str, dict[str, Any]] = {}
     if previous:
-        sweep, replaced = _with_resumed_values(sweep, previous)
+        sweep, replaced = _with_resumed_values(_without_new_defaults(sweep, previous.sweep), previous)
         before = {"account": previous.request.account, "data": previous.data, "image": previous.image}
         saved = replace(saved, **{key: value for key, value in before.items() if value})  # type: ignore[arg-type]
         cluster = cluster or previous.profile.name
     keeps_code = previous is not None and not options.new_code and _has_worked(folder)
-    if previous and keeps_code and folder.code(previous.code).folder.exists():
-        sweep = without_later_settings(sweep, vocabulary_of(folder.code(previous.code)))
     profile, account = choose_profile(cluster), options.account or saved.account
     data = absolute(options.data or program_of(sweep).data_in_entry or saved.data)
     image = absolute(options.image or saved.image)
@@ -150,8 +149,7 @@ def plan(options: SubmitOptions) -> Plan:
         added=previous.added if previous else [],
         note="submitted with new code" if previous and not kept else "submitted",
     )
-    knows_hints = not kept or "sweep.earlier" in vocabulary_of(folder.code(kept.code))
-    version, learned = with_earlier_sweeps(version, folder.out, is_known=knows_hints)
+    version, learned = with_earlier_sweeps(version, folder.out)
     notes += learned
     plan_second_stage(folder, version)  # for its mistakes
     trials = plan_trials(folder, version)
@@ -166,6 +164,7 @@ def submit(options: SubmitOptions) -> Submitted:
     folder, version, previous = planned.folder, planned.version, planned.previous
     notes = planned.notes + starting.check(folder, version)
     notes += _data_notes(version)
+    upgrade(folder.out)
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
     if previous and previous.sweep.program != version.sweep.program:
         _retry_failed(folder, version)
@@ -222,6 +221,13 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
     if version.code == previous.code:
         notes.append("The code stays as it was frozen at first; --new-code freezes it again.")
     return notes
+
+
+def _without_new_defaults(sweep: Sweep, before: Sweep) -> Sweep:
+    """Leaves out settings that the trainer has gained since, so that all trials have the same keys."""
+    defaults, known = program_of(sweep).keys.defaults, grid.all_keys(before)
+    gained = {key for key, value in defaults.items() if key not in known and sweep.fixed.get(key) == value}
+    return replace(sweep, fixed={key: value for key, value in sweep.fixed.items() if key not in gained})
 
 
 def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[str, dict[str, Any]]]:

@@ -18,8 +18,8 @@ from tuner.store.sweeps.history import is_same_work, view_of
 MOST_SWEEPS = 8
 
 
-def with_earlier_sweeps(version: Version, out: Path, *, is_known: bool) -> tuple[Version, list[str]]:
-    """`is_known`: its workers can take hints, which those of the first release cannot."""
+def with_earlier_sweeps(version: Version, out: Path) -> tuple[Version, list[str]]:
+    """The version with what its search learns from other sweeps, and a note on each of those."""
     sweep, notes, found = version.sweep, list[str](), list[EarlierSweep]()
     takes_hints = METHODS[sweep.search.method].takes_hints
     if sweep.search.from_ and not takes_hints:
@@ -38,7 +38,7 @@ def with_earlier_sweeps(version: Version, out: Path, *, is_known: bool) -> tuple
                 notes += (
                     [f"Learns from {label} ({trials}), and repeats none of them."] if summary.trials else []
                 )
-            elif not (takes_hints and is_known):
+            elif not takes_hints:
                 notes.append(f"Does not learn from {label}: {difference}.")
             elif why := _why_useless(summary, sweep, len(found)):
                 notes.append(f"Does not learn from {label}: {why}.")

@@ -27,12 +27,12 @@ from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.space.spelling import escape
 from tuner.space.sweep import Params, Sweep
+from tuner.store import format_1
 from tuner.store.paths import check_run_folder, numbered
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.pulled import check_not_pulled
 from tuner.store.records import SweepEnd
 from tuner.store.trials.trial import TrialSpec
-from tuner.store.vocabulary import first_vocabulary, in_first_format, words_used
 
 ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the first that is there counts
 SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
@@ -40,8 +40,7 @@ AWAITING = "awaiting"  # in a later stage's version, while nothing has been prom
 TO_NOTIFY = "to-notify"  # whoever renames it runs the `notify` command
 TOKEN = ".by-"  # with a random ending, it tells a version from that of another sweep with the same name
 DISK_FULL = SweepEnd(SweepState.HALTED, "the disk or the quota is full")
-# The first release's workers die of a field that they do not know, even in another sweep of their folder.
-FIRST_FORMAT_FILE, WHOLE_FILE = "sweep.json", "version.json"
+VERSION_FILE = "version.json"
 
 
 @dataclass(frozen=True)
@@ -127,9 +126,7 @@ class SweepFolder:
 
     def version(self, number: int | None = None) -> Version:
         folder = self.version_folder(number or self.latest_number())
-        return msgspec.convert(
-            read_json(folder / WHOLE_FILE) or read_json(folder / FIRST_FORMAT_FILE), Version
-        )
+        return msgspec.convert(format_1.version(read_json(folder / VERSION_FILE), folder), Version)
 
     def publish(self, version: Version, script: str, added: Sequence[TrialSpec]) -> bool:
         """False when another command published this number first."""
@@ -140,7 +137,7 @@ class SweepFolder:
         ]
         self.logs.mkdir(parents=True, exist_ok=True)  # Slurm fails a job silently without it
         files = {
-            FIRST_FORMAT_FILE: json.dumps(in_first_format(version), indent=1) + "\n",
+            VERSION_FILE: json.dumps(asdict(version), indent=1) + "\n",
             "trials.json": json.dumps({"common": common, "trials": trials}) + "\n",
             "job.sh": script,
             TOKEN + os.urandom(8).hex(): "",
@@ -150,8 +147,6 @@ class SweepFolder:
             files[AWAITING] = ""
         if version.sweep.notify:
             files[TO_NOTIFY] = ""
-        if not words_used(version) <= first_vocabulary():
-            files[WHOLE_FILE] = json.dumps(asdict(version), indent=1) + "\n"
         return publish_folder(self.version_folder(version.number), files)
 
     def planned(self, up_to: int) -> list[TrialSpec]:
@@ -219,8 +214,7 @@ class SweepFolder:
         names = names_in(folder)
         for state in ENDINGS:
             if f"{state}.json" in names and (marker := read_json(folder / f"{state}.json")):
-                by_first_release = marker["detail"].startswith("the program ")  # which stored only the words
-                return SweepEnd(state, marker["detail"], marker.get("lacks_metric", by_first_release))
+                return SweepEnd(state, marker["detail"], format_1.sweep_end(marker)["lacks_metric"])
         return None
 
     def ending(self, number: int | None = None) -> SweepState | None:

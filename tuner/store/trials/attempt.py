@@ -25,8 +25,8 @@ from tuner.common.files import (
 from tuner.common.state import Cause, Outcome, Reason
 from tuner.metrics.progress import Axis
 from tuner.metrics.records import Row, Summary, continue_rows, read_rows, summarise
+from tuner.store import format_1
 from tuner.store.records import AttemptRecord, Ending, Owner, Usage
-from tuner.store.trials.causes import REASON_WORDS
 from tuner.store.trials.metrics_files import Reports, records_of
 from tuner.workspace.trial_files import TrialFiles
 
@@ -60,14 +60,9 @@ class Facts(msgspec.Struct):
     position: float = 0.0
     summary: Summary | None = None
 
-    def __post_init__(self) -> None:
-        if self.outcome == Outcome.INTERRUPTED and self.reason is None:  # as the first release wrote it
-            named = (reason for reason, words in REASON_WORDS.items() if self.detail.startswith(words))
-            self.reason = next(named, Reason.OUTSIDE)
-
 
 def read_facts(folder: Path | str) -> Facts:
-    return msgspec.convert(_stored(folder), Facts)
+    return msgspec.convert(format_1.attempt(_stored(folder)), Facts)
 
 
 def _stored(folder: Path | str) -> dict[str, Any]:

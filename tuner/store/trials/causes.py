@@ -25,7 +25,6 @@ REMEDIES = {
     Cause.NO_METRIC: Remedy("Mend program.metrics and submit again. If it is right as it stands"),
     Cause.PROGRAM: Remedy("Mend the program", "--new-code"),
 }
-# The first release stored only these words, and its frozen workers still go by them, so they never change.
 REASON_WORDS = {
     Reason.NO_CONTROLLER: "Slurm's controller did not answer srun",
     Reason.SHARED_FAILURE: "the process that it shared failed, so it goes on alone",

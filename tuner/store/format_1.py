@@ -1,0 +1,40 @@
+"""Reading what format 1 of the run folder stored differently. Nothing is ever written in that format.
+
+Each function takes a stored JSON object of either format, and returns it as today's format has it. A field
+that format 1 merely lacks needs nothing here: it gets its default.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from tuner.common.files import read_json
+from tuner.common.state import Outcome, Reason
+
+Stored = dict[str, Any]
+
+# An interrupted attempt had no `reason` at first, only a `detail` that began with these words.
+_REASONS = {
+    "Slurm's controller did not answer srun": Reason.NO_CONTROLLER,
+    "the process that it shared failed": Reason.SHARED_FAILURE,
+    "the gpu_hours budget is spent": Reason.BUDGET,
+    "time limit": Reason.TIME_LIMIT,
+    "preempted": Reason.PREEMPTED,
+    "hung": Reason.HUNG,
+}
+
+
+def version(stored: Stored | None, version_folder: Path) -> Stored:
+    """A version was in sweep.json, unless it used a field that the first release did not have."""
+    return stored or read_json(version_folder / "sweep.json")
+
+
+def sweep_end(stored: Stored) -> Stored:
+    """Only its words told that a sweep had halted for lack of its metric."""
+    return {"lacks_metric": stored["detail"].startswith("the program ")} | stored
+
+
+def attempt(stored: Stored) -> Stored:
+    if stored.get("outcome") == Outcome.INTERRUPTED and not stored.get("reason"):
+        named = (reason for words, reason in _REASONS.items() if stored.get("detail", "").startswith(words))
+        return stored | {"reason": next(named, Reason.OUTSIDE).value}
+    return stored
