@@ -63,7 +63,7 @@ def _served():
     argv = [sys.executable, "-m", "tuner", "--serve-remote"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         next(line for line in server.stdout if b"serving" in line)
-        yield Session(Host("cluster"), Wire(server.stdout, server.stdin), "")
+        yield Session(Host("cluster"), Wire(server.stdout, server.stdin), "", [])
 
 
 @pytest.fixture
@@ -71,6 +71,9 @@ def session(_served, tmp_path, monkeypatch):
     """The current folder is the laptop's project."""
     (tmp_path / "laptop").mkdir()
     monkeypatch.chdir(tmp_path / "laptop")
+    # As chatty as a login can be. What travels to the laptop is also kept in a file.
+    script = 'printf "Welcome!"; IFS= read -rd "" script && eval "$script" > >(exec tee -a "$0")'
+    _served.login = ["bash", "-c", script, str(tmp_path / "travelled")]
     _served.folder = _served.ask("enter", folder=str(tmp_path / "project"), only_for=None)["at"]
     return _served
 

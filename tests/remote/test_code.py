@@ -78,6 +78,19 @@ def test_edits_deletions_and_modes_follow_and_only_changes_travel(session, there
     assert not (there / "old").exists()
 
 
+def test_no_copy_is_more_open_than_its_source(session, there):
+    write(".", {".env": "secret", "private/a.py": "", "open.py": ""})
+    modes = {".": 0o755, ".env": 0o600, "private": 0o700, "open.py": 0o644}
+    for name, mode in modes.items():
+        Path(name).chmod(mode)
+    code.send(session, [Path(".env"), Path("private/a.py"), Path("open.py")])
+    assert [(there / name).stat().st_mode & 0o777 for name in list(modes)[1:]] == [0o600, 0o700, 0o644]
+    Path().chmod(0o700)
+    code.send(session, [Path("open.py")])
+    assert (there / "open.py").stat().st_mode & 0o777 == 0o600
+    assert [path.name for path in (there / ".tune").iterdir()] == ["sent.json"]
+
+
 @pytest.mark.parametrize("theirs", ["edited.py", "new.py", "pkg", "same.py"])
 def test_what_was_written_there_is_never_overwritten(session, there, theirs):
     write(there, {"same.py": "theirs"})

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -37,17 +38,20 @@ def test_a_copy_ranks_like_the_original_and_holds_no_weights_or_code(session, so
     assert "was copied from cluster" in observe(COPY).notes[0]
 
 
-def test_only_changes_travel_and_nothing_is_deleted(session, source):
-    first = pull(session, "mine")
-    assert first.size > 5000
-    assert pull(session, "mine").files == 0
+def test_only_changes_travel_and_nothing_is_deleted(session, source, tmp_path):
     grown, rewritten = source.glob("*/*.stdout")
+    grown.write_text(random.Random(0).randbytes(10**6).hex())
+    assert pull(session, "mine").size > 2 * 10**6
+    assert (tmp_path / "travelled").stat().st_size > 10**6
+    (tmp_path / "travelled").unlink()
+    assert pull(session, "mine").files == 0
     grown.write_text(grown.read_text() + "more")
     rewritten.write_text(rewritten.read_text().upper())
     purged = next(source.glob("*/mine/attempt-1/metrics.jsonl"))
     purged.unlink()
     again = pull(session, "mine")
-    assert (again.files, again.size) == (2, 4 + rewritten.stat().st_size)
+    assert again.files == 2
+    assert (tmp_path / "travelled").stat().st_size < 30_000
     for path in (grown, rewritten):
         assert (COPY / path.relative_to(source)).read_text() == path.read_text()
     assert (COPY / purged.relative_to(source)).exists()

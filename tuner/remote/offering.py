@@ -1,18 +1,15 @@
-"""The host's half of `tune pull`: which of a run folder's files are results, and sending them."""
+"""The host's half of `tune pull`: which of a run folder's files are results."""
 
-import hashlib
-import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO
 
 from tuner.common.errors import UserError
 from tuner.common.state import Outcome, State
-from tuner.remote.wire import CHUNK, Message, Wire
+from tuner.remote.wire import Message, Wire
 from tuner.report.analysis.lookup import find_trial, winner
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import Folder, open_folders
@@ -40,7 +37,9 @@ def listing(_wire: Wire, out: str, weights: bool, trial: str | None) -> Message:
     for path in [*_results(folder.path), *(path for each in kept for path in _everything_in(each))]:
         with suppress(FileNotFoundError):
             status = path.stat()
-            files[path.relative_to(folder.path).as_posix()] = [status.st_size, status.st_mtime_ns]
+            # A time that is not the file's own makes the next pull look again.
+            stamp = status.st_mtime_ns - 10**9 * (time.time() - status.st_mtime < RECENT)
+            files[path.relative_to(folder.path).as_posix()] = [status.st_size, stamp]
     snapshot = folder.snapshot
     standing = {
         "sweeps": {
@@ -119,25 +118,3 @@ def _everything_in(path: Path) -> Iterator[Path]:
     else:
         for entry in _entries(path):
             yield from _everything_in(entry)
-
-
-def fetch(wire: Wire, source: str, wanted: list[tuple[str, int, str]]) -> Message:
-    """For each file the laptop says what it holds, so that a log that has grown costs only its new end."""
-    for name, size, held in wanted:
-        with suppress(FileNotFoundError), Path(source, name).open("rb") as file:
-            status = os.fstat(file.fileno())
-            keeps = _starts_with(file, size, held)
-            file.seek(size * keeps)
-            is_recent = time.time() - status.st_mtime < RECENT
-            # A time that is not the file's own makes the next pull look again.
-            wire.send({"file": name, "keep": size * keeps, "time": status.st_mtime_ns - 10**9 * is_recent})
-            while content := file.read(max(0, min(CHUNK, status.st_size - file.tell()))):
-                wire.send({}, content)
-    return {"done": True}
-
-
-def _starts_with(file: IO[bytes], size: int, held: str) -> bool:
-    start = hashlib.sha256()
-    while content := file.read(min(CHUNK, size - file.tell())):
-        start.update(content)
-    return start.hexdigest() == held

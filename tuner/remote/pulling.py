@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -13,7 +14,6 @@ from tuner.common.files import temporary_beside, write_json
 from tuner.remote.hosts import Host
 from tuner.remote.session import Session, open_session
 from tuner.remote.ssh import Unreachable
-from tuner.remote.wire import digest, file_digest
 from tuner.store import pulled
 from tuner.store.paths import output_root
 from tuner.store.sweeps.folder import TOKEN
@@ -27,7 +27,7 @@ _MOVED_LAST = (END, "sweeps", pulled.FILE)  # what says that something is comple
 class Pull:
     folder: Path
     files: int = 0  # that changed
-    size: int = 0  # bytes of them that had to travel
+    size: int = 0  # bytes that they hold
     weights: tuple[Path, ...] = ()
 
 
@@ -43,13 +43,12 @@ def pull(
     source, files = offer["source"], offer["files"]
     folder = (to or output_root() / PurePosixPath(source).name).absolute()
     _check_place(folder, session, source, files)
-    wanted = [_held(folder, name) for name, stamp in files.items() if _stamp(folder / name) != stamp]
+    wanted = {name: stamp[1] for name, stamp in files.items() if _stamp(folder / name) != stamp}
     staging = temporary_beside(folder)
     staging.mkdir(parents=True)
     try:
         _check_case(staging, files)
-        session.wire.send({"request": "fetch", "source": source, "wanted": wanted})
-        result = _download(session, folder, staging, files)
+        result = _download(session, source, folder, staging, wanted)
         where = {"host": session.host.name, "host_folder": session.folder, "setup": session.host.setup}
         write_json(staging / pulled.FILE, where | {"source": source, "when": time.time()} | offer["standing"])
         _move(staging, folder)
@@ -111,33 +110,15 @@ def _stamp(path: Path) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
-def _held(folder: Path, name: str) -> tuple[str, int, str]:
-    path = folder / name
-    return (name, path.stat().st_size, file_digest(path)) if path.exists() else (name, 0, digest(b""))
-
-
-def _download(session: Session, folder: Path, staging: Path, names: Collection[str]) -> Pull:
-    files = size = 0
-    message, content = session.receive()
-    while "done" not in message:
-        name, keep, stamp = message["file"], message["keep"], (message["time"], message["time"])
-        assert name in names
-        held, new = folder / name, staging / name
-        message, content = session.receive()
-        if not content and held.exists() and held.stat().st_size == keep:
-            os.utime(held, ns=stamp)
-            continue
-        new.parent.mkdir(parents=True, exist_ok=True)
-        if keep:
-            shutil.copyfile(held, new)
-        with new.open("ab") as file:
-            file.truncate(keep)  # another pull may have added to it meanwhile
-            while content:
-                size += file.write(content)
-                message, content = session.receive()
-        os.utime(new, ns=stamp)
-        files += 1
-    return Pull(folder, files, size)
+def _download(session: Session, source: str, folder: Path, staging: Path, times: dict[str, int]) -> Pull:
+    """Of the files in `times`, those that differ from the copy's arrive in `staging`."""
+    if times:
+        session.download(times, source, staging, *[f"--compare-dest={folder}"] * folder.is_dir())
+    sizes = [(staging / name).stat().st_size for name in times if (staging / name).exists()]
+    for name, stamp in times.items():
+        with suppress(FileNotFoundError):  # it has gone on the host
+            os.utime((staging if (staging / name).exists() else folder) / name, ns=(stamp, stamp))
+    return Pull(folder, len(sizes), sum(sizes))
 
 
 def _move(source: Path, destination: Path) -> None:

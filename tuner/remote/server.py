@@ -30,12 +30,13 @@ def serve() -> None:
 
 
 def _handler(request: str) -> Callable[..., Message]:
-    handlers: dict[str, Any] = {"enter": _enter, "update": code.receive, "run": running.serve}
+    handlers: dict[str, Any] = {"enter": _enter, "run": running.serve}
+    handlers |= {"expect": code.expect, "update": code.receive}
     if request in handlers:
         return handlers[request]
     from tuner.remote import offering  # slow to import
 
-    handlers = {"sweeps": offering.sweeps, "list": offering.listing, "fetch": offering.fetch}
+    handlers = {"sweeps": offering.sweeps, "list": offering.listing}
     return handlers[request]
 
 

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tuner.common.errors import UserError
+from tuner.common.rsync import ConnectionLost, rsync
 from tuner.remote import ssh
 from tuner.remote.hosts import Host
 from tuner.remote.wire import PROTOCOL, Message, Wire, release
@@ -30,6 +31,7 @@ class Session:
     host: Host
     wire: Wire
     release: str  # of the tune there
+    login: list[str]  # the command that runs a script there
     folder: str = ""  # the project's, there
 
     def ask(self, request: str, **details: Any) -> Message:
@@ -41,6 +43,24 @@ class Session:
         if "mistake" in message:
             raise UserError(f"{self.host.name}: {message['mistake']}")
         return message, content
+
+    def upload(self, names: Iterable[str], folder: str, *options: str) -> None:
+        """Copy files of the current folder into `folder` there."""
+        self._rsync(names, folder, ".", "host:.", *options)
+
+    def download(self, names: Iterable[str], folder: str, target: Path, *options: str) -> None:
+        """Copy files of `folder` there into `target`. Those that have gone since are passed over."""
+        self._rsync(
+            names, folder, "host:.", str(target), "--rsync-path=rsync --ignore-missing-args", *options
+        )
+
+    def _rsync(self, names: Iterable[str], folder: str, *arguments: str) -> None:
+        shell = ssh.as_rsync_shell(self.login, self.host, folder)
+        try:
+            rsync(names, *arguments, "--checksum", "--copy-links", "--compress", f"--rsh={shell}")
+        except ConnectionLost as error:
+            self.ask("enter", folder=self.folder, only_for=None)  # raises EOFError if the host is gone
+            raise UserError(f"{self.host.name}: is rsync installed there? {error}") from None
 
     def sweeps(self) -> list[str]:
         if outs := self.ask("sweeps")["outs"]:
@@ -73,7 +93,7 @@ def open_session(host: Host) -> Iterator[Session]:
 def _greet(host: Host, shell: ssh.Shell) -> Session:
     match shell.heard():
         case ["serving", protocol, *theirs] if protocol == str(PROTOCOL):
-            return Session(host, Wire(shell.output, shell.input), " ".join(theirs))
+            return Session(host, Wire(shell.output, shell.input), " ".join(theirs), shell.login)
         case ["serving", _, *theirs] | ["refused", "tune", *theirs]:
             problem = f"has tune {' '.join(theirs)}, which cannot work with this one, {release()}"
             raise UserError(f"{host.name} {problem}. {_offer(host, 'match')}")

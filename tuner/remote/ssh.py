@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from tuner.common.errors import UserError
 from tuner.remote.hosts import Host
@@ -32,6 +32,11 @@ class Shell:
     def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
         assert process.stdin and process.stdout
         self.input, self.output, self._process, self._errors = process.stdin, process.stdout, process, errors
+
+    @property
+    def login(self) -> list[str]:
+        """The command that runs another script there, which it reads from standard input up to a NUL."""
+        return cast(list[str], self._process.args)
 
     def heard(self) -> list[str]:
         """The words of its next `say`; none once it has ended."""
@@ -86,6 +91,23 @@ def shell(host: Host, script: str) -> Iterator[Shell]:
             yield there
         finally:
             there.close()
+
+
+def as_rsync_shell(login: list[str], host: Host, folder: str) -> str:
+    """The value of rsync's --rsh that starts its other half in `folder`, as tune itself is started there.
+
+    So it is found after the host's setup line, and what a login prints never reaches rsync's protocol.
+    """
+    mark = MARK.decode()
+    setup = f"eval {shlex.quote(host.setup)} </dev/null >&2; " if host.setup else ""
+    script = f"{setup}cd {shlex.quote(folder)} && echo && echo {mark} && exec"
+    relay = (
+        "script=$1; shift; n=$1; shift; "
+        'exec "${@:1:n}" < <(printf "%s %s\\0" "$script" "${*:n+2}"; exec cat) '
+        f'> >(while read -r line && [ "$line" != {mark} ]; do :; done; exec cat)'
+    )
+    words = ["bash", "-c", relay, "bash", script, str(len(login)), *login]
+    return " ".join("'" + word.replace("'", "''") + "'" for word in words)  # rsync's own way to quote
 
 
 def disconnect(name: str) -> None:

@@ -11,9 +11,8 @@ from typing import IO, Any
 
 import tuner
 
-PROTOCOL = 1  # two tunes work together when this is the same
+PROTOCOL = 2  # two tunes work together when this is the same
 MARK = b"--tune-says--"  # what a login prints before it is not ours
-CHUNK = 2**20
 _SIZES = struct.Struct("!II")
 
 Message = dict[str, Any]

@@ -23,11 +23,11 @@ NAMES = [
     "deep/er/still/x",
     ".hidden",
 ]
-STALLS_IN_A_LARGE_FILE = """
+STALLS_BEFORE_NAMING = """
 import time
 from tuner.cli.main import main
-from tuner.cluster.storage.copying import BLOCK, Copy
-Copy._count_bytes = lambda self, more: time.sleep(600 if more == BLOCK else 0)
+from tuner.cluster.storage.copying import Copy
+Copy._verify = lambda self, name: time.sleep(600)
 main()
 """
 
@@ -78,11 +78,11 @@ def test_an_interrupted_file_is_continued_and_checked(part, source, project):
     os.link(plan.staging / "large", project.parent / "part")
     copy(plan)
     assert contents(project) == contents(source)
-    assert (project / "large").samefile(project.parent / "part") == (part == "right")
+    assert (project / "large").samefile(project.parent / "part"), "the part is mended where it lies"
 
 
 def test_a_killed_copy_leaves_no_partial_file_and_can_be_finished(source, project):
-    argv = [sys.executable, "-c", STALLS_IN_A_LARGE_FILE, "data", "copy", source, project]
+    argv = [sys.executable, "-c", STALLS_BEFORE_NAMING, "data", "copy", source, project]
     with subprocess.Popen(argv, start_new_session=True) as first:
         try:
             wait_until(lambda: any(path.stat().st_size for path in project.glob(".tune*/large")), "a part")
@@ -96,7 +96,9 @@ def test_a_killed_copy_leaves_no_partial_file_and_can_be_finished(source, projec
 
 
 def test_a_copy_that_arrives_damaged_never_gets_its_name(source, project, monkeypatch):
-    monkeypatch.setattr(copying, "forget_cached", lambda descriptor: os.ftruncate(descriptor, 7))
+    monkeypatch.setattr(
+        copying, "forget_cached", lambda descriptor: os.truncate(f"/proc/self/fd/{descriptor}", 7)
+    )
     with pytest.raises(UserError, match="large: its copy differs"):
         copy(plan_copy(source / "large", project))
     assert not (project / "large").exists()

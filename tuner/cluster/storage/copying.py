@@ -1,16 +1,17 @@
 """A parallel copy that can be interrupted and repeated.
 
-Files arrive in a hidden folder, are read back from the disk and compared, and only then get their names.
-So a file that has its name is whole, and nothing that has a name is ever replaced.
+rsync brings the files into a hidden folder. They are read back from the disk and compared, and only then get
+their names. So a file that has its name is whole, and nothing that has a name is ever replaced.
 """
 
 import fcntl
+import filecmp
 import hashlib
 import os
 import shutil
 import stat
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,9 +19,11 @@ from pathlib import Path
 
 from tuner.cluster.storage.quotas import forget_cached, group_name
 from tuner.common.errors import UserError
+from tuner.common.files import size_of
+from tuner.common.rsync import rsync
 
 STAGING = ".tune-copy-"
-BLOCK = 2**20
+BATCH_FILES, BATCH_BYTES = 500, 10**9  # the most for one rsync, but for a single larger file
 
 
 @dataclass
@@ -83,6 +86,18 @@ def _walk(plan: CopyPlan, prefix: str) -> None:
             _walk(plan, name + "/")
 
 
+def _batches(files: dict[str, int]) -> list[list[str]]:
+    batches: list[list[str]] = []
+    size = 0
+    for name, more in files.items():
+        if not batches or len(batches[-1]) == BATCH_FILES or size + more > BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(name)
+        size += more
+    return batches
+
+
 class Copy:
     """Carries out a plan. All that it creates gets `group`, and `advance` is told of further bytes done."""
 
@@ -91,7 +106,7 @@ class Copy:
         self.copied: list[str] = []
         self.already_there: list[str] = []
         self.in_the_way: list[str] = []
-        self._waiting = iter(plan.files)
+        self._waiting = iter(_batches(plan.files))
         self._lock = threading.Lock()
         self._stopping = threading.Event()
 
@@ -125,62 +140,51 @@ class Copy:
             pass  # not every file system has locks, and the comparison still guards each file
 
     def _stream(self) -> None:
-        while not self._stopping.is_set() and (name := next(self._waiting, None)):
-            source, there = self.plan.source / name, self.plan.destination(name)
-            if os.path.lexists(there):
-                same = there.is_file() and self._same(source, there)
-                self._count_bytes(self.plan.files[name])
-                (self.already_there if same else self.in_the_way).append(name)
-                continue
-            staged = self.plan.staging / name
-            self._stage(source, staged)
-            if os.path.lexists(there):  # it appeared meanwhile
-                self.in_the_way.append(name)
-            else:
-                staged.rename(there)
-                self.copied.append(name)
+        plan = self.plan
+        while not self._stopping.is_set() and (batch := next(self._waiting, None)):
+            missing = [name for name in batch if not os.path.lexists(plan.destination(name))]
+            counted = self._stage(missing) if missing else 0
+            for name in batch:
+                there = plan.destination(name)
+                if not os.path.lexists(there):
+                    self._verify(name).rename(there)
+                    self.copied.append(name)
+                else:
+                    same = there.is_file() and filecmp.cmp(plan.source / name, there, shallow=False)
+                    (self.already_there if same else self.in_the_way).append(name)
+            self._count_bytes(sum(plan.files[name] for name in batch) - counted)
 
-    def _stage(self, source: Path, staged: Path) -> None:
-        self._make_folder(staged.parent)
-        # The second round starts afresh, where an earlier part turned out to be wrong.
-        for _ in range(2):
-            staged.touch(source.stat().st_mode & 0o777 | 0o600)  # private stays private
-            with suppress(PermissionError):  # an earlier run may have got as far as making it read-only
-                staged.chmod(staged.stat().st_mode | 0o600)
-            with staged.open("ab") as file:
-                self._count_bytes(file.tell())
-                for block in self._blocks(source, file.tell()):
-                    self._count_bytes(file.write(block))
-                file.flush()
-                forget_cached(file.fileno())
-            if self._same(source, staged):
-                break
-            self._count_bytes(-staged.stat().st_size)
-            staged.unlink()
-        else:
+    def _stage(self, names: list[str]) -> int:
+        """Copy into the hidden folder, mending any part that is there. Returns the bytes counted."""
+        plan, counted = self.plan, 0
+
+        def count() -> None:
+            nonlocal counted
+            if self._stopping.is_set():
+                raise InterruptedError
+            staged = sum(size_of(plan.staging / name) for name in names if plan.files[name] > 10**6)
+            self._count_bytes(staged - counted)
+            counted = staged
+
+        options = ("--inplace", "--no-whole-file", "--ignore-times", "--chmod=u+w")
+        rsync(names, str(plan.source), str(plan.staging), *options, meanwhile=count)
+        return counted
+
+    def _verify(self, name: str) -> Path:
+        """The staged copy, compared with its source, and with that one's time and mode."""
+        source, staged = self.plan.source / name, self.plan.staging / name
+        with staged.open("rb") as file:
+            forget_cached(file.fileno())
+        if not filecmp.cmp(source, staged, shallow=False):
             raise UserError(
-                f"{source}: its copy differs from it, twice; "
-                "if it is still being written, run this again afterwards"
+                f"{source}: its copy differs from it; if it is still being written, run this again afterwards"
             )
         self._give_group(staged)
         status = source.stat()
         with suppress(PermissionError):  # some file systems keep neither
             os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
             staged.chmod(status.st_mode & 0o777)
-
-    def _same(self, first: Path, second: Path) -> bool:
-        if first.stat().st_size != second.stat().st_size:
-            return False
-        with second.open("rb") as other:
-            return all(block == other.read(len(block)) for block in self._blocks(first, 0))
-
-    def _blocks(self, path: Path, offset: int) -> Iterator[bytes]:
-        with path.open("rb") as file:
-            file.seek(offset)
-            while block := file.read(BLOCK):
-                if self._stopping.is_set():
-                    raise InterruptedError
-                yield block
+        return staged
 
     def _link(self, name: str) -> None:
         source, there = self.plan.source / name, self.plan.target / name
