@@ -72,6 +72,8 @@ def test_groups_by_a_key(run, grid):
         (["lr=1e-1,0.3"], [80, 30]),
         (["lr>0.1", "momentum<=0"], [60]),
         (["value>=75"], [80, 75]),
+        (["lr * 10 <= 1 and momentum > 0"], [80]),
+        (["momentum == 0 or value > 79"], [80, 60, 30]),
     ],
 )
 def test_where(run, grid, conditions, values):

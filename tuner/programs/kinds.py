@@ -18,10 +18,7 @@ KINDS: dict[str, type[Program]] = {"command": Command, "function": Function}
 
 
 def program_of(sweep: Sweep) -> Program:
-    if "program" not in sweep.derived:
-        kind = next((kind for key, kind in KINDS.items() if getattr(sweep, key) is not None), Builtin)
-        sweep.derived["program"] = kind(sweep)
-    return sweep.derived["program"]
+    return next((kind for key, kind in KINDS.items() if getattr(sweep, key) is not None), Builtin)(sweep)
 
 
 def load_sweep(

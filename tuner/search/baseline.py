@@ -5,16 +5,16 @@ from tuner.space.sweep import Params, Sweep
 
 
 def baseline_params(sweep: Sweep) -> Params | None:
-    """With every key resolved."""
+    """The baseline's values together with the fixed ones; None if the search has no baseline."""
     return None if sweep.search.baseline is None else sweep.fixed | sweep.search.baseline
 
 
 def is_baseline(sweep: Sweep, params: Params) -> bool:
-    if "baseline" not in sweep.derived:
-        wanted = baseline_params(sweep)
-        wanted = program_of(sweep).identity(wanted) if wanted else {}
-        in_cases = {key for case in [*sweep.cases, *sweep.case_ranges] for key in case}
-        sweep.derived["baseline"] = wanted, in_cases - {*wanted, "seed"}
-    wanted, of_other_cases = sweep.derived["baseline"]
-    has_its_values = all(key in params and params[key] == value for key, value in wanted.items())
-    return bool(wanted) and has_its_values and of_other_cases.isdisjoint(params)
+    """True if `params` are the baseline's values, with no key of another case among them."""
+    if not (recipe := baseline_params(sweep)):
+        return False
+    wanted = program_of(sweep).identity(recipe)
+    if any(key not in params or params[key] != value for key, value in wanted.items()):
+        return False
+    in_cases = {key for case in [*sweep.cases, *sweep.case_ranges] for key in case}
+    return (in_cases - {*wanted, "seed"}).isdisjoint(params)

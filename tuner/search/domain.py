@@ -164,7 +164,7 @@ def _choice_axis(key: str, values: Sequence[Any]) -> Options:
 
 class Domain:
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep = sweep
+        self._sweep, self._program = sweep, program_of(sweep)
         axes: list[Span | Options] = [Span(key, bounds) for key, bounds in sweep.ranges.items()]
         axes += [_choice_axis(key, values) for key, values in sweep.choices.items()]
         self._cases = Cases(sweep.cases, ranges=sweep.case_ranges)
@@ -235,7 +235,7 @@ class Domain:
 
     def key(self, params: Params) -> Hashable:
         """Equal for two sets of values exactly when they are the same trial."""
-        return hashable(program_of(self._sweep).identity(params))
+        return hashable(self._program.identity(params))
 
     def key_of(self, trial: TrialView) -> Hashable:
         return self._look_up(trial)[0]

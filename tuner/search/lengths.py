@@ -29,11 +29,8 @@ class Lengths:
         self._keys: list[str] = []
         self._offset = 0.0
         self._powers: list[float] = []
-        self._planned: dict[str, tuple[Params, float]] = {}
-        if all(self.declared(trial.params) == trial.epochs for trial in completed):
-            self._lasting = sweep.derived.setdefault("lengths", {})  # kept from one history to the next
-        else:
-            self._lasting = self._planned
+        self._planned: dict[str, float] = {}
+        if any(self.declared(trial.params) != trial.epochs for trial in completed):
             self._fit(sweep, completed)
 
     def is_known(self, params: Params) -> bool:
@@ -57,11 +54,9 @@ class Lengths:
         return planned if planned > done else done + min(1, done)
 
     def planned_for(self, trial: TrialView) -> float:
-        known = self._lasting.get(trial.id) or self._planned.get(trial.id)
-        if known is None or known[0] is not trial.params:
-            known = trial.params, self.planned(trial.params)
-            (self._lasting if self.declared(trial.params) else self._planned)[trial.id] = known
-        return known[1]
+        if trial.id not in self._planned:
+            self._planned[trial.id] = self.planned(trial.params)
+        return self._planned[trial.id]
 
     def _logs(self, params: Params) -> list[float]:
         values: list[Any] = [params.get(key) for key in self._keys]

@@ -28,7 +28,7 @@ def hours_to_keep(sweep: Sweep, now: Situation, already_spent: float) -> float:
     budget = max(0.0, search.gpu_hours - already_spent)  # by the second stage, before the first went on
     if search.then.gpu_hours or not now.usual_training:
         return search.then.gpu_hours or _KEPT_UNTIMED * budget
-    usual = sweep.derived.get("usual") or sweep.derived.setdefault("usual", Domain(sweep).complete({}))
+    usual = Domain(sweep).complete({})
     growth = math.prod(
         max(1, value / usual[key]) ** (2 if key == "image_size" else 1)
         for key, value in search.then.set.items()

@@ -1,10 +1,12 @@
 """Conditions such as `batch_size / accumulate <= 512`. They are parsed into a tree, and never executed."""
 
 import ast
+import json
 import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -35,6 +37,11 @@ _PARTS = (
     *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Load),
 )
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*(?:\.\w+)*)""")
+# One key against unquoted text, as it is typed in a shell: state=failed,diverged or val/loss<0.1.
+_SHORT = re.compile(
+    r"\s*((?:(?!\s[-/]|\bnot )[^=!<>*+%()`])+?)\s*(==|!=|<=|>=|=|<|>)\s*(\S.*?)\s*", re.DOTALL
+)
+_SIGNS = {"=": ast.In, "==": ast.In, "!=": ast.NotIn, "<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE}
 _GRAMMAR = "use numbers, quoted text, names, + - * / // % **, comparisons, and, or, not and in"
 
 
@@ -62,6 +69,21 @@ class Condition:
                 raise UserError(f"`{text}` has more than a condition may; {_GRAMMAR}")
         if isinstance(self._tree, ast.BinOp | ast.Constant | ast.List | ast.Tuple):
             raise UserError(f"`{text}` is a value, not a condition; compare it with something, as in <= 512")
+
+    @classmethod
+    def from_command_line(cls, text: str) -> "Condition":
+        """Also takes the short form `key=a,b`, in which text needs no quotes and commas mean "or"."""
+        short = _SHORT.fullmatch(text)
+        if not short or re.search(r"\s(and|or)\s+\S+\s*[=!<>]", text):
+            return cls(text)
+        key, sign, wanted = short.groups()
+        value: Any = _meanings(wanted)
+        if _SIGNS[sign] in _ORDERS and not isinstance(value := _typed(wanted), float):
+            raise UserError(f"`{sign}` needs a number, such as 0.1 or 1e-4")
+        made = cls("key")
+        made.text, made.names = text, [key]
+        made._tree = ast.Compare(made._tree, [_SIGNS[sign]()], [ast.Constant(value)])
+        return made
 
     def _numbered(self, token: re.Match[str]) -> str:
         """A key may be any text, such as `lambda` or `val/acc`, so the parser only sees its number."""
@@ -164,6 +186,23 @@ def margins(texts: Iterable[str], values: Mapping[str, Any]) -> list[float | Non
             return None
 
     return [margin(text) for text in texts]
+
+
+def _typed(word: str) -> Any:
+    """The number, truth value or null that a word on the command line spells; otherwise the word."""
+    try:
+        return float(word)
+    except ValueError:
+        return (_WORDS | {"none": None, "-": None}).get(word.lower(), word)
+
+
+def _meanings(text: str) -> list[Any]:
+    """Every value that `key=TEXT` may mean: the text, one of its parts between commas, or all as one list."""
+    words = [word.strip(" '\"") for word in text.strip("[]").split(",") if word.strip()]
+    meanings = [text, *words, *map(_typed, words), words, [*map(_typed, words)]]
+    with suppress(ValueError):
+        meanings.append(json.loads(text))
+    return meanings
 
 
 def _number(value: Any) -> float:

@@ -4,7 +4,6 @@ A field of `SearchSpec` or `Resources` is a key of that section, and its type sa
 """
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import Annotated, Any
 
 from tuner.space.conditions import condition
@@ -204,11 +203,6 @@ class Sweep:
     nested: dict[str, list[str]] = field(default_factory=dict)  # keys that belong inside an object, and where
     stage: Stage | None = None
     notify: list[str] = field(default_factory=list)  # a command, for when it has finished or halted
-
-    @cached_property
-    def derived(self) -> dict[str, Any]:
-        """Room for what is worked out once per sweep rather than once per trial. It is never stored."""
-        return {}
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

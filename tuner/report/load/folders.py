@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tuner.cluster.observing import observe
 from tuner.common.errors import UserError, did_you_mean
@@ -31,11 +30,6 @@ class Folder:
     @cached_property
     def as_typed(self) -> str:
         return as_typed(self.path)
-
-    @cached_property
-    def derived(self) -> dict[str, Any]:
-        """Room for what is worked out once for all of its trials."""
-        return {}
 
     @property
     def is_standalone(self) -> bool:

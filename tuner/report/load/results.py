@@ -15,6 +15,7 @@ from tuner.metrics.records import Curve, curve_of, goal_by_name, last_numbers
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
+from tuner.report.load.places import Places
 from tuner.search.baseline import is_baseline
 from tuner.search.objective import Objective
 from tuner.search.requirements import unmet
@@ -40,6 +41,7 @@ class Result:
     record: TrialRecord
     trial: Trial  # its files
     objective: Objective
+    places: Places  # of its sweep's trials
     curve: Curve
     value: float | None = None  # of the best epoch, or of the last if that was asked for
     value_epoch: float | None = None
@@ -152,7 +154,11 @@ def collect(
         raise UserError(f"--goal: `{goal}` is neither max nor min")
     results: list[Result] = []
     for folder in folders:
-        measured = []
+        measured, snapshot = [], folder.snapshot
+        places = {
+            name: Places([t for t in snapshot.trials if t.sweep == name], Objective.of(each.sweep.search))
+            for name, each in snapshot.sweeps.items()
+        }
         for record, trial in zip(folder.snapshot.trials, folder.trials(), strict=True):
             search = folder.snapshot.sweeps[record.sweep].sweep.search
             if metric in (None, search.metric):
@@ -161,7 +167,9 @@ def collect(
                 objective = Objective(metric, goal or goal_by_name(metric) or "max", last)
                 curve = curve_of(trial.rows(), metric) if metric in record.keys else ()
             epoch, value = objective.point(curve) if curve else (None, None)
-            measured.append(Result(folder, record, trial, objective, curve, value, epoch))
+            measured.append(
+                Result(folder, record, trial, objective, places[record.sweep], curve, value, epoch)
+            )
         by_id = {result.record.id: result for result in measured}
         for result in measured:
             if result.record.confirms in by_id:

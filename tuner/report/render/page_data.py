@@ -13,8 +13,9 @@ from tuner.report.analysis.effects.summary import MAP_BINS, PROFILE_BINS, Cell, 
 from tuner.report.analysis.findings import Finding
 from tuner.report.analysis.problems import last_words
 from tuner.report.analysis.ranking import Group
-from tuner.report.analysis.reasons import HELD, why
+from tuner.report.analysis.reasons import why
 from tuner.report.analysis.studies import Study, spans_decades, thinned
+from tuner.report.load.places import HELD
 from tuner.report.load.results import FACTS, Result, text_of, varying
 from tuner.report.render import tables
 from tuner.report.render.commands import command_for

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,7 @@ class Version:
     def parallel(self) -> int:
         return self.request.parallel
 
-    @property
+    @cached_property
     def program(self) -> Program:
         return program_of(self.sweep)
 
