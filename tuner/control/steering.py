@@ -109,7 +109,8 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
         notes.append(f"With {' '.join(left_out)}{', as in the best trial so far' if best else ''}.")
     if broken := first_broken(sweep.search.where, params):
         raise UserError(f"these values break `{broken}` of search.where; nothing was added")
-    version.program.check_values(params)
+    if trainer := version.program.trainer:
+        trainer.check_values(params)
     return params
 
 

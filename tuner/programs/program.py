@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tuner.common.errors import UserError
 from tuner.metrics.progress import Axis
@@ -18,6 +18,9 @@ from tuner.space.names import case_twins
 from tuner.space.schema.keys import Keys
 from tuner.space.sweep import Params, Sweep
 from tuner.workspace.trial_files import TrialFiles
+
+if TYPE_CHECKING:
+    from tuner.programs.builtin.trainer import Trainer
 
 LENGTH_KEYS = ("epoch", "epochs", "num_epochs", "n_epochs", "max_epochs")
 
@@ -66,10 +69,14 @@ class Program(ABC):
     has_working_folder: ClassVar[bool] = True  # it may write wherever it is started
 
     why_not_extended: ClassVar[str]
-    remarks: ClassVar[Mapping[str, str]] = {}  # what the user must be told when a trial reports such a key
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
+
+    @property
+    def trainer(self) -> "Trainer | None":
+        """What only the built-in trainer offers. None for a program of the user's."""
+        return None
 
     # Reading an entry
 
@@ -96,10 +103,6 @@ class Program(ABC):
         """The values that make a trial what it is. The others may change from one attempt to the next."""
         return dict(params)
 
-    def telling_values(self, params: Params) -> Params:
-        """Those that are worth showing."""
-        return params
-
     @cached_property
     def _twins(self) -> set[str]:
         return case_twins(self.sweep)
@@ -120,31 +123,11 @@ class Program(ABC):
     @abstractmethod
     def needs_data(self) -> bool: ...
 
-    @property
-    def data_in_entry(self) -> str | None:
-        return None
-
     def check_data(self, data: str) -> str:
         """What kind of data it is. Raises UserError where this program could not read it."""
         if not os.access(data, os.R_OK):
             raise UserError(f"data: {data} does not exist, or you cannot read it; correct --data")
         return "folder" if Path(data).is_dir() else "file"
-
-    def describe_data(self, data: str, seconds: float, *, runs_here: bool) -> list[str]:
-        """What a trial will read there, and then any warnings. `runs_here`: in this very environment."""
-        return []
-
-    @property
-    def starts_from_weights(self) -> bool:
-        return False
-
-    def check_weights(self, project: Path) -> list[str]:
-        """What trials start from, if not from scratch. Raises UserError for a file that is missing."""
-        return []
-
-    def fetching(self, folder: Path, project: Path) -> Call | None:
-        """What must be done where there is a network. `folder` is the sweep's."""
-        return None
 
     def check_script(self, project: Path) -> str | None:
         """The project's script that it starts, where that is clear. Raises UserError if it is missing."""
@@ -153,30 +136,6 @@ class Program(ABC):
     def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
         """Warnings about how it fits the project, whose code `sources` gives. Raises UserError for worse."""
         return []
-
-    def check_values(self, params: Params) -> None:
-        """Raises UserError for values that cannot be trained together."""
-        return
-
-    def check_other_gpu_count(self, before: int) -> None:
-        """Raises UserError if results that were trained on `before` GPUs cannot go on with another number."""
-        return
-
-    def trying_model(self, params: Params, project: Path, data: str | None) -> Call | None:
-        """To try an image out. It answers with the model's number of parameters."""
-        return None
-
-    def trying_weights(self, params: Params, project: Path) -> Call | None:
-        return None
-
-    @property
-    def rehearsal_env(self) -> dict[str, str]:
-        """The variables that a trial of `tune doctor --job` gets besides."""
-        return {}
-
-    def comparison(self, output: Path) -> dict[str, Any] | None:
-        """How its fast path compared with the plain one in such a trial."""
-        return None
 
     # Running a trial
 
@@ -205,10 +164,6 @@ class Program(ABC):
     def data(self, params: Params, runtime: Runtime) -> str | None:
         return runtime.data
 
-    def input_files(self, params: Params, runtime: Runtime) -> list[str]:
-        """What a container must see beside the data and the project."""
-        return []
-
     def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
         return MetricSource()
 
@@ -219,10 +174,6 @@ class Program(ABC):
     def output_patterns(self, params: Params) -> list[str]:
         """What tune reads in its working folder. Files of the project that match are kept out of there."""
         return []
-
-    def reports_metric(self, params: Params) -> bool:
-        """False when the metric is measured later, by `tune eval --follow`."""
-        return True
 
     @property
     def uses_seed(self) -> bool:
@@ -240,17 +191,4 @@ class Program(ABC):
 
     def sharing_key(self, params: Params) -> Hashable:
         """Trials with equal keys can share a process."""
-        return None
-
-    # Afterwards
-
-    def test_sweep(self, params: Params, weights: Path | None, data: str | None) -> Sweep:
-        """A sweep of one trial that scores `weights` on the test split. Raises UserError where none can."""
-        raise UserError(
-            f"{self.sweep.name} runs a program of your own, whose test split tune does not know; "
-            "score the winner with that program (`tune show` says where its checkpoints are)"
-        )
-
-    def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
-        """The checkpoint of the best epoch, or of the last, where tune can read it."""
         return None

@@ -41,7 +41,8 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
             return SweepEnd(SweepState.HALTED, f"the first {len(settled)} trials failed alike ({cause})")
-    should_report = ledger.version.program.reports_metric(settled[0].params)
+    trainer = ledger.version.program.trainer
+    should_report = not trainer or trainer.reports_metric(settled[0].params)
     if should_report and all(map(_was_silent, settled)) and not any(trial.curve for trial in under_way):
         why = missing_metric(sweep.search.metric, settled[0].keys)
         return SweepEnd(SweepState.HALTED, why, lacks_metric=True)

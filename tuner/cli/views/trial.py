@@ -78,7 +78,8 @@ def _heading(result: Result, group: Group) -> list[str]:
 
 
 def _values(result: Result, group: Group) -> list[str]:
-    fixed = [key for key in result.program.telling_values(result.record.params) if key not in group.keys]
+    params, trainer = result.record.params, result.program.trainer
+    fixed = [key for key in (trainer.telling_values(params) if trainer else params) if key not in group.keys]
     rest = " (the rest are defaults)" if result.program.keys.defaults else ""
     lines = []
     for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):

@@ -63,7 +63,7 @@ def _without_a_job(setup: Setup, has_entry: bool) -> Iterator[Finding]:
     yield (binds := finding("binds", lambda: files.binds_work(setup), after=image))
     starts = image.status in ("ok", "warning") and binds.status != "failed"
     yield finding("data", lambda: files.data_readable(setup, has_entry=has_entry, image_works=starts))
-    if setup.program.starts_from_weights:
+    if (trainer := setup.program.trainer) and trainer.starts_from_weights:
         yield finding("weights", lambda: files.weights_load(setup, image_works=starts))
     trials = most_trainings(setup.sweep) if has_entry else None
     yield finding("output", lambda: files.output_fits(setup, trials, parameters))

@@ -53,8 +53,8 @@ def image_starts(setup: Setup, *, has_entry: bool) -> tuple[Answer, int | None]:
     if program.executable:
         return _own_python_starts(setup, program.executable, env), None
     name = setup.image or "tune's own environment"
-    point = first_point(setup.sweep) if has_entry else {}
-    call = program.trying_model(point, setup.project, setup.data) if has_entry else None
+    point, trainer = first_point(setup.sweep) if has_entry else {}, program.trainer
+    call = trainer.trying_model(point, setup.project, setup.data) if has_entry and trainer else None
     inside = images.look_inside(setup.image, setup.profile, modules=program.libraries, call=call, env=env)
     images.check_trainer(inside, name)
     if inside.call_error:
@@ -109,8 +109,10 @@ def _imports_work(setup: Setup, script: str) -> Answer | None:
 
 def weights_load(setup: Setup, *, image_works: bool) -> Answer:
     project = Path(setup.previous.project) if setup.previous and setup.keeps_code else Path.cwd()
-    sources = setup.program.check_weights(project)
-    call = setup.program.trying_weights(first_point(setup.sweep), project)
+    trainer = setup.program.trainer
+    assert trainer
+    sources = trainer.check_weights(project)
+    call = trainer.trying_weights(first_point(setup.sweep), project)
     if not (call and image_works):
         return "ok", f"{', '.join(sources)}; not loaded here"
     inside = images.look_inside(
@@ -148,7 +150,10 @@ def data_readable(setup: Setup, *, has_entry: bool, image_works: bool) -> Answer
     if not setup.data:
         return "skipped", "none was given"
     kind = setup.program.check_data(setup.data)
-    found = setup.program.describe_data(setup.data, COUNTING_SECONDS, runs_here=is_run_here(setup))
+    trainer = setup.program.trainer
+    found = (
+        trainer.describe_data(setup.data, COUNTING_SECONDS, runs_here=is_run_here(setup)) if trainer else []
+    )
     status: Status = "warning" if found[1:] else "ok"
     counted = "".join(f"\n{line}" for line in found)
     if kind == "digits":

@@ -55,9 +55,10 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
         except UserError:
             keeps_logs = True
             raise
-        cancel([folder], now=not setup.program.obeys_stop_file, on_wait=lambda: None)
-        compared = version.program.comparison(trial.output_folder)
-        fast_path = [fast_path_finding(compared, version.program.remarks)] if compared else []
+        trainer = version.program.trainer
+        cancel([folder], now=not trainer, on_wait=lambda: None)
+        compared = trainer and trainer.comparison(trial.output_folder)
+        fast_path = [fast_path_finding(compared, trainer.remarks)] if trainer and compared else []
         return [_measured(trial, seen), *fast_path, _forecast(setup, version, trial, seen)]
     finally:
         if folder.latest_number():
@@ -72,7 +73,8 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
     resources = replace(sweep.resources, parallel=None, time=limit, chain=1, grace_time=None, mail=None)
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
     one = replace(sweep, fixed=point, choices={}, ranges={}, cases=[], search=search, resources=resources)
-    one = replace(one, env=one.env | setup.program.rehearsal_env)
+    if trainer := setup.program.trainer:
+        one = replace(one, env=one.env | trainer.rehearsal_env)
     # With the cores that each of the real sweep's workers would get.
     request = resolve(profile, replace(resources, parallel=sweep.resources.parallel), setup.account)
     return Version(

@@ -48,8 +48,9 @@ def promote(source: SweepFolder, top: int, written: Params, out: str | None, cha
     if not later.cases:
         why = "with those values, all break search.where" if left_out else "see `tune best`"
         raise UserError(f"{source.out}: no completed trial can be promoted; {why}")
-    for point in grid.points(later):
-        before.program.check_values(point)
+    if trainer := before.program.trainer:
+        for point in grid.points(later):
+            trainer.check_values(point)
     if sweep.search.then:
         notes.append(f"These are the best of the first stage, {sweep.name}, without search.then.set.")
     if not source.ending():

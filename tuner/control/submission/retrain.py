@@ -127,9 +127,9 @@ def _as_it_ran(result: Result, changes: Changes) -> Version:
     version = sited(sweep, replace(latest, project=then.project, links=then.links), changes)
     # With the cores that each of the sweep's workers got.
     version = replace(version, request=replace(version.request, parallel=1))
-    if version.gpus != then.gpus:
+    if version.gpus != then.gpus and version.program.trainer:
         with Location("--gpus").blamed():
-            version.program.check_other_gpu_count(then.gpus)
+            version.program.trainer.check_other_gpu_count(then.gpus)
     return version
 
 

@@ -70,7 +70,8 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
     project = code.project if code.project.is_dir() else Path(version.project)
     if not code.folder.exists():
         version.program.check_script(project)
-        version.program.check_weights(Path(version.project))
+        if trainer := version.program.trainer:
+            trainer.check_weights(Path(version.project))
     notes = version.program.check_project(
         project, lambda: plan_project(project, [folder.out, output_root()]).sources
     )
@@ -93,7 +94,9 @@ def record(
     try:
         create_run_folder(folder.out)
         folder.path.mkdir(parents=True, exist_ok=True)
-        if call := version.program.fetching(folder.path, Path(version.project)):
+        if (trainer := version.program.trainer) and (
+            call := trainer.fetching(folder.path, Path(version.project))
+        ):
             fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
             freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
@@ -121,7 +124,9 @@ def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode
     for name in (code.folder.name, "pretrained"):
         if (code.folder.parent / name).exists() and not (folder.path / name).is_symlink():
             (folder.path / name).symlink_to(Path("..", code.folder.parent.name, name))
-    if call := version.program.fetching(folder.path, Path(version.project)):
+    if (trainer := version.program.trainer) and (
+        call := trainer.fetching(folder.path, Path(version.project))
+    ):
         fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
     ended = folder.end() if folder.latest_number() else None
     if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
@@ -177,9 +182,9 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
 
 
 def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:
-    if version.gpus != previous.gpus and has_results(folder, previous):
+    if version.program.trainer and version.gpus != previous.gpus and has_results(folder, previous):
         with Location(str(folder.out)).blamed():
-            version.program.check_other_gpu_count(previous.gpus)
+            version.program.trainer.check_other_gpu_count(previous.gpus)
 
 
 def has_results(folder: SweepFolder, version: Version) -> bool:

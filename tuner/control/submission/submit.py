@@ -118,7 +118,8 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
         cluster = cluster or previous.profile.name
     keeps_code = previous is not None and not options.new_code and _has_worked(folder)
     profile, account = choose_profile(cluster), options.account or saved.account
-    data = absolute(options.data or program_of(sweep).data_in_entry or saved.data)
+    trainer = program_of(sweep).trainer
+    data = absolute(options.data or (trainer and trainer.data_in_entry) or saved.data)
     image = absolute(options.image or saved.image)
     return Setup(sweep, folder, previous, keeps_code, profile, data, image, account, replaced)
 
@@ -174,9 +175,10 @@ def submit(options: SubmitOptions) -> Submitted:
 
 
 def _data_notes(version: Version) -> list[str]:
-    if not version.data:
+    trainer = version.program.trainer
+    if not (version.data and trainer):
         return []
-    lines = version.program.describe_data(version.data, COUNTING_SECONDS, runs_here=is_run_here(version))
+    lines = trainer.describe_data(version.data, COUNTING_SECONDS, runs_here=is_run_here(version))
     return [f"{'Note' if number else 'Data'}: {line}." for number, line in enumerate(lines)]
 
 

@@ -86,7 +86,12 @@ class Scoring:
         source = SweepFolder.named(self.winner.folder.path, self.winner.record.sweep)
         latest, then = source.version(), source.version(self.winner.record.version)
         data = absolute(changes.data) or latest.data
-        sweep = latest.program.test_sweep(self.winner.record.params, self.weights, data)
+        if not latest.program.trainer:
+            raise UserError(
+                f"{latest.sweep.name} runs a program of your own, whose test split tune does not know; "
+                "score the winner with that program (`tune show` says where its checkpoints are)"
+            )
+        sweep = latest.program.trainer.test_sweep(self.winner.record.params, self.weights, data)
         profile = choose_profile(changes.cluster) if changes.cluster else latest.profile
         backend = backend_of(profile)
         resources = replace(sweep.resources, nodes=1, trials_per_gpu=1, chain=1, grace_time=None, mail=None)

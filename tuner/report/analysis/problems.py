@@ -104,7 +104,8 @@ def _remarks(results: Sequence[Result]) -> list[Notice]:
     found = []
     for name, any_one in {result.record.sweep: result for result in results}.items():
         trials = [result.record for result in results if result.record.sweep == name]
-        for key, words in any_one.program.remarks.items():
+        trainer = any_one.program.trainer
+        for key, words in trainer.remarks.items() if trainer else ():
             if hit := sum(key in trial.keys for trial in trials):
                 found.append(Notice(f"In {count(hit, 'trial')} of {name}, {words}."))
     return found
@@ -114,7 +115,7 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
     if any(trial.metric in trial.record.keys for trial in trials):
         return None
     first, keys = trials[0], reported_keys(trials)
-    if keys and not first.program.reports_metric(first.record.params):
+    if keys and (trainer := first.program.trainer) and not trainer.reports_metric(first.record.params):
         follow = f"tune eval --follow {short_path(first.trial.folder)}"
         text = f"{name} trains without validation and has no {first.metric} yet. For each trial:"
         return Notice(text, follow)

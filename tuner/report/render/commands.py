@@ -9,7 +9,8 @@ from tuner.report.load.results import Result
 
 def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
     """Each with its purpose. Where the data's path was not recorded, DATA stands for it."""
-    data = result.sweep.data or result.program.data_in_entry
+    trainer = result.program.trainer
+    data = result.sweep.data or (trainer and trainer.data_in_entry)
     retrain = command_for("retrain", result)
     found = [("Retrain", f"{retrain} --data DATA" if result.folder.is_standalone and not data else retrain)]
     if weights := checkpoint(result, last=last):
@@ -24,8 +25,8 @@ def command_for(verb: str, result: Result) -> str:
 
 
 def checkpoint(result: Result, *, last: bool = False) -> Path | None:
-    folder = result.checkpoints
-    return result.program.weights_file(folder, last=last) if folder else None
+    folder, trainer = result.checkpoints, result.program.trainer
+    return trainer.weights_file(folder, last=last) if folder and trainer else None
 
 
 def confirm_command(result: Result) -> str | None:

@@ -54,7 +54,8 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         env["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     workdir = code.project if code.project.is_dir() else files.output
     has_own_ranks = request.tasks_per_node == 1 and request.gpus > 1
-    folders = [str(first.trial.out), *version.links, *program.input_files(params, runtime)]
+    weights = program.trainer.input_files(params, runtime) if program.trainer else []
+    folders = [str(first.trial.out), *version.links, *weights]
     return RankPlan(
         command=program.arguments(params, runtime),
         env=env,
