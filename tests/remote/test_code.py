@@ -48,11 +48,14 @@ def test_code_goes_as_it_is_and_data_results_and_ignored_files_stay(session, the
         git("init", "-q", "..")
         write("..", {".gitignore": "*\n"})
     write(".", sent)
-    kept = [".env", "logs/a.txt", "sub/my.key", "datasets/x.csv", "runs/a/b.txt", "best.pt", ".venv/x.py"]
-    write(".", dict.fromkeys(kept, "") | {"tune.json": "{}", "elsewhere/format.json": ""})
+    kept = [".env", "logs/a.txt", "sub/my.key", "datasets/x.csv", "runs/a/b.txt", "last.pt", ".venv/x.py"]
+    write(
+        ".",
+        dict.fromkeys(kept, "") | {"tune.json": "{}", "elsewhere/format.json": "", "elsewhere/sweeps/a": ""},
+    )
     send(session)
     assert contents(there) == sent
-    assert list(map(str, plan_shipment().left)) == ["best.pt", "datasets", "elsewhere"]
+    assert plan_shipment().left == ["datasets", "elsewhere", "last.pt"]
 
 
 def test_a_clone_inside_the_project_keeps_its_own_rules(session, there):

@@ -113,36 +113,6 @@ def test_awkward_values_and_paths_stay_text(tmp_path):
     assert not list(tmp_path.rglob("pwned"))
 
 
-def test_data_environments_and_runs_are_linked_back_and_not_copied(project):
-    for name in ("data/images.bin", "env/pyvenv.cfg", "package/data/__init__.py", "config.yaml"):
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / name).write_text("x")
-    for number in range(250):
-        (project.root / "photos" / "cats").mkdir(parents=True, exist_ok=True)
-        (project.root / "photos" / "cats" / f"{number}.jpg").touch()
-    with (project.root / "weights.pt").open("wb") as file:
-        file.truncate(20_000_000)
-    project.entry(x=0.1)
-    assert "data, env, photos, weights.pt" in project.run().stderr
-    frozen = project.out / "sweeps" / "mine" / "code-1" / "project"
-    assert {path.name for path in frozen.iterdir() if path.is_symlink()} == {
-        "data",
-        "env",
-        "photos",
-        "weights.pt",
-    }
-    assert (frozen / "data" / "images.bin").read_text() == "x"
-    assert not (frozen / "package" / "data").is_symlink()
-
-
-def test_a_large_project_is_frozen_with_a_warning(project):
-    for number in range(6):
-        with (project.root / f"table{number}.bin").open("wb") as file:
-            file.truncate(9_000_000)
-    project.entry(x=0.1)
-    assert "The frozen project is large" in project.run().stderr
-
-
 @pytest.mark.parametrize(("workers", "points"), [(16, 12), (32, 40)])
 def test_many_workers_run_each_point_once_without_file_locks(project, workers, points):
     no_locks = project.stage / "sitecustomize.py"

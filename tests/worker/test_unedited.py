@@ -30,55 +30,11 @@ def cancel_and_resume(project, when):
     return cancelled
 
 
-RESUMES_BY_ITSELF = """
-from pathlib import Path
-for file in (Path("last.ckpt"), Path(__file__).resolve().parent / "checkpoints" / "best.pt", Path("runs/a")):
-    if not file.exists() or file.read_text() == "old":
-        file.write_text(sys.argv[1])
-    report(score=float(file.read_text()) + float(Path("../shelf/n").read_text() + Path("data/n").read_text()))
-"""
-
-
-def test_each_trial_has_a_working_folder_of_its_own(project):
-    files = {
-        "last.ckpt": "99",
-        "checkpoints/best.pt": "old",
-        "../shelf/n": "1",
-        "data/n": "0",
-        "runs/note": "",
-    }
-    for name, text in files.items():
-        (project.root / name).parent.mkdir(exist_ok=True)
-        (project.root / name).write_text(text)
-    script(project, RESUMES_BY_ITSELF, "{x}", x=[1, 2, 3])
-    assert "Trials start without last.ckpt" in project.run().stderr
-    assert [{value for _, value in trial.curve} for trial in project.trials()] == [{11}, {12}, {13}]
-    assert all((project.root / name).read_text() == text for name, text in files.items())
-    work = project.out / project.trials()[0].id / "work" / "project"
-    left = {str(path.relative_to(work)) for path in work.rglob("*") if not path.is_dir()}
-    assert left == {"last.ckpt", "checkpoints/best.pt", "runs/a"}
-
-
-def test_a_trial_that_writes_to_a_shared_file_is_not_ranked(project):
-    (project.root / "table.dat").write_bytes(bytes(100_000))
-    script(project, "open('table.dat', 'a').write('x'); report(score=1)")
+def test_a_changed_goal_is_announced(project):
+    script(project, "report(score=1)")
     project.run()
-    [trial] = project.trials()
-    assert trial.state == "failed" and "table.dat changed" in trial.detail
-
-
-def test_many_inputs_among_old_results_are_read_and_what_is_withheld_is_named(project):
-    for name in ("features/{}.npy", "old/epoch{}.png"):
-        (project.root / "outputs" / name).parent.mkdir(parents=True)
-        for number in range(600):
-            (project.root / "outputs" / name.format(number)).touch()
-    (project.root / "all_runs.csv").write_bytes(bytes(100_000))
-    script(project, "open('all_runs.csv', 'a').write('x'); report(score=len(os.listdir('outputs/features')))")
-    assert "without outputs/old/*" in " ".join(project.run().stderr.split())
-    assert [row["value"] for row in project.json("best", "mine")] == [600]
-    assert "now ranked by min score, not max score" in " ".join(
-        project.submit("--set", "search.goal=min").stderr.split()
-    )
+    said = project.submit("--set", "search.goal=min").stderr
+    assert "now ranked by min score, not max score" in " ".join(said.split())
 
 
 SLOW_SAVER = """

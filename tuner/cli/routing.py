@@ -122,25 +122,25 @@ def _run_there(host: "Host", arguments: list[str]) -> int:
     with open_session(host) as session:
         note(*session.notes())
         if word not in (*NEED_NO_CODE, "--version"):
-            _send_code(session)
+            _send_code(session, arguments)
         only_watches = bool(WATCHING & set(arguments))
         return running.run(session, arguments, reads_input=word in READ_INPUT, only_watches=only_watches)
 
 
-def _send_code(session: "Session") -> None:
+def _send_code(session: "Session", arguments: list[str]) -> None:
     from tuner.common.wording import count
     from tuner.control.sending import plan_shipment
     from tuner.remote import code
     from tuner.remote.hosts import Remembered
+    from tuner.workspace.manifest import some_of
 
-    shipment, host = plan_shipment(), session.host
+    shipment, host = plan_shipment(arguments), session.host
     sent, removed = code.send(session, shipment.files)
     if sent or removed:
         gone = f", and removed {removed} that you deleted" if removed else ""
         note(f"Sent {count(sent, 'file')} to {host.name}:{session.folder}{gone}.")
-    if sent and (left := [str(path) for path in shipment.left]):
-        more = f" and {len(left) - 6} more" if len(left) > 6 else ""
-        note(f"Not sent, being data or results: {', '.join(left[:6])}{more}.")
+    if sent and shipment.left:
+        note(f"Not sent, being shared or omitted: {some_of(shipment.left)}.")
     remembered = Remembered.read()
     if host.name not in remembered.hosts:
         remembered.hosts[host.name] = host

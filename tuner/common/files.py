@@ -43,12 +43,17 @@ def move(source: Path, destination: Path) -> None:
             raise
 
 
+def _created(path: Path, mode: int) -> IO[bytes]:
+    """A new file that is at no moment more open than `mode`."""
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: PTH123
+
+
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only once it is whole."""
     temporary = temporary_beside(path)
     try:
-        with temporary.open("wb") as file:
+        with _created(temporary, mode) as file:
             yield file
             if durable:
                 file.flush()
@@ -59,13 +64,13 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
         raise
 
 
-def write_text(path: Path, text: str, *, durable: bool = True) -> None:
-    with replacing(path, durable=durable) as file:
+def write_text(path: Path, text: str, *, durable: bool = True, mode: int = 0o666) -> None:
+    with replacing(path, durable=durable, mode=mode) as file:
         file.write(text.encode(errors="surrogateescape"))
 
 
-def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
-    write_text(path, json.dumps(value) + "\n", durable=durable)
+def write_json(path: Path, value: Any, *, durable: bool = True, mode: int = 0o666) -> None:
+    write_text(path, json.dumps(value) + "\n", durable=durable, mode=mode)
 
 
 def read_bytes(path: Path | str) -> bytes | None:
@@ -103,7 +108,7 @@ def is_out_of_room(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:
+def publish_folder(path: Path, texts: Mapping[str, str], modes: Mapping[str, int] | None = None) -> bool:
     """Create `path` with its files in one step. Of many who try, exactly one gets True.
 
     Renaming onto a folder that holds anything fails, so nobody ever sees the folder empty.
@@ -112,7 +117,7 @@ def publish_folder(path: Path, texts: Mapping[str, str]) -> bool:
     temporary.mkdir(parents=True)
     try:
         for name, text in texts.items():
-            with (temporary / name).open("wb") as file:
+            with _created(temporary / name, (modes or {}).get(name, 0o666)) as file:
                 file.write(text.encode(errors="surrogateescape"))
                 file.flush()
                 os.fsync(file.fileno())

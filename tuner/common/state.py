@@ -49,6 +49,7 @@ class Cause(StrEnum):
     DISK = auto()
     NO_PROGRESS = auto()
     NO_METRIC = auto()  # it ran to its end, and `program.metrics` read nothing
+    ISOLATION = auto()  # it used files that are another run's too, so its results may not be its own
     PROGRAM = auto()
 
     @classmethod

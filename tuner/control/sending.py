@@ -1,45 +1,71 @@
-"""Which files of the project go to a host: what a sweep would freeze, less what is ignored or not code."""
+"""Which files of the project go to a host: those that trials get as copies, less what git ignores."""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings
 from tuner.common.errors import UserError
-from tuner.control.submission.freezing import plan_project
+from tuner.control.submission.manifests import rules_for
+from tuner.programs.kinds import load_sweep
+from tuner.space.entries.load import entry_names
 from tuner.store.paths import output_root
-
-NOT_CODE = (
-    *("*.pt", "*.pth", "*.pth.tar", "*.ckpt", "*.safetensors", "*.onnx"),
-    *("*.npy", "*.npz", "*.h5", "*.hdf5", "*.parquet", "*.arrow", "*.tfrecord", "*.tar", "*.tar.gz", "*.tgz"),
-    *("report.html", "report-figures/*", "events.out.tfevents.*", "mlflow.db", ".git"),
-)
+from tuner.workspace.manifest import Why
+from tuner.workspace.planning import Rules, plan_manifest
 
 
 @dataclass(frozen=True)
 class Shipment:
     files: list[Path]  # relative to the project
-    left: list[Path]  # what the user may have expected to be sent
+    left: list[str]  # what the user may have expected to be sent
 
 
-def plan_shipment() -> Shipment:
+def plan_shipment(arguments: Sequence[str] = ()) -> Shipment:
+    """`arguments` are those of the command that the host is to run."""
     root = Path.cwd()
     if Path.home().resolve().is_relative_to(root):
         raise UserError(f"{root}: this would send all that you have; run it in the project's own folder")
-    settings = load_settings()  # they name this machine's paths, so the host has its own
-    unsaid = {*_ignored(root), root / PROJECT_FILE, root / output_root()}
-    # The plan follows links, and an ignored link must not take the file that it leads to with it.
-    never = [path for path in unsaid if not path.is_symlink()]
-    plan = plan_project(root, [*never, *(Path(path) for path in (settings.data, settings.image) if path)])
-    files = [path for path in plan.files if path not in unsaid and not any(map(path.match, NOT_CODE))]
-    left = {*plan.linked, *plan.files} - {*files, *unsaid}
-    return Shipment(
-        [path.relative_to(root) for path in files],
-        sorted(path.relative_to(root) for path in left if not path.name.startswith(".")),
-    )
+    settings, rules = load_settings(), _rules(arguments, root)
+    # The settings name this machine's paths, so the host has its own.
+    private = [*_ignored(root), root / PROJECT_FILE, root / output_root()]
+    places = {str(Path(path).absolute()): Why.DATA for path in (settings.data, settings.image) if path}
+    withheld = {os.path.relpath(path, root) for path in private}
+    manifest = plan_manifest(root, replace(rules, places=places, withheld=withheld, has_hidden_folders=False))
+    left = (name for name, why in (manifest.shared | manifest.omitted).items() if why != Why.TOOLS)
+    # A link is sent as the file that it leads to, so it must not lead to one that is withheld.
+    never = {path.resolve() for path in private if not path.is_symlink()}
+    files = [Path(name) for name in manifest.copied]
+    files = [file for file in files if never.isdisjoint([file.resolve(), *file.resolve().parents])]
+    return Shipment(files, sorted(name for name in left if name[0] != "."))
+
+
+def _rules(arguments: Sequence[str], root: Path) -> Rules:
+    """Those of the entry that the command names. If it names none, what any entry leaves out stays here."""
+    words = [part for word in arguments for part in word.split("=", 1)]
+    file = Path(dict(pairwise(words)).get("--params", "models/parameters.json"))
+    names: list[str] = []
+    with suppress(UserError):  # the host says what is wrong with the file, if the command needs it
+        names = entry_names(file)
+    spelled = [
+        *(first + glue + second for first, second in pairwise(words) for glue in ("", "_")),
+        *words[1:],
+    ]
+    named = [word for word in spelled if word in names][:1]
+    found = []
+    for name in named or names:
+        with suppress(UserError):
+            found.append(rules_for(load_sweep(file, name)[0], root))
+    if named and found:
+        return found[0]
+    keys = ("share", "omit", "outputs", "config", "named")
+    merged = {key: [each for rules in found for each in getattr(rules, key)] for key in keys}
+    return replace(Rules(shares_large=True), **merged)  # type: ignore[arg-type]
 
 
 def _ignored(root: Path) -> list[Path]:

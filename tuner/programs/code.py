@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.common.files import read_json
+from tuner.workspace.manifest import Manifest
 
 # Scripts beside the frozen package. Python finds it from there, so the user's PYTHONPATH stays theirs.
 ENTRIES = {
@@ -31,9 +31,12 @@ class FrozenCode:
         return self.package.parent
 
     @property
-    def neighbours_file(self) -> Path:
-        """What the project reaches by `../`."""
-        return self.folder / "neighbours.json"
+    def manifest_file(self) -> Path:
+        return self.folder / "manifest.json"
+
+    def manifest(self) -> Manifest | None:
+        """None where no project is frozen."""
+        return Manifest.read(self.manifest_file)
 
     def attached(self) -> dict[str, bytes]:
         """What came with the sweep from a notebook, and cannot be frozen again from a file."""
@@ -42,20 +45,5 @@ class FrozenCode:
             str(file.relative_to(self.folder)): file.read_bytes() for file in files if file.suffix != ".pyc"
         }
 
-    def working_name(self, original: str) -> str:
-        """The project's path within a trial's `work`: its last folders, as far up as it reaches."""
-        depth = max((name.count("../") for name in read_json(self.neighbours_file) or {}), default=1)
-        names = ["_"] * depth + list(Path(original).parts[1:])
-        return "/".join(names[-depth:])
-
     def entry(self, name: str) -> Path:
         return self.folder / "tune" / f"tune_{name}.py"
-
-    def in_copy(self, argument: str, original: Path, copy: Path) -> str:
-        """An absolute path to one of the project's files means the frozen one, as seen in `copy`."""
-        if argument.startswith(f"{original}/"):
-            name = argument.removeprefix(f"{original}/")
-            frozen = self.project / name
-            if frozen.is_file() and frozen.resolve().is_relative_to(self.project.resolve()):
-                return str(copy / name)
-        return argument

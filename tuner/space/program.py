@@ -44,3 +44,5 @@ class ProgramSpec:
     progress: ProgressSpec = field(default_factory=ProgressSpec)
     checkpoint: Line | None = None
     resume: list[str] = field(default_factory=list)
+    share: list[Line] = field(default_factory=list)
+    omit: list[Line] = field(default_factory=list)

@@ -28,6 +28,11 @@ def version(stored: Stored | None, version_folder: Path) -> Stored:
     return stored or read_json(version_folder / "sweep.json")
 
 
+def neighbours(code_folder: Path) -> list[str]:
+    """A frozen project had no manifest, only this list of the paths that it reached by `../`."""
+    return list(read_json(code_folder / "neighbours.json") or {})
+
+
 def sweep_end(stored: Stored) -> Stored:
     """Only its words told that a sweep had halted for lack of its metric."""
     return {"lacks_metric": stored["detail"].startswith("the program ")} | stored

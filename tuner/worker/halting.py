@@ -24,6 +24,8 @@ _LOOKED_AT = 200  # of the trials that ended last
 def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     """Derived afresh each time, so a running trial that gets further lifts it."""
     settled = ledger.settled
+    if breached := [trial for trial in settled if trial.cause == Cause.ISOLATION]:
+        return SweepEnd(SweepState.HALTED, f"a trial's files were not its own: {breached[0].detail}")
     is_unread = any(trial.cause == Cause.NO_METRIC for trial in settled[:FIRST_ALIKE])
     if is_unread and not ledger.has_worked() and not any(trial.curve for trial in ledger.open.values()):
         return SweepEnd(SweepState.HALTED, "program.metrics read nothing from a trial that ran to its end")

@@ -1,23 +1,32 @@
-"""A trial's own working folder. The project is lent to it for each attempt, and taken back afterwards."""
+"""A trial's own working folder. The project is put into it for each attempt, and cleared out afterwards."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable
+import stat
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tuner.common.files import read_json, temporary_beside, write_json
-from tuner.programs.checkpoints import is_log
-from tuner.workspace.lending import How, Loan
+from tuner.workspace.copying import copy_file, make_folder
+from tuner.workspace.globs import Globs
+from tuner.workspace.manifest import Manifest
 
 WORK = "work"
+# The kinds of row in the list of what tune put there. A row is [name, kind, state].
+FOLDER, LINK = "FOLDER", "LINK"
+COPY = "COPY"  # its state is its size and time; None while the copies are being made
+FILLED = "FILLED"  # the last row, once all is in place. Its state names the frozen copy.
+DELETED = "DELETED"  # by the trial, so its next attempt does not get it back. Its state is FILLED's.
 
 
 @dataclass(frozen=True)
 class WorkingFolder:
     trial_folder: Path
-    inner: str  # as deep as the project's own `../` reach
+    inner: str  # the manifest's `working_name`
 
     @property
     def top(self) -> Path:
@@ -28,42 +37,93 @@ class WorkingFolder:
         return self.top / self.inner
 
     @property
-    def _list_of_loans(self) -> Path:
+    def _list(self) -> Path:
         return self.top / ".lent.json"
 
-    def borrow(self, loans: Iterable[Loan]) -> None:
-        """What the trial has written keeps its place."""
-        self.give_back()  # after an attempt that was killed
-        self.path.mkdir(parents=True, exist_ok=True)
-        wanted = [loan for loan in loans if loan.how != How.LEFT_OUT]
-        wanted = [loan for loan in wanted if not os.path.lexists(self._place(loan.name))]
-        listed = [[str(loan.name), loan.how.name, _state(loan.source)] for loan in wanted]
-        write_json(self._list_of_loans, listed)
-        for loan in wanted:
-            place = self._place(loan.name)
-            with suppress(NotADirectoryError, PermissionError):  # the program has better words for these
-                _lend(loan, place)
+    def fill(
+        self, manifest: Manifest, frozen: Path, without: Globs, edit: Callable[[str, bytes], bytes]
+    ) -> None:
+        """Add copies of the `frozen` project, and links to what is shared. Call `clear` first.
 
-    def give_back(self) -> list[str]:
-        """Leaves only what the trial wrote. Returns the shared files that have changed meanwhile."""
-        changed = []
-        for name, how, state in reversed(read_json(self._list_of_loans) or []):
+        What the trial has written keeps its place. `without` matches copies to leave out.
+        """
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        group, code, links = self.top.stat().st_gid, frozen.parent.name, manifest.links
+        deleted = [row for row in read_json(self._list) or [] if row[1:] == [DELETED, code]]
+        try:
+            make_folder(frozen, self.path, group)
+            is_new = True
+        except FileExistsError:
+            is_new = False
+        rows = list(self._wanted(manifest, without, {row[0] for row in deleted}, is_new))
+        write_json(self._list, deleted + rows)
+        for row in rows:
+            name, kind, place = row[0], row[1], self._place(row[0])
+            if name.startswith("../"):
+                Path(place).parent.mkdir(parents=True, exist_ok=True)
+            if kind == LINK:
+                os.symlink(links[name], place)  # noqa: PTH211
+                continue
+            with suppress(FileNotFoundError):  # of an earlier release's project, some parts were not frozen
+                if kind == FOLDER:
+                    make_folder(manifest.source(name, frozen), place, group)
+                else:
+                    made = copy_file(manifest.source(name, frozen), place, group, edit=edit)
+                    row[2] = [made.st_size, made.st_mtime_ns]
+        write_json(self._list, [*deleted, *rows, ["", FILLED, code]])
+
+    def _wanted(
+        self, manifest: Manifest, without: Globs, skipped: set[str], is_new: bool
+    ) -> Iterator[list[Any]]:
+        """The rows of what the folder lacks. Nothing goes under a link or a file that the trial has made."""
+        made = {""} if is_new else set()  # folders that are known to be empty
+        for kind, names in ((FOLDER, manifest.folders), (COPY, manifest.copied), (LINK, manifest.links)):
+            for name in names:
+                parent = name.rpartition("/")[0]
+                if name in skipped or parent in skipped or (kind != LINK and without.match(name)):
+                    skipped.add(name)
+                elif parent in made or not (found := _status(self._place(name))):
+                    made.add(name)
+                    yield [name, kind, None]
+                elif not stat.S_ISDIR(found.st_mode):
+                    skipped.add(name)
+
+    def clear(self) -> None:
+        """Leave only what the trial wrote. It is safe to repeat, also after an attempt that was killed."""
+        rows = read_json(self._list) or []
+        code = rows[-1][2] if rows and rows[-1][1] == FILLED else None  # None: the program never started
+        deleted, is_inside = [row for row in rows if row[1] == DELETED], self._inside_check()
+        for name, kind, state in reversed(rows):
             place = self._place(name)
-            with suppress(OSError):  # it is gone, or a folder that the trial has written in
-                if How[how] == How.FOLDER:
-                    place.rmdir()
-                elif How[how] == How.LINK and not place.is_symlink():
-                    continue
-                elif _state(place) == state:
-                    place.unlink()
-                elif How[how] == How.LINK or (How[how] == How.HARD_LINK and place.stat().st_nlink > 1):
-                    changed += [] if is_log(place) else [name]  # all runs may add to one table of results
-                    place.unlink()
-        self._list_of_loans.unlink(missing_ok=True)
+            if kind in (DELETED, FILLED) or not is_inside(place.rpartition("/")[0]):
+                continue
+            if not (found := _status(place)):
+                deleted += [[name, DELETED, code]] if code and kind != LINK else []
+            elif kind == FOLDER:
+                _remove_if_empty(place)
+            elif (
+                stat.S_ISLNK(found.st_mode)
+                if kind == LINK
+                else state in (None, [found.st_size, found.st_mtime_ns])
+            ):
+                os.unlink(place)  # noqa: PTH108
+        if deleted:
+            write_json(self._list, deleted)
+        elif rows:
+            self._list.unlink(missing_ok=True)
         for folder in [self.path, *self.path.parents][: len(Path(self.inner).parts) + 1]:
-            with suppress(OSError):
-                folder.rmdir()
-        return changed
+            _remove_if_empty(str(folder))
+
+    def _inside_check(self) -> Callable[[str], bool]:
+        """A test of whether a folder is reached without a link, which the trial may have put in its place."""
+        known = {str(self.top): True}
+
+        def is_inside(folder: str) -> bool:
+            if folder not in known:
+                known[folder] = is_inside(folder.rpartition("/")[0]) and not os.path.islink(folder)  # noqa: PTH114
+            return known[folder]
+
+        return is_inside
 
     def inherit(self, other: "WorkingFolder") -> None:
         """Begin with copies of what another trial wrote."""
@@ -73,42 +133,31 @@ class WorkingFolder:
             copy.rename(self.top)
 
     def take_over(self, earlier: "WorkingFolder") -> None:
-        """What the trial wrote while its project had another name."""
+        """Move here what the trial wrote while its project had another name."""
         if earlier != self and earlier.path.is_dir():
-            earlier.give_back()
+            earlier.clear()
             with suppress(FileNotFoundError):  # it had written nothing
                 moved = earlier.path.rename(temporary_beside(self.top))
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 moved.rename(self.path)
 
-    def _place(self, name: os.PathLike[str] | str) -> Path:
-        return Path(os.path.normpath(self.path / name))
+    def _place(self, name: str) -> str:
+        return os.path.normpath(f"{self.trial_folder}/{WORK}/{self.inner}/{name}")
 
 
-def _lend(loan: Loan, place: Path) -> None:
-    if loan.how == How.FOLDER:
-        place.mkdir()
-    elif loan.how == How.LINK:
-        place.symlink_to(loan.source)
-    elif loan.how == How.COPY:
-        _copy(loan.source, place)
-    else:
-        try:
-            place.hardlink_to(loan.source)
-        except OSError:  # some file systems link only within a folder
-            _copy(loan.source, place)
-
-
-def _copy(source: Path, place: Path) -> None:
-    """Half a copy would pass for the trial's own."""
-    temporary = temporary_beside(place)
-    shutil.copy2(source, temporary)
-    temporary.rename(place)
-
-
-def _state(path: Path) -> list[int] | None:
-    """Of a file. Folders change whenever anything is written in them."""
-    if not path.is_file():
+def _status(place: str) -> os.stat_result | None:
+    try:
+        return os.lstat(place)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns]
+
+
+def _remove_if_empty(folder: str) -> None:
+    """What Python compiled there does not count."""
+    try:
+        os.rmdir(folder)  # noqa: PTH106
+    except OSError as error:
+        if error.errno == errno.ENOTEMPTY:
+            shutil.rmtree(f"{folder}/__pycache__", ignore_errors=True)
+            with suppress(OSError):
+                os.rmdir(folder)  # noqa: PTH106

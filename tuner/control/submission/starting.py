@@ -1,7 +1,6 @@
 """The last steps of submit, resume and confirm: freeze a version, and call up workers for it."""
 
 import errno
-import json
 import math
 import os
 import shlex
@@ -18,14 +17,14 @@ from tuner.common.errors import UserError
 from tuner.common.files import is_out_of_room
 from tuner.control.image import fetch
 from tuner.control.stages.second_stage import plan_second_stage
-from tuner.control.submission.freezing import ProjectPlan, freeze, plan_project
-from tuner.control.submission.upgrading import freeze_tune
-from tuner.control.surroundings import left_out, neighbours_of
+from tuner.control.submission.freezing import freeze
+from tuner.control.submission.manifests import manifest_for, notes_on
+from tuner.control.submission.upgrading import add_manifest, freeze_tune
 from tuner.programs.code import FrozenCode
 from tuner.space.spelling import escape
 from tuner.space.sweep import Sweep
 from tuner.space.text.document import Location
-from tuner.store.paths import create_run_folder, output_root
+from tuner.store.paths import create_run_folder
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.ledger import Ledger
@@ -72,10 +71,12 @@ def check(folder: SweepFolder, version: Version) -> list[str]:
         version.program.check_script(project)
         if trainer := version.program.trainer:
             trainer.check_weights(Path(version.project))
-    notes = version.program.check_project(
-        project, lambda: plan_project(project, [folder.out, output_root()]).sources
-    )
-    return notes + quick_checks(version, folder.out)
+
+    def code_text() -> str:
+        manifest = manifest_for(replace(version, project=str(project)), folder.out)
+        return manifest.code_text(project) if manifest else ""
+
+    return version.program.check_project(project, code_text) + quick_checks(version, folder.out)
 
 
 def record(
@@ -87,9 +88,9 @@ def record(
 ) -> list[str]:
     """Write a version, and its code where that is new. Until the last rename, nothing has happened."""
     code = folder.code(version.code)
-    project = None if code.folder.exists() else _project_to_freeze(folder, version)
-    if project:
-        version = replace(version, links=project.binds)
+    manifest = None if code.folder.exists() else manifest_for(version, folder.out)
+    if manifest:
+        version = replace(version, links=manifest.binds)
     script, second = script_for(folder, version, trials), plan_second_stage(folder, version)
     try:
         create_run_folder(folder.out)
@@ -99,8 +100,9 @@ def record(
         ):
             fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
         if not code.folder.exists():
-            freeze(code, version.program, project, attached or folder.code(version.code - 1).attached())
+            freeze(code, version, manifest, attached or folder.code(version.code - 1).attached())
         freeze_tune(code, version.program)  # `retrain` and `promote` bring another sweep's copy
+        add_manifest(code, version)
         if second:
             _record_second_stage(*second, code)
         was_first = folder.publish(version, script, added)
@@ -113,9 +115,7 @@ def record(
         was_first = False
     if not was_first:
         raise UserError(f"{folder.out}: another tune command has just changed this sweep; run yours again")
-    if project and version.program.has_working_folder:
-        return project.notes() + left_out(version.program, code.project)
-    return project.notes() if project else []
+    return notes_on(manifest, version.sweep) if manifest else []
 
 
 def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
@@ -131,25 +131,6 @@ def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode
     ended = folder.end() if folder.latest_number() else None
     if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
         folder.mark(version.number, ended)  # until the first stage has something new for it
-
-
-def _project_to_freeze(folder: SweepFolder, version: Version) -> ProjectPlan | None:
-    if not version.program.needs_project:
-        return None
-    places = [folder.out, output_root(), *(Path(path) for path in (version.data, version.image) if path)]
-    root = Path(version.project)
-    if not root.is_dir():
-        raise UserError(
-            f"{root}: the project is no longer there; submit again from where it is, with --new-code"
-        )
-    if folder.out.resolve() == root.resolve():
-        raise UserError(f"{folder.out}: the output cannot be the project's own folder; choose another --out")
-    plan = plan_project(root, places)
-    if version.program.has_working_folder:
-        plan.neighbours = neighbours_of(
-            root, plan.sources + json.dumps(version.sweep.to_json(), ensure_ascii=False)
-        )
-    return plan
 
 
 def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:

@@ -10,11 +10,12 @@ from tuner.cluster.backend import backend_of
 from tuner.cluster.observing import observe
 from tuner.common.errors import UserError
 from tuner.common.files import read_json, temporary_beside, write_json
+from tuner.control.submission.manifests import manifest_of_linked
 from tuner.control.waiting import is_at_work
 from tuner.programs.code import ENTRIES, FrozenCode
 from tuner.programs.program import Program
 from tuner.store.paths import FORMAT, FORMAT_FILE, is_outdated
-from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 EXIT_SECONDS = 15  # that the workers of a sweep that has ended may take to exit
 
@@ -29,12 +30,19 @@ def freeze_tune(code: FrozenCode, program: Program) -> None:
         shutil.copytree(Path(tuner.__file__).parent, new.package, ignore=shutil.ignore_patterns("shipped"))
         for name, text in {**ENTRIES, **program.entry_scripts}.items():
             new.entry(name).write_text(text)
+        shutil.copy(new.package / "client" / "_site.py", new.importable / "sitecustomize.py")
         write_json(new.importable / FORMAT_FILE, {"format": FORMAT})
         if code.importable.exists():
             code.importable.rename(new.folder / "replaced")
         new.importable.rename(code.importable)
     finally:
         shutil.rmtree(new.folder, ignore_errors=True)
+
+
+def add_manifest(code: FrozenCode, version: Version) -> None:
+    """Give a project that an earlier release froze the manifest that it lacks."""
+    if code.project.is_dir() and not code.manifest_file.exists():
+        manifest_of_linked(code, version).write(code.manifest_file)
 
 
 def upgrade(out: Path, *, take_over: bool = False) -> None:
@@ -50,6 +58,8 @@ def upgrade(out: Path, *, take_over: bool = False) -> None:
             version = folder.version()
             if folder.code(version.code).folder.is_dir():
                 freeze_tune(folder.code(version.code), version.program)
+            for earlier in map(folder.version, range(version.number, 0, -1)):
+                add_manifest(folder.code(earlier.code), earlier)
         write_json(out / FORMAT_FILE, {"format": FORMAT})  # last, so that an interrupted upgrade is repeated
     except OSError as error:
         raise UserError(f"{out}: cannot write there: {error}; nothing was submitted") from None

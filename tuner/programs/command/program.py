@@ -108,7 +108,7 @@ class Command(OwnProgram):
     def _check_config(self, project: Path) -> Collection[str]:
         """Returns the file's keys."""
         name = self.spec.config or ""
-        if Path(name).is_absolute() or not (project / name).resolve().is_relative_to(project.resolve()):
+        if os.path.normpath(name).startswith(("/", "../")):
             raise UserError(f"program.config: {name} must be a relative path within {project}; copy it there")
         config = read_config(project / name)
         paths = self._paths_in(config)
@@ -147,19 +147,24 @@ class Command(OwnProgram):
             for key in sorted(values, key=lambda key: (key == "seed", key)):
                 if path := self._paths_in(config).get(key):
                     config.put(path, values[key])
-            write_text(runtime.files.work / self.spec.config, config.text(), durable=False)
+            own = runtime.files.work / self.spec.config
+            if not own.parent.resolve().is_relative_to(runtime.files.work.resolve()):
+                raise PermissionError(
+                    f"{own.parent} is not the trial's own, so program.config cannot go there"
+                )
+            mode = (runtime.code.project / self.spec.config).stat().st_mode & 0o777
+            write_text(own, config.text(), durable=False, mode=mode)
 
     def arguments(self, params: Params, runtime: Runtime) -> list[str]:
         files, config, whole = runtime.files, self.spec.config, self.values(params, runtime)
         places = {"data": DATA_MARK, "checkpoint": runtime.checkpoint, **files.placeholders}
         places |= {"config": files.work / config} if config else {}
         values = {name: str(place) for name, place in places.items() if place} | params | whole
-        command = [runtime.code.in_copy(argument, runtime.project, files.work) for argument in self.command]
         in_config = read_config(runtime.code.project / config).paths() if config else ()
         # In `resume`, {checkpoint} can only mean ours.
         resuming = values | {"checkpoint": str(runtime.checkpoint)}
         return [
-            *(self._style.fill(argument, values) for argument in command),
+            *(self._style.fill(argument, values) for argument in self.command),
             *self._appended(whole, in_config),
             *(self._style.fill(argument, resuming) for argument in self.spec.resume if runtime.checkpoint),
         ]

@@ -1,41 +1,15 @@
 """Makes an attempt ready to go on where the last one ended."""
 
-import json
 import shutil
 
-from tuner.common.files import read_json, temporary_beside
+from tuner.common.files import temporary_beside
 from tuner.metrics.sources.printed import Printed
 from tuner.metrics.sources.source import MetricSource
 from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
-from tuner.programs.code import FrozenCode
-from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.attempt import Attempt, read_facts
 from tuner.store.trials.claims import Claim
 from tuner.store.trials.metrics_files import append_records, mark_restart, records_of
-from tuner.workspace.lending import Lender
 from tuner.workspace.trial_files import TrialFiles
-from tuner.workspace.working_folder import WorkingFolder
-
-
-def lend_project(claim: Claim, code: FrozenCode, working: WorkingFolder) -> None:
-    program, params = claim.version.program, claim.spec.params
-    if claim.spec.parent:
-        working.inherit(WorkingFolder(claim.trial.out / claim.spec.parent, working.inner))
-    named = json.dumps([claim.version.sweep.command, params], ensure_ascii=False)
-    lender = Lender(program.output_patterns(params), named)
-    loans = lender.loans(code.project, read_json(code.neighbours_file) or {}) if code.project.is_dir() else ()
-    working.borrow(loans)
-
-
-def follow_project(claim: Claim, before: Attempt, code: FrozenCode, working: WorkingFolder) -> None:
-    """New code may come from a project that has been renamed, or that reaches further up."""
-    facts = read_facts(before.folder)
-    if facts.sweep == claim.version.sweep.name and facts.version != claim.version.number:
-        folder = SweepFolder(code.folder.parent)
-        then = folder.version(facts.version)
-        working.take_over(
-            WorkingFolder(claim.trial.folder, folder.code(then.code).working_name(then.project))
-        )
 
 
 def carry_on(claim: Claim, before: Attempt | None, files: TrialFiles, source: MetricSource) -> None:

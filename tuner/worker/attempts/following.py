@@ -10,19 +10,19 @@ from tuner.metrics.records import Curve
 from tuner.programs.code import FrozenCode
 from tuner.store.trials.claims import Claim
 from tuner.store.trials.metrics_files import append_records
-from tuner.worker.attempts.continuing import carry_on, follow_project, lend_project
+from tuner.worker.attempts.continuing import carry_on
+from tuner.worker.attempts.isolation import Isolation
 from tuner.worker.attempts.saves import Saves
-from tuner.workspace.working_folder import WorkingFolder
 
 SMALL_METRICS = 2 * 10**6  # bytes: a longer file is not read whole again and again
 
 
 class Follower:
     def __init__(self, claim: Claim, code: FrozenCode) -> None:
-        self.claim, self._code = claim, code
+        self.claim = claim
         self._attempt, program = claim.attempt, claim.version.program
-        self.working = WorkingFolder(claim.trial.folder, code.working_name(claim.version.project))
-        self.files = self._attempt.files(self.working.path)
+        self.isolation = Isolation(claim, code)
+        self.files = self._attempt.files(self.isolation.path)
         self.pattern = program.checkpoint_pattern(claim.spec.params)
         self.reports = self._attempt.reports(keeps_rows=False)
         self.saves: Saves | None = None
@@ -32,7 +32,6 @@ class Follower:
         self._first_point: Curve = []
         self._source = program.metric_source(claim.spec.params, self.files)
         self._has_reported = False
-        self._is_lent = False
         self._logged: int | None = None  # the size of the metrics when the classic log was written
 
     @property
@@ -41,14 +40,9 @@ class Follower:
 
     def prepare(self) -> None:
         before = self.claim.hand_over()
-        if self.claim.version.program.has_working_folder:
-            if before:
-                follow_project(self.claim, before, self._code, self.working)
-            self.working.give_back()  # after an attempt that was killed
+        self.isolation.tidy(before)
         carry_on(self.claim, before, self.files, self._source)
-        if self.claim.version.program.has_working_folder:
-            self._is_lent = True
-            lend_project(self.claim, self._code, self.working)
+        self.isolation.prepare()
         self.reports = self._attempt.reports(keeps_rows=False)
         self._first_point = self.points.curve()[:1]
         self.write_classic_log()
@@ -107,10 +101,6 @@ class Follower:
     @property
     def is_small(self) -> bool:
         return self.reports.size < SMALL_METRICS
-
-    def give_back(self) -> list[str]:
-        """The shared files that changed. A successor is using the folder by now, if there is one."""
-        return self.working.give_back() if self._is_lent and not self._attempt.is_superseded() else []
 
     def write_classic_log(self) -> None:
         if self.is_small and self.reports.size != self._logged:

@@ -84,10 +84,3 @@ def about_checkpoint(follower: Follower, *, has_ended: bool) -> str:
         return ""
     fix = f"the program saved {files.as_glob(saved)}, so name that" if saved else "the program saved nothing"
     return f"program.checkpoint, {follower.pattern}, found nothing, so trials are not paused; {fix}"
-
-
-def wrote_to_shared(names: Sequence[str]) -> str:
-    return (
-        f"{', '.join(names[:3])} changed while the trial ran, and all trials share that file, so its result "
-        "cannot be trusted; if the program writes it, take the old one out of the project"
-    )

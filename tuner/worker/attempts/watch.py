@@ -226,8 +226,9 @@ class Watch:
             self.usage.note = ""
         if ending.outcome == Outcome.COMPLETED and not self._program.obeys_stop_file:
             ending = self._checked(printed)
-        if shared := follower.give_back():
-            ending = Ending(Outcome.FAILED, Cause.PROGRAM, detail=findings.wrote_to_shared(shared))
+        if breach := follower.isolation.breach(None):
+            ending = Ending(Outcome.FAILED, Cause.ISOLATION, detail=breach)
+        follower.isolation.clear()
         ending = self._unless_stalled(replace(ending, position=self.attempt.position(self.epochs)))
         damaged = self.claim.trial.damage_before(self.attempt) + follower.reports.damaged
         self._note_numbers()

@@ -19,7 +19,8 @@ from tuner.worker.ranks.rank import RankPlan
 def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allocation) -> RankPlan:
     """Several are trials that share one process."""
     first, files = followers[0].claim, followers[0].files
-    version, params = first.version, first.spec.params
+    version, isolation = first.version, followers[0].isolation
+    params = isolation.redirected(first.spec.params)
     sweep, profile, request, program = version.sweep, version.profile, version.request, version.program
     runtime = Runtime(
         python=python_in(version.image, profile),
@@ -30,13 +31,18 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         files=files,
     )
     for follower in followers:
-        write_json(follower.files.params, program.values(follower.claim.spec.params, runtime), durable=False)
+        values = program.values(follower.isolation.redirected(follower.claim.spec.params), runtime)
+        write_json(follower.files.params, values, durable=False)
         follower.begin()
     runtime = replace(runtime, checkpoint=followers[0].checkpoint)
     program.prepare(params, runtime)
     trials = [follower.files.variables() for follower in followers]
     cores = max(1, request.cpus_per_task // program.processes)
-    env = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(cores)} | profile.env | sweep.env | trials[0]
+    env = (
+        {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(cores)}
+        | isolation.variables(profile.env | sweep.env)
+        | trials[0]
+    )
     env |= {
         "WORLD_SIZE": str(request.nodes * request.tasks_per_node),
         "LOCAL_WORLD_SIZE": str(request.tasks_per_node),
@@ -49,15 +55,17 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
     if len(followers) > 1:
         env["TUNE_GROUP"] = str(first.attempt.folder / "group.json")
         write_json(first.attempt.folder / "group.json", trials, durable=False)
-    if describe_image(version.image, profile) == "none" and "PATH" not in env:
+    if describe_image(version.image, profile) == "none" and "PATH" not in profile.env | sweep.env:
         # `python` is the user's own if they have one, and otherwise the one that runs tune.
-        env["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        env["PATH"] = os.pathsep.join(
+            [env.get("PATH", os.environ.get("PATH", os.defpath)), str(Path(sys.executable).parent)]
+        )
     workdir = code.project if code.project.is_dir() else files.output
     has_own_ranks = request.tasks_per_node == 1 and request.gpus > 1
     weights = program.trainer.input_files(params, runtime) if program.trainer else []
     folders = [str(first.trial.out), *version.links, *weights]
     return RankPlan(
-        command=program.arguments(params, runtime),
+        command=isolation.redirected(program.arguments(params, runtime)),
         env=env,
         profile=profile,
         image=version.image,

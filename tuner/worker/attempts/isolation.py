@@ -1,0 +1,122 @@
+"""Gives an attempt its own copy of the project, and notices when it has used files that are not its own."""
+
+import glob
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from tuner.cluster.containers.images import describe_image
+from tuner.programs.code import FrozenCode
+from tuner.programs.command.placeholders import fill_argument, keys_in
+from tuner.space import grid
+from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.trials.attempt import Attempt, read_facts
+from tuner.store.trials.claims import Claim
+from tuner.workspace.common_writes import CommonPlaces
+from tuner.workspace.globs import Globs
+from tuner.workspace.manifest import Manifest
+from tuner.workspace.redirect import Redirect
+from tuner.workspace.words import words_in
+from tuner.workspace.working_folder import WorkingFolder
+
+T = TypeVar("T")
+
+SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+
+
+class Isolation:
+    """For the built-in trainer, which has no working folder, it does nothing."""
+
+    def __init__(self, claim: Claim, code: FrozenCode) -> None:
+        self._claim, self._code, version = claim, code, claim.version
+        self._is_needed = version.program.has_working_folder
+        self._manifest = (self._is_needed and code.manifest()) or Manifest(version.project)
+        self._working = WorkingFolder(claim.trial.folder, self._manifest.working_name)
+        self.path = self._working.path
+        variables = dict(os.environ) | version.profile.env | version.sweep.env
+        self._redirect = Redirect(self._manifest, self.path, variables)
+        self._places: CommonPlaces | None = None
+
+    def tidy(self, before: Attempt | None) -> None:
+        """Leave only what earlier attempts wrote, in the place where this one looks for it."""
+        if not self._is_needed or self._claim.attempt.number == 1:
+            return
+        facts, version = before and read_facts(before.folder), self._claim.version
+        if facts and facts.sweep == version.sweep.name and facts.version != version.number:
+            # New code may come from a project that has been renamed, or that reaches further up.
+            folder = SweepFolder(self._code.folder.parent)
+            then = folder.version(facts.version)
+            manifest = folder.code(then.code).manifest() or Manifest(then.project)
+            self._working.take_over(WorkingFolder(self._claim.trial.folder, manifest.working_name))
+        self._working.clear()  # after an attempt that was killed
+
+    def prepare(self) -> None:
+        if not self._is_needed:
+            return
+        claim = self._claim
+        self._places = CommonPlaces(self._common_places(), self._may_write_in())
+        if claim.spec.parent:
+            self._working.inherit(WorkingFolder(claim.trial.out / claim.spec.parent, self._working.inner))
+        outputs = Globs(claim.version.program.output_patterns(claim.spec.params))
+        self._working.fill(self._manifest, self._code.project, outputs, self._redirect.script)
+
+    def clear(self) -> None:
+        """Remove the unchanged copies, unless a successor is using the folder by now."""
+        if self._places and not self._claim.attempt.is_superseded():
+            self._working.clear()
+
+    def redirected(self, value: T) -> T:
+        """Arguments or values, with their paths into the project redirected to the trial's copy."""
+        return self._redirect.value(value) if self._is_needed else value
+
+    def variables(self, given: dict[str, str]) -> dict[str, str]:
+        """`given`, and those that it inherits, with their paths into the project redirected."""
+        if not self._is_needed:
+            return given
+        version, own = self._claim.version, str(self.path)
+        inherits = describe_image(version.image, version.profile) == "none"
+        variables = {
+            name: moved
+            for name, value in ((dict(os.environ) if inherits else {}) | given).items()
+            if (moved := value if name == "HOME" else self._redirect.text(value)) != value or name in given
+        }
+        places = {"PWD": own, "SLURM_SUBMIT_DIR": own, "TUNE_WORK_DIR": own}
+        return variables | places | {"TUNE_PROJECT_DIR": self._manifest.root}
+
+    def breach(self, began_at: float | None) -> str:
+        """Why the attempt's results may be another run's; empty if there is no sign of that."""
+        if self._places and (written := self._places.written()):
+            return (
+                f"{written[1]} was written while the trial ran, and the entry gives all trials the same "
+                f"{written[0]}, so one may continue from another. Use a relative path or {{output}} there; "
+                "if they are meant to share it, as a cache, add it to program.share"
+            )
+        claim = self._claim
+        if self._is_needed and began_at is not None and not claim.spec.parent:
+            return (
+                f"its first attempt began at {claim.version.program.progress_name} {began_at:g}, so it "
+                "continued from another run's checkpoint. Add that file to program.omit, or have the program "
+                f'save to a relative path. If it is meant to, add "start": {began_at:g} to program.progress'
+            )
+        return ""
+
+    def _common_places(self) -> list[str]:
+        """The absolute paths that the entry names for all trials alike, and that mean the same for each."""
+        sweep = self._claim.version.sweep
+        varying = set(grid.varying(sweep))
+        alike = {key: value for key, value in self._claim.spec.params.items() if key not in varying}
+        env = [value for name, value in sweep.env.items() if name not in SEARCH_PATHS]
+        arguments = [fill_argument(word, alike) for word in (sweep.command or [])[1:]]
+        words = (os.path.expandvars(os.path.expanduser(word)) for word in words_in([arguments, alike, env]))  # noqa: PTH111
+        paths = (os.path.normpath(word) for word in words if word.startswith("/") and not keys_in(word))
+        return [path for path in dict.fromkeys(paths) if not self._redirect.path(path)]
+
+    def _may_write_in(self) -> Callable[[str], bool]:
+        """A test for what is shared, and for the folders in which tune and the user themselves write."""
+        version, manifest = self._claim.version, self._manifest
+        exempt = [str(self._claim.trial.out), *map(manifest.original, manifest.shared)]
+        exempt += filter(None, [version.data, version.image])
+        patterns = [glob.escape(each) for path in exempt for each in (path, os.path.realpath(path))]
+        patterns += [os.path.expandvars(os.path.expanduser(each)) for each in version.sweep.program.share]  # noqa: PTH111
+        shared = Globs(f"{pattern}/**" for pattern in patterns)
+        return lambda path: path == manifest.root or shared.match(path)

@@ -1,0 +1,85 @@
+"""Turns absolute paths into the user's project into paths into a trial's copy of it."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from tuner.workspace.manifest import Manifest, Why
+
+_SHELL_ENDINGS = (".sh", ".bash", ".sbatch", ".slurm")
+_SHELL_START = re.compile(rb"#![^\n]*\b(ba|da|k|z)?sh\b")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_ASSIGNMENT = re.compile(r"(?:^|[\s;])(\w+)=([^\s;]*)")
+
+
+class Redirect:
+    """A path that is shared, or that was not frozen, still means the original."""
+
+    def __init__(self, manifest: Manifest, copy: Path, variables: Mapping[str, str]) -> None:
+        self._root, self._copy = PurePath(manifest.root), copy
+        outputs = (name for name, why in manifest.omitted.items() if why == Why.OUTPUT)
+        self._own = {".", *manifest.copied, *manifest.folders, *manifest.aliases, *outputs}
+        self._variables = {name: value for name, value in variables.items() if not name.endswith("PWD")}
+        # A path begins with the project's own, which may hold spaces, with ~ or a variable, or with a slash.
+        start = rf'{re.escape(manifest.root)}|~|"\$\{{?\w+\}}?"|\$\w+|\$\{{\w+\}}|(?=/)'
+        self._path = re.compile(
+            rf"""(?<![\w./}}$)\0])(?:{start})(?![\w.-])(?:/[^\s"'`:;,&|<>(){{}}\[\]$*?\\]*)?"""
+        )
+
+    def path(self, path: str) -> str | None:
+        """The trial's own counterpart of an absolute path; None if it has none."""
+        spelled = PurePath(os.path.normpath(path))
+        if not spelled.is_relative_to(self._root):
+            spelled = PurePath(os.path.realpath(path))
+        if not spelled.is_relative_to(self._root):
+            return None
+        name = spelled.relative_to(self._root)
+        known = (
+            up for up in [name, *name.parents] if str(up) in self._own or os.path.lexists(self._root / up)
+        )
+        return str(self._copy / name) + "/" * path.endswith("/") if str(next(known)) in self._own else None
+
+    def text(self, text: str) -> str:
+        """An argument or a variable's value, with each path in it redirected."""
+        return self._line(text, self._variables, is_shell=False)
+
+    def value(self, value: Any) -> Any:
+        """A hyperparameter's value, or an object of them, with each path in it redirected."""
+        if isinstance(value, dict):
+            return {key: self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def script(self, name: str, content: bytes) -> bytes:
+        """A file's content, which is changed only if it is a shell script."""
+        is_shell = name.endswith(_SHELL_ENDINGS) or _SHELL_START.match(content)
+        return os.fsencode(self.shell(os.fsdecode(content))) if is_shell else content
+
+    def shell(self, text: str) -> str:
+        """Lines for a shell. It follows plain assignments, as in `TOP=/home/me; cd $TOP/project`."""
+        variables, commands = dict(self._variables), []
+        for command in re.split(r"(?<=\n)", text):
+            for name, value in _ASSIGNMENT.findall(command):
+                variables[name] = _expanded(value, variables)
+            commands.append(self._line(command, variables, is_shell=True))
+        return "".join(commands)
+
+    def _line(self, line: str, variables: Mapping[str, str], *, is_shell: bool) -> str:
+        def replacement(match: re.Match[str]) -> str:
+            path = _expanded(match[0], variables)
+            moved = self.path(path) if path.startswith("/") and ":" not in path else None
+            if moved is None:
+                return match[0]
+            is_quoted = any(line.count(quote, 0, match.start()) % 2 for quote in "\"'")
+            return shlex.quote(moved) if is_shell and not is_quoted else moved
+
+        return self._path.sub(replacement, line)
+
+
+def _expanded(word: str, variables: Mapping[str, str]) -> str:
+    word = re.sub(r"^~(?=/|$)", "$HOME", word.replace('"', ""))
+    return _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], "?"), word)
