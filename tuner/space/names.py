@@ -15,6 +15,7 @@ NO_VALUES = "default"  # the config string of an own program that has no keys
 _LONGEST = 255  # bytes in a file name
 _LONGEST_RUN = 100
 _CUT_CONFIG = 150  # leaves room for the rest of a job name
+_AGAIN = re.compile(r"\+again-\d+$")
 _CUT = re.compile(r"\+cut-[0-9a-f]{16}$")
 
 
@@ -35,6 +36,14 @@ def config_string(values: Params, twins: Collection[str], head: str = "") -> str
         pieces.append(without_capitals(piece) if piece in twins else piece)
     config = "+".join(pieces) or NO_VALUES
     return config if len(config) <= _LONGEST else _fit(config, _CUT_CONFIG)
+
+
+def config_again(config: str, number: int) -> str:
+    """The config string of the `number`th trial that has the same values, counted from 1."""
+    if number == 1:
+        return config
+    ending = f"+again-{number}"
+    return (config if len(config + ending) <= _LONGEST else _fit(config, _CUT_CONFIG)) + ending
 
 
 def case_twins(sweep: Sweep) -> set[str]:
@@ -58,7 +67,7 @@ def job_name(run: str, config: str, out_name: str) -> str:
 
 def decode(text: str) -> Params:
     """The values that a config string, or the config string within a job name, spells out."""
-    config = split_job_name(text.strip())[1]
+    config = _AGAIN.sub("", split_job_name(text.strip())[1])
     if _CUT.search(config):
         raise UserError(
             f"{config!r} was cut to fit a file name, so some values are not in it; "

@@ -22,12 +22,16 @@ DeadAmong = Callable[[Iterable[Owner]], set[Owner]]
 def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -> Snapshot:
     """`dead_among` says which workers are gone; without it, a trial runs for as long as its files say so."""
     check_run_folder(folder)
-    snapshot = Snapshot(folder, {}, [])
+    sweeps, earlier = dict[str, SweepRecord](), Snapshot(folder, {}, [])
     listed: dict[str, TrialRecord] = {}
     try:
-        for sweep_folder in SweepFolder.all_in(folder):
-            record, trials = _read_sweep(sweep_folder, dead_among)
-            snapshot.sweeps[record.sweep.name] = record
+        for sweep_folder in SweepFolder.all_in(folder, awaiting_too=True):
+            record, trials, apart = _read_sweep(sweep_folder, dead_among)
+            if record.sweep.cases or not record.sweep.stage:
+                sweeps[record.sweep.name] = record
+            if apart:
+                earlier.sweeps[record.sweep.name] = record
+                earlier.trials.extend(apart)
             for trial in trials:
                 # A trial that two sweeps want is listed once, with one that can still run it.
                 is_ours = record.sweep.stage or (not record.end and trial.state == State.PENDING)
@@ -35,14 +39,26 @@ def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -
                     listed[trial.id] = trial
     except PermissionError as error:
         raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
-    snapshot.trials.extend(listed.values())
-    return snapshot
+    earlier.trials[:] = {trial.id: trial for trial in earlier.trials if trial.id not in listed}.values()
+    return Snapshot(folder, sweeps, list(listed.values()), set_apart=earlier if earlier.trials else None)
 
 
-def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord, list[TrialRecord]]:
+def has_result(trial: TrialRecord) -> bool:
+    """Whether there is something to show of a trial that is set apart."""
+    return bool(trial.curve) and trial.state != State.FAILED
+
+
+def _read_sweep(
+    folder: SweepFolder, dead_among: DeadAmong
+) -> tuple[SweepRecord, list[TrialRecord], list[TrialRecord]]:
+    """The sweep, the trials that count, and the results that are set apart."""
     version = folder.version()
     sweep, end, dropped = version.sweep, folder.end(version.number), set(version.dropped)
-    trials = {trial.id: trial for trial in read_sweep_trials(folder, sweep)}
+    found = read_sweep_trials(folder, sweep)
+    trials = {trial.id: trial for trial in found if version.counts(trial)}
+    apart = [trial for trial in found if trial.id not in trials and has_result(trial)]
+    for trial in apart:
+        trial.state = trial.state_in(dropped=True)
 
     def reread(trial_id: str) -> TrialRecord:
         trials[trial_id] = read_trial(folder.out, spec_of(trials[trial_id]), sweep)
@@ -72,7 +88,7 @@ def _read_sweep(folder: SweepFolder, dead_among: DeadAmong) -> tuple[SweepRecord
         only_confirms=version.only_confirms,
         added=version.added,
     )
-    return record, list(trials.values())
+    return record, list(trials.values()), apart
 
 
 def lost_among(
@@ -94,7 +110,7 @@ def lost_among(
 
 
 def read_sweep_trials(folder: SweepFolder, sweep: Sweep) -> list[TrialRecord]:
-    """All of that folder's, as they are now, measured by the metric of `sweep`."""
+    """All trials of that sweep folder, those set apart too, measured by the metric of `sweep`."""
     with without_collecting():
         index = Index(folder.path, sweep)
         known = index.news()
@@ -119,7 +135,7 @@ def read_trials(
 
 
 def started_among(out: Path, specs: Collection[TrialSpec]) -> set[str]:
-    """Config strings. One listing spares a look-up for each trial that has not started."""
+    """The config strings that have a folder. One listing spares a look-up for each unstarted trial."""
     return set(names_in(out)) if specs else set()
 
 

@@ -1,4 +1,4 @@
-"""What reading a run folder gives."""
+"""The records that reading a run folder returns."""
 
 import base64
 import hashlib
@@ -98,6 +98,7 @@ class TrialRecord:
     retry: bool = False
     owner: Owner | None = None
     version: int = 0  # of the sweep; 0 when another sweep made the attempt
+    fingerprint: str = ""  # of the code and settings that ran; empty in format 1
 
     @property
     def id(self) -> str:
@@ -143,6 +144,8 @@ class SweepRecord:
 class Snapshot:
     folder: Path
     sweeps: dict[str, SweepRecord]
-    trials: list[TrialRecord]
+    trials: list[TrialRecord]  # those that count; see `set_apart`
     notes: list[str] = field(default_factory=list)  # warnings for the reader
     out_of_reach: set[Owner] = field(default_factory=set)  # workers of which nothing can be learned here
+    # Results of earlier code or of a stage that is gone. They are kept here so that nothing ranks them.
+    set_apart: "Snapshot | None" = None

@@ -32,7 +32,7 @@ from tuner.store import format_1
 from tuner.store.paths import check_run_folder, numbered
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.pulled import check_not_pulled
-from tuner.store.records import SweepEnd
+from tuner.store.records import SweepEnd, TrialRecord
 from tuner.store.trials.trial import TrialSpec
 
 ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the first that is there counts
@@ -65,6 +65,23 @@ class Version:
     only_confirms: bool = False  # `tune confirm` on a search that had ended must not open it again
     note: str = ""  # what this version changed
     added: list[str] = field(default_factory=list)  # the ids of the trials that `tune add` added
+    fingerprint: str = ""  # of the user's code and all else that decides results; empty in format 1
+    kept: list[str] = field(default_factory=list)  # other fingerprints whose results still count
+    set_apart: list[str] = field(default_factory=list)  # the ids of trials that do not count all the same
+    entry_file: str = ""  # the project's file that holds the entry, and so is no part of the fingerprint
+
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        return frozenset([self.fingerprint, *self.kept])
+
+    @cached_property
+    def _set_apart(self) -> frozenset[str]:
+        return frozenset(self.set_apart)
+
+    def counts(self, trial: TrialRecord) -> bool:
+        """Whether the trial may be ranked, learned from and continued. Every reader filters by this."""
+        is_alike = not trial.attempts or trial.fingerprint in self.fingerprints
+        return is_alike and trial.id not in self._set_apart
 
     @property
     def gpus(self) -> int:
@@ -97,12 +114,13 @@ class SweepFolder:
         return cls(out / "sweeps" / escape(name))
 
     @classmethod
-    def all_in(cls, out: Path) -> list["SweepFolder"]:
-        """A folder without a version is what an interrupted first submit left."""
-        folders = map(cls, sorted(out.glob("sweeps/*")))
-        return [folder for folder in folders if folder.latest_number() and not folder.is_awaiting()]
+    def all_in(cls, out: Path, *, awaiting_too: bool = False) -> list["SweepFolder"]:
+        """The sweeps of a run folder. A folder without a version is what an interrupted first submit left."""
+        folders = (folder for folder in map(cls, sorted(out.glob("sweeps/*"))) if folder.latest_number())
+        return [folder for folder in folders if awaiting_too or not folder.is_awaiting()]
 
     def is_awaiting(self) -> bool:
+        """Whether it is a later stage to which nothing is promoted, and so no sweep to its user."""
         return AWAITING in names_in(self.version_folder(self.latest_number()))
 
     @property
@@ -130,7 +148,7 @@ class SweepFolder:
         return msgspec.convert(format_1.version(read_json(folder / VERSION_FILE), folder), Version)
 
     def publish(self, version: Version, script: str, added: Sequence[TrialSpec]) -> bool:
-        """False when another command published this number first."""
+        """Write a version in one step. False when another command published this number first."""
         common = _common_values(added)
         trials = [
             [spec.run, spec.config, {k: v for k, v in spec.params.items() if k not in common}, spec.parent]
@@ -162,7 +180,7 @@ class SweepFolder:
         return specs
 
     def proposals(self, after: int = 0, known: Mapping[int, TrialSpec] | None = None) -> list[TrialSpec]:
-        """`known`: those that need not be read, by number."""
+        """The trials that the search added, in order. `known` has those that need not be read, by number."""
         specs: list[TrialSpec] = []
         for number in itertools.count(after + 1):
             if known and number in known:
@@ -187,7 +205,7 @@ class SweepFolder:
         return list({spec.id: spec for spec in specs}.values())
 
     def mark(self, number: int, end: SweepEnd) -> None:
-        """An ending belongs to one version, so the next submit or resume lifts it."""
+        """Record how a version ended. The next submit or resume writes a new version, which has no ending."""
         marker = self.version_folder(number) / f"{end.state}.json"
         try:
             write_json(marker, {"detail": end.detail, "lacks_metric": end.lacks_metric})
@@ -210,7 +228,7 @@ class SweepFolder:
         return True
 
     def end(self, number: int | None = None) -> SweepEnd | None:
-        """Of that version, or of the latest."""
+        """How that version, or the latest, ended. None while it goes on."""
         folder = self.version_folder(number or self.latest_number())
         names = names_in(folder)
         for state in ENDINGS:

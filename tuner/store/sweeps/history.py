@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from tuner.common.state import State
-from tuner.programs.kinds import program_of
 from tuner.search.history import TrialView
 from tuner.store.reading import read_sweep_trials
-from tuner.store.records import Snapshot, SweepRecord, TrialRecord
+from tuner.store.records import Snapshot, TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
 
 
@@ -14,25 +13,26 @@ def history(snapshot: Snapshot, sweep_name: str) -> list[TrialView]:
     record = snapshot.sweeps[sweep_name]
     mine = [trial for trial in snapshot.trials if trial.sweep == sweep_name]
     own = {trial.id: view_of(trial, record.gpus, is_added=trial.id in record.added) for trial in mine}
-    return [*own.values(), *(each for each in related_trials(snapshot.folder, record) if each.id not in own)]
+    folder = SweepFolder.named(snapshot.folder, sweep_name)  # the classic tuner's results have none
+    related = related_trials(folder.out, folder.version()) if folder.latest_number() else []
+    return [*own.values(), *(each for each in related if each.id not in own)]
 
 
-def related_trials(out: Path, ours: Version | SweepRecord) -> list[TrialView]:
-    """Measured by our metric, whatever their own sweep's was."""
-
+def related_trials(out: Path, ours: Version) -> list[TrialView]:
+    """The comparable trials of the folder's other sweeps, measured by our metric."""
     records: dict[str, TrialRecord] = {}
     for folder in SweepFolder.all_in(out):
         theirs = folder.version()
         is_staged = ours.sweep.stage or theirs.sweep.stage
         if theirs.sweep.name != ours.sweep.name and is_same_work(ours, theirs) and not is_staged:
-            found = read_sweep_trials(folder, ours.sweep)
+            found = filter(ours.counts, filter(theirs.counts, read_sweep_trials(folder, ours.sweep)))
             records |= {trial.id: trial for trial in found if trial.attempts and trial.state != State.RUNNING}
     return [view_of(record, ours.gpus, own=False) for record in records.values()]
 
 
-def is_same_work(one: Version | SweepRecord, other: Version) -> bool:
+def is_same_work(one: Version, other: Version) -> bool:
     """Whether equal values would give equal results: it takes the same program, data and variables."""
-    is_same_program = program_of(one.sweep).what_runs() == other.program.what_runs()
+    is_same_program = one.program.what_runs() == other.program.what_runs()
     return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
 
 

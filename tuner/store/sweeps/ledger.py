@@ -80,12 +80,16 @@ class Ledger:
 
     def _is_unstarted(self, trial_id: str) -> bool:
         record = self.records[trial_id]
-        return not (record.attempts or record.mark)
+        return not (record.attempts or record.mark) and self.version.counts(record)
 
     def _note(self, record: TrialRecord) -> None:
         before = self.records.get(record.id)
         self.attempts += record.attempts - (before.attempts if before else 0)
         self.records[record.id] = record
+        if not self.version.counts(record):
+            self._views.pop(record.id, None)
+            self.open.pop(record.id, None)
+            return
         view = view_of(record, self.version.gpus, is_added=record.id in self.version.added)
         may_be_mended = record.version < self._unchanged_since
         self._views[record.id] = replace(view, pausable=True) if may_be_mended else view
@@ -189,7 +193,7 @@ class Ledger:
                 else related_trials(self.folder.out, self.version)
             )
         others = [trial for trial in self._others if trial.id not in self.records]
-        return self._views_of(self.records, given_up) + others
+        return self._views_of(self._views, given_up) + others
 
     def front(self, given_up: frozenset[str]) -> list[TrialView]:
         """The history without the trials that have ended, and those behind the head of the queue."""

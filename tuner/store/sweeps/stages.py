@@ -8,6 +8,7 @@ from tuner.space import grid
 from tuner.space.stages import SUFFIX, with_promoted
 from tuner.space.sweep import Sweep
 from tuner.store.reading import read_sweep_trials
+from tuner.store.sweeps.comparable import named_for, with_set_apart
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.history import view_of
 from tuner.store.sweeps.ledger import Ledger
@@ -15,6 +16,7 @@ from tuner.store.trials.trial import TrialSpec
 
 
 def later_stage(folder: SweepFolder, sweep: Sweep) -> SweepFolder | None:
+    """The folder of the sweep's second stage, if its entry has one."""
     if not sweep.search.then:
         return None
     later = SweepFolder.named(folder.out, sweep.name + SUFFIX)
@@ -31,11 +33,12 @@ def hours_of_other_stage(folder: SweepFolder, sweep: Sweep) -> float:
     if other is None or sweep.search.gpu_hours is None:
         return 0.0
     version = other.version()
-    return sum(view_of(trial, version.gpus).gpu_hours for trial in read_sweep_trials(other, version.sweep))
+    trials = filter(version.counts, read_sweep_trials(other, version.sweep))
+    return sum(view_of(trial, version.gpus).gpu_hours for trial in trials)
 
 
 def promote(ledger: Ledger) -> SweepFolder | None:
-    """For a stage that has finished. Returns the next one if that has work. Safe to repeat."""
+    """Hand a finished stage's best to the next stage, and return that if it has work. Safe to repeat."""
     sweep = ledger.version.sweep
     later = later_stage(ledger.folder, sweep)
     if not (later and sweep.search.then):
@@ -50,8 +53,9 @@ def promote(ledger: Ledger) -> SweepFolder | None:
         version = replace(
             before, number=before.number + 1, sweep=wanted, only_confirms=False, note="promoted"
         )
+        version = with_set_apart(later, version)
         known = {spec.id for spec in later.specs()}
-        specs = (TrialSpec.of(version.program, point) for point in grid.points(wanted))
+        specs = named_for(version, later.out, [TrialSpec.of(version.program, p) for p in grid.points(wanted)])
         script = later.script(before.number).read_text(errors="surrogateescape")
         later.publish(version, script, [spec for spec in specs if spec.id not in known])
     return None if later.is_awaiting() or later.ending() else later

@@ -41,6 +41,7 @@ class Facts(msgspec.Struct):
     owner: Owner | None = None
     sweep: str = ""
     version: int = 0
+    fingerprint: str = ""
     started: float = 0.0
     seconds: float = 0.0
     gpu_hours: float = 0.0

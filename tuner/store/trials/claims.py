@@ -1,6 +1,7 @@
 """What a free worker does next, and making it that worker's alone."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from tuner.common.state import State, SweepState
 from tuner.search.history import New, Step, TrialView
@@ -128,7 +129,9 @@ class Claimer:
         assert self.me
         ledger = self.ledger
         if isinstance(step, New):
-            spec = TrialSpec.of(ledger.version.program, step.params, step.confirms)
+            names = map(TrialSpec.of(ledger.version.program, step.params, step.confirms).again, count(1))
+            records, counts = ledger.records, ledger.version.counts
+            spec = next(each for each in names if each.id not in records or counts(records[each.id]))
             if spec.id in ledger.specs:
                 raise RuntimeError(f"the search proposed {spec.id} twice")
             if not ledger.folder.propose(ledger.proposed + 1, spec):
@@ -141,6 +144,8 @@ class Claimer:
         trial, version = Trial(ledger.folder.out / spec.id), ledger.version
         axis = version.program.axis(spec.params)
         why = step.why if isinstance(step, New) else ""
-        attempt = trial.claim(spec, number, self.me, version.sweep.name, version.number, axis, why)
+        attempt = trial.claim(
+            spec, number, self.me, version.sweep.name, version.number, axis, why, version.fingerprint
+        )
         self.tell(spec.id)
         return Claim(spec, trial, attempt, version) if attempt else None

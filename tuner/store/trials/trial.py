@@ -21,6 +21,7 @@ from tuner.metrics.progress import Axis
 from tuner.metrics.records import Row, Summary, add_evaluations, last_numbers, read_rows, summarise
 from tuner.programs.checkpoints import ENDINGS
 from tuner.programs.program import Program
+from tuner.space.names import config_again
 from tuner.space.sweep import Params, Sweep
 from tuner.store.paths import numbered, numbers_among
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
@@ -49,6 +50,10 @@ class TrialSpec:
     @property
     def id(self) -> str:
         return f"{self.config}/{self.run}"
+
+    def again(self, number: int) -> "TrialSpec":
+        """The same values as the `number`th trial, where those before it were set apart."""
+        return replace(self, config=config_again(self.config, number))
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,14 @@ class Trial:
         version: int,
         axis: Axis | None = None,
         why: str = "",
+        fingerprint: str = "",
     ) -> Attempt | None:
         """Create attempt `number`, unless someone else has. The caller knows that the one before is over."""
         if number == 1:
             self._create(spec)
         attempt = Attempt(self.folder, number)
         claim = {"owner": asdict(owner), "sweep": sweep, "version": version, "started": time.time()}
+        claim["fingerprint"] = fingerprint
         claim |= ({"axis": asdict(axis)} if axis else {}) | ({"why": why} if why else {})
         return attempt if publish_folder(attempt.folder, {CLAIM: json.dumps(claim) + "\n"}) else None
 
@@ -241,7 +248,7 @@ def read_trial(out: Path, spec: TrialSpec, sweep: Sweep) -> TrialRecord:
 
 def _set_state(record: TrialRecord, attempt: str, facts: Facts) -> None:
     record.owner, record.outcome = facts.owner, facts.outcome or Outcome.RUNNING
-    record.started = facts.started
+    record.started, record.fingerprint = facts.started, facts.fingerprint
     record.version = facts.version if facts.sweep == record.sweep else 0
     is_silent = record.outcome == Outcome.COMPLETED and not (facts.summary and facts.summary.curve_epochs)
     if (is_silent or record.outcome in (Outcome.FAILED, Outcome.RUNNING)) and RELEASED in names_in(attempt):

@@ -1,0 +1,73 @@
+"""Which of a sweep's trials count for a new version, and what the trials that replace the others are named.
+
+`Version.counts` is the one rule. A trial that does not count keeps its folder, so its values are trained
+again under the same config string with `+again-2`, `+again-3` and so on.
+"""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.common.state import State
+from tuner.search.domain import has_values
+from tuner.space.names import config_string
+from tuner.store.reading import read_sweep_trials, read_trials
+from tuner.store.records import TrialRecord
+from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.trial import TrialSpec, read_trial
+
+
+def with_set_apart(folder: SweepFolder, version: Version) -> Version:
+    """The version, with the trials that cannot count although their fingerprint is no obstacle."""
+    version = replace(version, set_apart=[])
+    if not folder.latest_number():
+        return version
+    parents = {spec.id: spec.parent for spec in folder.planned(folder.latest_number()) if spec.parent}
+
+    def may_count(trial: TrialRecord) -> bool:
+        if not trial.attempts and trial.id in parents:  # it would start from that trial's checkpoint
+            config, run = parents[trial.id].split("/")
+            return version.counts(read_trial(folder.out, TrialSpec(run, config, {}), version.sweep))
+        return True
+
+    trials = read_sweep_trials(folder, version.sweep)
+    alike = [trial for trial in trials if version.counts(trial)]
+    wanted = [trial for trial in alike if may_count(trial) and _is_of_stage(trial, version)]
+    kept = _furthest([trial for trial in wanted if not trial.confirms])
+    lost = {trial.id for trial in trials if not trial.confirms} - kept  # their repeats go with them
+    kept |= _furthest([trial for trial in wanted if trial.confirms and trial.confirms not in lost])
+    return replace(version, set_apart=sorted(trial.id for trial in alike if trial.id not in kept))
+
+
+def _is_of_stage(trial: TrialRecord, version: Version) -> bool:
+    """False for a trial of a later stage that the entry no longer has, or has with other values."""
+    stage = version.sweep.stage
+    if not stage or trial.id in version.added:
+        return True
+    changed = {key: value for key, value in stage.set.items() if not (trial.confirms and key == "seed")}
+    return bool(version.sweep.cases) and has_values(trial.params, changed)
+
+
+def _furthest(trials: Sequence[TrialRecord]) -> set[str]:
+    """One id for each set of values. Two trials have the same if results were kept after a retraining."""
+    in_order = sorted(trials, key=lambda t: (t.state == State.COMPLETED, t.epochs, t.first_started))
+    return set({(trial.run, config_string(trial.params, ())): trial.id for trial in in_order}.values())
+
+
+def named_for(
+    version: Version, out: Path, specs: Sequence[TrialSpec], taken: Collection[str] = ()
+) -> list[TrialSpec]:
+    """Each spec under its first name that is free, or holds a trial that counts.
+
+    `taken`: ids that a sweep with another fingerprint is going to train.
+    """
+    named: dict[int, TrialSpec] = {}
+    for number in itertools.count(1):
+        left = {place: spec.again(number) for place, spec in enumerate(specs) if place not in named}
+        if not left:
+            break
+        for place, trial in zip(left, read_trials(out, list(left.values()), version.sweep), strict=True):
+            if version.counts(trial) and (trial.attempts or trial.id not in taken):
+                named[place] = left[place]
+    return [named[place] for place in range(len(specs))]
