@@ -55,6 +55,7 @@ def submit(
     search: Mapping[str, Any] | None = None,
     resources: Mapping[str, Any] | None = None,
     name: str | None = None,
+    keep_results: bool = False,
 ) -> Submitted:
     """Do what `tune submit` does, and return at once. `overrides` is `--set`: {"search.trials": 20}.
 
@@ -91,6 +92,7 @@ def submit(
         image=None if image is None else os.fspath(image),
         account=account,
         new_code=new_code,
+        keep_results=keep_results,
         body=body,
         attached=attached,
     )
@@ -129,12 +131,17 @@ def stop(out: Out, *trials: str) -> None:
 
 
 def resume(
-    out: Out, *, trials: int | None = None, gpu_hours: float | None = None, entry: str | None = None
+    out: Out,
+    *,
+    trials: int | None = None,
+    gpu_hours: float | None = None,
+    entry: str | None = None,
+    keep_results: bool = False,
 ) -> list[Submitted]:
     """Do what `tune resume` does, for each sweep of the folder. The two budgets are new totals."""
     given = {key: value for key, value in [("trials", trials), ("gpu_hours", gpu_hours)] if value is not None}
     search = {key: validate(value, SEARCH_KEYS[key], Location(key)) for key, value in given.items()}
-    return list(resume_all(_sweeps(out, entry), Changes(search=search)))
+    return list(resume_all(_sweeps(out, entry), Changes(search=search, keep_results=keep_results)))
 
 
 def promote(

@@ -50,25 +50,17 @@ def test_submitting_again_adds_only_what_is_missing_and_keeps_the_code(project):
     project.run()
     assert "Nothing is left to run" in project.run().stdout
 
-    (project.root / "train.py").write_text("raise SystemExit('edited')")
     project.entry(x=[0.2, 0.3])
-    result = project.run()
-    assert "1 trial added" in result.stdout
-    assert "--new-code" in result.stderr
+    assert "1 trial added" in project.run().stdout
     assert sorted(start["params"]["x"] for start in project.starts()) == [0.1, 0.2, 0.3]
 
-    project.run("--set", "x=0.4", "--new-code")
-    assert [(trial.state, trial.detail) for trial in project.trials()][-1] == ("failed", "edited")
 
-
-def test_the_same_names_on_other_data_or_with_another_command_are_refused(project):
+def test_the_same_names_on_other_data_are_refused(project):
     (project.root / "a").mkdir()
     (project.root / "b").mkdir()
     project.entry(x=0.1)
     project.run("--data", "a")
     assert "choose another --out" in project.submit("--data", "b", code=2).stderr
-    project.entry(x=0.1, command=[sys.executable, "train.py", "--fast"])
-    assert "--new-code" in project.submit(code=2).stderr
     assert len(project.starts()) == 1
 
 

@@ -63,6 +63,9 @@ TrialName = Annotated[
 Entry = Annotated[str | None, option("NAME", "Only this sweep, where OUT holds several.")]
 GpuHours = Annotated[float | None, option("HOURS", "A new budget for the whole sweep.", minimum=0)]
 NewCode = Annotated[bool, flag("--new-code", "Freeze the code again, as it is now.")]
+KeepResults = Annotated[
+    bool, flag("--keep-results", "The last change of code, command or env does not affect results.")
+]
 Wait = Annotated[bool, flag("--wait", "Show progress until the sweep ends, then the best.")]
 Outs = Annotated[
     list[str] | None,

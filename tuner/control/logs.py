@@ -12,7 +12,7 @@ from tuner.remote.pulling import refresh
 from tuner.report.analysis.lookup import find_trial
 from tuner.report.analysis.ranking import rank
 from tuner.report.load.filters import select, why_none
-from tuner.report.load.folders import open_folders
+from tuner.report.load.folders import open_for_trial
 from tuner.report.load.results import collect
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder
@@ -23,7 +23,7 @@ BYTES_PER_LINE = 2000  # enough to find the last lines without reading a log of 
 
 def choose_trial(folder: Path, wanted: str | None, where: Sequence[str]) -> TrialRecord | None:
     """Without a wish: one that is running, else one that failed, else the last to have started."""
-    results = collect(open_folders([folder]))
+    results = collect(open_for_trial(folder, wanted))
     chosen = select(results, where)
     if where and not chosen:
         raise UserError(why_none(results, where))

@@ -24,6 +24,7 @@ from tuner.space.spelling import spell
 from tuner.space.sweep import Params
 from tuner.store.reading import spec_of
 from tuner.store.records import TrialRecord
+from tuner.store.sweeps.comparable import named_for
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.index import Index
 from tuner.store.trials.trial import Trial, TrialSpec, read_trial
@@ -50,8 +51,8 @@ def add(folder: SweepFolder, written: Params) -> tuple[TrialRecord, Submitted]:
     # What it leaves out may have changed since, so a repeat is known by what it gave.
     added = (specs[each] for each in previous.added)
     spec = next((each for each in added if _is_repeat(given, each, specs.values(), previous)), None)
-    if spec is None:
-        spec = TrialSpec.of(previous.program, _completed(given, folder, previous, notes))
+    params = previous.sweep.fixed | spec.params if spec else _completed(given, folder, previous, notes)
+    [spec] = named_for(previous, folder.out, [TrialSpec.of(previous.program, params)])
     upgrade(folder.out)
     record = read_trial(folder.out, spec, previous.sweep)
     if record.state not in OPEN and spec.id in specs:

@@ -13,6 +13,7 @@ def resume(
     entry: options.Entry = None,
     failed: Annotated[bool, flag("--failed", "Try failed trials again.")] = False,
     new_code: options.NewCode = False,
+    keep_results: options.KeepResults = False,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     gpu_hours: options.GpuHours = None,
     trials: Annotated[int | None, option("N", "A new total of trials for the search.", minimum=1)] = None,
@@ -25,7 +26,14 @@ def resume(
     search = {
         key: value for key, value in [("gpu_hours", gpu_hours), ("trials", trials)] if value is not None
     }
-    changes = changes_from(job_options, search=search, new_code=new_code, failed=failed, take_over=take_over)
+    changes = changes_from(
+        job_options,
+        search=search,
+        new_code=new_code,
+        keep_results=keep_results,
+        failed=failed,
+        take_over=take_over,
+    )
     resume_sweeps(out, entry, changes, wait)
 
 

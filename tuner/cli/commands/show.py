@@ -20,10 +20,10 @@ def show(
     """Show one trial: its values, curve, attempts and paths."""
     from tuner.cli.views.trial import full_json, trial_lines
     from tuner.report.analysis.ranking import rank
-    from tuner.report.load.folders import open_folders
+    from tuner.report.load.folders import open_for_trial
     from tuner.report.load.results import collect
 
-    results = collect(open_folders([out]), last=last, metric=metric, goal=goal)
+    results = collect(open_for_trial(out, trial), last=last, metric=metric, goal=goal)
     result = choose_trial(results, trial, where)
     group = next(group for group in rank(results) if result in group.results)
     if as_json:

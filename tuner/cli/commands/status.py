@@ -28,9 +28,13 @@ def status(
         note(nothing_yet())
     if as_json:
         results = collect(folders)
+        earlier = collect([apart for folder in folders for apart in folder.set_apart])
+        counted = set(results)
         print_json(
-            trial_json(each) | {"detail": each.record.detail, "damaged_lines": each.record.damaged_lines}
-            for each in select(results, where or [])
+            trial_json(each)
+            | {"detail": each.record.detail, "damaged_lines": each.record.damaged_lines}
+            | {"fingerprint": each.record.fingerprint, "set_apart": each not in counted}
+            for each in select(earlier + results, where or [])
         )
         note_notices(notice for folder in folders for notice in notices(folder, results))
         return

@@ -18,6 +18,7 @@ def submit(
     out: Annotated[str | None, option("OUT", "The run folder: a path, or a name under runs/.")] = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     new_code: options.NewCode = False,
+    keep_results: options.KeepResults = False,
     dry_run: Annotated[bool, flag("--dry-run", "Print the job script and do nothing.")] = False,
     wait: options.Wait = False,
 ) -> None:
@@ -29,7 +30,9 @@ def submit(
         raise UserError(f"The run folder is given twice, as {out_word} and as --out {out}; keep one")
     out = out_word if out is None else out
     changes, site = job_options.overrides(overrides), job_options.site()
-    wanted = submitting.SubmitOptions(model, sub_conf, out, params, changes, new_code=new_code, **site)
+    wanted = submitting.SubmitOptions(
+        model, sub_conf, out, params, changes, new_code=new_code, keep_results=keep_results, **site
+    )
     if dry_run:
         plan = submitting.plan(wanted)
         note(*plan.notes)

@@ -38,6 +38,12 @@ def status_lines(
         blocks.append(_summary(progress_of(folder, name, trials)))
         if group and with_trials:
             blocks.append(_trials(group, set(chosen), every or bool(where)))
+    earlier = collect(folder.set_apart) if with_trials and not where else []
+    for name in dict.fromkeys(each.record.sweep for each in earlier if sweep in (None, each.record.sweep)):
+        trials = [each for each in earlier if each.record.sweep == name]
+        blocks.append(
+            paragraph(f"{name}, set apart", style="bold") + _trials(Group(name, trials), set(trials), every)
+        )
     if results and not chosen:
         blocks.append(paragraph(why_none(results, where)))
     blocks += map(_failure, problems.failures(results))

@@ -11,6 +11,7 @@ from tuner.programs.program import declared_length, length_key
 from tuner.space import grid
 from tuner.space.sweep import Params, Sweep
 from tuner.store.reading import read_trials
+from tuner.store.sweeps.comparable import named_for
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.history import is_same_work
 from tuner.store.trials.trial import TrialSpec
@@ -30,6 +31,7 @@ def plan_trials(folder: SweepFolder, ours: Version) -> TrialPlan:
     wanted = list({spec.id: spec for spec in named}.values())
     own: dict[str, TrialSpec] = {}
     related: list[TrialSpec] = []
+    taken: set[str] = set()
     for other in SweepFolder.all_in(folder.out):
         version, specs = other.version(), {spec.id: spec for spec in other.specs()}
         shared = [(spec, specs[spec.id]) for spec in wanted if spec.id in specs]
@@ -42,8 +44,11 @@ def plan_trials(folder: SweepFolder, ours: Version) -> TrialPlan:
             if shared if is_known else _may_share_names(sweep, version.sweep):
                 raise _same_names(folder.out, ours, version)
             continue
+        elif version.fingerprint not in ours.fingerprints and not version.sweep.stage:
+            taken |= specs.keys()
         related += specs.values()
-    added, notes = _with_parents(sweep, folder.out, [spec for spec in wanted if spec.id not in own], related)
+    wanted = named_for(ours, folder.out, wanted, taken - own.keys())
+    added, notes = _with_parents(ours, folder.out, [spec for spec in wanted if spec.id not in own], related)
     return TrialPlan(wanted, sorted(added, key=_length, reverse=True), notes)
 
 
@@ -70,7 +75,7 @@ def _same_names(out: Path, ours: Version, theirs: Version) -> UserError:
 
 
 def _length(spec: TrialSpec) -> tuple[float, float]:
-    """Epochs times pixels. Smaller batches take more steps, so they break ties."""
+    """A rough length of the training: epochs times pixels. Of equals, the smaller batch takes longer."""
 
     def number(key: str, default: float) -> float:
         value = spec.params.get(key)
@@ -90,7 +95,7 @@ def _check_same_values(out: Path, new: TrialSpec, old: TrialSpec) -> None:
 
 
 def _with_parents(
-    sweep: Sweep, out: Path, added: list[TrialSpec], related: list[TrialSpec]
+    version: Version, out: Path, added: list[TrialSpec], related: list[TrialSpec]
 ) -> tuple[list[TrialSpec], list[str]]:
     """A trial that differs from an earlier one only by more epochs starts from its checkpoint."""
     if not added or not related:
@@ -98,12 +103,16 @@ def _with_parents(
     families: dict[str, list[TrialSpec]] = {}
     for spec in related:
         families.setdefault(_family(spec.run, spec.params), []).append(spec)
-    program = program_of(sweep)
+    sweep, program = version.sweep, version.program
     result, continued, restarted = [], 0, 0
     for spec in added:
         family = families.get(_family(spec.run, spec.params), [])
         shorter = read_trials(out, [each for each in family if _is_shorter(each, spec)], sweep)
-        done = [trial for trial in shorter if trial.epochs and trial.state in (State.COMPLETED, State.PAUSED)]
+        done = [
+            trial
+            for trial in filter(version.counts, shorter)
+            if trial.epochs and trial.state in (State.COMPLETED, State.PAUSED)
+        ]
         if done and program.can_extend(spec.params):
             spec = replace(spec, parent=max(done, key=lambda record: record.epochs).id)
             continued += 1

@@ -9,7 +9,14 @@ from typing import Any
 from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.common.state import State
-from tuner.control.submission.freezing import next_code_number, with_todays_project
+from tuner.control.submission.earlier_results import (
+    about_earlier_results,
+    check_nothing_finished_is_lost,
+    stop_outdated_work,
+)
+from tuner.control.submission.fingerprints import with_code_and_results
+from tuner.control.submission.freezing import with_todays_project
+from tuner.control.submission.planning import plan_trials
 from tuner.control.submission.starting import (
     Submitted,
     absolute,
@@ -23,7 +30,12 @@ from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.trials.attempt import Attempt
 
-FLAGS = {"new_code": "new code", "failed": "retrying failed trials", "take_over": "taking over"}
+FLAGS = {
+    "new_code": "new code",
+    "keep_results": "keeping results",
+    "failed": "retrying failed trials",
+    "take_over": "taking over",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class Changes:
     image: str | None = None
     account: str | None = None
     new_code: bool = False
+    keep_results: bool = False
     failed: bool = False  # try failed trials again
     take_over: bool = False  # the user's word that trials running elsewhere are dead
 
@@ -48,38 +61,57 @@ class Changes:
 def resume_all(folders: Sequence[SweepFolder], changes: Changes) -> Iterator[Submitted]:
     """Of two stages, the first takes `trials` and the second confirms. A budget is that of both."""
     sweeps = {folder: folder.version().sweep for folder in folders}
+    wanted = {}
     for folder, sweep in sweeps.items():
         has_later = any(other.stage and other.stage.after == sweep.name for other in sweeps.values())
-        if has_later and "confirm" in changes.search:
-            continue
-        if sweep.stage and sweep.stage.shares_budget and folders[1:]:
-            if "trials" in changes.search:
-                continue  # the first stage opens it again
-            yield resume(folder, replace(changes, new_code=False))
-        else:
-            yield resume(folder, changes)
+        is_second = sweep.stage and sweep.stage.shares_budget and folders[1:]
+        if is_second and "trials" not in changes.search:  # otherwise the first stage opens it again
+            wanted[folder] = replace(changes, new_code=False)
+        elif not is_second and not (has_later and "confirm" in changes.search):
+            wanted[folder] = changes
+    for folder, its_changes in wanted.items():
+        if its_changes.new_code:
+            check_nothing_finished_is_lost(folder, _planned(folder, its_changes)[0])
+    for folder, its_changes in wanted.items():
+        if not folder.is_awaiting():  # resuming the first stage may have emptied the second
+            yield _resume(folder, its_changes)
 
 
-def resume(folder: SweepFolder, changes: Changes) -> Submitted:
+def _planned(folder: SweepFolder, changes: Changes) -> tuple[Version, list[str]]:
     previous = folder.version()
     version = _changed(folder, previous, changes)
     check_same_batch(folder, previous, version)
-    version, notes = with_todays_project(version, folder.out) if changes.new_code else (version, [])
-    notes += check(folder, version)
+    today, notes = with_todays_project(version, folder.out) if changes.new_code else (None, [])
+    version, about_code = with_code_and_results(
+        folder,
+        version,
+        project=today.project if today else None,
+        new_code=changes.new_code,
+        keep_results=changes.keep_results,
+    )
+    return version, notes + about_code + about_earlier_results(folder, version)
+
+
+def _resume(folder: SweepFolder, changes: Changes) -> Submitted:
+    version, notes = _planned(folder, changes)
+    warnings = check(folder, version)
+    upgrade(folder.out, take_over=changes.take_over)
+    if stop_outdated_work(folder, version):
+        version, notes = _planned(folder, changes)
+    notes += warnings
     if "confirm" in changes.search and not version.program.uses_seed:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."
         )
-    upgrade(folder.out, take_over=changes.take_over)
-    trials = read_sweep_trials(folder, version.sweep)
+    trials = list(filter(version.counts, read_sweep_trials(folder, version.sweep)))
     is_wanted = {State.FAILED: changes.failed, State.RUNNING: changes.take_over}
     released = [trial for trial in trials if is_wanted.get(trial.state)]
     # Before the version, which is what makes live workers look at ended trials again.
     for trial in released:
         Attempt(folder.out / trial.id, trial.attempts).release(version.note)
-    notes += record(
-        folder, version, [], max(len(trials), changes.search.get("trials", 0)) or version.parallel
-    )
+    again = plan_trials(folder, version).added if changes.new_code or changes.keep_results else []
+    size = max(len(trials) + len(again), changes.search.get("trials", 0)) or version.parallel
+    notes += record(folder, version, again, size)
     begun = sum(
         bool(trial.attempts) and not trial.confirms and trial.id not in version.added for trial in trials
     )
@@ -89,7 +121,7 @@ def resume(folder: SweepFolder, changes: Changes) -> Submitted:
         )
     if (failed := sum(trial.state == State.FAILED for trial in trials)) and not changes.failed:
         notes.append(f"Failed trials ({failed}) stay failed; --failed tries them again.")
-    return call_up_workers(folder, notes=notes)
+    return call_up_workers(folder, len(again), notes)
 
 
 def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Version:
@@ -113,7 +145,6 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         profile=profile,
         request=backend_of(profile).resolve(profile, sweep.resources, account),
         python=sys.executable,
-        code=next_code_number(folder) if changes.new_code else previous.code,
         data=absolute(changes.data) or previous.data,
         image=absolute(changes.image) or previous.image,
         place=str(folder.path),

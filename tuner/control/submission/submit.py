@@ -1,5 +1,6 @@
-"""`tune submit`: plan and render, which touch nothing, and then act."""
+"""`tune submit`. `plan` works out what it would do and writes nothing; `submit` does it."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +15,8 @@ from tuner.common.errors import UserError
 from tuner.common.state import BROKEN_OFF, OPEN, State
 from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission import starting
-from tuner.control.submission.freezing import next_code_number
+from tuner.control.submission.earlier_results import about_earlier_results, stop_outdated_work
+from tuner.control.submission.fingerprints import with_code_and_results
 from tuner.control.submission.planning import TrialPlan, plan_trials
 from tuner.control.submission.starting import Submitted, absolute
 from tuner.control.submission.upgrading import upgrade
@@ -33,7 +35,6 @@ from tuner.store.profile import Profile
 from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.sweeps.submissions import Submissions
 from tuner.store.trials.attempt import Attempt
 
 COUNTING_SECONDS = 10
@@ -51,6 +52,7 @@ class SubmitOptions:
     image: str | None = None
     account: str | None = None
     new_code: bool = False
+    keep_results: bool = False
     body: dict[str, Any] | None = None  # the entry itself, in place of the file's
     attached: Mapping[str, bytes] | None = None  # files to freeze with the code
 
@@ -65,7 +67,7 @@ class Plan:
 
     @property
     def trial_count(self) -> int:
-        """As far as it is known in advance, for sizing the array."""
+        """The number of trials, as far as it is known in advance. It sizes the job array."""
         version = self.version
         return len(self.trials.added or self.trials.wanted) or most_trials(version.sweep) or version.parallel
 
@@ -81,7 +83,7 @@ class Setup:
     sweep: Sweep
     folder: SweepFolder
     previous: Version | None
-    keeps_code: bool
+    project: Path  # the user's own folder, from which the code is frozen
     profile: Profile
     data: str | None
     image: str | None
@@ -91,14 +93,6 @@ class Setup:
     @property
     def program(self) -> Program:
         return program_of(self.sweep)
-
-    @property
-    def project(self) -> Path:
-        """The copy that trials will run, where that is frozen already."""
-        if not (self.previous and self.keeps_code):
-            return Path.cwd()
-        frozen = self.folder.code(self.previous.code).project
-        return frozen if frozen.is_dir() else Path(self.previous.project)
 
 
 def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
@@ -116,12 +110,29 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
         before = {"account": previous.request.account, "data": previous.data, "image": previous.image}
         saved = replace(saved, **{key: value for key, value in before.items() if value})  # type: ignore[arg-type]
         cluster = cluster or previous.profile.name
-    keeps_code = previous is not None and not options.new_code and _has_worked(folder)
     profile, account = choose_profile(cluster), options.account or saved.account
     trainer = program_of(sweep).trainer
     data = absolute(options.data or (trainer and trainer.data_in_entry) or saved.data)
     image = absolute(options.image or saved.image)
-    return Setup(sweep, folder, previous, keeps_code, profile, data, image, account, replaced)
+    return Setup(
+        sweep, folder, previous, _project(previous, options), profile, data, image, account, replaced
+    )
+
+
+def _project(previous: Version | None, options: SubmitOptions) -> Path:
+    """The current folder, unless a sweep is submitted again with a parameter file that lies elsewhere."""
+    is_here = options.new_code or options.body or options.params.resolve().is_relative_to(Path.cwd())
+    return Path.cwd() if is_here or not previous else Path(previous.project)
+
+
+def _entry_file(setup: Setup, options: SubmitOptions) -> str:
+    """The parameter file, or the script that calls `tuner.submit`, unless trials run that script too."""
+    script = getattr(sys.modules["__main__"], "__file__", "")
+    file = Path(script if options.body else options.params).resolve()
+    words = [*(setup.sweep.command or ()), setup.sweep.function or ""]
+    is_run = options.body and any(file.stem in re.split(r"[/.:\s]", word) for word in words)
+    project = setup.project.resolve()
+    return str(file.relative_to(project)) if file.is_relative_to(project) and not is_run else ""
 
 
 def plan(options: SubmitOptions) -> Plan:
@@ -133,43 +144,52 @@ def plan(options: SubmitOptions) -> Plan:
     setup = set_up(sweep, options)
     folder, previous, profile = setup.folder, setup.previous, setup.profile
     check_out_folder(profile, folder.out)
-    kept = previous if setup.keeps_code else None
     version = Version(
         number=folder.latest_number() + 1,
         sweep=setup.sweep,
         profile=profile,
         request=backend_of(profile).resolve(profile, setup.sweep.resources, setup.account),
         python=sys.executable,
-        code=kept.code if kept else next_code_number(folder),
-        project=kept.project if kept else str(Path.cwd()),
+        code=previous.code if previous else 0,
+        project=previous.project if previous else str(setup.project),
         data=setup.data,
         image=setup.image,
-        links=kept.links if kept else [],
+        links=previous.links if previous else [],
         place=str(folder.path),
         replaced=setup.replaced,
         added=previous.added if previous else [],
-        note="submitted with new code" if previous and not kept else "submitted",
+        note="submitted",
+        entry_file=_entry_file(setup, options),
+    )
+    version, about_code = with_code_and_results(
+        folder,
+        version,
+        project=str(setup.project) if setup.project.is_dir() else None,
+        new_code=options.new_code,
+        keep_results=options.keep_results,
     )
     version, learned = with_earlier_sweeps(version, folder.out)
-    notes += learned
+    notes += about_code + learned
     plan_second_stage(folder, version)  # for its mistakes
     trials = plan_trials(folder, version)
     if previous:
-        notes += _compare(folder, previous, version)
+        notes += _compare(folder, previous, version) + about_earlier_results(folder, version)
         version = replace(version, dropped=_dropped(folder, previous, trials))
     return Plan(folder, version, previous, trials, notes + trials.notes)
 
 
 def submit(options: SubmitOptions) -> Submitted:
     planned = plan(options)
+    notes = starting.check(planned.folder, planned.version) + _data_notes(planned.version)
+    upgrade(planned.folder.out)
+    if stop_outdated_work(planned.folder, planned.version):
+        planned = plan(options)  # trials may have begun or ended meanwhile
     folder, version, previous = planned.folder, planned.version, planned.previous
-    notes = planned.notes + starting.check(folder, version)
-    notes += _data_notes(version)
-    upgrade(folder.out)
+    notes = planned.notes + notes
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
-    if previous and previous.sweep.program != version.sweep.program:
+    if previous and (previous.sweep.program != version.sweep.program or version.blank):
         _retry_failed(folder, version)
-    if not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
+    if planned.trials.added or not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
         notes += starting.record(folder, version, planned.trials.added, planned.trial_count, options.attached)
     return starting.call_up_workers(folder, len(planned.trials.added), notes)
 
@@ -188,24 +208,15 @@ def is_run_here(planned: "Version | Setup") -> bool:
 
 
 def _retry_failed(folder: SweepFolder, version: Version) -> None:
-    """They were run, or read, by a `program` section that has since been mended."""
-    for trial in read_trials(folder.out, folder.specs(), version.sweep):
+    """Failed trials get another attempt once the code or the `program` section has been mended."""
+    for trial in filter(version.counts, read_trials(folder.out, folder.specs(), version.sweep)):
         if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.curve):
             Attempt(folder.out / trial.id, trial.attempts).release(version.note)
 
 
-def _has_worked(folder: SweepFolder) -> bool:
-    """Code that Slurm never took a job for has no results to stay true to."""
-    return any(submission.job != "" for submission in Submissions(folder).read())
-
-
 def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
-    name, kind = version.sweep.name, next(iter(version.program.as_entry()), "program")
-    if version.code == previous.code and version.program.what_runs() != previous.program.what_runs():
-        raise UserError(
-            f"{folder.out}: {name} was submitted with another {kind}; add --new-code to go on with the new "
-            "one, or choose another --out"
-        )
+    """Notes on what has changed since the last submission. Raises UserError for what may not change."""
+    name = version.sweep.name
     starting.check_same_batch(folder, previous, version)
     if version.data != previous.data and starting.has_results(folder, previous):
         raise UserError(
@@ -220,8 +231,6 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
     if (before.metric, before.goal) != (search.metric, search.goal):
         ranking = f"{search.goal} {search.metric}, not {before.goal} {before.metric}"
         notes.append(f"All its trials are now ranked by {ranking}.")
-    if version.code == previous.code:
-        notes.append("The code stays as it was frozen at first; --new-code freezes it again.")
     return notes
 
 

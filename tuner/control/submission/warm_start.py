@@ -76,10 +76,12 @@ def _sweeps_in(folder: Folder, out: Path, ours: Sweep) -> Iterator[tuple[str, Sw
 
 
 def _difference(ours: Version, out: Path, name: str) -> str:
-    """Empty where equal values would give equal results."""
+    """How the other sweep differs from ours, in words. Empty if equal values give equal results."""
     theirs = SweepFolder.named(out, name).version()
     if not is_same_work(ours, theirs):
         return "its program, data or env is another"
+    if theirs.fingerprint not in ours.fingerprints:
+        return "its code is another"
     for key, value in ours.sweep.fixed.items():
         if key != "seed" and theirs.sweep.fixed.get(key, value) != value:
             return f"its {key} is {spell(theirs.sweep.fixed[key])}, not {spell(value)}"

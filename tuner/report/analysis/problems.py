@@ -68,6 +68,9 @@ def failures(results: Sequence[Result]) -> list[Failure]:
 def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
     """What the reader must know before trusting a table: halts, missing metrics and damaged files."""
     found = [Notice(note) for note in folder.snapshot.notes]
+    if apart := folder.snapshot.set_apart:
+        text = f"Set apart, being of earlier code or an earlier entry: {count(len(apart.trials), 'trial')}."
+        found.append(Notice(f"{text} They cannot win; `tune status` lists them."))
     mine = [result for result in results if result.folder is folder]
     resume = f"tune resume {as_typed(folder.path)}"
     for name, record in folder.snapshot.sweeps.items():

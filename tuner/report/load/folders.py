@@ -35,6 +35,11 @@ class Folder:
     def is_standalone(self) -> bool:
         return self.standalone is not None
 
+    @cached_property
+    def set_apart(self) -> list["Folder"]:
+        """Its results that do not count, as a folder of their own. Empty where there are none."""
+        return [Folder(self.snapshot.set_apart, self.label)] if self.snapshot.set_apart else []
+
     def trials(self) -> Sequence[Trial]:
         """In the order of the snapshot's."""
         return self.standalone or [Trial(self.path / record.id) for record in self.snapshot.trials]
@@ -48,6 +53,13 @@ def open_folders(outs: Sequence[Out]) -> list[Folder]:
         return [_open(path, label) for path, label in zip(paths, _labels(paths), strict=True)]
     except PermissionError as error:
         raise UserError(f"{error.filename}: permission denied; ask the folder's owner for access") from None
+
+
+def open_for_trial(out: Out, trial: str | None) -> list[Folder]:
+    """The folder, or its results that are set apart if `trial` is the id of one of them."""
+    [folder] = open_folders([out])
+    named = [each for each in folder.set_apart if any(t.short_id == trial for t in each.snapshot.trials)]
+    return named or [folder]
 
 
 def nothing_yet() -> str:

@@ -15,12 +15,14 @@ from tuner.space.names import config_string
 from tuner.store.reading import read_sweep_trials, read_trials
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.attempt import OUTPUT
 from tuner.store.trials.trial import TrialSpec, read_trial
+from tuner.workspace.working_folder import WORK
 
 
 def with_set_apart(folder: SweepFolder, version: Version) -> Version:
-    """The version, with the trials that cannot count although their fingerprint is no obstacle."""
-    version = replace(version, set_apart=[])
+    """The version with the exceptions to its fingerprints: `blank` trials count, and `set_apart` do not."""
+    version = replace(version, set_apart=[], blank=[])
     if not folder.latest_number():
         return version
     parents = {spec.id: spec.parent for spec in folder.planned(folder.latest_number()) if spec.parent}
@@ -32,6 +34,8 @@ def with_set_apart(folder: SweepFolder, version: Version) -> Version:
         return True
 
     trials = read_sweep_trials(folder, version.sweep)
+    blank = [trial.id for trial in trials if not version.counts(trial) and _left_nothing(folder.out, trial)]
+    version = replace(version, blank=blank)
     alike = [trial for trial in trials if version.counts(trial)]
     wanted = [trial for trial in alike if may_count(trial) and _is_of_stage(trial, version)]
     kept = _furthest([trial for trial in wanted if not trial.confirms])
@@ -40,13 +44,25 @@ def with_set_apart(folder: SweepFolder, version: Version) -> Version:
     return replace(version, set_apart=sorted(trial.id for trial in alike if trial.id not in kept))
 
 
+def _left_nothing(out: Path, trial: TrialRecord) -> bool:
+    """True if new code can start in the trial's folder, as after a crash on the first import."""
+    if trial.keys or trial.state not in (State.FAILED, State.PENDING):
+        return False
+    files = (
+        path
+        for place in (WORK, OUTPUT, "*/checkpoints")
+        for path in Path(out, trial.id).glob(f"{place}/**/*")
+    )
+    return all(path.is_dir() or path.is_symlink() or path.suffix == ".pyc" for path in files)
+
+
 def _is_of_stage(trial: TrialRecord, version: Version) -> bool:
     """False for a trial of a later stage that the entry no longer has, or has with other values."""
     stage = version.sweep.stage
-    if not stage or trial.id in version.added:
+    if not stage:
         return True
     changed = {key: value for key, value in stage.set.items() if not (trial.confirms and key == "seed")}
-    return bool(version.sweep.cases) and has_values(trial.params, changed)
+    return bool(version.sweep.cases) and (has_values(trial.params, changed) or trial.id in version.added)
 
 
 def _furthest(trials: Sequence[TrialRecord]) -> set[str]:

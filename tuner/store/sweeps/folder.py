@@ -68,6 +68,7 @@ class Version:
     fingerprint: str = ""  # of the user's code and all else that decides results; empty in format 1
     kept: list[str] = field(default_factory=list)  # other fingerprints whose results still count
     set_apart: list[str] = field(default_factory=list)  # the ids of trials that do not count all the same
+    blank: list[str] = field(default_factory=list)  # trials of another fingerprint that left nothing behind
     entry_file: str = ""  # the project's file that holds the entry, and so is no part of the fingerprint
 
     @cached_property
@@ -80,7 +81,7 @@ class Version:
 
     def counts(self, trial: TrialRecord) -> bool:
         """Whether the trial may be ranked, learned from and continued. Every reader filters by this."""
-        is_alike = not trial.attempts or trial.fingerprint in self.fingerprints
+        is_alike = not trial.attempts or trial.fingerprint in self.fingerprints or trial.id in self.blank
         return is_alike and trial.id not in self._set_apart
 
     @property

@@ -1,0 +1,156 @@
+"""The fingerprint of a version, and whether the project has changed since it was frozen.
+
+A fingerprint is `FILES-SETTINGS`: a digest of the user's frozen files, and one of the entry's command, `env`
+and `program`. Tune's own code is no part of it.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from tuner.common.errors import UserError
+from tuner.common.wording import listing
+from tuner.control.submission.freezing import next_code_number, plan_project
+from tuner.space.entries.entry import PROGRAM
+from tuner.store.paths import output_root
+from tuner.store.sweeps.comparable import with_set_apart
+from tuner.store.sweeps.folder import SweepFolder, Version
+
+# The keys of `program` that tell tune what to look at, and change nothing that the script receives.
+READING_KEYS = ("metrics", "progress", "checkpoint")
+# These two lists decide whether to freeze again. A file that they pass over is named in a note.
+SOURCE_ENDINGS = (".py", ".sh", ".yaml", ".yml")
+NOTE_ENDINGS = (".md", ".rst", ".log", ".out", ".err", ".html", ".ipynb")
+MOST_NAMED = 4
+
+
+def with_code_and_results(
+    folder: SweepFolder, version: Version, *, project: str | None, new_code: bool, keep_results: bool
+) -> tuple[Version, list[str]]:
+    """The version with its code, its fingerprint and the trials that count for it, and notes on the code.
+
+    It comes with the code of the version before it. That is frozen again from `project` if it has been
+    edited there, or if `new_code` says so.
+    """
+    previous = folder.version() if folder.latest_number() else None
+    files, notes = _files_part(folder, previous) if previous else "", []
+    if project:
+        if not Path(project).is_dir():
+            raise UserError(f"{project}: the project is no longer there; submit again from where it is")
+        fresh = replace(version, code=next_code_number(folder), project=project, links=[])
+        today = _todays_files(fresh, folder.out)
+        if previous and folder.code(previous.code).folder.exists():
+            edited, others = _differences(folder.code(previous.code).project, previous, fresh, today)
+            if edited or (new_code and others):
+                version, files = fresh, _digest(today)
+                notes.append(f"Frozen again, with changes to {_some(edited + others)}.")
+            elif new_code or version.program.as_entry() != previous.program.as_entry():
+                version = fresh  # the entry has a say in which files are frozen
+                if others:
+                    notes.append(f"Frozen again, also {_some(others)}, which counts as no change of code.")
+            elif others:
+                notes.append(f"Not frozen again for {_some(others)}; if trials need that, add --new-code.")
+        else:
+            version, files = fresh, _digest(today)
+    version = replace(version, fingerprint=f"{files}-{_settings_part(version)}")
+    return with_set_apart(folder, replace(version, kept=_kept(folder, version, keep_results))), notes
+
+
+def _kept(folder: SweepFolder, version: Version, keep_results: bool) -> list[str]:
+    """What counted when this fingerprint last did, and with `keep_results` before the last change."""
+    ours, earlier = version.fingerprint, list(_earlier_fingerprints(folder))
+    kept = next((counted for _, counted in earlier if ours in counted), set())
+    if keep_results:
+        kept = kept | next((counted for own, counted in earlier if own != ours), set())
+    for other in set(SweepFolder.all_in(folder.out)) - {folder}:
+        theirs = other.version()
+        if not theirs.sweep.stage and _fingerprint(other, theirs) == ours:
+            kept = kept | theirs.fingerprints  # the two sweeps may share trials
+    return sorted(kept - {ours})
+
+
+def _earlier_fingerprints(folder: SweepFolder) -> Iterator[tuple[str, set[str]]]:
+    """For each version, newest first: its own fingerprint, and all that counted for it."""
+    for number in range(folder.latest_number(), 0, -1):
+        version = folder.version(number)
+        own = _fingerprint(folder, version)
+        yield own, {own, *version.fingerprints}
+        if not version.fingerprint:
+            break  # all trials of format 1 go with its last version
+
+
+def _fingerprint(folder: SweepFolder, version: Version) -> str:
+    return version.fingerprint or f"{_files_part(folder, version)}-{_settings_part(version)}"
+
+
+def _files_part(folder: SweepFolder, version: Version) -> str:
+    stored = version.fingerprint.partition("-")[0]
+    return stored or _digest(_frozen_files(folder.code(version.code).project, version))
+
+
+def _settings_part(version: Version) -> str:
+    entry = version.program.as_entry()  # which leaves out defaults, so a new key changes no fingerprint
+    section = {key: value for key, value in entry.get(PROGRAM, {}).items() if key not in READING_KEYS}
+    return _digest(entry | {PROGRAM: section, "env": version.sweep.env})
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _todays_files(version: Version, out: Path) -> dict[str, str]:
+    if not version.program.needs_project:
+        return {}
+    root = Path(version.project)
+    places = [out, output_root(), *(Path(path) for path in (version.data, version.image) if path)]
+    digests = {str(file.relative_to(root)): _file_digest(file) for file in plan_project(root, places).files}
+    return {name: digest for name, digest in digests.items() if not _holds_entries(name, version)}
+
+
+def _frozen_files(frozen: Path, version: Version) -> dict[str, str]:
+    paths = (Path(top, name) for top, _, names in os.walk(frozen) for name in names)
+    files = {str(path.relative_to(frozen)): path for path in paths if not path.is_symlink()}
+    wanted = (name for name in files if not _holds_entries(name, version) and "__pycache__" not in name)
+    return {name: _file_digest(files[name]) for name in wanted}
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def _holds_entries(name: str, version: Version) -> bool:
+    return name == version.entry_file or PurePath(name).name == "parameters.json"
+
+
+def _differences(
+    frozen: Path, previous: Version, version: Version, today: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """The files that make the project other code, and the other files that differ.
+
+    Each frozen file is compared with its original, so that another release's choice of files is no change.
+    """
+    project, before = Path(version.project), _frozen_files(frozen, previous)
+    changed = [
+        name
+        for name, digest in before.items()
+        if name != version.entry_file and digest != (today.get(name) or _file_digest(project / name))
+    ]
+    added = [name for name in today if not os.path.lexists(frozen / name)]
+    entry = json.dumps(version.sweep.to_json(), ensure_ascii=False)
+    edited = [name for name in added if name.endswith(SOURCE_ENDINGS) or PurePath(name).name in entry]
+    sources = (project / name for name in today if changed and name.endswith(SOURCE_ENDINGS))
+    text = entry + "".join(path.read_text(errors="replace") for path in sources)
+    edited += [name for name in changed if not name.endswith(NOTE_ENDINGS) or PurePath(name).name in text]
+    return sorted(edited), sorted({*changed, *added} - {*edited})
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return listing([*names[:MOST_NAMED], *[f"{more:,} more"] * (more > 0)])
