@@ -13,9 +13,9 @@ from pathlib import Path, PurePath
 
 from tuner.common.errors import UserError
 from tuner.common.wording import listing
-from tuner.control.submission.freezing import next_code_number, plan_project
+from tuner.control.submission.freezing import next_code_number
+from tuner.control.submission.manifests import manifest_for
 from tuner.space.entries.entry import PROGRAM
-from tuner.store.paths import output_root
 from tuner.store.sweeps.comparable import with_set_apart
 from tuner.store.sweeps.folder import SweepFolder, Version
 
@@ -102,12 +102,10 @@ def _digest(value: object) -> str:
 
 
 def _todays_files(version: Version, out: Path) -> dict[str, str]:
-    if not version.program.needs_project:
-        return {}
-    root = Path(version.project)
-    places = [out, output_root(), *(Path(path) for path in (version.data, version.image) if path)]
-    digests = {str(file.relative_to(root)): _file_digest(file) for file in plan_project(root, places).files}
-    return {name: digest for name, digest in digests.items() if not _holds_entries(name, version)}
+    manifest = manifest_for(version, out)
+    digests = manifest.digests(Path(version.project)) if manifest else {}
+    frozen = (name for name in digests if not name.startswith("../"))
+    return {name: digests[name] for name in frozen if not _holds_entries(name, version)}
 
 
 def _frozen_files(frozen: Path, version: Version) -> dict[str, str]:
