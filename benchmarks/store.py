@@ -1,6 +1,6 @@
 """What a sweep asks of a shared file system. It needs strace.
 
-python -m benchmarks.store [--parts worker crowd listing checkpoint] [--baseline CHECKOUT] [--json]
+python -m benchmarks.store [--parts worker crowd listing checkpoint project] [--baseline CHECKOUT] [--json]
 """
 
 import argparse
@@ -13,9 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.counting import calls_under
@@ -44,13 +46,19 @@ def _frozen(root: Path, trials: int, parallel: int, checkout: Path | None = None
     project.entry(
         x=xs, epoch=EPOCHS, pace=EPOCH_SECONDS, search=SEARCH, resources={"parallel": parallel, "cpus": 1}
     )
+    _freeze(project, checkout)
+    return project
+
+
+def _freeze(project: Any, checkout: Path | None) -> None:
+    """Submit without starting a worker."""
     freezing = (
-        "from tuner.control.submission.submit import *; from tuner.control import starting; "
-        "p = plan(SubmitOptions('mine', cluster='bench')); "
-        "starting.record(p.folder, p.version, p.trials.added, p.trial_count)"
+        "from tuner.control import submit" if checkout else "from tuner.control.submission import submit"
+    ) + (
+        "; p = submit.plan(submit.SubmitOptions('mine', cluster='bench'))"
+        "; submit.starting.record(p.folder, p.version, p.trials.added, p.trial_count)"
     )
     _python(project, checkout, "-c", freezing)
-    return project
 
 
 def _python(project: Any, checkout: Path | None, *arguments: str) -> None:
@@ -98,19 +106,9 @@ def worker(root: Path, checkout: Path | None) -> Iterator[Row]:
         for code in [None, checkout] if checkout else [None]:
             project = _frozen(root / f"{size}{bool(code)}", size + 9, 1, code)
             _fill(project, size)
-            trace = [
-                "strace",
-                "-f",
-                "--seccomp-bpf",
-                "-ttt",
-                "-y",
-                "-e",
-                "trace=%file",
-                "-o",
-                project.stage / "trace",
-            ]
-            script = SweepFolder.named(project.out, "mine").script(1)
-            process = subprocess.Popen([*trace, "bash", script], stdout=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                [*_strace(project), "bash", _script(project)], stdout=subprocess.DEVNULL
+            )
             runs.append((size, code, project, process))
     for *_, project, _ in runs:
         project.until(project.starts)
@@ -232,11 +230,63 @@ def checkpoint(root: Path, _checkout: Path | None) -> Iterator[Row]:
         second.delete_checkpoints()
 
 
+STARTS = """import json, os, time
+with open(os.environ["TUNE_METRICS"], "a") as file:
+    print(json.dumps({"val_top1": 1}), file=file)
+with open(os.environ["STAGE"] + "/times", "a") as file:
+    claimed = os.path.getmtime(os.path.dirname(os.environ["TUNE_PARAMS"]) + "/../trial.json")
+    print(time.time(), claimed, file=file)
+"""
+
+
+def large_project(root: Path, checkout: Path | None, trials: int = 7) -> Iterator[Row]:
+    """Trials of a project of 2,000 files and 50 MB, whose program does nothing. The releases take turns."""
+    starts: dict[Path | None, list[float]] = defaultdict(list)
+    cycles: dict[Path | None, list[float]] = defaultdict(list)
+    codes = [None, checkout] if checkout else [None]
+    for turn, code in enumerate(codes * 3):
+        project = _with_many_files(root / str(turn), code, trials)
+        subprocess.run(["bash", _script(project)], stdout=subprocess.DEVNULL, check=True)
+        times = [[*map(float, line.split())] for line in (project.stage / "times").read_text().splitlines()]
+        starts[code] += [started - claimed for started, claimed in times]
+        cycles[code] += [after[0] - before[0] for before, after in pairwise(times)]
+    for code in codes:
+        project = _with_many_files(root / f"traced{bool(code)}", code, 1)
+        subprocess.run([*_strace(project), "bash", _script(project)], stdout=subprocess.DEVNULL, check=True)
+        calls = sum(str(project.root) in line for line in (project.stage / "trace").read_text().splitlines())
+        of = "of a 2,000-file project" + ", baseline" * bool(code)
+        yield {"what": f"seconds from claim to start {of}", "value": round(median(starts[code]), 2)}
+        yield {"what": f"seconds from start to start {of}", "value": round(median(cycles[code]), 2)}
+        yield {"what": f"calls of a worker with one trial {of}", "value": calls}
+
+
+def _with_many_files(root: Path, checkout: Path | None, trials: int) -> Any:
+    """100 folders, in which three files in four are code."""
+    project = Project(root)
+    for number in range(2000):
+        file = project.root / "src" / f"part{number % 100}" / f"f{number}.{'py' if number % 4 else 'json'}"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"#" * 25_000)
+    (project.root / "train.py").write_text(STARTS)
+    project.entry(x=list(range(trials)), epoch=1, resources={"parallel": 1, "cpus": 1})
+    _freeze(project, checkout)
+    return project
+
+
+def _script(project: Any) -> Path:
+    return SweepFolder.named(project.out, "mine").script(1)
+
+
+def _strace(project: Any) -> list[Any]:
+    return ["strace", "-f", "--seccomp-bpf", "-ttt", "-y", "-e", "trace=%file", "-o", project.stage / "trace"]
+
+
 PARTS: dict[str, Callable[[Path, Path | None], Iterator[Row]]] = {
     "worker": worker,
     "crowd": crowd,
     "listing": listing,
     "checkpoint": checkpoint,
+    "project": large_project,
 }
 
 

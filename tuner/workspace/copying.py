@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -61,5 +62,5 @@ def copy_file(
             else:
                 shutil.copyfileobj(original, copy, CHUNK)
             copy.flush()
-            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+            os.utime(copy.fileno(), ns=(time.time_ns(), status.st_mtime_ns))
             return os.fstat(copy.fileno())

@@ -57,20 +57,20 @@ class WorkingFolder:
             is_new = False
         rows = list(self._wanted(manifest, without, {row[0] for row in deleted}, is_new))
         write_json(self._list, deleted + rows)
-        for row in rows:
-            name, kind, place = row[0], row[1], self._place(row[0])
+        placed = []
+        for name, kind, state in rows:
+            place = self._place(name)
             if name.startswith("../"):
                 Path(place).parent.mkdir(parents=True, exist_ok=True)
-            if kind == LINK:
-                os.symlink(links[name], place)  # noqa: PTH211
-                continue
             with suppress(FileNotFoundError):  # of an earlier release's project, some parts were not frozen
-                if kind == FOLDER:
+                if kind == LINK:
+                    os.symlink(links[name], place)  # noqa: PTH211
+                elif kind == FOLDER:
                     make_folder(manifest.source(name, frozen), place, group)
                 else:
-                    made = copy_file(manifest.source(name, frozen), place, group, edit=edit)
-                    row[2] = [made.st_size, made.st_mtime_ns]
-        write_json(self._list, [*deleted, *rows, ["", FILLED, code]])
+                    state = _state(copy_file(manifest.source(name, frozen), place, group, edit=edit))
+                placed.append([name, kind, state])
+        write_json(self._list, [*deleted, *placed, ["", FILLED, code]])
 
     def _wanted(
         self, manifest: Manifest, without: Globs, skipped: set[str], is_new: bool
@@ -91,22 +91,22 @@ class WorkingFolder:
     def clear(self) -> None:
         """Leave only what the trial wrote. It is safe to repeat, also after an attempt that was killed."""
         rows = read_json(self._list) or []
-        code = rows[-1][2] if rows and rows[-1][1] == FILLED else None  # None: the program never started
-        deleted, is_inside = [row for row in rows if row[1] == DELETED], self._inside_check()
-        for name, kind, state in reversed(rows):
+        code = rows[-1][2] if rows and rows[-1][1] == FILLED else None
+        deleted, unchanged = [row for row in rows if row[1] == DELETED], []
+        is_inside = self._inside_check()
+        for name, kind, state in rows:
             place = self._place(name)
             if kind in (DELETED, FILLED) or not is_inside(place.rpartition("/")[0]):
                 continue
             if not (found := _status(place)):
                 deleted += [[name, DELETED, code]] if code and kind != LINK else []
-            elif kind == FOLDER:
-                _remove_if_empty(place)
-            elif (
-                stat.S_ISLNK(found.st_mode)
-                if kind == LINK
-                else state in (None, [found.st_size, found.st_mtime_ns])
-            ):
-                os.unlink(place)  # noqa: PTH108
+            elif _is_unchanged(kind, state, found):
+                unchanged.append([name, kind, state])
+        if code:  # from here on, a missing file is not one that the trial has deleted
+            write_json(self._list, deleted + unchanged)
+        for name, kind, _ in reversed(unchanged):
+            with suppress(OSError):  # the trial has made its folder read-only
+                (_remove_if_empty if kind == FOLDER else os.unlink)(self._place(name))
         if deleted:
             write_json(self._list, deleted)
         elif rows:
@@ -143,6 +143,16 @@ class WorkingFolder:
 
     def _place(self, name: str) -> str:
         return os.path.normpath(f"{self.trial_folder}/{WORK}/{self.inner}/{name}")
+
+
+def _state(status: os.stat_result) -> list[int]:
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _is_unchanged(kind: str, state: list[int] | None, found: os.stat_result) -> bool:
+    if kind == FOLDER:
+        return stat.S_ISDIR(found.st_mode)
+    return stat.S_ISLNK(found.st_mode) if kind == LINK else state in (None, _state(found))
 
 
 def _status(place: str) -> os.stat_result | None:
