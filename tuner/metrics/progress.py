@@ -1,31 +1,22 @@
-"""Puts a program's records in order of progress, so that each point counts once.
+"""The one reader from a program's records to its curve.
 
-Programs count in many ways: epochs from 1 or from 0, fractions of epochs, an epoch with a step, steps
-alone, or not at all. They also go back, when they continue from a checkpoint that is older than their log.
+Every record is kept in the order of its arrival (`arrivals.py`). How the program counts is one small record
+(`axis.py`), which the entry gives or a trial shows (`evidence.py`). By it, each value gets its progress
+(`placement.py`). When a trial shows something new, its values are placed again.
 """
 
 import math
-from array import array
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from tuner.metrics.arrivals import Arrival, Arrivals, Kind, is_counter, step_in
+from tuner.metrics.axis import Axis, Counting
 from tuner.metrics.divergence import Divergence
-from tuner.metrics.records import MOST_POINTS, Curve, Row, Summary, flattened, number_in, plain
+from tuner.metrics.evidence import Evidence
+from tuner.metrics.placement import Placement
+from tuner.metrics.records import MOST_POINTS, Comma, Curve, Row, Summary, comma_in, flattened, number_in, plain
 
-STEP_KEYS = ("step", "global_step", "steps", "iter", "iteration", "batch", "batch_idx")
 MARK = "_tune"  # the key of a record that is ours, and not the program's
 OWN_EPOCH = "reported_epoch"  # the program's `epoch`, where progress is something else
-
-
-@dataclass(frozen=True)
-class Axis:
-    """How one trial's progress is read."""
-
-    metric: str | None  # None: any record is a point
-    key: str = "epoch"
-    end: int | float | None = None
-    is_end_certain: bool = True  # False where it is a guess from a key's name, such as `num_epochs`
 
 
 def restart_mark(saved: int | None = None) -> Row:
@@ -34,244 +25,235 @@ def restart_mark(saved: int | None = None) -> Row:
 
 
 def overrun_mark() -> Row:
-    """What it reported past its length does not count."""
+    """What the program reported past its length does not count."""
     return {MARK: "overrun"}
 
 
+def echo_mark(record: Row, ranks: int) -> Row:
+    """A printed record that equals a recent one, on a stream that several ranks write to."""
+    return {MARK: "echo", "record": record, "ranks": ranks}
+
+
 class Points:
-    """A point is a value of the metric. Its position is kept as reported, and shown as progress."""
+    """One trial's values of the metric. Its length is the number of those that are judged."""
 
     def __init__(self, axis: Axis, *, keeps_rows: bool = True) -> None:
         self.axis = axis
         self.keys: set[str] = set()
         self.latest: Row = {}  # the last value of each key
-        self.unreadable: object = None  # a value of the metric that is no number
-        self.unreadable_position: object = None
-        self.is_counted = True  # no record has said where it stands
-        self.reports = 0  # points added so far, those that were taken back too
-        self.went_back_to_start = False  # after the latest restart
-        self.overwritten_at: float | None = None  # where it went back without a restart
-        self._continued_after: float | None = None  # the last position that the latest restart kept
-        self._positions, self._steps, self._values = array("d"), array("d"), array("d")
-        self._rows: dict[tuple[float, float], Row] | None = {} if keeps_rows else None
-        self._other_rows: dict[float, Row] = {}  # by position: records without the metric
-        self._unplaced: Row = {}
+        self._unreadable: Row = {}  # of the metric and the progress key: the last text that was no number
+        self._arrivals = Arrivals(keeps_rows=keeps_rows)
         self._divergence = Divergence(axis.metric)
-        self._here: float | None = None
-        self._furthest = -math.inf  # of any record
-        self._finished = -math.inf  # of a record that sums up an epoch, with or without the metric
-        self._restart: Row | None = None
-        self._placed_points = 0  # those after them were counted, for want of a position
-        self._first_record: Row | None = None
-        self._last_record: Row | None = None
-        self._has_zero = self._has_one = self._has_fractions = self._has_repeats = False
-        self._is_spread = False
-
-    def __len__(self) -> int:
-        return len(self._values)
+        self._is_complete = False
+        self._label = math.nan
+        self._first_record = self._last_record = self._unclear = None
+        self._commas: set[Comma] = set()
+        self._values = self._echoes = self._ranks = 0
+        self._spelling: tuple[bool, float | None] | None = None  # as `_spelled` last used it
+        self._read = 0  # how many arrivals the evidence and the placement have had
 
     def add(self, record: Row) -> None:
-        if MARK in record:
-            if record[MARK] == "restart":
-                self._restart, self._here, self._placed_points = record, None, len(self)
-                self.went_back_to_start = False
-            elif record[MARK] == "overrun":
-                self._cut_at_end()
-            return
-        outer_keys, record = record.keys(), flattened(record)
+        mark = record.get(MARK)
+        if mark is None:
+            self._add_record(record, Kind.VALUE)
+        elif mark == "echo":
+            self._ranks = record["ranks"]
+            self._add_record(record["record"], Kind.ECHO)
+        elif mark == "restart":
+            self._divergence.restart()
+            saved = math.nan if record["saved"] is None else record["saved"]
+            self._arrivals.append(Arrival(Kind.RESTART, value=saved), {})
+        elif mark == "overrun":
+            self._arrivals.append(Arrival(Kind.OVERRUN), {})
+
+    def _add_record(self, nested: Row, kind: Kind) -> None:
+        record, metric = flattened(nested), self.axis.metric
         self.keys.update(record)
         self.latest.update(record)
-        position = number_in(record, self.axis.key)
-        if position is not None and math.isfinite(position):
-            self._move_to(position)
-            if len(record) > 1 and record.keys().isdisjoint(STEP_KEYS):
-                self._finished = max(self._finished, position)
-        elif record.get(self.axis.key) is not None:
-            self.unreadable_position = record[self.axis.key]
-        metric = self.axis.metric
-        value = number_in(record, metric) if metric else math.nan
-        if value is not None:
-            self._add_point(record, value)
-        elif self._rows is not None:
-            row = self._unplaced if self._here is None else self._other_rows.setdefault(self._here, {})
-            row.update(record)
-        if value is None and metric and record.get(metric) is not None:
-            self.unreadable = record[metric]
-        where = self._here if self._here is not None else len(self) + (value is None)
-        # Within an object, such as one of scores by class, NaN often only means that there was no example.
-        watched = {
-            key: each
-            for key, each in record.items()
-            if key in outer_keys or key == metric or key.endswith("/loss")
-        }
-        self._divergence.add(watched, where, is_point=value is not None)
+        label, value = self._number(record, self.axis.key), self._number(record, metric) if metric else math.nan
+        label = label if label is not None and math.isfinite(label) else math.nan
+        self._label = self._label if math.isnan(label) else label
+        self._commas.update(comma_in(each) for key, each in record.items() if key != self.axis.key)
+        if kind != Kind.ECHO:
+            where = self._values + 1 if math.isnan(self._label) else self._label
+            self._divergence.add(nested, record, where, counts_epochs=self.axis.key == "epoch" and where is self._label)
+        if value is None:
+            sums_up = not math.isnan(label) and len(record) > 1 and not any(map(is_counter, record))
+            if kind != Kind.ECHO:
+                self._arrivals.append(Arrival(Kind.SUMMARY if sums_up else Kind.OTHER, label), record)
+            return
+        self._echoes += kind == Kind.ECHO
+        self._values += kind != Kind.ECHO
+        if kind == Kind.VALUE and self._first_record == record != self._last_record:
+            kind = Kind.FIRST_AGAIN
+        self._first_record, self._last_record = self._first_record or record, record
+        if is_unclear := comma_in(record.get(metric or "")) == Comma.UNCLEAR:
+            self._unclear = record[metric or ""]
+        elif isinstance(record.get(metric or ""), int):
+            self._commas.add(Comma.NOT_DECIMAL)
+        self._arrivals.append(Arrival(kind, label, step_in(record, self.axis.key), value, is_unclear), record)
 
-    def _move_to(self, position: float) -> None:
-        if self._here is None:  # what came before, such as a trial validation, was no epoch
-            self._keep_first(self._placed_points)
-        self._here, self.is_counted = position, False
-        self._furthest = max(self._furthest, position)
-        self._has_zero |= position == 0
-        self._has_one |= position == 1
-        self._has_fractions |= position % 1 != 0
+    def _number(self, record: Row, key: str) -> float | None:
+        number = number_in(record, key)
+        if number is None and record.get(key) is not None:
+            self._unreadable[key] = record[key]
+        return number
 
-    def _add_point(self, record: Row, value: float) -> None:
-        step = self._step_in(record)
-        if self._restart is not None:
-            self._go_back(record, step, self._restart["saved"])
-        position = self._here if self._here is not None else self._positions[-1] + 1 if self else 1
-        index = self._index_of(position, step)
-        is_known = index < len(self) and self._positions[index] == position
-        if not is_known and math.isnan(step) and index and self._positions[index - 1] == position:
-            index, is_known = index - 1, True
-        if is_known and not step < self._steps[index]:
-            self._has_repeats = True
-            if (
-                self.overwritten_at is None
-                and position < self._positions[-1]
-                and value != self._values[index]
-            ):
-                self.overwritten_at = position
-            self._values[index] = value
-        else:
-            self._is_spread |= is_known or (index > 0 and self._positions[index - 1] == position)
-            self._positions.insert(index, position)
-            self._steps.insert(index, -math.inf if math.isnan(step) else step)
-            self._values.insert(index, value)
-            self.reports += 1
-        if self._rows is not None:
-            self._rows.setdefault((position, self._steps[index]), {}).update(self._unplaced | record)
-            self._unplaced = {}
-        self._first_record = record if len(self) == 1 else self._first_record
-        self._last_record = record
-
-    def _step_in(self, record: Row) -> float:
-        """Tells apart the points of one epoch. Without it, an epoch's lines are joined."""
-        steps = (number_in(record, key) for key in STEP_KEYS if key in record and key != self.axis.key)
-        return next((step for step in steps if step is not None), math.nan)
-
-    def _index_of(self, position: float, step: float) -> int:
-        """Of the first point that is not before this one."""
-        if not self or position > self._positions[-1]:
-            return len(self)
-        start, end = bisect_left(self._positions, position), bisect_right(self._positions, position)
-        return end if math.isnan(step) else bisect_left(self._steps, step, start, end)
-
-    def _go_back(self, record: Row, step: float, saved: int | None) -> None:
-        """The first point after a restart replaces its own and all later ones."""
-        if self._here is not None:
-            kept = self._index_of(self._here, -math.inf if math.isnan(step) else step)
-        elif not math.isnan(step) and len(self) > 1 and self._steps[-2] < self._steps[-1]:
-            kept = bisect_left(self._steps, step)
-        elif record == self._first_record and record != self._last_record:
-            kept = 0
-        else:
-            kept = len(self) if saved is None else saved
-        self.went_back_to_start = kept == 0
-        self._keep_first(kept)
-        self._continued_after = self._positions[-1] if self else None
-        self._restart, self._placed_points = None, len(self)
-        if self._here is not None:
-            self._furthest, self._finished = self._here, min(self._finished, self._here)
-            self._other_rows = {at: row for at, row in self._other_rows.items() if at <= self._here}
-
-    def _cut_at_end(self) -> None:
-        assert self.axis.end is not None
-        last = self.axis.end - self._counts_from_zero
-        self._keep_first(bisect_right(self._positions, last))
-        self._furthest, self._finished = min(self._furthest, last), min(self._finished, last)
-        self._other_rows = {at: row for at, row in self._other_rows.items() if at <= last}
-
-    def _keep_first(self, count: int) -> None:
-        if self._rows is not None:
-            for place in zip(self._positions[count:], self._steps[count:], strict=True):
-                del self._rows[place]
-        del self._positions[count:], self._steps[count:], self._values[count:]
+    def complete(self) -> None:
+        """Say that the program has run to its end, which can show how it counts."""
+        self._is_complete, self._spelling = True, None
 
     @property
-    def _offset(self) -> int:
-        """1 where it counts from 0. One that goes from 0 to its full length measured before it trained."""
-        # TensorBoard's step may count epochs for the metric, and batches for other tags.
-        counts_apart = self.axis.key != "epoch" and self._positions[:2].tolist() == [0, 1]
-        furthest = self._positions[-1] if counts_apart else self._furthest
-        has_reached_end = self.axis.end is not None and furthest >= self.axis.end
-        return int(self._counts_from_zero and not has_reached_end)
+    def _comma_factor(self) -> float | None:
+        """What a value like "1,234" is worth, by the trial's other numbers. None if they do not tell."""
+        if Comma.DECIMAL in self._commas:
+            return 1e-3
+        return 1.0 if Comma.NOT_DECIMAL in self._commas else None
+
+    def _spelled(self, start: int) -> Iterator[tuple[Arrival, Row]]:
+        """The arrivals without the echoes of other ranks, and with each comma read."""
+        assert self._spelling
+        all_ranks_print, factor = self._spelling
+        for arrival, row in self._arrivals.since(start):
+            if arrival.has_comma and factor:
+                value = round(arrival.value * factor, 3)
+                yield arrival._replace(value=value), row and row | {self.axis.metric or "": value}
+            elif not arrival.has_comma and not (arrival.kind == Kind.ECHO and all_ranks_print):
+                yield arrival, row
 
     @property
-    def _counts_from_zero(self) -> bool:
-        counts_each = self.axis.key == "epoch" or self._has_one
-        return self._has_zero and counts_each and not self._has_fractions
+    def _placed(self) -> Placement:
+        """The placement, brought up to date with the arrivals."""
+        if self._spelling and self._read == len(self._arrivals):
+            return self._placement
+        # Where only one rank prints, a value that equals a recent one is no echo. A rank may lag behind.
+        spelling = 2 * self._echoes >= self._values * (self._ranks - 1), self._comma_factor
+        if spelling != self._spelling:
+            self._spelling, self._read, self._evidence = spelling, 0, Evidence(self.axis)
+            self._basis: object = None
+        for arrival, _ in self._spelled(self._read):
+            self._evidence.add(arrival)
+        self._known, self._assumed = self._evidence.counting(is_complete=self._is_complete)
+        if (basis := (self._assumed, bool(self._evidence.labels))) != self._basis:
+            self._basis, self._read = basis, 0
+            self._placement: Placement = Placement(self.axis, self._assumed, self._evidence)
+        for arrival, row in self._spelled(self._read):
+            self._placement.add(arrival, row)
+        self._read, self._placement.is_complete = len(self._arrivals), self._is_complete
+        return self._placement
 
-    def _progress_at(self, index: int) -> float:
-        """The points of one epoch are spread evenly over it."""
-        position = self._positions[index]
-        if not self._is_spread or self._has_fractions or position + self._offset < 1:
-            return plain(position + self._offset)
-        start, end = bisect_left(self._positions, position), bisect_right(self._positions, position)
-        count = end - start
-        if end == len(self) and start:  # it may not be over, so it is taken to be like the one before
-            count = max(count, start - bisect_left(self._positions, self._positions[start - 1]))
-        return plain(round(position + self._offset - 1 + (index - start + 1) / count, 9))
+    def __len__(self) -> int:
+        return len(self._placed)
 
     @property
-    def progress(self) -> float:
-        """At the last point, or at the end of a later epoch that had none."""
-        if self and self._finished <= self._positions[-1]:
-            return self._progress_at(len(self) - 1)
-        position = self._finished if self else self._furthest
-        return plain(position + self._offset) if math.isfinite(position) else 0
+    def counting(self) -> Counting:
+        """What is known of how the program counts."""
+        _ = self._placed
+        return self._known
 
     @property
-    def is_restarting(self) -> bool:
-        return self._restart is not None
+    def first_labels(self) -> list[float]:
+        """The first few different values of the progress key, as the program wrote them."""
+        _ = self._placed
+        return self._evidence.labels
+
+    @property
+    def reports(self) -> int:
+        """How many points there have been, those that a restart took back too."""
+        return self._placed.reports
+
+    @property
+    def is_counted(self) -> bool:
+        """True if no record has said where it stands, so that each value counts as an epoch."""
+        return not self.first_labels
 
     @property
     def counts_epochs(self) -> bool:
         return self.axis.key == "epoch" and not self.is_counted
 
     @property
+    def is_restarting(self) -> bool:
+        return self._placed.restart is not None
+
+    @property
+    def went_back_to_start(self) -> bool:
+        return self._placed.went_back_to_start
+
+    @property
+    def progress(self) -> float:
+        """The progress at the last point, or at the end of a later epoch that had none."""
+        placed, count = self._placed, len(self)
+        if count and placed.finished <= placed.positions[count - 1]:
+            return placed.progress_at(count - 1, count)
+        position = placed.finished if count else placed.furthest
+        return plain(position + placed.offset) if math.isfinite(position) else 0
+
+    @property
     def is_surely_at_end(self) -> bool:
-        """False wherever its last point could also be one from within its last epoch."""
-        end = self.axis.end
-        if end is None or not self.axis.is_end_certain or self.is_counted or not self:
+        """True only if the last point cannot be one from within the last epoch."""
+        placed, end = self._placed, self.axis.end
+        if end is None or not self.axis.is_end_certain or self.is_counted or not self or placed.earlier_stages:
             return False
+        reached = placed.positions[len(self) - 1] + (self.counting.counts_from == 0)
         if self.axis.key != "epoch":
-            return self._positions[-1] >= end
-        logs_within = self._has_repeats or not self.keys.isdisjoint(STEP_KEYS) or end <= 1
-        return self._positions[-1] == end and (self._has_fractions or not logs_within)
+            return reached >= end
+        has_repeats = len(set(placed.positions[: len(self)])) < len(self) or (
+            self.axis.last_counts and placed.has_repeats
+        )
+        logs_within = has_repeats or any(map(is_counter, self.keys)) or end <= 1
+        return reached == end and (self._evidence.has_fractions or not logs_within)
 
     @property
     def has_overrun(self) -> bool:
         """Whether it took its length for what was left to do, as `range(start, start + epochs)` does."""
-        end = self.axis.end
-        if end is None or self._continued_after is None or self.is_counted or not self:
+        placed, end = self._placed, self.axis.end
+        if end is None or placed.continued_after is None or self.is_counted or not self:
             return False
-        return (
-            self._positions[-1] - self._continued_after == end
-            and self._positions[-1] + self._counts_from_zero > end
-        )
+        last = placed.positions[len(self) - 1]
+        return last - placed.continued_after == end and last + (self.first_labels[0] == 0) > end
+
+    @property
+    def unreadable(self) -> object:
+        """A value of the metric that could not be read as one number, or None."""
+        unclear = self._unclear if self._comma_factor is None else None
+        return self._unreadable.get(self.axis.metric or "", unclear)
+
+    def remark(self) -> str:
+        """What the user should know about how the records were read. Usually nothing."""
+        key = self.axis.key
+        if self and self.is_counted and key != "epoch":
+            reported = ", ".join(sorted(self.keys))
+            return f"the program never reported {key}, which program.progress names, only {reported}"
+        for name, value in self._unreadable.items():
+            if any(map(str.isdigit, str(value))):  # "n/a" only says that there is none
+                return f"the program reported {name} as {value!r:.80}, which is not one number, so its curve has gaps"
+        placed = self._placed
+        if placed.earlier_stages and self.progress > placed.earlier_stages:
+            return (
+                f"the program began to count {key} anew after {plain(placed.earlier_stages)}, without a "
+                f"restart, and its later values follow on; if it trains in stages, have its {key} count on"
+            )
+        return ""
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
-        found = self._divergence.at_end() if has_ended else self._divergence.found
+        is_cut_short = has_ended and not self._is_complete and self.progress < (self.axis.end or 0)
+        found = self._divergence.at_end(is_cut_short=is_cut_short) if has_ended else self._divergence.found
         if found is None:
             return None
-        key, value, position = found
-        return f"{key} is {value} at {self.axis.key} {plain(position + self._offset)}"
+        return f"{found.key} is {found.value} at {self.axis.key} {plain(found.since + self._placed.offset)}"
 
     def curve(self) -> Curve:
-        kept = (index for index in self._telling_indices() if math.isfinite(self._values[index]))
-        return [(self._progress_at(index), self._values[index]) for index in kept]
-
-    def _telling_indices(self) -> Iterator[int]:
-        """All of a short curve. Of a long one, the lowest, highest and last point of each stretch."""
-        width = 1 if len(self) <= MOST_POINTS else math.ceil(3 * len(self) / MOST_POINTS)
-        for start in range(0, len(self), width):
-            stretch = self._values[start : start + width]
-            finite = list(filter(math.isfinite, stretch))
-            ends = [stretch.index(pick(finite)) for pick in (min, max)] if finite[1:] else []
-            if len(finite) == 1:
-                ends = [stretch.index(finite[0])]
-            yield from (start + index for index in sorted({*ends, len(stretch) - 1}))
+        """The finite values with their progress. Of a long curve: each stretch's lowest, highest and last."""
+        placed, count = self._placed, len(self)
+        width = 1 if count <= MOST_POINTS else math.ceil(3 * count / MOST_POINTS)
+        curve = []
+        for start in range(0, count, width):
+            stretch = placed.values[start : min(count, start + width)]
+            if finite := list(filter(math.isfinite, stretch)):
+                telling = {stretch.index(min(finite)), stretch.index(max(finite))}
+                telling |= {len(stretch) - 1} if math.isfinite(stretch[-1]) else set()
+                curve += [(placed.progress_at(start + at, count), stretch[at]) for at in sorted(telling)]
+        return curve
 
     def summary(self, damaged: int) -> Summary:
         curve = self.curve()
@@ -282,23 +264,13 @@ class Points:
             curve_values=[value for _, value in curve],
             keys=sorted(self.keys - {"epoch"}),
             damaged=damaged,
+            counting=self.counting,
         )
 
     def rows(self) -> list[Row]:
-        """A row for each point, and for each other position. Its `epoch` is the progress."""
-        assert self._rows is not None
-        others = dict(self._other_rows)
-        placed = []
-        for index in reversed(range(len(self))):
-            position = self._positions[index]
-            row = others.pop(position, {}) | self._rows[position, self._steps[index]]
-            placed.append((self._progress_at(index), row))
-        if placed and self._unplaced:
-            placed[0] = placed[0][0], placed[0][1] | self._unplaced
-        placed.reverse()
-        placed += [(plain(position + self._offset), row) for position, row in others.items()]
-        return [self._with_progress(row, at) for at, row in sorted(placed, key=lambda pair: pair[0])]
-
-    def _with_progress(self, row: Row, progress: float) -> Row:
-        own = {OWN_EPOCH: row["epoch"]} if self.axis.key != "epoch" and "epoch" in row else {}
-        return row | own | {"epoch": progress}
+        """A row for each value, and for each other position. Its `epoch` is the progress."""
+        keeps_epoch = self.axis.key != "epoch"
+        return [
+            row | ({OWN_EPOCH: row["epoch"]} if keeps_epoch and "epoch" in row else {}) | {"epoch": progress}
+            for progress, row in self._placed.rows()
+        ]

@@ -1,57 +1,41 @@
-"""Reading what a program reported, however it was cut off."""
+"""Records, the numbers in them, and the summary of a curve."""
 
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from enum import Enum
 from typing import Any
 
 from tuner.common.errors import did_you_mean
-from tuner.common.files import read_bytes
+from tuner.metrics.axis import Counting
 
 Row = dict[str, Any]
 Curve = Sequence[tuple[int | float, float]]  # (progress, finite value), by progress
 
 MOST_POINTS = 3000  # of a curve that listings and searches get
+NOT_JUDGED = "not_judged"  # in a row whose values were taken before or after training: which of the two
 
 _decoder = json.JSONDecoder()
 # As Python, PyTorch, NumPy and JAX print one number: tensor(0.8, device='cuda:0'), np.float32(0.8), [0.8]
 _PRINTED_NUMBER = re.compile(r"\s*(?:[\w.]+\()?\[*\s*([^\s,()\[\]%]+?)[.,]?\s*%?\]*(?:(?:, *\w+=.*)?\))?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?[.,]?\s*")
-_SO_FAR = re.compile(r"best|lowest|(?<![a-z])min(?![a-z])")
-_LOWER_IS_BETTER = re.compile(
-    r"(?!gloss)\w*loss(es|val|test|train)?|\w*errors?|(val|test|train|rel|abs|top|mean|avg|max)?err(rate)?"
-    r"|\w*perplexity|ppl|nll|bp[bcd]|xent|ce|bce"
-    r"|crossentropy|[wc]er|eer|r?msl?e|s?mape|mae|ece|brier|fid|lpips|regret|cost|latency|seconds"
-)
-_HIGHER_IS_BETTER = re.compile(
-    r"acc|accuracy|top|f1|precision|recall|auc|auroc|auprc|m?ap|m?iou|dice|bleu|rouge|psnr|ssim|ndcg|mrr|r2"
-    r"|reward|return|score|(log)?likelihood|elbo|throughput"
-)
+_DECIMAL_COMMA = re.compile(r"\s*([-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?)[.,]?\s*%?\s*")
 
 
-def read_rows(path: Path, *, still_written: bool = False) -> tuple[list[Row], int]:
-    """One row per whole epoch, in order, and the number of damaged lines.
+class Comma(Enum):
+    """What a number shows about the commas of the program that wrote it."""
 
-    This is how the built-in trainer's files are read, and all that the first release started.
-
-    While the file is `still_written`, half a last line is not damage.
-    """
-    lines = (read_bytes(path) or b"").decode("utf-8-sig", errors="replace").split("\n")
-    records: list[Row] = []
-    damaged = 0
-    for number, line in enumerate(lines, 1):
-        found, whole = records_in(line)
-        records += found
-        damaged += not whole and not (still_written and number == len(lines))
-    return _by_epoch(records), damaged
+    NOTHING = "12"
+    UNCLEAR = "1,234"
+    DECIMAL = "0,91"
+    NOT_DECIMAL = "0.91"
 
 
-def records_in(line: str) -> tuple[list[Row], bool]:
-    """With whether the line was whole."""
+def records_in(written: bytes) -> tuple[list[Row], bool]:
+    """The JSON objects on a line, and whether the line was whole. A kill may have run two lines together."""
+    line = written.decode("utf-8-sig", errors="replace")
     if not line.strip():
         return [], True
     try:
@@ -72,31 +56,6 @@ def records_in(line: str) -> tuple[list[Row], bool]:
     return salvaged, False
 
 
-def _by_epoch(records: Iterable[Row]) -> list[Row]:
-    """Records of one epoch are joined. A program that gives no epochs gets one per record."""
-    rows: dict[int, Row] = {}
-    epoch, counted_by_program = 0, False
-    for record in records:
-        given = number_in(record, "epoch")
-        if given is not None and math.isfinite(given):
-            epoch, counted_by_program = math.ceil(given), True
-        elif not counted_by_program:
-            epoch += 1
-        rows[epoch] = rows.get(epoch, {}) | record | {"epoch": epoch}
-    return [rows[epoch] for epoch in sorted(rows)]
-
-
-def continue_rows(earlier: list[Row], later: list[Row]) -> list[Row]:
-    """An attempt that goes back to an epoch replaces that epoch and all after it."""
-    if not later:
-        return earlier
-    return [row for row in earlier if row["epoch"] < later[0]["epoch"]] + later
-
-
-def add_evaluations(rows: list[Row], evaluations: list[Row]) -> list[Row]:
-    return _by_epoch(rows + evaluations) if evaluations else rows
-
-
 def flattened(record: Row) -> Row:
     """Nested keys are joined with a slash."""
     if not any(isinstance(value, dict) for value in record.values()):
@@ -110,12 +69,27 @@ def flattened(record: Row) -> Row:
     return flat
 
 
+def comma_in(value: object) -> Comma:
+    if isinstance(value, float) and value % 1 > 0:
+        return Comma.NOT_DECIMAL
+    if not isinstance(value, str) or "," not in value:
+        return Comma.NOTHING
+    if _THOUSANDS.fullmatch(value):
+        return Comma.UNCLEAR if _DECIMAL_COMMA.fullmatch(value) else Comma.NOT_DECIMAL
+    return Comma.DECIMAL if _DECIMAL_COMMA.fullmatch(value) else Comma.NOTHING
+
+
 def number_in(row: Row, key: str) -> float | None:
+    """The one number under that key, in any of the ways in which programs write one."""
     value = row.get(key)
+    if type(value) is float:
+        return value
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(value, str) and _THOUSANDS.fullmatch(value):
         value = value.replace(",", "")
+    elif isinstance(value, str) and (decimal := _DECIMAL_COMMA.fullmatch(value)):
+        value = decimal[1].replace(".", "").replace(",", ".")
     if isinstance(value, str) and (printed := _PRINTED_NUMBER.fullmatch(value)):
         value = printed[1]
     if isinstance(value, bool) or not isinstance(value, int | float | str):
@@ -128,13 +102,13 @@ def number_in(row: Row, key: str) -> float | None:
 
 def last_numbers(rows: Iterable[Row], keys: Sequence[str]) -> dict[str, float]:
     """The last finite value of each."""
-    found = ((key, number_in(row, key)) for row in rows for key in keys)
+    found = ((key, number_in(row, key)) for row in rows if NOT_JUDGED not in row for key in keys)
     return {key: value for key, value in found if value is not None and math.isfinite(value)}
 
 
 def as_numbers(texts: dict[str, str]) -> Row:
-    """What is no number stays text, so that a message can show it."""
-    numbers = {key: number_in(texts, key) for key in texts}
+    """What is no number stays text, so that a message can show it. So does a number that shows its comma."""
+    numbers = {key: number_in(texts, key) if comma_in(texts[key]) == Comma.NOTHING else None for key in texts}
     return {key: texts[key] if number is None else plain(number) for key, number in numbers.items()}
 
 
@@ -144,31 +118,8 @@ def plain(number: float) -> float:
 
 
 def curve_of(rows: Iterable[Row], metric: str) -> Curve:
-    values = ((row["epoch"], number_in(row, metric)) for row in rows)
+    values = ((row["epoch"], number_in(row, metric)) for row in rows if NOT_JUDGED not in row)
     return [(epoch, value) for epoch, value in values if value is not None and math.isfinite(value)]
-
-
-def divergence(rows: Iterable[Row], metric: str) -> str | None:
-    for row in rows:
-        for key, value in watched_values(row, metric):
-            if not math.isfinite(value):
-                return f"{key} is {value} at epoch {row['epoch']}"
-    return None
-
-
-def watched_values(record: Row, metric: str | None) -> Iterator[tuple[str, float]]:
-    """The metric and the losses, which must stay finite.
-
-    Others, such as a gradient norm, may overflow, and a best loss so far begins at infinity.
-    """
-    for key in record:
-        if (key == metric or _is_loss(key)) and (value := number_in(record, key)) is not None:
-            yield key, value
-
-
-@cache
-def _is_loss(key: str) -> bool:
-    return key.endswith("loss") and not _SO_FAR.search(key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +132,7 @@ class Summary:
     curve_values: list[float]
     keys: list[str]
     damaged: int
+    counting: Counting | None = None  # as far as it was known
 
 
 def summarise(rows: list[Row], metric: str, damaged: int) -> Summary:
@@ -190,32 +142,9 @@ def summarise(rows: list[Row], metric: str, damaged: int) -> Summary:
         epochs=rows[-1]["epoch"] if rows else 0,
         curve_epochs=[epoch for epoch, _ in curve],
         curve_values=[value for _, value in curve],
-        keys=sorted({key for row in rows for key in row} - {"epoch"}),
+        keys=sorted({key for row in rows for key in row} - {"epoch", NOT_JUDGED}),
         damaged=damaged,
     )
-
-
-def goal_by_name(metric: str) -> str | None:
-    """`min` or `max`, where the words of a metric's name tell. `neg_` turns it round."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", metric).lower()
-    words = " ".join(re.findall(r"f1|r2|[a-z]+", spaced))
-    words = re.split(r" (?:per|at) ", words.replace("cross entropy", "crossentropy"))[0]
-    is_negated = metric.startswith("-") or re.search(r"(?<!false )\b(neg|negative|minus) ", words)
-    telling = [
-        word
-        for word in words.split()
-        if _LOWER_IS_BETTER.fullmatch(word) or _HIGHER_IS_BETTER.fullmatch(word)
-    ]
-    if not telling:
-        return None
-    return "min" if _is_lower_better(telling) != bool(is_negated) else "max"
-
-
-def _is_lower_better(words: list[str]) -> bool:
-    """The last word says what it is, as in `mae_top1`, except in `loss_iou`, `error_top1`, `brier_score`."""
-    if re.search(r"\bloss|err\w* top", " ".join(words)):
-        return True
-    return any(map(_LOWER_IS_BETTER.fullmatch, words if words[-1] == "score" else words[-1:]))
 
 
 def missing_metric(metric: str, reported: Iterable[str]) -> str:

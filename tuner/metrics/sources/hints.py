@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from tuner.metrics.records import flattened, goal_by_name, records_in
+from tuner.metrics.goal import goal_by_name
+from tuner.metrics.records import flattened, records_in
 from tuner.metrics.sources.csv import header_of
 from tuner.metrics.sources.printed import plain_text
 from tuner.metrics.sources.tensorboard import EVENT_FILES
@@ -38,7 +39,7 @@ def _in_files(files: TrialFiles) -> Iterator[tuple[bool, str, dict[str, str]]]:
                 if keys := _keys_in(path, kind):
                     name = files.as_glob(path)
                     seen = f"it wrote {name}, with {', '.join(keys[:_MOST_KEYS])}"
-                    yield any(map(goal_by_name, keys)), seen, {kind: name}
+                    yield any(map(_goal_in, keys)), seen, {kind: name}
         for path in islice(files.written_matches(top + EVENT_FILES), 1):
             folder = "".join(files.as_glob(path.parent).partition("*")[0].rpartition("/")[:1])
             folder = folder or files.as_glob(path.parent)
@@ -47,10 +48,9 @@ def _in_files(files: TrialFiles) -> Iterator[tuple[bool, str, dict[str, str]]]:
 
 def _keys_in(path: Path, kind: str) -> list[str]:
     with suppress(OSError), path.open("rb") as file:
-        first = file.readline(100_000)
         if kind == "csv":
-            return [name for name in header_of(first)[0] if name]
-        records, _ = records_in(first.decode(errors="replace"))
+            return [name for name in header_of(file)[0] if name]
+        records, _ = records_in(file.readline(100_000))
         if records and file.readline(100):  # one object alone is a file of settings
             return list(flattened(records[0]))
     return []
@@ -62,9 +62,9 @@ def _in_output(printed: Sequence[str], metric: str) -> Iterator[tuple[bool, str,
     for line in (plain_text(line.encode()) for line in printed):
         for match in _LABELLED.finditer(line):
             label = " ".join(_words(match[1]))
-            if goal := goal_by_name(label):
+            if goal := _goal_in(label):
                 is_held_out = _HELD_OUT.search(label) is not None
-                rank = words <= set(label.split()), goal == goal_by_name(metric), is_held_out
+                rank = words <= set(label.split()), goal == _goal_in(metric), is_held_out
                 if best is None or rank >= best[0]:
                     best = rank, line, match
     if best:
@@ -74,6 +74,11 @@ def _in_output(printed: Sequence[str], metric: str) -> Iterator[tuple[bool, str,
         if epoch := _EPOCH.search(line, 0, match.start(1) + len(match[1])):
             pattern = rf"{_literal(epoch[1])}(?P<epoch>\d+).*?{pattern}"
         yield True, f"it printed `{line.strip()[:160]}`", {"regex": pattern}
+
+
+def _goal_in(label: str) -> str | None:
+    """By any of its words, which is enough for a suggestion."""
+    return next(filter(None, map(goal_by_name, [label, *reversed(_words(label))])), None)
 
 
 def _words(text: str) -> list[str]:

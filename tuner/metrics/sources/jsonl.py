@@ -12,4 +12,4 @@ from tuner.metrics.sources.tail import Tail
 class JsonLines(FileSource):
     def records(self, path: Path, file: IO[bytes], tail: Tail, *, is_final: bool) -> Iterator[Row]:
         for line in tail.lines(file, is_final=is_final):
-            yield from records_in(line.decode("utf-8-sig", errors="replace"))[0]
+            yield from records_in(line)[0]

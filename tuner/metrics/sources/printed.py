@@ -1,9 +1,10 @@
-"""Numbers in what a program prints. Rank 0's launcher runs this, so it needs the standard library only."""
+"""Numbers in what a program prints. A rank's launcher runs this, so it needs the standard library only."""
 
 import re
 import time
 from collections.abc import Sequence
 
+from tuner.metrics.progress import echo_mark
 from tuner.metrics.records import Row, as_numbers
 
 LONGEST_LINE = 10_000
@@ -11,7 +12,8 @@ ECHO_SECONDS = 30.0  # within which all ranks print the same line
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
-_EXPONENT = re.compile(r"(?<=[\d.])[eE][-+]\d+")
+_REST_OF_NUMBER = re.compile(r"(?<=[\d.])(?:,\d+(?:\.\d+)?)*(?:[eE][-+]\d+)?")
+_TABLE_ROW = re.compile(r"\s*[|│┃](?:[^|│┃]*[|│┃]){2}\s*")  # a name and its value
 
 
 class Printed:
@@ -23,6 +25,7 @@ class Printed:
         self._key, self._printers = progress_key, printers
         self._unfinished = b""
         self._drawn: Row = {}
+        self._table: Row = {}
         self._is_redrawing = False
         self._echoes: dict[str, tuple[int, float]] = {}
 
@@ -32,7 +35,15 @@ class Printed:
         found = []
         for text, ending in zip(parts[::2], parts[1::2], strict=True):
             self._is_redrawing = not ending.endswith(b"\n")
-            if record := self._match(text):
+            record = self._match(text)
+            # The rows of a table are one record, since its step may stand below its metric.
+            is_table_row = _TABLE_ROW.fullmatch(plain_text(text)) is not None
+            if not is_table_row or self._table.keys() & record.keys():
+                found.append(self._table)
+                self._table = {}
+            if is_table_row:
+                self._table |= record
+            elif record:
                 found += self._move_to(record.get(self._key))
                 self._drawn = record
             if not self._is_redrawing:
@@ -40,7 +51,11 @@ class Printed:
                 self._drawn = {}
         if self._is_redrawing and (position := self._position_in(self._unfinished)) is not None:
             found += self._move_to(position)
-        return [record for record in found if record and not self._is_echo(record)]
+        return [echo_mark(each, self._printers) if self._is_echo(each) else each for each in found if each]
+
+    def close(self) -> list[Row]:
+        """What was left unfinished when the stream ended."""
+        return self.feed(b"\n\n")
 
     def _move_to(self, position: object) -> list[Row]:
         """A bar tells its epoch at once, since what the other stream prints meanwhile belongs to it."""
@@ -63,6 +78,7 @@ class Printed:
         return as_numbers(groups)
 
     def _is_echo(self, record: Row) -> bool:
+        """Whether it is one, if all ranks print. The reader of the whole trial sees whether they do."""
         if self._printers == 1:
             return False
         now, text = time.monotonic(), repr(record)
@@ -73,9 +89,13 @@ class Printed:
 
 
 def _captured(match: re.Match[str], name: str) -> str:
-    """With its exponent: a pattern of digits and dots would take 9 from `9e-05`."""
-    exponent = _EXPONENT.match(match.string, match.end(name))
-    return match[name] + (exponent[0] if exponent else "")
+    """The whole number: a pattern of digits and dots would take 9 from `9e-05`, and 1 from `1,234.5`."""
+    rest = _REST_OF_NUMBER.match(match.string, match.end(name))
+    # A comma that the pattern itself reads, or that leads up to another of its groups, parts two numbers.
+    parts_two = re.search(rf"<{name}>[^()]*\)\\?,", match.re.pattern) or any(
+        rest and rest.start() < match.start(other) < rest.end() for other in match.re.groupindex
+    )
+    return match[name] + (rest[0] if rest and not parts_two else "")
 
 
 def plain_text(line: bytes) -> str:

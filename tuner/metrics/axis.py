@@ -1,0 +1,55 @@
+"""The record of how a program's values map to progress, and what a trial's reading depends on."""
+
+from dataclasses import astuple, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Counting:
+    """How a program counts. It is settled once for a sweep; None stands for what is not known yet."""
+
+    counts_from: int | None = None  # the label of the first epoch that is trained: 0 or 1
+    validates_first: bool | None = None  # its first value is taken before training, without a label of its own
+    key_follows: bool | None = None  # a value belongs to the next label, not to the one before it
+
+    @property
+    def is_known(self) -> bool:
+        return None not in astuple(self)
+
+    def filled(self, other: "Counting") -> "Counting":
+        """With what is not known here taken from `other`."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Counting(*(theirs if ours is None else ours for ours, theirs in pairs))
+
+    def describe(self, key: str) -> str:
+        """For `tune status`."""
+        if not self.is_known:
+            return f"how the program counts {key} is not known yet, so no trial is stopped for good"
+        parts = [
+            f"{key} counts from {self.counts_from}",
+            "the first value is taken before training, and not judged" * bool(self.validates_first),
+            f"a value belongs to the {key} that follows it" * bool(self.key_follows),
+        ]
+        return "; ".join(filter(None, parts))
+
+
+PLAIN = Counting(counts_from=1, validates_first=False, key_follows=False)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one trial's records are read. It is stored with each attempt's claim."""
+
+    metric: str | None  # None: any record is a point
+    key: str = "epoch"
+    end: int | float | None = None
+    is_end_certain: bool = True  # False where it is a guess from a key's name, such as `num_epochs`
+    counting: Counting = Counting()  # what the entry says, and what the sweep's trials have shown
+    last_counts: bool = False  # of the values that have the same label and step, only the last is kept
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Axis":
+        """A claim without `counting` is of format 1, which kept the last of an epoch's values."""
+        if "counting" not in stored:
+            return cls(**stored, counting=Counting(None, False, False), last_counts=True)
+        return cls(**stored | {"counting": Counting(**stored["counting"])})
