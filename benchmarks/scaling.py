@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.measuring import ALL_CORES, Row, add_common_options, announced, chosen_device, print_rows
-from tuner.metrics.records import read_rows
+from tuner.metrics.files import read_rows
 from tuner.train.errors import exit_status
 from tuner.train.outputs.files import METRICS
 

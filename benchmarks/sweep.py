@@ -24,7 +24,7 @@ from benchmarks.measuring import (
     print_rows,
     use_cores,
 )
-from tuner.metrics.records import read_rows
+from tuner.metrics.files import read_rows
 from tuner.train.errors import exit_status
 
 MODELS = {"cuda": ("shufflenet_v2_x0_5", 224), "cpu": ("smallnet", 64)}

@@ -46,6 +46,7 @@ class Axis:
     is_end_certain: bool = True  # False where it is a guess from a key's name, such as `num_epochs`
     counting: Counting = Counting()  # what the entry says, and what the sweep's trials have shown
     last_counts: bool = False  # of the values that have the same label and step, only the last is kept
+    quits_on_nan: bool = False  # it is known to end at the first loss that is not finite
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Axis":

@@ -71,9 +71,11 @@ class Divergence:
     def at_end(self, *, is_cut_short: bool) -> Streak | None:
         """`is_cut_short`: the program left before its length, as one does that gives up on a NaN."""
         losses = self._bad_losses()
-        have_stayed = all(is_cut_short or each.reports > 1 or each.key not in self._was_finite for each in losses)
-        metric = self._streaks.get(self._metric or "")
-        return self.found or metric or (losses[0] if losses and have_stayed else None)
+        if not all(is_cut_short or each.reports > 1 or each.key not in self._was_finite for each in losses):
+            losses = []
+        if is_cut_short:  # so its other losses had no time to follow
+            losses += [each for each in self._streaks.values() if each.key in self._was_finite or each.reports == 1]
+        return self.found or self._streaks.get(self._metric or "") or next(iter(losses), None)
 
     def _bad_losses(self) -> list[Streak]:
         """Empty unless every loss that the program reports is not finite."""

@@ -236,8 +236,11 @@ class Points:
         return ""
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
-        is_cut_short = has_ended and not self._is_complete and self.progress < (self.axis.end or 0)
-        found = self._divergence.at_end(is_cut_short=is_cut_short) if has_ended else self._divergence.found
+        """In words; None if it has not. `has_ended`: the program has gone, and not because it was asked to."""
+        found = self._divergence.found
+        if has_ended or self.axis.quits_on_nan:
+            is_cut_short = self.axis.quits_on_nan or self.progress < (self.axis.end or 0)
+            found = self._divergence.at_end(is_cut_short=is_cut_short)
         if found is None:
             return None
         return f"{found.key} is {found.value} at {self.axis.key} {plain(found.since + self._placed.offset)}"

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from tuner.common.errors import did_you_mean
-from tuner.metrics.progress import Axis
+from tuner.metrics.axis import Axis, Counting
 from tuner.metrics.sources.csv import Csv
 from tuner.metrics.sources.jsonl import JsonLines
 from tuner.metrics.sources.source import FileSource, MetricSource
@@ -77,7 +77,9 @@ class OwnProgram(Program):
     def axis(self, params: Params) -> Axis:
         progress = self.spec.progress
         is_certain = progress.end is not None or "epoch" in params
-        return replace(super().axis(params), key=progress.key, is_end_certain=is_certain)
+        counting = Counting(progress.counts_from, progress.validates_first, progress.key_follows)
+        metric, last_counts = self.sweep.search.metric, progress.repeats == "last"
+        return Axis(metric, progress.key, self.length(params), is_certain, counting, last_counts)
 
     def values(self, params: Params, runtime: Runtime) -> Params:
         return with_objects_whole(params, self.sweep.nested)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tuner.common.errors import UserError
-from tuner.metrics.progress import Axis
+from tuner.metrics.axis import PLAIN, Axis
 from tuner.metrics.sources.source import MetricSource
 from tuner.programs.code import FrozenCode
 from tuner.space.entries.entry import Entry
@@ -148,7 +148,8 @@ class Program(ABC):
         return self.sweep.program.progress.key
 
     def axis(self, params: Params) -> Axis:
-        return Axis(self.sweep.search.metric, end=self.length(params))
+        """How its records are read. This is the built-in trainer's way."""
+        return Axis(self.sweep.search.metric, end=self.length(params), counting=PLAIN, last_counts=True, quits_on_nan=True)
 
     def prepare(self, params: Params, runtime: Runtime) -> None:
         """Write what the attempt needs into its working folder."""

@@ -12,6 +12,9 @@ from tuner.space.sweep import Params
 _CAUSES_IN_THE_VALUES = (Cause.GPU_MEMORY, Cause.HOST_MEMORY, Cause.PROGRAM, None)
 
 
+Verdict = Literal["go", "pause", "stop"]
+
+
 @dataclass(frozen=True, slots=True)
 class TrialView:
     id: str
@@ -25,6 +28,8 @@ class TrialView:
     pausable: bool = True  # False once its program is known to ignore the stop file
     numbers: Mapping[str, float] | None = None  # the last reports of those that the search goes by
     is_added: bool = False  # by the user, to be trained to its end
+    # Fewer while it is not known how the program counts, since the curve may yet be placed otherwise
+    allowed: tuple[Verdict, ...] = ("go", "pause", "stop")
 
     @property
     def facts(self) -> Params:
@@ -78,4 +83,3 @@ class New:
 
 
 Step = Run | New
-Verdict = Literal["go", "pause", "stop"]

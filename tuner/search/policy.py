@@ -65,6 +65,11 @@ class Policy:
     def review(self, history: Sequence[TrialView], id: str) -> Verdict:
         """Whether a running trial keeps its worker. The question is put as if it had just been paused."""
         trial = next(trial for trial in history if trial.id == id)
+        verdict = self._verdict(history, trial)
+        return verdict if verdict in trial.allowed else "go"
+
+    def _verdict(self, history: Sequence[TrialView], trial: TrialView) -> Verdict:
+        id = trial.id
         if trial.confirms or not trial.curve or trial.is_added or is_baseline(self._sweep, trial.params):
             return "go"
         pausable = all(other.pausable for other in history if other.own)  # one program runs them all
@@ -160,7 +165,7 @@ class Policy:
         now = self._situation(history)
         needed = {trial.id for trial in [*now.leaders, *now.pinned]}
         due = {trial.id for trial in self._stopper.promotions(now, may_start=True)}
-        others = [trial.id for trial in now.by_merit(now.paused) if trial.id not in needed]
+        others = [trial.id for trial in now.by_merit(now.paused) if trial.id not in needed and "stop" in trial.allowed]
         return sorted(others, key=due.__contains__)
 
     def workers_allowed(self, history: Sequence[TrialView]) -> int:

@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any
 
 from tuner.common.state import State
-from tuner.metrics.records import goal_by_name
+from tuner.metrics.goal import goal_by_name
 from tuner.search.domain import is_number
 from tuner.search.history import TrialView
 from tuner.space.conditions import condition, margins
 from tuner.space.sweep import SearchSpec, TradeOff
 
-_OF_SPEED = re.compile(r"latency|seconds|throughput|cost", re.IGNORECASE)
+_OF_COST = re.compile(r"parameters|latency|seconds|throughput|cost", re.IGNORECASE)
 
 
 def unmet(search: SearchSpec, facts: Mapping[str, Any]) -> list[str]:
@@ -30,7 +30,8 @@ def shortfall(search: SearchSpec, facts: Mapping[str, Any]) -> float:
 @cache
 def improves_with_training(text: str) -> bool:
     """Such as an accuracy, of which an early report says little."""
-    return any(goal_by_name(name) and not _OF_SPEED.search(name) for name in condition(text).names)
+    words = (word for name in condition(text).names if not _OF_COST.search(name) for word in re.split(r"[_/]", name))
+    return any(map(goal_by_name, words))
 
 
 def ruled_out(search: SearchSpec, trials: Sequence[TrialView]) -> set[str]:

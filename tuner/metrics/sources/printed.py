@@ -22,6 +22,7 @@ class Printed:
     def __init__(self, patterns: Sequence[str], progress_key: str, printers: int = 1) -> None:
         """`printers`: how many ranks write to this stream."""
         self._patterns = [re.compile(pattern) for pattern in patterns]
+        self._names = {name for pattern in self._patterns for name in pattern.groupindex}
         self._key, self._printers = progress_key, printers
         self._unfinished = b""
         self._drawn: Row = {}
@@ -39,10 +40,10 @@ class Printed:
             # The rows of a table are one record, since its step may stand below its metric.
             is_table_row = _TABLE_ROW.fullmatch(plain_text(text)) is not None
             if not is_table_row or self._table.keys() & record.keys():
-                found.append(self._table)
-                self._table = {}
+                found.append(self._take_table())
             if is_table_row:
                 self._table |= record
+                found += [self._take_table()] if self._table.keys() == self._names else []
             elif record:
                 found += self._move_to(record.get(self._key))
                 self._drawn = record
@@ -56,6 +57,10 @@ class Printed:
     def close(self) -> list[Row]:
         """What was left unfinished when the stream ended."""
         return self.feed(b"\n\n")
+
+    def _take_table(self) -> Row:
+        table, self._table = self._table, {}
+        return table
 
     def _move_to(self, position: object) -> list[Row]:
         """A bar tells its epoch at once, since what the other stream prints meanwhile belongs to it."""

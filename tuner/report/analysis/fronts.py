@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tuner.common.errors import UserError, did_you_mean
-from tuner.metrics.records import goal_by_name
+from tuner.metrics.goal import goal_of
 from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, reported_keys
 from tuner.search import pareto
@@ -25,17 +25,16 @@ def trade_off_of(group: Group) -> TradeOff | None:
 
 
 def named(text: str, group: Group) -> TradeOff:
-    """From `KEY`, `KEY:min` or `KEY:max`. Without a word, a key is a cost unless its name says otherwise."""
+    """From `KEY`, `KEY:min` or `KEY:max`."""
     key, _, goal = text.rpartition(":")
     if goal in ("min", "max") and key:
         return TradeOff(key, goal)
     own = trade_off_of(group)
-    is_a_rate = text.endswith(("per_second", "per_sec", "_fps"))
-    return (
-        own
-        if own and own.metric == text
-        else TradeOff(text, "max" if is_a_rate else goal_by_name(text) or "min")
-    )
+    if own and own.metric == text:
+        return own
+    if text not in (*reported_keys(group.results), *group.keys, *_COSTS, "parameters"):
+        return TradeOff(text, "min")  # no trial has it, which `check_known` says
+    return TradeOff(text, "min" if text in _COSTS else goal_of(text, f"write {text}:min or {text}:max"))
 
 
 def front_of(group: Group, second: TradeOff) -> Front:

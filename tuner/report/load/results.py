@@ -11,7 +11,8 @@ from tuner.classic.fields import EXTRA_FIELDS
 from tuner.common.errors import UserError, did_you_mean
 from tuner.common.files import read_json
 from tuner.common.state import State
-from tuner.metrics.records import Curve, curve_of, goal_by_name, last_numbers
+from tuner.metrics.goal import goal_of
+from tuner.metrics.records import Curve, curve_of, last_numbers
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
@@ -152,6 +153,10 @@ def collect(
     """`metric` and `goal` replace those that the sweeps were submitted with."""
     if goal not in (None, "max", "min"):
         raise UserError(f"--goal: `{goal}` is neither max nor min")
+    reported = (key for folder in folders for record in folder.snapshot.trials for key in record.keys)
+    if metric and (keys := [key for key in dict.fromkeys(reported) if key != "epoch"]) and metric not in keys:
+        hint = did_you_mean(metric, keys)
+        raise UserError(f"--metric: no trial reported `{metric}`, only {', '.join(keys)}{hint}")
     results: list[Result] = []
     for folder in folders:
         measured, snapshot = [], folder.snapshot
@@ -164,7 +169,7 @@ def collect(
             if metric in (None, search.metric):
                 objective, curve = Objective(search.metric, goal or search.goal, last), record.curve
             else:
-                objective = Objective(metric, goal or goal_by_name(metric) or "max", last)
+                objective = Objective(metric, goal or _goal_among(folders, metric), last)
                 curve = curve_of(trial.rows(), metric) if metric in record.keys else ()
             epoch, value = objective.point(curve) if curve else (None, None)
             measured.append(
@@ -175,10 +180,14 @@ def collect(
             if result.record.confirms in by_id:
                 by_id[result.record.confirms].repeats.append(result)
         results += measured
-    if metric and (keys := reported_keys(results)) and metric not in keys:
-        hint = did_you_mean(metric, keys)
-        raise UserError(f"--metric: no trial reported `{metric}`, only {', '.join(keys)}{hint}")
     return results
+
+
+def _goal_among(folders: Sequence[Folder], metric: str) -> str:
+    """The goal of a sweep that searched by this metric, or else that of its name."""
+    searches = [record.sweep.search for folder in folders for record in folder.snapshot.sweeps.values()]
+    named = [each for search in searches for each in (search, search.trade_off) if each and each.metric == metric]
+    return named[0].goal if named else goal_of(metric, "add --goal min or --goal max")
 
 
 def reported_keys(results: Iterable[Result]) -> list[str]:

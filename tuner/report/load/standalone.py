@@ -7,7 +7,10 @@ from tuner.classic.log_reader import read_log
 from tuner.common.errors import UserError
 from tuner.common.files import read_json
 from tuner.common.state import Outcome, SweepState, trial_state
-from tuner.metrics.records import Row, add_evaluations, curve_of, divergence, read_rows
+from tuner.metrics.axis import PLAIN, Axis
+from tuner.metrics.files import add_evaluations, read_rows
+from tuner.metrics.progress import Points
+from tuner.metrics.records import Row, curve_of
 from tuner.programs.builtin.program import Builtin, usual_dataset
 from tuner.programs.kinds import program_of
 from tuner.space import names
@@ -93,7 +96,10 @@ def _record(spec: TrialSpec, sweep: str, rows: list[Row], damaged: int) -> Trial
     record.epochs, record.attempts = rows[-1]["epoch"], 1
     record.curve = curve_of(rows, metric)
     record.keys = list(dict.fromkeys(key for row in rows for key in row))
-    record.detail = divergence(rows, metric) or ""
+    points = Points(Axis(metric, counting=PLAIN, quits_on_nan=True), keeps_rows=False)
+    for row in rows:
+        points.add(row)
+    record.detail = points.where_diverged(has_ended=True) or ""
     if record.detail:
         record.state = trial_state(Outcome.DIVERGED)
     elif record.epochs:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuner.metrics.records import goal_by_name
+from tuner.metrics.goal import goal_of
 from tuner.space.conditions import MOST, condition
 from tuner.space.entries.dimensions import Dimensions
 from tuner.space.entries.entry import Entry, Given
@@ -14,6 +14,7 @@ from tuner.space.sweep import METHODS, Confirm, Params, SearchSpec, Then, TradeO
 from tuner.space.text.document import Location
 
 DEFAULT_TRIALS = 30
+_ADD_GOAL = 'add "goal": "min" or "goal": "max" beside it'
 
 
 def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchSpec:
@@ -35,7 +36,8 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
             f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
         )
     if "metric" in values and "goal" not in values:
-        values["goal"] = _assumed_goal(given["metric"], reader.notes)
+        with given["metric"].location.blamed():
+            values["goal"] = goal_of(values["metric"], _ADD_GOAL)
     if "start" in values:
         location = given["start"].location
         values["start"] = [
@@ -69,12 +71,8 @@ def _trade_off(given: Given, entry: Entry, metric: str) -> TradeOff:
         raise given.location.error('name a second number, as in {"metric": "parameters", "goal": "min"}')
     if "goal" in entry.sections["search"]["trade_off"].value:
         return given.value
-    goal = "min" if given.value.metric == "parameters" else goal_by_name(given.value.metric)
-    if goal is None:
-        raise given.location.error(
-            f'say whether {given.value.metric} should be low or high: add "goal": "min" or "max"'
-        )
-    return replace(given.value, goal=goal)
+    with given.location.blamed():
+        return replace(given.value, goal=goal_of(given.value.metric, _ADD_GOAL))
 
 
 def _then(given: Given, budget: float | None, reader: Reader) -> Then:
@@ -94,19 +92,3 @@ def one_of_each(written: Params, location: Location, reader: Reader) -> Params:
             raise location[key].error(f"takes one value here, not {shown(value)}")
         values[key] = read[0]
     return values
-
-
-def _assumed_goal(metric: Given, notes: list[str]) -> str:
-    goal = goal_by_name(metric.value)
-    name = shown(metric.value)
-    if goal == "min":
-        notes.append(
-            f'{metric.location}: no goal is given, and {name} is minimised, going by its name; add "goal": '
-            '"max" if higher is better, or "goal": "min" to silence this'
-        )
-    elif goal is None:
-        notes.append(
-            f'{metric.location}: no goal is given, so {name} is maximised; add "goal": "min" '
-            'if lower is better, or "goal": "max" to silence this'
-        )
-    return goal or "max"

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tuner.common.errors import UserError
 from tuner.common.files import read_json
-from tuner.metrics.records import Row, read_rows
+from tuner.metrics.files import read_rows
+from tuner.metrics.records import Row
 from tuner.train.evaluate.evaluator import Evaluator
 from tuner.train.outputs import checkpoints
 from tuner.train.outputs.checkpoints import BEST, LAST, Checkpoint

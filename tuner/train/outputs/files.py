@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tuner.classic.log import format_log
 from tuner.common.files import write_text
-from tuner.metrics.records import Row, add_evaluations, read_rows
+from tuner.metrics.files import add_evaluations, read_rows
+from tuner.metrics.records import Row
 
 METRICS, EVALUATIONS, UNVALIDATED, ENDED = "metrics.jsonl", "eval.jsonl", "unvalidated", "ended"
 

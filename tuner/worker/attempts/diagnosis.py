@@ -10,6 +10,7 @@ from pathlib import Path
 from tuner.cluster.slurm.commands import NO_ANSWER
 from tuner.common.errors import UserError
 from tuner.common.state import Cause, Reason
+from tuner.metrics.divergence import lines_about_nan
 from tuner.store.trials.causes import REASON_WORDS
 
 TAIL_BYTES = 64_000
@@ -58,6 +59,8 @@ NATIVE_STACK = re.compile(r"^(\[rank\d+\]: ?)?(frame #\d+: |Exception raised fro
 FROM_RUNTIME = re.compile(r"^(INFO|WARNING): {2,}")
 LAUNCHER_CHATTER = re.compile(r"^[WE]\d{4} \d\d:|^\[rank\d+\]:\[W")
 EXCEPTION = re.compile(r"^(\[rank\d+\]: )?[\w.]*(Error|Exception|Interrupt)\b")
+LAUNCHER_FAILED = re.compile(r"ChildFailedError|ProcessExitedException|CalledProcessError")
+MISTAKE_IN_CODE = re.compile(r"(Attribute|Import|ModuleNotFound|Name|Syntax|Key|FileNotFound)Error")
 CHAINED = re.compile(r"(The|During handling of the) above exception")
 SURVIVED = re.compile(r"Exception (ignored|in thread)|--- Logging error ---")
 DATA_FOLDER = re.compile(r"(data|datasets?)([-_].*)?|.*(imagenet|cifar).*", re.IGNORECASE)
@@ -75,6 +78,7 @@ class Diagnosis:
     detail: str
     node: str | None = None  # where the first rank failed
     reason: Reason = Reason.OUTSIDE  # of an interruption
+    diverged: bool = False  # the program failed over a number that is not finite
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,23 @@ def diagnose(status: int, lines: list[str], *, started: bool = True, data: str |
     return Diagnosis(Cause.PROGRAM, _join(telling) or f"exit status {status}")
 
 
+def words_about_nan(stdout: list[str], stderr: list[str]) -> str:
+    """What a failed program said last about a number that is not finite. Empty if it failed for another reason."""
+    for lines in (stderr, stdout):
+        raised = [
+            index
+            for index, line in enumerate(lines)
+            if EXCEPTION.search(line) and not (LOST_PEER.search(line) or LAUNCHER_FAILED.search(line))
+        ]
+        if raised and len(lines) - raised[-1] <= 40:
+            # An exception speaks for itself, but a bare assertion only by the code above it.
+            start = raised[-1] - 2 * lines[raised[-1]].endswith("AssertionError")
+            is_a_bug = MISTAKE_IN_CODE.search(lines[raised[-1]])
+            return "" if is_a_bug else _join(lines_about_nan(lines[max(0, start) : raised[-1] + TELLING_LINES]))
+    own = [[line for line in lines if not FROM_SLURM.search(line)] for lines in (stdout, stderr)]
+    return _join([line for lines in own for line in lines_about_nan(lines[-TELLING_LINES:])])
+
+
 def _is_about_data(line: str, data: str | None) -> bool:
     """Whether what is missing is the sweep's data, or lies in a folder that is named like data."""
     quoted = re.findall(r"['\"]([^'\"]+)['\"]", line)
@@ -165,7 +186,7 @@ def _telling(lines: list[str]) -> list[str]:
     own = [line for line in lines if line.strip(" ^~") and not any(kind.search(line) for kind in noise)]
     raised = [index for index, line in enumerate(own) if EXCEPTION.search(line)]
     # Other ranks only notice that one has gone, and torchrun only that a child has.
-    firsthand = [i for i in raised if not LOST_PEER.search(own[i]) and "ChildFailedError" not in own[i]]
+    firsthand = [i for i in raised if not LOST_PEER.search(own[i]) and not LAUNCHER_FAILED.search(own[i])]
     is_traceback = raised and (len(own) - raised[-1] <= 40)
     end = (firsthand or raised)[-1] + 1 if is_traceback else len(own)
     return own[:end][-TELLING_LINES:]

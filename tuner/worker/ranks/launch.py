@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tuner.cluster.allocation import Allocation
 from tuner.common.files import names_in, read_json, write_json
+from tuner.common.state import Cause
 from tuner.programs.code import FrozenCode
 from tuner.store.records import Owner
 from tuner.store.trials.claims import Claim
@@ -19,6 +20,7 @@ from tuner.worker.attempts.diagnosis import (
     diagnose,
     ends_in_traceback,
     log_tail,
+    words_about_nan,
 )
 from tuner.worker.attempts.following import Follower
 from tuner.worker.ranks.environment import plan_ranks
@@ -103,6 +105,10 @@ class Launch:
         started = first_failure is not None or not self._allocation.has_queue
         first_failure = first_failure or {"status": status, "node": None}
         found = diagnose(first_failure["status"], lines, started=started, data=self._version.data)
+        if found.cause == Cause.PROGRAM and (
+            words := words_about_nan(self._tail(self._stdout), self._tail(self._stderr))
+        ):
+            found = replace(found, detail=words, diverged=True)
         return replace(found, node=first_failure["node"])
 
     def last_traceback(self) -> Traceback | None:

@@ -23,7 +23,7 @@ from tuner.common.files import publish_folder, read_json
 from tuner.metrics.sources.printed import Printed
 from tuner.store.profile import Profile
 from tuner.worker.ranks import descendants
-from tuner.worker.ranks.relay import relay
+from tuner.worker.ranks.relay import Reporter, relay
 from tuner.worker.ranks.staging import staged
 from tuner.workspace.trial_files import DATA_MARK
 
@@ -53,6 +53,7 @@ class RankPlan:
     cache: str
     client: str | None  # the folder from which it can import tuner.client
     patterns: list[str]  # of the metrics in what it prints
+    metric: str
     progress_key: str
     printers: int  # ranks that it starts by itself
     is_guarded: bool  # the worker ends it between saves, so SIGTERM is kept from it
@@ -72,7 +73,7 @@ def main() -> None:
     local_rank = int(os.environ["SLURM_LOCALID"]) if by_srun else rank
     try:
         argv, environment = _prepare(plan, plan_file.parent, rank, local_rank)
-        status = _run(argv, environment, plan, by_srun=by_srun, is_read=rank == 0 and bool(plan.patterns))
+        status = _run(argv, environment, plan, rank, by_srun=by_srun)
     except UserError as error:
         print(f"Image error: {error}", file=sys.stderr)
         status = 255
@@ -112,12 +113,12 @@ def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple
 
 
 def _run(
-    argv: list[str], environment: dict[str, str], plan: RankPlan, *, by_srun: bool, is_read: bool
+    argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int, *, by_srun: bool
 ) -> int:
     descendants.adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: _terminated.set())  # we stay, to see how the program takes it
     signal.signal(signal.SIGUSR1, lambda *_: None)
-    output = subprocess.PIPE if is_read else None
+    output = subprocess.PIPE if plan.patterns else None
     program = subprocess.Popen(
         argv,
         env=environment,
@@ -127,7 +128,7 @@ def _run(
         stderr=output,
         start_new_session=not by_srun,
     )
-    reader = _start_reading(program, plan)
+    reader = _start_reading(program, plan, rank)
 
     def send(number: int) -> None:
         # Under Slurm, never to the group: that would unmount an unprivileged Apptainer's image.
@@ -167,14 +168,14 @@ def _run(
     return program.returncode
 
 
-def _start_reading(program: "subprocess.Popen[bytes]", plan: RankPlan) -> threading.Thread | None:
+def _start_reading(program: "subprocess.Popen[bytes]", plan: RankPlan, rank: int) -> threading.Thread | None:
     if not (program.stdout and program.stderr):
         return None
     streams = {
         pipe.fileno(): (ours.fileno(), Printed(plan.patterns, plan.progress_key, plan.printers))
         for pipe, ours in [(program.stdout, sys.stdout), (program.stderr, sys.stderr)]
     }
-    arguments = streams, Path(plan.env["TUNE_METRICS"]), plan.progress_key
-    reader = threading.Thread(target=relay, args=arguments, daemon=True)
+    reporter = Reporter(Path(plan.env["TUNE_METRICS"]), plan.metric, rank, int(plan.env["WORLD_SIZE"]))
+    reader = threading.Thread(target=relay, args=(streams, reporter, plan.progress_key), daemon=True)
     reader.start()
     return reader
