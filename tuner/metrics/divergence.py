@@ -68,13 +68,12 @@ class Divergence:
         ):
             self.found = losses[0]
 
-    def at_end(self, *, is_cut_short: bool) -> Streak | None:
+    def at_end(self, *, is_cut_short: bool, quits_on_nan: bool) -> Streak | None:
         """`is_cut_short`: the program left before its length, as one does that gives up on a NaN."""
         losses = self._bad_losses()
-        if not all(is_cut_short or each.reports > 1 or each.key not in self._was_finite for each in losses):
+        if not all(each.reports > 1 or each.key not in self._was_finite for each in losses):
             losses = []
-        if is_cut_short:  # so its other losses had no time to follow
-            losses += [each for each in self._streaks.values() if each.key in self._was_finite or each.reports == 1]
+        losses += [each for each in self._streaks.values() if quits_on_nan or (is_cut_short and not each.points)]
         return self.found or self._streaks.get(self._metric or "") or next(iter(losses), None)
 
     def _bad_losses(self) -> list[Streak]:

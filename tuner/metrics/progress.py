@@ -239,8 +239,8 @@ class Points:
         """In words; None if it has not. `has_ended`: the program has gone, and not because it was asked to."""
         found = self._divergence.found
         if has_ended or self.axis.quits_on_nan:
-            is_cut_short = self.axis.quits_on_nan or self.progress < (self.axis.end or 0)
-            found = self._divergence.at_end(is_cut_short=is_cut_short)
+            is_cut_short = self.progress < (self.axis.end or 0)
+            found = self._divergence.at_end(is_cut_short=is_cut_short, quits_on_nan=self.axis.quits_on_nan)
         if found is None:
             return None
         return f"{found.key} is {found.value} at {self.axis.key} {plain(found.since + self._placed.offset)}"
