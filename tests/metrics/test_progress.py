@@ -4,14 +4,16 @@ import math
 
 import pytest
 
-from tuner.metrics.progress import Axis, Points, restart_mark
-from tuner.metrics.records import MOST_POINTS, number_in
+from tuner.metrics.axis import PLAIN, Axis, Counting
+from tuner.metrics.progress import Points, restart_mark
+from tuner.metrics.records import MOST_POINTS, NOT_JUDGED, curve_of, number_in
 
 
-def points_of(*records, key="epoch", end=None):
-    points = Points(Axis("v", key, end))
+def points_of(*records, key="epoch", end=None, **axis):
+    points = Points(Axis("v", key, end, **axis))
     for record in records:
         points.add(record)
+        len(points)  # as a worker looks after each
     return points
 
 
@@ -33,7 +35,7 @@ def at(*epochs, **more):
 )
 def test_progress_is_the_epochs_done(reported, end, shown):
     points = points_of(*at(*reported), end=end)
-    assert points.curve() == [(progress, 10 * epoch) for progress, epoch in zip(shown, reported, strict=True)]
+    assert points.curve() == [(done, 10 * epoch) for done, epoch in zip(shown, reported, strict=True) if done]
     assert [row["epoch"] for row in points.rows()] == shown
     assert repr(points.progress) == repr(shown[-1])
 
@@ -42,7 +44,7 @@ def test_steps_are_progress_and_the_programs_epoch_is_kept():
     points = points_of(
         *({"step": step, "epoch": 7, "v": step} for step in (0, 100, 200)), key="step", end=300
     )
-    assert points.curve() == [(0, 0), (100, 100), (200, 200)]
+    assert points.curve() == [(100, 100), (200, 200)]
     assert points.rows()[1] == {"step": 100, "epoch": 100, "reported_epoch": 7, "v": 100}
 
 
@@ -51,8 +53,75 @@ def test_the_points_of_one_epoch_are_spread_over_it():
     assert points_of(*records).curve() == [((step + 1) / 4, step) for step in range(6)]
 
 
-def test_without_a_step_an_epochs_lines_are_joined():
-    points = points_of({"epoch": 1, "loss": 3}, {"v": 1}, {"epoch": 1, "v": 2})
+def script(text):
+    """`2:7` is the value 7 with the label 2; `2:` a heading; `7` a value alone; `|` a restart."""
+    for word in text.split():
+        label, _, value = word.rpartition(":")
+        record = {"epoch": label, "v": value}
+        yield restart_mark() if word == "|" else {key: float(each) for key, each in record.items() if each}
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "counting"),
+    [
+        ("1:1 2:2 3:3", [1, 2, 3], PLAIN),
+        ("0:1 1:2 2:3", [1, 2, 3], Counting(0, False, False)),
+        # A validation before training
+        ("0:99 1:1 2:2 3:3", [1, 2, 3], PLAIN),
+        ("-1:99 0:1 1:2 2:3", [1, 2, 3], Counting(0, False, False)),
+        ("0:99 0:1 1:2 2:3", [1, 2, 3], Counting(0, True, False)),
+        ("1:99 1:1 1:2 2:3 2:4 3:5 3:6", [1, 2, 3, 4, 5, 6], Counting(1, True, False)),
+        ("99 0: 1 1: 2 2: 3", [1, 2, 3], Counting(0, True, False)),
+        ("99 1 2 3", [1, 2, 3], Counting(1, True, False)),
+        # Values that repeat, labels below their values, a final test, and a second fit()
+        ("1:1 1:1 2:1 2:2 3:2 3:2", [1, 1, 1, 2, 2, 2], PLAIN),
+        ("1 1: 2 2: 3 3:", [1, 2, 3], Counting(1, False, True)),
+        ("1:1 2:2 3:3 99", [1, 2, 3], PLAIN),
+        ("1:1 2:2 3:3 2:99", [1, 2, 3], PLAIN),
+        ("99 1 2 3 99", [1, 2, 3], Counting(1, True, False)),
+    ],
+)
+def test_a_whole_run_shows_how_the_program_counts(text, values, counting):
+    points = points_of(*script(text), end=3)
+    points.complete()
+    assert points.curve() == [(3 * n / len(values), value) for n, value in enumerate(values, 1)]
+    assert points.counting == counting and curve_of(points.rows(), "v") == points.curve()
+    assert [row["v"] for row in points.rows() if NOT_JUDGED in row] == [99] * text.count("99")
+
+
+@pytest.mark.parametrize(
+    ("text", "counting"),
+    [
+        ("0:99 0:1 | 1:99 1:2 | 2:99 2:3", Counting(0, True, False)),
+        ("0:99 0:1 | 1:2 | 2:3", Counting(0, True, False)),
+        ("0:99 0:1 1:2 | 0:99 1:2 2:3 | 3:99", Counting(0, True, False)),
+        ("99 1: 1 2: 7 | 99 2: 2 3: 3", Counting(1, True, False)),
+        ("99 1 | 99 2 3", Counting(1, True, False)),
+        ("0:99 1:1 | 0:99 2:2 3:3", Counting()),
+        ("0:99 | 0:99 1:1 | 1:1 2:2 3:3", Counting()),
+    ],
+)
+def test_a_continued_run_has_the_curve_of_a_whole_one(text, counting):
+    records = list(script(text))
+    for count in range(len(records) if counting.is_known else 0):
+        assert 99 not in dict(points_of(*records[:count], end=3, counting=counting).curve()).values()
+    points = points_of(*records, end=3, counting=counting)
+    points.complete()
+    assert points.curve() == [(1, 1), (2, 2), (3, 3)]
+
+
+@pytest.mark.parametrize("text", ["1:1", "0:1 1:2 2:3", "1:1 1:2 2:3", "1 2 3", "1 1: 2 2:"])
+def test_what_could_be_read_in_two_ways_is_not_known(text):
+    assert not points_of(*script(text), end=3).counting.is_known
+
+
+def test_the_values_of_a_second_fit_follow_on():
+    points = points_of(*script("1:1 2:2 1:3 2:4"))
+    assert points.curve() == [(1, 1), (2, 2), (3, 3), (4, 4)] and "anew after 2" in points.remark()
+
+
+def test_an_epochs_lines_are_joined_where_the_last_counts():
+    points = points_of({"epoch": 1, "loss": 3}, {"v": 1}, {"epoch": 1, "v": 2}, last_counts=True)
     assert points.rows() == [{"epoch": 1, "loss": 3, "v": 2}]
 
 
@@ -118,7 +187,7 @@ def test_a_number_as_libraries_print_it(written):
     assert number_in({"v": written}, "v") == 0.8
 
 
-@pytest.mark.parametrize("written", [[0.8, 0.9], "tensor([0.8, 0.9])", "0,8", "high", True, "0,234"])
+@pytest.mark.parametrize("written", [[0.8, 0.9], "tensor([0.8, 0.9])", "0,8,9", "high", True, "1,234"])
 def test_what_is_not_one_number_is_kept_for_the_message(written):
     points = points_of({"v": written})
     assert not points.curve() and points.unreadable == written
@@ -146,15 +215,22 @@ def test_nested_keys_are_joined():
         (at(1, 2, min_val_loss=math.inf, best_loss=math.nan, grad_norm=math.inf), None),
         ([{"epoch": 1, "v": math.inf}, *at(2)], None),
         (at(1, per_class={"rare_loss": math.nan}), None),
-        (at(1, train={"loss": math.nan}), "train/loss is nan at epoch 1"),
         ([{"loss": 1}, {"loss": math.inf}, {"loss": 1}, *at(1)], None),
-        ([*at(1), {"epoch": 2, "v": math.inf}], "v is inf at epoch 2"),
-        (at(0, loss=math.nan), "loss is nan at epoch 1"),
-        ([{"epoch": 4, "loss": math.nan}] * 20, "loss is nan at epoch 4"),
+        ([*at(1, 2, 3, 4, v=math.nan), *at(5)], None),
+        ([*at(1), *at(2, 3, v=math.nan), *at(4)], None),
+        ([*at(1, loss=1), *at(2, 3, 4, loss=1, aux_loss=math.nan)], None),
+        ([*at(1, loss=1), *at(2, loss=math.nan)], None),
+        ([*({"v": 1, "loss": math.nan} for _ in range(30)), {"v": 1, "loss": 1}], None),
+        ([*at(1), *at(2, 3, 4, v=math.inf), *at(5)], "v is inf at epoch 2"),
+        ([*at(1), *at(2, v=math.inf)], "v is inf at epoch 2"),
+        (at(1, 2, v=math.nan), "v is nan at epoch 1"),
+        (at(1, train={"loss": math.nan}), "train/loss is nan at epoch 1"),
+        ([*at(0, 1, 2, loss=math.nan), *at(3, loss=1)], "loss is nan at epoch 1"),
+        ([{"epoch": 4, "loss": math.nan}] * 20 + at(4, loss=1), "loss is nan at epoch 4"),
     ],
 )
 def test_only_a_real_divergence_is_one(records, where):
-    assert points_of(*records).where_diverged() == where
+    assert points_of(*records).where_diverged(has_ended=True) == where
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_best_worst_and_last():

@@ -1,8 +1,8 @@
-import math
-
 import pytest
 
-from tuner.metrics.records import continue_rows, curve_of, divergence, goal_by_name, missing_metric, read_rows
+from tuner.metrics.files import read_rows
+from tuner.metrics.goal import goal_by_name
+from tuner.metrics.records import curve_of, missing_metric
 
 
 def read(tmp_path, text, **options):
@@ -39,34 +39,15 @@ def test_records_without_epochs_are_counted(tmp_path):
     assert read(tmp_path, '{"v": 5}\n{"v": 6}\n') == ([(1, 5), (2, 6)], 0)
 
 
-def test_the_latest_attempt_wins_a_repeated_epoch():
-    earlier = [{"epoch": epoch, "v": 0} for epoch in (1, 2, 3)]
-    assert curve_of(continue_rows(earlier, [{"epoch": 2, "v": 7}]), "v") == [(1, 0), (2, 7)]
-    assert continue_rows(earlier, []) == earlier
-
-
-def test_only_the_metric_and_losses_mean_divergence():
-    assert divergence([{"epoch": 1, "v": 1, "grad_norm": math.inf, "best_loss": math.inf}], "v") is None
-    assert divergence([{"epoch": 2, "v": math.inf}], "v") == "v is inf at epoch 2"
-    assert divergence([{"epoch": 3, "train_loss": "NaN"}], "v") == "train_loss is nan at epoch 3"
-
-
 @pytest.mark.parametrize(
     ("goal", "names"),
     [
-        (
-            "min",
-            "loss val/loss valLoss logloss loss_iou perplexity val_ppl top1_error top5err WER val_mae RMSE",
-        ),
-        ("min", "seconds_per_epoch cross_entropy neg_log_likelihood brier_score false_negative_error"),
-        ("max", "val_top1 acc1 mAP mIoU macro_f1 r2 gloss_accuracy reward_per_cost acc_at_best_loss"),
-        ("min", "error_top1 meanerr lossval valperplexity"),
-        ("max", "mae_top1 ce_acc low_latency_accuracy error_detection_f1"),
-        ("max", "neg_loss -loss neg_mean_squared_error negativeLoss"),
-        (None, "fitness power tower_height terrain lossless images_per_second neg_fitness"),
+        ("min", "loss val/loss valLoss eval_loss loss/val perplexity val_ppl WER val_mae RMSE parameters"),
+        ("max", "val_top1 test_acc1 mAP mIoU eval_f1 accuracy validation/accuracy"),
+        (None, "elbo_validation kid_score top1_miss_rate l2 neg_loss -loss acc_drop loss_iou score val_"),
     ],
 )
-def test_a_metrics_name_tells_its_goal_by_whole_words(goal, names):
+def test_only_a_whole_name_on_the_list_tells_its_goal(goal, names):
     assert {name: goal_by_name(name) for name in names.split()} == dict.fromkeys(names.split(), goal)
 
 

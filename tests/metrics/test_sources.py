@@ -7,7 +7,12 @@ import re
 import pytest
 from tensorboard.summary import Writer
 
-from tuner.metrics.progress import Axis, Points, restart_mark
+from tuner.metrics.axis import Axis
+from tuner.metrics.progress import Points, restart_mark
+from tuner.metrics.files import records_of
+from tuner.metrics.sources.again import read_again
+from tuner.metrics.sources.source import MetricSource
+from tuner.worker.ranks import relay
 from tuner.metrics.sources.hints import suggestion
 from tuner.metrics.sources.printed import Printed
 from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
@@ -152,9 +157,63 @@ def test_a_pattern_never_cuts_off_an_exponent(pattern, number):
     assert Printed([pattern], "epoch").feed(f"v={number} e-7 done\n".encode()) == [{"v": float(number)}]
 
 
-def test_a_line_that_every_rank_prints_counts_once():
-    printed = Printed([r"v=(?P<v>\S+)"], "epoch", printers=2)
-    assert printed.feed(b"v=1\nv=1\nv=1\nv=1\nv=2\nv=2\n") == [{"v": 1}, {"v": 1}, {"v": 2}]
+@pytest.mark.parametrize("printing", [1, 3])
+def test_each_value_counts_once_whether_one_rank_prints_or_all(printing):
+    values = [0.1, 0.1, 0.3, 0.3, 0.5]
+    output = "".join(f"v={value}\n" * printing for value in values)
+    records = Printed([r"v=(?P<v>\S+)"], "epoch", printers=3).feed(output.encode())
+    assert curve_of(records) == list(enumerate(values, 1))
+
+
+@pytest.mark.parametrize(("printing", "read"), [([0, 1, 2], 0), ([0], 0), ([2], 2)])
+def test_of_several_ranks_one_is_read(tmp_path, monkeypatch, printing, read):
+    monkeypatch.setattr(relay, "HEAD_START", 0.0 if read else 1000.0)
+    reporters = {rank: relay.Reporter(tmp_path / "m", "v", rank, 3) for rank in range(3)}
+    for epoch in (1, 2):
+        for rank in reversed(printing):
+            reporters[rank].report([{"epoch": epoch, "v": rank}])
+    assert curve_of(records_of(tmp_path / "m")) == [(1, read), (2, read)]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "printed", "values"),
+    [
+        (r"v=(?P<v>[\d.]+)", ["1,234.5", "987.5"], [1234.5, 987.5]),
+        (r"v=(?P<v>[\d.]+)", ["1,234", "0,91"], [1.234, 0.91]),
+        (r"v=(?P<v>\S+)", ["1,234", "987"], [1234, 987]),
+        (r"v=(?P<v>\S+)", ["1.234,5"], [1234.5]),
+        (r"v=(?P<v>\S+)", ["1,234", "1,100"], []),
+        (r"v=(?P<v>[\d.]+)", ["0.5,100", "0.7, 200"], [0.5, 0.7]),
+        (r"v=(?P<v>\d+),", ["5,100"], [5]),
+    ],
+)
+def test_a_comma_is_read_as_the_programs_other_numbers_show(pattern, printed, values):
+    records = Printed([pattern], "epoch").feed("".join(f"v={text}\n" for text in printed).encode())
+    assert curve_of(records) == list(enumerate(values, 1))
+
+
+def test_the_rows_of_a_printed_table_are_one_record():
+    tables = "| epoch | 1 |\n---\n| v | 9 |\n| time/ | |\n| epoch | 2 |\n---\n| epoch | 3 |\n| v | 5 |\n"
+    printed = Printed([r"v \| (?P<v>\S+)", r"epoch \| (?P<epoch>\d+)"], "epoch")
+    assert curve_of(printed.feed(tables.encode())) == [(2, 9), (3, 5)]
+
+
+@pytest.mark.parametrize("top", ['#{"t": 1, "a": 2, "b": 3}\nepoch,text,v\n', "\n# epoch,text,v\n"])
+def test_a_csv_is_read_alike_wherever_its_writing_pauses(files, top):
+    text = top + '1,a,0.5\n2,"two\r\n3,lines",0.7\n# resumed\n3,"""",0.6\n'
+    source, records = FILE_SOURCES["csv"]("log", files), []
+    for size in range(len(text) + 1):
+        (files.work / "log").write_bytes(text[:size].encode())
+        records += source.read()
+    assert curve_of(records) == [(1, 0.5), (2, 0.7), (3, 0.6)]
+
+
+def test_logs_are_read_again_with_a_restart_between_jobs(tmp_path):
+    logs = {"t_1.stdout": "Epoch 1 v=1\nEpoch 2 v=9\n", "t_1.stderror": "", "t_2.stdout": "Epoch 2 v=2"}
+    for name, text in logs.items():
+        (tmp_path / name).write_text(text)
+    records = read_again(MetricSource(), [PATTERN], "epoch", [tmp_path / name for name in logs])
+    assert curve_of(records) == [(1, 1), (2, 2)]
 
 
 def suggested(files, printed, metric):

@@ -34,6 +34,7 @@ class Counting:
 
 
 PLAIN = Counting(counts_from=1, validates_first=False, key_follows=False)
+USUAL = Counting(counts_from=0, validates_first=False, key_follows=False)  # assumed where a trial leaves it open
 
 
 @dataclass(frozen=True)
