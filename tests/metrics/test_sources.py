@@ -8,15 +8,15 @@ import pytest
 from tensorboard.summary import Writer
 
 from tuner.metrics.axis import Axis
-from tuner.metrics.progress import Points, restart_mark
 from tuner.metrics.files import records_of
+from tuner.metrics.progress import Points, restart_mark
 from tuner.metrics.sources.again import read_again
-from tuner.metrics.sources.source import MetricSource
-from tuner.worker.ranks import relay
 from tuner.metrics.sources.hints import suggestion
 from tuner.metrics.sources.printed import Printed
+from tuner.metrics.sources.source import MetricSource
 from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
 from tuner.programs.own import FILE_SOURCES
+from tuner.worker.ranks import relay
 from tuner.workspace.trial_files import TrialFiles
 
 

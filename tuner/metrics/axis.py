@@ -9,7 +9,9 @@ class Counting:
     """How a program counts. It is settled once for a sweep; None stands for what is not known yet."""
 
     counts_from: int | None = None  # the label of the first epoch that is trained: 0 or 1
-    validates_first: bool | None = None  # its first value is taken before training, without a label of its own
+    validates_first: bool | None = (
+        None  # its first value is taken before training, without a label of its own
+    )
     key_follows: bool | None = None  # a value belongs to the next label, not to the one before it
 
     @property
@@ -34,7 +36,9 @@ class Counting:
 
 
 PLAIN = Counting(counts_from=1, validates_first=False, key_follows=False)
-USUAL = Counting(counts_from=0, validates_first=False, key_follows=False)  # assumed where a trial leaves it open
+USUAL = Counting(
+    counts_from=0, validates_first=False, key_follows=False
+)  # assumed where a trial leaves it open
 
 
 @dataclass(frozen=True)

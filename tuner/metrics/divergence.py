@@ -73,7 +73,9 @@ class Divergence:
         losses = self._bad_losses()
         if not all(each.reports > 1 or each.key not in self._was_finite for each in losses):
             losses = []
-        losses += [each for each in self._streaks.values() if quits_on_nan or (is_cut_short and not each.points)]
+        losses += [
+            each for each in self._streaks.values() if quits_on_nan or (is_cut_short and not each.points)
+        ]
         return self.found or self._streaks.get(self._metric or "") or next(iter(losses), None)
 
     def _bad_losses(self) -> list[Streak]:

@@ -86,7 +86,9 @@ class Evidence:
         validates_first = given.validates_first
         if validates_first is None and key_follows is not None:
             validates_first = not key_follows and self._validates_first(is_complete)
-        known = given.filled(Counting(self._counts_from(validates_first, is_complete), validates_first, key_follows))
+        known = given.filled(
+            Counting(self._counts_from(validates_first, is_complete), validates_first, key_follows)
+        )
         likely = Counting(
             counts_from=int(self._counted[:1] != [0]),
             validates_first=False,

@@ -55,7 +55,9 @@ class Placement:
                 self._other_rows.setdefault(position, {}).update(row)
             if position is not None:
                 self.furthest = max(self.furthest, position)
-                self.finished = max(self.finished, position) if arrival.kind == Kind.SUMMARY else self.finished
+                self.finished = (
+                    max(self.finished, position) if arrival.kind == Kind.SUMMARY else self.finished
+                )
 
     def _add_value(self, arrival: Arrival, row: Row) -> None:
         may_be_untrained, self._begins_run = self._begins_run and self._counting.validates_first, False
@@ -75,7 +77,11 @@ class Placement:
         if end > start and self._replaces(arrival, end - 1):
             self.values[end - 1], self._rows[end - 1] = arrival.value, self._rows[end - 1] | row
             return
-        for kept, new in ((self.positions, position), (self._steps, arrival.step), (self.values, arrival.value)):
+        for kept, new in (
+            (self.positions, position),
+            (self._steps, arrival.step),
+            (self.values, arrival.value),
+        ):
             kept.insert(end, new)
         self._rows.insert(end, row)
         self.reports += 1
@@ -99,7 +105,9 @@ class Placement:
         """Whether a value takes the place of the last one with its label."""
         if self._axis.last_counts:
             return not arrival.step > self._steps[index]
-        names_one_moment = arrival.step == self._steps[index] or (self._evidence.has_fractions or self._has_gaps)
+        names_one_moment = arrival.step == self._steps[index] or (
+            self._evidence.has_fractions or self._has_gaps
+        )
         return names_one_moment and arrival.value == self.values[index]
 
     @property
@@ -183,7 +191,9 @@ class Placement:
         size, width = min(end, count) - start, 1.0
         if self._evidence.has_fractions:
             width = position - (self.positions[start - 1] if start else 0)
-        elif end >= count and not self.is_complete:  # it may not be over, so it is taken to be like the one before
+        elif (
+            end >= count and not self.is_complete
+        ):  # it may not be over, so it is taken to be like the one before
             size = max(size, self._size_before(start))
         return plain(round(position + self.offset - width * (1 - (index - start + 1) / size), 9))
 
@@ -198,8 +208,12 @@ class Placement:
         if placed:
             at, row = placed[-1]
             placed[-1] = at, row if self._evidence.labels else row | unplaced
-            placed += [(at, row | {NOT_JUDGED: "after training"}) for row in self._rows[-1:] if self._ends_in_a_test]
+            placed += [
+                (at, row | {NOT_JUDGED: "after training"}) for row in self._rows[-1:] if self._ends_in_a_test
+            ]
         if self._untrained:
-            placed.append((0, others.pop(-self.offset, {}) | self._untrained | {NOT_JUDGED: "before training"}))
+            placed.append(
+                (0, others.pop(-self.offset, {}) | self._untrained | {NOT_JUDGED: "before training"})
+            )
         placed += [(plain((position or 0) + self.offset), row) for position, row in others.items()]
         return sorted(placed, key=lambda pair: pair[0])

@@ -13,7 +13,17 @@ from tuner.metrics.axis import Axis, Counting
 from tuner.metrics.divergence import Divergence
 from tuner.metrics.evidence import Evidence
 from tuner.metrics.placement import Placement
-from tuner.metrics.records import MOST_POINTS, Comma, Curve, Row, Summary, comma_in, flattened, number_in, plain
+from tuner.metrics.records import (
+    MOST_POINTS,
+    Comma,
+    Curve,
+    Row,
+    Summary,
+    comma_in,
+    flattened,
+    number_in,
+    plain,
+)
 
 MARK = "_tune"  # the key of a record that is ours, and not the program's
 OWN_EPOCH = "reported_epoch"  # the program's `epoch`, where progress is something else
@@ -70,13 +80,18 @@ class Points:
         record, metric = flattened(nested), self.axis.metric
         self.keys.update(record)
         self.latest.update(record)
-        label, value = self._number(record, self.axis.key), self._number(record, metric) if metric else math.nan
+        label, value = (
+            self._number(record, self.axis.key),
+            self._number(record, metric) if metric else math.nan,
+        )
         label = label if label is not None and math.isfinite(label) else math.nan
         self._label = self._label if math.isnan(label) else label
         self._commas.update(comma_in(each) for key, each in record.items() if key != self.axis.key)
         if kind != Kind.ECHO:
             where = self._values + 1 if math.isnan(self._label) else self._label
-            self._divergence.add(nested, record, where, counts_epochs=self.axis.key == "epoch" and where is self._label)
+            self._divergence.add(
+                nested, record, where, counts_epochs=self.axis.key == "epoch" and where is self._label
+            )
         if value is None:
             sums_up = not math.isnan(label) and len(record) > 1 and not any(map(is_counter, record))
             if kind != Kind.ECHO:
@@ -192,7 +207,13 @@ class Points:
     def is_surely_at_end(self) -> bool:
         """True only if the last point cannot be one from within the last epoch."""
         placed, end = self._placed, self.axis.end
-        if end is None or not self.axis.is_end_certain or self.is_counted or not self or placed.earlier_stages:
+        if (
+            end is None
+            or not self.axis.is_end_certain
+            or self.is_counted
+            or not self
+            or placed.earlier_stages
+        ):
             return False
         reached = placed.positions[len(self) - 1] + (self.counting.counts_from == 0)
         if self.axis.key != "epoch":

@@ -149,7 +149,13 @@ class Program(ABC):
 
     def axis(self, params: Params) -> Axis:
         """How its records are read. This is the built-in trainer's way."""
-        return Axis(self.sweep.search.metric, end=self.length(params), counting=PLAIN, last_counts=True, quits_on_nan=True)
+        return Axis(
+            self.sweep.search.metric,
+            end=self.length(params),
+            counting=PLAIN,
+            last_counts=True,
+            quits_on_nan=True,
+        )
 
     def prepare(self, params: Params, runtime: Runtime) -> None:
         """Write what the attempt needs into its working folder."""

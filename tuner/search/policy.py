@@ -165,7 +165,11 @@ class Policy:
         now = self._situation(history)
         needed = {trial.id for trial in [*now.leaders, *now.pinned]}
         due = {trial.id for trial in self._stopper.promotions(now, may_start=True)}
-        others = [trial.id for trial in now.by_merit(now.paused) if trial.id not in needed and "stop" in trial.allowed]
+        others = [
+            trial.id
+            for trial in now.by_merit(now.paused)
+            if trial.id not in needed and "stop" in trial.allowed
+        ]
         return sorted(others, key=due.__contains__)
 
     def workers_allowed(self, history: Sequence[TrialView]) -> int:

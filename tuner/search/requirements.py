@@ -30,7 +30,12 @@ def shortfall(search: SearchSpec, facts: Mapping[str, Any]) -> float:
 @cache
 def improves_with_training(text: str) -> bool:
     """Such as an accuracy, of which an early report says little."""
-    words = (word for name in condition(text).names if not _OF_COST.search(name) for word in re.split(r"[_/]", name))
+    words = (
+        word
+        for name in condition(text).names
+        if not _OF_COST.search(name)
+        for word in re.split(r"[_/]", name)
+    )
     return any(map(goal_by_name, words))
 
 

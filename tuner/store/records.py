@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tuner.common.state import Cause, Outcome, Reason, State, SweepState, trial_state
+from tuner.metrics.axis import Counting
 from tuner.metrics.records import Curve
 from tuner.space.sweep import Params, Sweep
 
@@ -82,6 +83,7 @@ class TrialRecord:
     cut_off_seconds: float = 0.0  # in attempts that were interrupted, killed or failed
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     keys: Sequence[str] = ()  # the names that the program reported
+    counting: Counting | None = None  # what was known of how the program counts, when its curve was placed
     damaged_lines: int = 0  # in its metrics files
     pausable: bool = True
     note: str = ""  # for the user, about how the entry describes the program

@@ -186,7 +186,9 @@ def collect(
 def _goal_among(folders: Sequence[Folder], metric: str) -> str:
     """The goal of a sweep that searched by this metric, or else that of its name."""
     searches = [record.sweep.search for folder in folders for record in folder.snapshot.sweeps.values()]
-    named = [each for search in searches for each in (search, search.trade_off) if each and each.metric == metric]
+    named = [
+        each for search in searches for each in (search, search.trade_off) if each and each.metric == metric
+    ]
     return named[0].goal if named else goal_of(metric, "add --goal min or --goal max")
 
 

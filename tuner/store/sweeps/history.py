@@ -1,8 +1,10 @@
 """What a sweep's search is told: its own trials, followed by other sweeps' that it can learn from."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.common.state import State
+from tuner.metrics.axis import USUAL, Counting
 from tuner.search.history import TrialView
 from tuner.store.reading import read_sweep_trials
 from tuner.store.records import Snapshot, TrialRecord
@@ -34,6 +36,20 @@ def is_same_work(one: Version, other: Version) -> bool:
     """Whether equal values would give equal results: it takes the same program, data and variables."""
     is_same_program = one.program.what_runs() == other.program.what_runs()
     return is_same_program and one.data == other.data and one.sweep.env == other.sweep.env
+
+
+def held_back(view: TrialView, record: TrialRecord, settled: Counting) -> TrialView:
+    """An unfinished trial, with only those verdicts allowed that cannot rest on a misplaced value."""
+    own = record.counting
+    if own is None or own.is_known:
+        return view
+    # What the trial has not shown itself, its curve took to be as usual.
+    known, assumed = own.filled(settled), own.filled(USUAL)
+    if known.filled(assumed) != assumed:
+        return replace(view, curve=())  # so it goes on, and its next attempt places its values rightly
+    if known.is_known:
+        return view
+    return replace(view, allowed=("go",) if known.validates_first is None else ("go", "pause"))
 
 
 def view_of(record: TrialRecord, gpus: int, *, own: bool = True, is_added: bool = False) -> TrialView:

@@ -7,12 +7,13 @@ from dataclasses import replace
 from itertools import islice
 
 from tuner.common.state import OPEN, Outcome, State, trial_state
+from tuner.metrics.axis import Counting
 from tuner.search.history import TrialView
 from tuner.search.samplers.grid import start_rank
 from tuner.store.reading import proposals_in, read_trials, without_collecting
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.sweeps.history import related_trials, view_of
+from tuner.store.sweeps.history import held_back, related_trials, view_of
 from tuner.store.sweeps.index import Index, stamp_of
 from tuner.store.trials.trial import TrialSpec, read_trial
 
@@ -34,6 +35,7 @@ class Ledger:
         self.settled: list[TrialRecord] = []  # ended for good in this version
         self._worked_in: set[int] = set()  # versions in which a trial completed with a result
         self._is_alike = {number: True}  # by version: whether it had the present code, data and image
+        self.counting = Counting()  # how the program counts: the first answers that its trials gave
         self.attempts = 0
         self.proposed = 0
         self._proposal_of: dict[str, int] = {}
@@ -93,6 +95,8 @@ class Ledger:
         view = view_of(record, self.version.gpus, is_added=record.id in self.version.added)
         may_be_mended = record.version < self._unchanged_since
         self._views[record.id] = replace(view, pausable=True) if may_be_mended else view
+        if record.counting and not may_be_mended and not self.counting.is_known:
+            self.counting = self.counting.filled(record.counting)
         if record.state == State.COMPLETED and record.curve and record.version:
             self._worked_in.add(record.version)
         if record.state not in OPEN:
@@ -203,4 +207,8 @@ class Ledger:
         def lost(view: TrialView) -> TrialView:
             return replace(view, state=trial_state(Outcome.LOST, marked=bool(self.records[view.id].mark)))
 
-        return [lost(self._views[each]) if each in given_up else self._views[each] for each in ids]
+        views = (lost(self._views[each]) if each in given_up else self._views[each] for each in ids)
+        return [
+            held_back(view, self.open[view.id], self.counting) if view.id in self.open else view
+            for view in views
+        ]

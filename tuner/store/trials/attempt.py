@@ -23,11 +23,11 @@ from tuner.common.files import (
     write_json,
 )
 from tuner.common.state import Cause, Outcome, Reason
-from tuner.metrics.progress import Axis
-from tuner.metrics.records import Row, Summary, continue_rows, read_rows, summarise
+from tuner.metrics.axis import Axis
+from tuner.metrics.files import Reports, read_rows, records_of
+from tuner.metrics.records import Row, Summary, summarise
 from tuner.store import format_1
 from tuner.store.records import AttemptRecord, Ending, Owner, Usage
-from tuner.store.trials.metrics_files import Reports, records_of
 from tuner.workspace.trial_files import TrialFiles
 
 PREFIX, OUTPUT = "attempt-", "output"
@@ -132,22 +132,31 @@ class Attempt:
         return f"{PREFIX}{self.number + 1}" in names_in(self.trial_folder)
 
     @cached_property
+    def _claim(self) -> dict[str, Any]:
+        """With the ending, if there was one when it was first read."""
+        return read_json(self.folder / CLAIM) or _stored(self.folder)
+
+    @cached_property
     def axis(self) -> Axis | None:
         """None for an attempt of the first release, whose rows are whole epochs as reported."""
-        stored = (read_json(self.folder / CLAIM) or _stored(self.folder)).get("axis")
-        return Axis(**stored) if stored else None
+        stored = self._claim.get("axis")
+        return Axis.from_stored(stored) if stored else None
 
     def reports(self, *, keeps_rows: bool = True, axis: Axis | None = None) -> Reports:
         """With what it was handed. Its own file is yet to be read."""
         axis = axis or self.axis
         assert axis
-        return Reports(self.earlier_metrics_file, self.metrics_file, axis, keeps_rows=keeps_rows)
+        reports = Reports(self.earlier_metrics_file, self.metrics_file, axis, keeps_rows=keeps_rows)
+        if self._claim.get("outcome") == Outcome.COMPLETED:
+            reports.points.complete()
+        return reports
 
     def rows(self, *, still_written: bool = False) -> tuple[list[Row], int]:
         """The trial's whole history as this attempt knows it, and this attempt's damaged lines."""
         if self.axis is None:
             own, damaged = read_rows(self.metrics_file, still_written=still_written)
-            return continue_rows(read_rows(self.earlier_metrics_file)[0], own), damaged
+            earlier, _ = read_rows(self.earlier_metrics_file)
+            return [row for row in earlier if not own or row["epoch"] < own[0]["epoch"]] + own, damaged
         # Where the metric was misnamed, the other numbers still make curves.
         for axis in (self.axis, replace(self.axis, metric=None)):
             reports = self.reports(axis=axis)

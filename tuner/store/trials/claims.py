@@ -1,6 +1,6 @@
 """What a free worker does next, and making it that worker's alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from tuner.common.state import State, SweepState
@@ -143,6 +143,7 @@ class Claimer:
             spec, number = ledger.specs[step.id], ledger.records[step.id].attempts + 1
         trial, version = Trial(ledger.folder.out / spec.id), ledger.version
         axis = version.program.axis(spec.params)
+        axis = replace(axis, counting=axis.counting.filled(ledger.counting))
         why = step.why if isinstance(step, New) else ""
         attempt = trial.claim(
             spec, number, self.me, version.sweep.name, version.number, axis, why, version.fingerprint

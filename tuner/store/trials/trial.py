@@ -17,8 +17,9 @@ from tuner.common.files import (
     write_json,
 )
 from tuner.common.state import Outcome
-from tuner.metrics.progress import Axis
-from tuner.metrics.records import Row, Summary, add_evaluations, last_numbers, read_rows, summarise
+from tuner.metrics.axis import Axis
+from tuner.metrics.files import add_evaluations, damaged_lines, read_rows
+from tuner.metrics.records import Row, Summary, last_numbers, summarise
 from tuner.programs.checkpoints import ENDINGS
 from tuner.programs.program import Program
 from tuner.space.names import config_again
@@ -26,7 +27,6 @@ from tuner.space.sweep import Params, Sweep
 from tuner.store.paths import numbered, numbers_among
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
 from tuner.store.trials.attempt import CLAIM, CLEANED, OUTPUT, PREFIX, RELEASED, Attempt, Facts, read_facts
-from tuner.store.trials.metrics_files import damaged_lines
 from tuner.workspace.working_folder import WORK
 
 EVALUATIONS = "eval.jsonl"  # in the output folder, by `tune eval --follow`
@@ -267,4 +267,5 @@ def _set_results(record: TrialRecord, folder: str, facts: Facts, metric: str) ->
         fresh = Trial(Path(folder)).summary(metric, still_written=facts.outcome is None)
         summary = replace(fresh, damaged=summary.damaged) if summary else fresh
     record.epochs, record.keys, record.damaged_lines = summary.epochs, summary.keys, summary.damaged
+    record.counting = summary.counting
     record.curve = list(zip(summary.curve_epochs, summary.curve_values, strict=True))

@@ -3,12 +3,13 @@
 import shutil
 
 from tuner.common.files import temporary_beside
+from tuner.metrics.files import append_records, records_of
+from tuner.metrics.progress import restart_mark
 from tuner.metrics.sources.printed import Printed
 from tuner.metrics.sources.source import MetricSource
 from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
 from tuner.store.trials.attempt import Attempt, read_facts
 from tuner.store.trials.claims import Claim
-from tuner.store.trials.metrics_files import append_records, mark_restart, records_of
 from tuner.workspace.trial_files import TrialFiles
 
 
@@ -25,7 +26,7 @@ def carry_on(claim: Claim, before: Attempt | None, files: TrialFiles, source: Me
     if not reports.points:
         _read_old_output(claim)
     saved = reports.saved if reports.points.is_restarting else read_facts(before.folder).saved_points
-    mark_restart(attempt.earlier_metrics_file, saved if has_saved else 0)
+    append_records(attempt.earlier_metrics_file, [restart_mark(saved if has_saved else 0)])
 
 
 def _drop_torn_checkpoints(pattern: str, files: TrialFiles) -> bool:

@@ -162,7 +162,9 @@ def words_about_nan(stdout: list[str], stderr: list[str]) -> str:
             # An exception speaks for itself, but a bare assertion only by the code above it.
             start = raised[-1] - 2 * lines[raised[-1]].endswith("AssertionError")
             is_a_bug = MISTAKE_IN_CODE.search(lines[raised[-1]])
-            return "" if is_a_bug else _join(lines_about_nan(lines[max(0, start) : raised[-1] + TELLING_LINES]))
+            return (
+                "" if is_a_bug else _join(lines_about_nan(lines[max(0, start) : raised[-1] + TELLING_LINES]))
+            )
     own = [[line for line in lines if not FROM_SLURM.search(line)] for lines in (stdout, stderr)]
     return _join([line for lines in own for line in lines_about_nan(lines[-TELLING_LINES:])])
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tuner.classic.log import format_log
 from tuner.common.files import write_text
+from tuner.metrics.files import append_records
 from tuner.metrics.progress import Points, overrun_mark
 from tuner.metrics.records import Curve
 from tuner.programs.code import FrozenCode
 from tuner.store.trials.claims import Claim
-from tuner.store.trials.metrics_files import append_records
 from tuner.worker.attempts.continuing import carry_on
 from tuner.worker.attempts.isolation import Isolation
 from tuner.worker.attempts.saves import Saves

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuner.metrics.records import missing_metric, plain
+from tuner.metrics.records import Comma, comma_in, missing_metric
 from tuner.metrics.sources.hints import suggestion
 from tuner.programs.checkpoints import ENDINGS
 from tuner.space.program import MetricsSpec, ProgramSpec
@@ -32,7 +32,10 @@ def why_silent(follower: Follower, spec: ProgramSpec, printed: Sequence[str]) ->
     points = follower.points
     metric = points.axis.metric or ""
     if points.unreadable is not None:
-        return f"the program reported {metric} as {shown(points.unreadable)}, which is not one number"
+        why = "which is not one number"
+        if comma_in(points.unreadable) == Comma.UNCLEAR:
+            why = "and nothing shows whether that comma marks decimals; capture another of its numbers too"
+        return f"the program reported {metric} as {shown(points.unreadable)}, {why}"
     if spec.metrics.regex:
         why = f"no line that the program printed gave {metric} by program.metrics.regex"
     elif points.keys - {"epoch"}:
@@ -49,20 +52,8 @@ def why_silent(follower: Follower, spec: ProgramSpec, printed: Sequence[str]) ->
 
 def about_progress(follower: Follower) -> str:
     points = follower.points
-    if points and points.is_counted and points.axis.key != "epoch":
-        reported = ", ".join(sorted(points.keys))
-        return f"the program never reported {points.axis.key}, which program.progress names, only {reported}"
-    unreadable = [(points.axis.key, points.unreadable_position), (points.axis.metric, points.unreadable)]
-    for key, value in unreadable:
-        if any(map(str.isdigit, str(value))):  # "n/a" only says that there is none
-            what = f"the program reported {key} as {shown(value)}, which is not one number"
-            return f"{what}, so its curve has gaps"
-    if points.overwritten_at is not None:
-        key = points.axis.key
-        return (
-            f"the program went back to {key} {plain(points.overwritten_at)} without a restart, and its later "
-            f"values replaced the earlier ones; if it trains in stages or folds, have its {key} count on"
-        )
+    if remark := points.remark():
+        return remark
     if follower.redid_first_point:
         return (
             f"the program was told to continue and reported its first {points.axis.key} again, with another "

@@ -251,6 +251,10 @@ class Watch:
 
     def _ending(self, failure: Diagnosis | None, exited: bool) -> Ending:
         is_complete = failure is None and self._is_complete(exited)
+        if is_complete:
+            self.follower.points.complete()
+        if failure and failure.diverged:
+            return Ending(Outcome.DIVERGED, detail=failure.detail)
         if where := self.follower.points.where_diverged(has_ended=is_complete or failure is not None):
             return Ending(Outcome.DIVERGED, detail=where)
         if is_complete:

@@ -78,6 +78,7 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         cache=allocation.cache,
         client=str(code.importable) if program.has_working_folder else None,
         patterns=sweep.program.metrics.regex,
+        metric=sweep.search.metric,
         progress_key=sweep.program.progress.key,
         printers=request.gpus if has_own_ranks else 1,
         is_guarded=followers[0].pattern is not None,

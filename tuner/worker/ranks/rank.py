@@ -112,9 +112,7 @@ def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple
     )
 
 
-def _run(
-    argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int, *, by_srun: bool
-) -> int:
+def _run(argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int, *, by_srun: bool) -> int:
     descendants.adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: _terminated.set())  # we stay, to see how the program takes it
     signal.signal(signal.SIGUSR1, lambda *_: None)
