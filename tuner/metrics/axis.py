@@ -10,7 +10,7 @@ class Counting:
 
     counts_from: int | None = None  # the label of the first epoch that is trained: 0 or 1
     validates_first: bool | None = (
-        None  # its first value is taken before training, without a label of its own
+        None  # a run begins with a spare value, taken before training
     )
     key_follows: bool | None = None  # a value belongs to the next label, not to the one before it
 

@@ -44,7 +44,7 @@ class Divergence:
     def add(self, nested: Row, record: Row, label: float, *, counts_epochs: bool) -> None:
         """`record` is `nested`, flattened."""
         for key in record:
-            # Within an object, such as one of scores by class, NaN often only means that there was no example.
+            # Within an object, such as one of scores by class, NaN often only means no example.
             is_loss = _is_loss(key) and (key in nested or key.endswith("/loss"))
             if (is_loss or key == self._metric) and (value := number_in(record, key)) is not None:
                 self._losses.update([key] * is_loss)

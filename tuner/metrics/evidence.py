@@ -80,7 +80,7 @@ class Evidence:
             opening.sizes[self._here] = opening.sizes.get(self._here, 0) + 1
 
     def counting(self, *, is_complete: bool) -> tuple[Counting, Counting]:
-        """What is known, and that with the likeliest answer to all else. The axis's own record comes first."""
+        """What is known, and that with the likeliest answer to all else. The axis overrides both."""
         given = self._axis.counting
         key_follows = self._key_follows(is_complete) if given.key_follows is None else given.key_follows
         validates_first = given.validates_first

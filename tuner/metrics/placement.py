@@ -193,7 +193,7 @@ class Placement:
             width = position - (self.positions[start - 1] if start else 0)
         elif (
             end >= count and not self.is_complete
-        ):  # it may not be over, so it is taken to be like the one before
+        ):  # it is taken to become like the one before
             size = max(size, self._size_before(start))
         return plain(round(position + self.offset - width * (1 - (index - start + 1) / size), 9))
 

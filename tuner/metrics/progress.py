@@ -5,6 +5,7 @@ Every record is kept in the order of its arrival (`arrivals.py`). How the progra
 (`placement.py`). When a trial shows something new, its values are placed again.
 """
 
+import json
 import math
 from collections.abc import Iterator
 
@@ -247,7 +248,8 @@ class Points:
             return f"the program never reported {key}, which program.progress names, only {reported}"
         for name, value in self._unreadable.items():
             if any(map(str.isdigit, str(value))):  # "n/a" only says that there is none
-                return f"the program reported {name} as {value!r:.80}, which is not one number, so its curve has gaps"
+                what = f"the program reported {name} as {json.dumps(value):.80}, which is not one number"
+                return f"{what}, so its curve has gaps"
         placed = self._placed
         if placed.earlier_stages and self.progress > placed.earlier_stages:
             return (
@@ -257,7 +259,7 @@ class Points:
         return ""
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
-        """In words; None if it has not. `has_ended`: the program has gone, and not because it was asked to."""
+        """In words; None if it has not. `has_ended`: the program has gone, without being asked to."""
         found = self._divergence.found
         if has_ended or self.axis.quits_on_nan:
             is_cut_short = self.progress < (self.axis.end or 0)

@@ -151,7 +151,7 @@ def diagnose(status: int, lines: list[str], *, started: bool = True, data: str |
 
 
 def words_about_nan(stdout: list[str], stderr: list[str]) -> str:
-    """What a failed program said last about a number that is not finite. Empty if it failed for another reason."""
+    """What a failed program said last about a number that is not finite. Empty if it had another reason."""
     for lines in (stderr, stdout):
         raised = [
             index

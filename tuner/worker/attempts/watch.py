@@ -255,7 +255,8 @@ class Watch:
             self.follower.points.complete()
         if failure and failure.diverged:
             return Ending(Outcome.DIVERGED, detail=failure.detail)
-        if where := self.follower.points.where_diverged(has_ended=is_complete or failure is not None):
+        has_ended = is_complete or (failure is not None and failure.cause == Cause.PROGRAM)
+        if where := self.follower.points.where_diverged(has_ended=has_ended):
             return Ending(Outcome.DIVERGED, detail=where)
         if is_complete:
             return Ending(Outcome.COMPLETED)

@@ -19,7 +19,7 @@ _MOST_HELD = 10_000
 
 
 class Reporter:
-    """Appends one rank's records. Of several ranks only one does: the first, or else one that has the metric."""
+    """Appends one rank's records. Of several ranks only one does: the first, or else one with the metric."""
 
     def __init__(self, metrics: Path, metric: str, rank: int, ranks: int) -> None:
         self._metrics, self._metric, self._rank = metrics, metric, rank
