@@ -4,7 +4,7 @@ import re
 
 from tuner.common.errors import UserError
 
-_SPLIT = r"(train|training|val|valid|validation|dev|eval|test)"
+_SPLIT = r"(training|train|validation|valid|val|dev|eval|test)"
 _NAME = re.compile(rf"(?:{_SPLIT}[_/. -]?)?(?P<name>.+?)(?:[_/. -]{_SPLIT})?")
 _GOALS = {
     "min": "loss error err perplexity ppl nll mse rmse mae wer cer fid seconds gpu_hours parameters",

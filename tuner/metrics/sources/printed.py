@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from tuner.metrics.progress import echo_mark
-from tuner.metrics.records import Row, as_numbers
+from tuner.metrics.records import Row, as_numbers, number_in
 
 LONGEST_LINE = 10_000
 ECHO_SECONDS = 30.0  # within which all ranks print the same line
@@ -100,7 +100,8 @@ def _captured(match: re.Match[str], name: str) -> str:
     parts_two = re.search(rf"<{name}>[^()]*\)\\?,", match.re.pattern) or any(
         rest and rest.start() < match.start(other) < rest.end() for other in match.re.groupindex
     )
-    return match[name] + (rest[0] if rest and not parts_two else "")
+    whole = match[name] + (rest[0] if rest and not parts_two else "")
+    return whole if number_in({name: whole}, name) is not None else match[name]
 
 
 def plain_text(line: bytes) -> str:
