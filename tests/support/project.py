@@ -33,6 +33,7 @@ class Project:
         self.config = root / "config"
         for folder in (self.root / "models", self.stage, self.config / "profiles"):
             folder.mkdir(parents=True)
+        self.stage.chmod(0o1777)  # like /tmp, so tune does not blame a trial for what the test writes there
         (self.config / "profiles" / "bench.json").write_text(json.dumps(WORKSTATION))
         shutil.copy(Path(__file__).with_name("program.py"), self.root / "train.py")
         self.cluster = cluster

@@ -111,7 +111,8 @@ def test_paths_into_the_project_mean_the_copy(files, tmp_path):
     lines = {
         f"cd {root} && python {root}/train.py": "cd '/my copy' && python '/my copy/train.py'",
         f'export PYTHONPATH="$PYTHONPATH:{root}/src"': 'export PYTHONPATH="$PYTHONPATH:/my copy/src"',
-        'cd ~/project/; cd "$HOME"/project; cd ${HOME}/project': "cd '/my copy/'; cd '/my copy'; cd '/my copy'",
+        'cd ~/project/; cd "$HOME"/project': "cd '/my copy/'; cd '/my copy'",
+        "cd ${HOME}/project": "cd '/my copy'",
         f"TOP={tmp_path}\ncd $TOP/alias/src": f"TOP={tmp_path}\ncd '/my copy/src'",
         f"x --out={root}/new_$i": "x --out='/my copy/new_'$i",
     }
@@ -135,6 +136,7 @@ def test_paths_into_the_project_mean_the_copy(files, tmp_path):
     [
         ("all.csv", "a", False),
         ("new/other.log", "w", False),
+        ("starts", "a", False),
         ("all.csv", "w", True),
         ("last.ckpt", "a", True),
         ("new/epoch1.pt", "w", True),

@@ -9,9 +9,7 @@ class Counting:
     """How a program counts. It is settled once for a sweep; None stands for what is not known yet."""
 
     counts_from: int | None = None  # the label of the first epoch that is trained: 0 or 1
-    validates_first: bool | None = (
-        None  # a run begins with a spare value, taken before training
-    )
+    validates_first: bool | None = None  # a run begins with a spare value, taken before training
     key_follows: bool | None = None  # a value belongs to the next label, not to the one before it
 
     @property

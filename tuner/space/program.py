@@ -34,6 +34,7 @@ class MetricsSpec:
 class ProgressSpec:
     key: Line = "epoch"
     end: Annotated[int | float | str | None, Rule(read=_end)] = None
+    start: float | None = None  # its first report, where that is meant to be in mid-curve
     repeats: Annotated[str, Rule(choices=("all", "last"))] = "all"  # which of an epoch's values count
     # These three override what the program is seen to do; see `tuner.metrics.axis.Counting`.
     counts_from: Annotated[int | None, Rule(at_least=0, below=2)] = None

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 MOST_LISTED = 2_000  # entries of a place, nearest first. Of its other folders, only the time is compared.
 LOG_ENDINGS = (".log", ".txt", ".csv", ".tsv", ".jsonl", ".out", ".err")
-_ENDS = 4096  # bytes
+_ENDS = 1024  # bytes
 
 
 class _State(NamedTuple):
@@ -28,8 +27,8 @@ class CommonPlaces:
     def __init__(self, places: Iterable[str], is_exempt: Callable[[str], bool]) -> None:
         self._is_exempt = is_exempt
         self._before = {place: self._states(place, None) for place in places if not _is_everyones(place)}
-        logs = (item for states in self._before.values() for item in states.items() if _is_log(item[0]))
-        self._log_ends = {path: _end_of(path, state.size) for path, state in logs}
+        files = (item for states in self._before.values() for item in states.items() if _may_be_log(item[0]))
+        self._log_ends = {path: _end_of(path, state.size) for path, state in files}
 
     def written(self) -> tuple[str, str] | None:
         """A place, and a path in it that was made, changed or deleted. Adding to a log does not count."""
@@ -41,9 +40,11 @@ class CommonPlaces:
         return None
 
     def _is_harmless(self, path: str, before: _State | None, now: _State | None) -> bool:
-        if before == now or (before is None and now == _LISTED):
-            return True
-        if now is None or not _is_log(path):
+        if before == now or all(state is None or state.size <= 0 for state in (before, now)):
+            return True  # an empty file holds nothing to continue from
+        if now is None or not _may_be_log(path):
+            return False
+        if not (path.endswith(LOG_ENDINGS) or _end_of(path, now.size).endswith(b"\n")):
             return False
         return before is None or (
             now.size > before.size and _end_of(path, before.size) == self._log_ends[path]
@@ -79,13 +80,16 @@ def _is_everyones(place: str) -> bool:
     )
 
 
-def _is_log(path: str) -> bool:
-    return path.endswith(LOG_ENDINGS)
+def _may_be_log(path: str) -> bool:
+    """One without an ending counts only while it holds whole lines."""
+    return path.endswith(LOG_ENDINGS) or "." not in path.rpartition("/")[2]
 
 
-def _end_of(path: str, size: int) -> int | None:
-    """A checksum of the last bytes before `size`, which adding to the file leaves as they are."""
-    with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123
-        file.seek(max(0, size - _ENDS))
-        return zlib.crc32(file.read(min(size, _ENDS)))
-    return None
+def _end_of(path: str, size: int) -> bytes:
+    """The last bytes before `size`, which adding to the file leaves as they are."""
+    with suppress(OSError):
+        if size > 0:
+            with open(path, "rb") as file:  # noqa: PTH123
+                file.seek(max(0, size - _ENDS))
+                return file.read(min(size, _ENDS))
+    return b""

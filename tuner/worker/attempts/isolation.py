@@ -2,13 +2,16 @@
 
 import glob
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from tuner.cluster.containers.images import describe_image
+from tuner.metrics.records import plain
 from tuner.programs.code import FrozenCode
 from tuner.programs.command.placeholders import fill_argument, keys_in
 from tuner.space import grid
+from tuner.space.program import ProgressSpec
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.attempt import Attempt, read_facts
 from tuner.store.trials.claims import Claim
@@ -22,6 +25,16 @@ from tuner.workspace.working_folder import WorkingFolder
 T = TypeVar("T")
 
 SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
+
+
+def is_mid_curve(labels: Sequence[float], progress: ProgressSpec) -> bool:
+    """True if more lies before the first report than between two: 4, 5, 6, but not 5, 10, 15."""
+    gaps = [after - before for before, after in pairwise(labels)]
+    if labels[0] < 2 or not (gaps[1:] or gaps == [1]) or min(gaps) <= 0:
+        return False
+    before = labels[0] if progress.start is None else labels[0] - progress.start + max(gaps)
+    is_regular = max(gaps) < 1.1 * min(gaps)  # episodes, for one, are not
+    return before > max(gaps) * (1.5 if is_regular else 10)
 
 
 class Isolation:
@@ -83,22 +96,28 @@ class Isolation:
         places = {"PWD": own, "SLURM_SUBMIT_DIR": own, "TUNE_WORK_DIR": own}
         return variables | places | {"TUNE_PROJECT_DIR": self._manifest.root}
 
-    def breach(self, began_at: float | None) -> str:
-        """Why the attempt's results may be another run's; empty if there is no sign of that."""
+    def breach(self, first_labels: Sequence[float] | None) -> str:
+        """Why the results may be another run's, or nothing. `first_labels`: the trial's first progress."""
         if self._places and (written := self._places.written()):
             return (
                 f"{written[1]} was written while the trial ran, and the entry gives all trials the same "
                 f"{written[0]}, so one may continue from another. Use a relative path or {{output}} there; "
                 "if they are meant to share it, as a cache, add it to program.share"
             )
-        claim = self._claim
-        if self._is_needed and began_at is not None and not claim.spec.parent:
-            return (
-                f"its first attempt began at {claim.version.program.progress_name} {began_at:g}, so it "
-                "continued from another run's checkpoint. Add that file to program.omit, or have the program "
-                f'save to a relative path. If it is meant to, add "start": {began_at:g} to program.progress'
-            )
-        return ""
+        claim, progress = self._claim, self._claim.version.sweep.program.progress
+        if (
+            not (self._is_needed and first_labels and is_mid_curve(first_labels, progress))
+            or claim.spec.parent
+        ):
+            return ""
+        if claim.attempt.number > 1 and not claim.trial.attempts()[0].position:
+            return ""  # its first attempt may have saved, and been killed before it could report
+        start = plain(first_labels[0])
+        return (
+            f"its first attempt began at {progress.key} {start}, as if it continued another run. "
+            "Add that run's checkpoint to program.omit, or have the program save to a relative path. "
+            f'If it is meant to begin there, add "start": {start} to program.progress'
+        )
 
     def _common_places(self) -> list[str]:
         """The absolute paths that the entry names for all trials alike, and that mean the same for each."""
