@@ -9,7 +9,7 @@ import pytest
 
 from tuner.common.errors import UserError
 from tuner.control.sending import plan_shipment
-from tuner.control.submission.manifests import manifest_of_linked, notes_on
+from tuner.control.submission.manifests import manifest_of_linked, warnings_about
 from tuner.programs.code import FrozenCode
 from tuner.workspace import limits, planning
 from tuner.workspace.manifest import Manifest
@@ -97,7 +97,7 @@ def test_a_slip_in_the_entry_is_named(files):
     with pytest.raises(UserError, match=r"names vocap\.txt, which is not in .*did you mean vocab\.txt"):
         files.manifest(program={"share": ["vocap.txt"]})
     manifest = files.manifest("../common/base.yaml", program={"omit": ["*.ckp"]})
-    outside, idle = notes_on(manifest, files.plan().version.sweep)
+    outside, idle = warnings_about(manifest, files.plan().version.sweep)
     assert "names ../common/base.yaml, outside" in outside and "matches *.ckp" in idle
 
 

@@ -34,13 +34,22 @@ def copy_mode(source: os.stat_result, group: int) -> int:
 
 def reach(source: Path, destination: Path) -> int:
     """A mask for `copy_mode` that leaves out those whom a folder above `source`, but not above both, bars."""
-    mask, destination = 0o777, destination.resolve()
-    group = next(up for up in [destination, *destination.parents] if up.exists()).stat().st_gid
+    mask, destination, group = 0o777, destination.resolve(), _group_of(destination)
     for folder in source.resolve().parents:
         if not destination.is_relative_to(folder):
             mode = copy_mode(folder.stat(), group)
             mask &= 0o700 | 0o070 * bool(mode & 0o010) | 0o007 * bool(mode & 0o001)
     return mask
+
+
+def excerpt_mode(source: Path, destination: Path) -> int:
+    """The permissions for a file in `destination` that quotes values from `source`."""
+    return copy_mode(source.stat(), _group_of(destination)) & reach(source, destination) & 0o666 | 0o600
+
+
+def _group_of(folder: Path) -> int:
+    """The group of a folder, which may not be there yet."""
+    return next(up for up in [folder, *folder.parents] if up.exists()).stat().st_gid
 
 
 def make_folder(source: str | Path, place: str | Path, group: int, mask: int = 0o777) -> None:

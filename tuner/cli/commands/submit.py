@@ -19,7 +19,9 @@ def submit(
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     new_code: options.NewCode = False,
     keep_results: options.KeepResults = False,
-    dry_run: Annotated[bool, flag("--dry-run", "Print the job script and do nothing.")] = False,
+    dry_run: Annotated[
+        bool, flag("--dry-run", "Print the job script and the files that trials get, and do nothing.")
+    ] = False,
     wait: options.Wait = False,
 ) -> None:
     """Check an entry, freeze it and queue its workers. Repeating it adds only what is missing."""
@@ -35,7 +37,7 @@ def submit(
     )
     if dry_run:
         plan = submitting.plan(wanted)
-        note(*plan.notes)
+        note(*plan.notes, *plan.about_files())
         print(plan.script, end="")
         return
     submitted = submitting.submit(wanted)

@@ -87,6 +87,7 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
         project=str(setup.project),
         data=setup.data,
         image=setup.image,
+        mode=setup.mode,
     )
 
 

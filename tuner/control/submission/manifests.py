@@ -95,9 +95,9 @@ def _spellings(pattern: str, sweep: Sweep) -> Iterator[str]:
         yield fill_argument(pattern, dict(zip(options, values, strict=True)))
 
 
-def notes_on(manifest: Manifest, sweep: Sweep) -> list[str]:
-    """What the manifest chose by itself, and where the entry seems to expect another choice."""
-    rules, notes = rules_for(sweep, Path(manifest.root)), manifest.notes()
+def warnings_about(manifest: Manifest, sweep: Sweep) -> list[str]:
+    """Where the entry seems to expect files that the manifest does not give it."""
+    rules, notes = rules_for(sweep, Path(manifest.root)), []
     shared = Globs(f"{glob.escape(name)}/**" for name in manifest.shared)
     outside = (name for name in rules.named if re.match(r"(\.\./)+[^.]", name) and not shared.match(name))
     if missing := [name for name in outside if os.path.lexists(manifest.original(name))]:

@@ -116,6 +116,7 @@ def sited(sweep: Sweep, latest: Version, changes: Changes) -> Version:
         data=absolute(changes.data) or latest.data,
         image=absolute(changes.image) or latest.image,
         links=latest.links,
+        mode=latest.mode,
     )
 
 
@@ -124,7 +125,9 @@ def _as_it_ran(result: Result, changes: Changes) -> Version:
     source = SweepFolder.named(result.folder.path, result.record.sweep)
     latest, then = source.version(), source.version(result.record.version)
     sweep = _one_trial(then.sweep, result.record.params, replace(then.sweep.resources, **changes.resources))
-    version = sited(sweep, replace(latest, project=then.project, links=then.links), changes)
+    version = sited(
+        sweep, replace(latest, project=then.project, links=then.links, mode=latest.mode & then.mode), changes
+    )
     # With the cores that each of the sweep's workers got.
     version = replace(version, request=replace(version.request, parallel=1))
     if version.gpus != then.gpus and version.program.trainer:

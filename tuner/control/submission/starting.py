@@ -6,31 +6,36 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from tuner.cluster.allocation import Need
 from tuner.cluster.backend import Backends
 from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.observing import out_of_reach, take_over_notes
+from tuner.cluster.profiles.files import profile_files
 from tuner.cluster.scripts import render_script
 from tuner.common.errors import UserError
 from tuner.common.files import is_out_of_room
+from tuner.common.shipped_files import shipped
 from tuner.control.image import fetch
 from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission.freezing import freeze
-from tuner.control.submission.manifests import manifest_for, notes_on
+from tuner.control.submission.manifests import manifest_for, warnings_about
 from tuner.control.submission.upgrading import add_manifest, freeze_tune
 from tuner.programs.code import FrozenCode
 from tuner.space.spelling import escape
 from tuner.space.sweep import Sweep
 from tuner.space.text.document import Location
 from tuner.store.paths import create_run_folder
+from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.ledger import Ledger
 from tuner.store.sweeps.stages import later_stage, promote
 from tuner.store.trials.claims import Claimer
 from tuner.store.trials.trial import TrialSpec
+from tuner.workspace.copying import excerpt_mode
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,16 @@ def absolute(path: str | None) -> str | None:
     if not path or (path in ("digits", "none") and not Path(path).exists()):
         return path or None
     return os.path.abspath(Path(path).expanduser())  # noqa: PTH100 - links keep their names
+
+
+def profile_mode(profile: Profile, out: Path) -> int:
+    """The permissions for a file in `out` that holds the profile's `env`."""
+    mode = 0o666
+    for file in chain.from_iterable(profile_files().values()):
+        is_ours = file.is_relative_to(shipped("templates"))
+        if not is_ours and any(name.encode() in file.read_bytes() for name in profile.env):
+            mode &= excerpt_mode(file, out)
+    return mode
 
 
 def script_for(folder: SweepFolder, version: Version, trials: int) -> str:
@@ -91,6 +106,7 @@ def record(
     manifest = None if code.folder.exists() else manifest_for(version, folder.out)
     if manifest:
         version = replace(version, links=manifest.binds)
+    version = replace(version, mode=version.mode & profile_mode(version.profile, folder.out))
     script, second = script_for(folder, version, trials), plan_second_stage(folder, version)
     try:
         create_run_folder(folder.out)
@@ -115,7 +131,7 @@ def record(
         was_first = False
     if not was_first:
         raise UserError(f"{folder.out}: another tune command has just changed this sweep; run yours again")
-    return notes_on(manifest, version.sweep) if manifest else []
+    return manifest.notes() + warnings_about(manifest, version.sweep) if manifest else []
 
 
 def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:

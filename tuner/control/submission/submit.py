@@ -17,6 +17,7 @@ from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission import starting
 from tuner.control.submission.earlier_results import about_earlier_results, stop_outdated_work
 from tuner.control.submission.fingerprints import with_code_and_results
+from tuner.control.submission.manifests import manifest_for, warnings_about
 from tuner.control.submission.planning import TrialPlan, plan_trials
 from tuner.control.submission.starting import Submitted, absolute
 from tuner.control.submission.upgrading import upgrade
@@ -36,6 +37,7 @@ from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.trials.attempt import Attempt
+from tuner.workspace.copying import excerpt_mode
 
 COUNTING_SECONDS = 10
 
@@ -71,6 +73,13 @@ class Plan:
         version = self.version
         return len(self.trials.added or self.trials.wanted) or most_trials(version.sweep) or version.parallel
 
+    def about_files(self) -> list[str]:
+        """What trials would get of the project, and why."""
+        version, code = self.version, self.folder.code(self.version.code)
+        project = str(code.project) if code.project.is_dir() else version.project
+        manifest = manifest_for(replace(version, project=project), self.folder.out)
+        return manifest.describe() + warnings_about(manifest, version.sweep) if manifest else []
+
     @property
     def script(self) -> str:
         return starting.script_for(self.folder, self.version, self.trial_count)
@@ -89,6 +98,7 @@ class Setup:
     image: str | None
     account: str | None
     replaced: dict[str, dict[str, Any]]
+    mode: int  # for the files that hold `env`
 
     @property
     def program(self) -> Program:
@@ -114,9 +124,11 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     trainer = program_of(sweep).trainer
     data = absolute(options.data or (trainer and trainer.data_in_entry) or saved.data)
     image = absolute(options.image or saved.image)
-    return Setup(
-        sweep, folder, previous, _project(previous, options), profile, data, image, account, replaced
-    )
+    mode = starting.profile_mode(profile, out)
+    if sweep.env:
+        mode &= excerpt_mode(file, out) if (file := _file_of_entry(options)).is_file() else 0o600
+    project = _project(previous, options)
+    return Setup(sweep, folder, previous, project, profile, data, image, account, replaced, mode)
 
 
 def _project(previous: Version | None, options: SubmitOptions) -> Path:
@@ -125,10 +137,16 @@ def _project(previous: Version | None, options: SubmitOptions) -> Path:
     return Path.cwd() if is_here or not previous else Path(previous.project)
 
 
+def _file_of_entry(options: SubmitOptions) -> Path:
+    """The parameter file, or the script that calls `tuner.submit`."""
+    return Path(
+        getattr(sys.modules["__main__"], "__file__", "") if options.body else options.params
+    ).resolve()
+
+
 def _entry_file(setup: Setup, options: SubmitOptions) -> str:
-    """The parameter file, or the script that calls `tuner.submit`, unless trials run that script too."""
-    script = getattr(sys.modules["__main__"], "__file__", "")
-    file = Path(script if options.body else options.params).resolve()
+    """The name in the project of the file that holds the entry, unless trials run that file too."""
+    file = _file_of_entry(options)
     words = [*(setup.sweep.command or ()), setup.sweep.function or ""]
     is_run = options.body and any(file.stem in re.split(r"[/.:\s]", word) for word in words)
     project = setup.project.resolve()
@@ -159,6 +177,7 @@ def plan(options: SubmitOptions) -> Plan:
         replaced=setup.replaced,
         added=previous.added if previous else [],
         note="submitted",
+        mode=setup.mode,
         entry_file=_entry_file(setup, options),
     )
     version, about_code = with_code_and_results(

@@ -111,6 +111,7 @@ class Scoring:
             project=str(frozen) if frozen.is_dir() else then.project,
             data=data,
             image=absolute(changes.image) or latest.image,
+            mode=latest.mode,
             place=str(self.folder.path),
         )
 

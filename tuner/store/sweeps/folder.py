@@ -69,6 +69,7 @@ class Version:
     kept: list[str] = field(default_factory=list)  # other fingerprints whose results still count
     set_apart: list[str] = field(default_factory=list)  # the ids of trials that do not count all the same
     blank: list[str] = field(default_factory=list)  # trials of another fingerprint that left nothing behind
+    mode: int = 0o666  # the permissions of its stored record, which are those of the files that gave `env`
     entry_file: str = ""  # the project's file that holds the entry, and so is no part of the fingerprint
 
     @cached_property
@@ -167,7 +168,7 @@ class SweepFolder:
             files[AWAITING] = ""
         if version.sweep.notify:
             files[TO_NOTIFY] = ""
-        return publish_folder(self.version_folder(version.number), files)
+        return publish_folder(self.version_folder(version.number), files, {VERSION_FILE: version.mode})
 
     def planned(self, up_to: int) -> list[TrialSpec]:
         """The trials that were known at submission, in the order to start them."""
