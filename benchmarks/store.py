@@ -32,7 +32,7 @@ from tuner.store.sweeps.index import Index
 from tuner.store.sweeps.ledger import Ledger
 from tuner.store.trials.claims import Claim, Claimer
 from tuner.store.trials.trial import Trial, read_trial
-from tuner.worker.attempts.supervision import LONGEST_UNTOLD
+from tuner.worker.attempts.supervisor import LONGEST_UNTOLD
 
 Row = dict[str, Any]
 EPOCHS, EPOCH_SECONDS = 27, 30

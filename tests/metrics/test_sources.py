@@ -1,7 +1,6 @@
 """Reading what programs already write."""
 
 import json
-import os
 import re
 
 import pytest
@@ -14,7 +13,6 @@ from tuner.metrics.sources.again import read_again
 from tuner.metrics.sources.hints import suggestion
 from tuner.metrics.sources.printed import Printed
 from tuner.metrics.sources.source import MetricSource
-from tuner.programs.checkpoints import find_checkpoints, is_newest_torn
 from tuner.programs.own import FILE_SOURCES
 from tuner.worker.ranks import relay
 from tuner.workspace.trial_files import TrialFiles
@@ -140,15 +138,6 @@ def test_a_bar_places_what_the_other_stream_prints(draws):
         records += bars.feed(draws.format(epoch).encode())
         records += results.feed(f"v={10 * epoch}\n".encode())
     assert curve_of(records + bars.feed(b"\n")) == [(1, 10), (2, 20), (3, 30)]
-
-
-def test_a_folder_is_torn_only_beside_one_of_its_own_series(files):
-    for time, name in enumerate(["last/model", "last/optimizer", "best/model", "c-5/a", "c-5/b", "c-10/a"]):
-        (files.work / name).parent.mkdir(exist_ok=True)
-        (files.work / name).write_text("1")
-        os.utime(files.work / name, (time, time))
-    assert not is_newest_torn(find_checkpoints("*st", files))
-    assert is_newest_torn(find_checkpoints("c-*", files))
 
 
 @pytest.mark.parametrize("pattern", [r"v=(?P<v>[\d.]+)", r"v=(?P<v>[\d.]+).* done", r"v=(?P<v>\S+)"])

@@ -98,7 +98,7 @@ class Simulation:
     def _add(self, params, confirms, state):
         name = f"trial{len(self.trials)}"
         assert _spelt(params) not in [_spelt(t.params) for t in self.trials.values()], "proposed twice"
-        self.trials[name] = TrialView(name, params, state, confirms=confirms, pausable=self.pausable)
+        self.trials[name] = TrialView(name, params, state, confirms=confirms)
         self.epochs[name] = 0
         return name
 
@@ -143,8 +143,12 @@ class Simulation:
         if epoch >= self.length(trial.params):
             self._change(name, state="completed")
             return False
-        verdict = policy.review(self.history, name) if policy.is_due(trial, reviewed) else "go"
-        assert verdict != "pause" or trial.pausable
+        verdict = (
+            policy.review(self.history, name, pausable=self.pausable)
+            if policy.is_due(trial, reviewed)
+            else "go"
+        )
+        assert verdict != "pause" or self.pausable
         self._was_paused = verdict == "pause"
         self.pauses += self._was_paused
         if verdict != "go":

@@ -1,4 +1,4 @@
-"""Seeded programs that count, report, save and are interrupted in every way, against the real Watch."""
+"""Seeded programs that count, report, save and are interrupted in every way, against a real attempt."""
 
 import json
 import random
@@ -14,7 +14,8 @@ from tuner.space.sweep import SearchSpec, Sweep
 from tuner.store.trials.claims import Claim
 from tuner.store.trials.trial import Trial, TrialSpec, read_trial
 from tuner.worker.attempts.diagnosis import Diagnosis
-from tuner.worker.attempts.watch import Watch
+from tuner.worker.attempts.ending import finish
+from tuner.worker.attempts.running import RunningAttempt
 
 PER_EPOCH = 4  # steps
 COUNTS = {
@@ -45,9 +46,9 @@ class Habits:
         return cls(count, chance.randint(1, 5), report_every, chance.choice([1, 3, PER_EPOCH, 2 * PER_EPOCH]))
 
 
-def run_attempt(watch, habits, chance, *, is_disturbed):
+def run_attempt(run, habits, chance, *, is_disturbed):
     """Returns whether the program reached its end."""
-    files, last = watch.follower.files, habits.epochs * PER_EPOCH
+    files, last = run.files, habits.epochs * PER_EPOCH
     state = files.checkpoints / "state"
     # Without a count in the reports, only the times of the saves could tell what a kill will repeat.
     troubles = ["ask"] if habits.count == "nothing" else ["ask", "kill", "terminate", "lose"]
@@ -58,28 +59,29 @@ def run_attempt(watch, habits, chance, *, is_disturbed):
             with files.metrics.open("a") as file:
                 print(json.dumps(COUNTS[habits.count](step) | {"v": step}), file=file)
         if chance.random() < 0.5:
-            watch.look()
+            run.look()
         if step == when and trouble != "ask":
             if trouble == "terminate":
-                watch.ask_to_stop(reason, patience=0)
+                run.pauser.ask(reason, patience=0)
             if trouble != "lose":
-                watch.finish(Diagnosis(None, "killed") if trouble == "kill" else None)
+                finish(run, Diagnosis(None, "killed") if trouble == "kill" else None)
             return False
         if step == when:
-            watch.ask_to_stop(reason, patience=100)
+            run.pauser.ask(reason, patience=100)
         if step % habits.save_every == 0:
             state.write_text(str(step))
             if files.stop.exists() and step < last:
-                watch.finish(None, exited=True)
+                finish(run, None, exited=True)
                 return False
     state.write_text(str(last))
-    watch.finish(None, exited=True)
+    finish(run, None, exited=True)
     return True
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_none_completes_early_and_each_point_counts_once(tmp_path, seed):
     chance = random.Random(seed)
+    (tmp_path / "code/project").mkdir(parents=True)
     for number in range(15):
         habits = Habits.draw(chance)
         last = habits.epochs * PER_EPOCH
@@ -89,9 +91,11 @@ def test_none_completes_early_and_each_point_counts_once(tmp_path, seed):
         trial = Trial(tmp_path / spec.id)
         for attempt in range(1, 7):
             claimed = trial.claim(spec, attempt, FAR_WORKER, "s", 1, version.program.axis(spec.params))
-            watch = Watch(Claim(spec, trial, claimed, version), FrozenCode(tmp_path / "code"))
-            watch.prepare()
-            has_ended = run_attempt(watch, habits, chance, is_disturbed=attempt < 4)
+            run = RunningAttempt(Claim(spec, trial, claimed, version), FrozenCode(tmp_path / "code"))
+            run.prepare()
+            run.files.params.touch()
+            run.pauser.begin()
+            has_ended = run_attempt(run, habits, chance, is_disturbed=attempt < 4)
             record = read_trial(tmp_path, spec, sweep)
             if record.outcome == Outcome.COMPLETED:
                 break

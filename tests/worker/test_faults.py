@@ -46,7 +46,7 @@ def test_a_killed_trial_continues_from_its_checkpoint(project, victim):
     assert first.outcome == ("lost" if victim == "worker" else "interrupted")
     assert first.gpu_hours > 0
     assert trial.gpu_hours == pytest.approx(first.gpu_hours + second.gpu_hours)
-    assert len(list((project.out / trial.id).glob("attempt-*/checkpoints"))) == 1
+    assert len({path.resolve() for path in (project.out / trial.id).glob("attempt-*/checkpoints")}) == 1
 
 
 def test_a_dead_workers_trial_is_not_shown_as_running(project):

@@ -22,6 +22,10 @@ def script(project, text, *arguments, program=None, search=None, **values):
     project.entries(mine=entry | values | {"search": {"metric": "score", "goal": "max"} | (search or {})})
 
 
+def why_not_paused(project):
+    return project.snapshot().sweeps["mine"].continues.why_not
+
+
 def cancel_and_resume(project, when):
     project.until(lambda: when(project.trials()))
     project.ask_to_cancel()
@@ -92,14 +96,14 @@ def test_a_script_that_starts_over_is_named_and_its_cost_stays_true(project):
     [before] = cancel_and_resume(project, lambda trials: trials[0].epochs >= 3)
     [trial] = project.wait().trials
     assert_whole([trial], 8)
-    assert trial.cut_off_seconds == before.seconds > 0 and not trial.pausable
+    assert trial.cut_off_seconds == before.seconds > 0
     assert "started over" in " ".join(project.tune("status", "mine").stdout.split())
 
 
 def test_a_checkpoint_glob_that_finds_nothing_is_named_on_the_first_trial(project):
     script(project, STARTS_OVER.replace("0.4", "0"), program={"metrics": PRINTS, "checkpoint": "*.pth"})
     project.run()
-    assert "found nothing, so trials are not paused; the program saved ckpt.pt" in project.trials()[0].note
+    assert "found nothing; the program saved ckpt.pt" in why_not_paused(project)
 
 
 def test_a_pattern_that_never_matches_halts_at_once_and_the_mended_one_loses_nothing(project):
@@ -185,7 +189,7 @@ def test_one_that_reports_seldom_gets_its_time_to_save_and_continues_by_a_link(p
     project.submit()
     [before] = cancel_and_resume(project, lambda trials: trials[0].epochs)
     [trial] = project.wait().trials
-    assert trial.curve == [(5, 5), (10, 10), (15, 15), (20, 20)] and trial.pausable
+    assert trial.curve == [(5, 5), (10, 10), (15, 15), (20, 20)]
     first, second = ((project.out / trial.id / f"attempt-{n}" / "metrics.jsonl").read_text() for n in (1, 2))
     assert (first.count("\n"), second.count("\n")) == (before.epochs / 5, 4 - before.epochs / 5)
 
@@ -300,11 +304,7 @@ def continued_after(project, epochs, how):
 def test_a_continued_script_gains_nothing_by_training_its_whole_length_again(project, epochs):
     trial = continued_after(project, epochs, "overruns")
     assert trial.curve == [(1, 1), (2, 2), (3, 3), (4, 4)] and trial.epochs == 4
-    assert "past that length is left out" in trial.note and not trial.pausable
-
-
-def test_a_script_that_counts_afresh_after_its_first_epoch_is_named(project):
-    assert "reported its first epoch again" in continued_after(project, 1, "counts afresh").note
+    assert "past that length is left out" in why_not_paused(project)
 
 
 RECOVERS_LATE = """

@@ -10,7 +10,7 @@ from tuner.store.records import Owner, SweepEnd
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.ledger import Ledger
 from tuner.store.sweeps.stages import later_stage
-from tuner.worker.attempts.supervision import CANCEL_PATIENCE
+from tuner.worker.attempts.supervisor import CANCEL_PATIENCE
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,6 @@ class Program(ABC):
     entry_scripts: ClassVar[Mapping[str, str]] = {}  # to be frozen beside the worker's own
     libraries: ClassVar[Mapping[str, tuple[int, ...]]] = {}  # that an image must have, and how old at most
     shares_names: ClassVar[bool] = False  # equal values give equal names, whatever the entry is called
-    obeys_stop_file: ClassVar[bool] = False  # for certain, and it reports an epoch only at its end
     has_working_folder: ClassVar[bool] = True  # it may write wherever it is started
 
     why_not_extended: ClassVar[str]
@@ -175,7 +174,7 @@ class Program(ABC):
         return MetricSource()
 
     def checkpoint_pattern(self, params: Params) -> str | None:
-        """With one, it is not shown the stop file, but ended once it has saved."""
+        """The glob of its saves, where the entry gives one."""
         return None
 
     def output_patterns(self, params: Params) -> list[str]:

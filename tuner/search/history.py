@@ -25,7 +25,8 @@ class TrialView:
     cause: Cause | None = None  # of a failure
     own: bool = True  # False: another sweep's trial, to learn from but never to run or to pay for
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
-    pausable: bool = True  # False once its program is known to ignore the stop file
+    pausable: bool = True  # False once its program is known not to continue
+    redone: float = 0.0  # the share of its hours whose work it had to do again
     numbers: Mapping[str, float] | None = None  # the last reports of those that the search goes by
     is_added: bool = False  # by the user, to be trained to its end
     # Fewer while it is not known how the program counts, since the curve may yet be placed otherwise
@@ -39,6 +40,11 @@ class TrialView:
     @property
     def epochs(self) -> float:
         return self.curve[-1][0] if self.curve else 0
+
+    @property
+    def useful_hours(self) -> float:
+        """Those that its present progress took."""
+        return self.gpu_hours * (1 - self.redone)
 
     @property
     def is_waiting(self) -> bool:

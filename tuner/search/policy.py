@@ -62,18 +62,17 @@ class Policy:
             return False
         return any(reviewed_epoch < rung <= trial.epochs for rung in self._stopper.rungs(self._latest, trial))
 
-    def review(self, history: Sequence[TrialView], id: str) -> Verdict:
+    def review(self, history: Sequence[TrialView], id: str, *, pausable: bool = True) -> Verdict:
         """Whether a running trial keeps its worker. The question is put as if it had just been paused."""
         trial = next(trial for trial in history if trial.id == id)
-        verdict = self._verdict(history, trial)
+        verdict = self._verdict(history, replace(trial, pausable=pausable))
         return verdict if verdict in trial.allowed else "go"
 
     def _verdict(self, history: Sequence[TrialView], trial: TrialView) -> Verdict:
         id = trial.id
         if trial.confirms or not trial.curve or trial.is_added or is_baseline(self._sweep, trial.params):
             return "go"
-        pausable = all(other.pausable for other in history if other.own)  # one program runs them all
-        trial = replace(trial, state=State.PAUSED, pausable=pausable)
+        trial = replace(trial, state=State.PAUSED)
         now, budget = self._assess([trial if other.id == id else other for other in history])
         if _is_at_its_end(now, trial):
             return "go"  # it is about to exit by itself
@@ -81,7 +80,7 @@ class Policy:
         may_start = self._may_start(now, budget)
         is_affordable = self._is_affordable(now, budget, trial)
         verdict = self._stopper.judge(now, trial, may_start) if is_affordable else "pause"
-        if verdict != "go" and not pausable:
+        if verdict != "go" and not trial.pausable:
             best = [leader.id for leader in now.leaders if leader not in now.pinned][:1]
             return "go" if best == [id] and budget.left > 0 else "stop"
         if verdict == "pause" and not may_start and now.is_leader(trial) and budget.can_finish(trial):

@@ -113,7 +113,7 @@ class Situation:
 
     @cached_property
     def usual_rate(self) -> float | None:
-        """GPU-hours an epoch, lost attempts included. None until an epoch has been timed."""
+        """GPU-hours an epoch. None until an epoch has been timed."""
         rates = [rate for trial in self.own if (rate := self._rate(trial))]
         return statistics.median(rates) if rates else None
 
@@ -126,7 +126,7 @@ class Situation:
     @cached_property
     def start_up_epochs(self) -> float:
         """What starting the program costs, from how much dearer an epoch is in the shortest trials."""
-        timed = sorted((t.epochs, t.gpu_hours) for t in self.own if t.curve and t.state != State.RUNNING)
+        timed = sorted((t.epochs, t.useful_hours) for t in self.own if t.curve and t.state != State.RUNNING)
         if len(timed) < 2:
             return 0.0
         few, their_hours = map(statistics.median, zip(*timed[: len(timed) // 2], strict=True))
@@ -205,4 +205,4 @@ class Situation:
         return max(after.top if after else 1, min(most, int(size / _TRIALS_PER_LEADER)))
 
     def _rate(self, trial: TrialView) -> float:
-        return trial.gpu_hours / (trial.epochs + self.start_up_epochs) if trial.epochs else 0.0
+        return trial.useful_hours / (trial.epochs + self.start_up_epochs) if trial.epochs else 0.0

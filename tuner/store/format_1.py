@@ -39,6 +39,8 @@ def sweep_end(stored: Stored) -> Stored:
 
 
 def attempt(stored: Stored) -> Stored:
+    if stored.get("started_over"):
+        stored = stored | {"redone": 1.0}
     if stored.get("outcome") == Outcome.INTERRUPTED and not stored.get("reason"):
         named = (reason for words, reason in _REASONS.items() if stored.get("detail", "").startswith(words))
         return stored | {"reason": next(named, Reason.OUTSIDE).value}

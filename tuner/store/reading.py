@@ -11,6 +11,7 @@ from tuner.common.state import Outcome, State, SweepState, sweep_state
 from tuner.space.sweep import Sweep
 from tuner.store.paths import check_run_folder, numbers_among
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
+from tuner.store.sweeps.continuing import Continuing
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.index import Index
 from tuner.store.trials.attempt import OUTPUT, PREFIX
@@ -87,6 +88,7 @@ def _read_sweep(
         image=version.image,
         only_confirms=version.only_confirms,
         added=version.added,
+        continues=Continuing(folder, version).known(),
     )
     return record, list(trials.values()), apart
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tuner.common.state import Cause, Outcome, Reason, State, SweepState, trial_state
 from tuner.metrics.axis import Counting
 from tuner.metrics.records import Curve
+from tuner.programs.pausing.continuation import Finding
 from tuner.space.sweep import Params, Sweep
 
 
@@ -41,9 +42,7 @@ class Ending:
 class Usage:
     seconds: float = 0.0
     gpu_hours: float = 0.0
-    pausable: bool = True
-    started_over: bool = False  # although it had a checkpoint, so the attempts before it were in vain
-    saved_points: int | None = None  # how many of its points its newest checkpoint covers, where known
+    redone: float = 0.0  # the share of the earlier attempts' points that it had to train again
     note: str = ""  # for the user, about how the entry describes the program
     numbers: dict[str, float] | None = None  # the last reports of those that the search goes by
     checkpoint_bytes: int = 0  # at its end
@@ -81,11 +80,11 @@ class TrialRecord:
     seconds: float = 0.0
     gpu_hours: float = 0.0
     cut_off_seconds: float = 0.0  # in attempts that were interrupted, killed or failed
+    redone_seconds: float = 0.0  # the part of its time whose work it had to do again
     confirms: str | None = None  # the id of the trial that this one repeats on a fresh seed
     keys: Sequence[str] = ()  # the names that the program reported
     counting: Counting | None = None  # what was known of how the program counts, when its curve was placed
     damaged_lines: int = 0  # in its metrics files
-    pausable: bool = True
     note: str = ""  # for the user, about how the entry describes the program
     numbers: dict[str, float] | None = None  # the last reports of those that the search goes by
     why: str = ""  # the search added it
@@ -140,6 +139,7 @@ class SweepRecord:
     image: str | None = None
     only_confirms: bool = False
     added: Sequence[str] = ()  # the ids of the trials that `tune add` added
+    continues: Finding | None = None  # whether its program continues after a pause, once that is known
 
 
 @dataclass(frozen=True)

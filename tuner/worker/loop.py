@@ -16,8 +16,9 @@ from tuner.store.sweeps.stages import promote
 from tuner.store.trials.causes import stalled
 from tuner.store.trials.claims import Claim, Claimer
 from tuner.worker.attempts.diagnosis import Diagnosis, diagnose_own
-from tuner.worker.attempts.supervision import CANCEL_PATIENCE, Supervision
-from tuner.worker.attempts.watch import Watch
+from tuner.worker.attempts.ending import finish
+from tuner.worker.attempts.running import RunningAttempt
+from tuner.worker.attempts.supervisor import CANCEL_PATIENCE, Supervisor
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.ranks.launch import Launch
 from tuner.worker.signals import Signals
@@ -41,7 +42,7 @@ class Worker:
         self.ledger = Ledger(self.folder, posts=True)
         self.claimer = Claimer(self.ledger, dead_among, allocation.me)
         allocation.clear_dead_caches(dead_among)
-        self.running: list[Supervision] = []
+        self.running: list[Supervisor] = []
         self._charged_until = allocation.started
         self._next_tend = 0.0
         self._seconds_to_advance = 0.0
@@ -133,55 +134,55 @@ class Worker:
             self._start(claims)
 
     def _start(self, claims: Sequence[Claim]) -> None:
-        watches, code = [], self.folder.code(self.queued_for.code)
-        for watch in (Watch(claim, code) for claim in claims):
-            if self.ledger.records[watch.claim.spec.id].mark:
-                watch.ask_to_stop(Reason.MARKED, patience=0)
+        runs, code = [], self.folder.code(self.queued_for.code)
+        for run in (RunningAttempt(claim, code) for claim in claims):
+            if self.ledger.records[run.claim.spec.id].mark:
+                run.pauser.ask(Reason.MARKED, patience=0)
                 with suppress(OSError):
-                    watch.prepare()  # so that this attempt has the trial's curve
-                self._record(watch, watch.finish(None))
-            elif why := stalled(watch.earlier):  # its attempts were killed before they could say so
-                self._record(watch, watch.finish(Diagnosis(Cause.NO_PROGRESS, why)))
+                    run.prepare()  # so that this attempt has the trial's curve
+                self._record(run, finish(run, None))
+            elif why := stalled(run.earlier):  # its attempts were killed before they could say so
+                self._record(run, finish(run, Diagnosis(Cause.NO_PROGRESS, why)))
             else:
-                watches.append(watch)
-        if not watches:
+                runs.append(run)
+        if not runs:
             return
         try:
-            for watch in watches:
-                watch.prepare()
-            launch = Launch([each.follower for each in watches], code, self.allocation)
+            for run in runs:
+                run.prepare()
+            launch = Launch(runs, code, self.allocation)
         except (OSError, UserError) as error:
             failure = diagnose_own(error)
-            for watch in watches:
-                self._record(watch, watch.finish(failure))
+            for run in runs:
+                self._record(run, finish(run, failure))
             return
-        self.running.append(Supervision(launch, watches, self.claimer))
-        for watch in watches:
-            say(f"attempt {watch.attempt.number} of {watch.claim.spec.id}")
-        self.allocation.rename(watches[0].job_name)
+        self.running.append(Supervisor(launch, runs, self.claimer))
+        for run in runs:
+            say(f"attempt {run.attempt.number} of {run.claim.spec.id}")
+        self.allocation.rename(runs[0].job_name)
         self._tend()
 
     def _watch(self) -> bool:
         """One look at everything that runs. True when something has ended."""
-        self.signals.sleep(min(each.pause for each in self.running))
+        self.signals.sleep(min(each.seconds_to_next_look for each in self.running))
         seconds = self._charge()
         ended = False
-        for supervision in list(self.running):
-            status = supervision.launch.status()
-            if supervision.controls.is_due() or status is not None:
-                self._check_controls(supervision)
-            self._pass_on_signals(supervision)
+        for supervisor in list(self.running):
+            status = supervisor.launch.status()
+            if supervisor.controls.is_due() or status is not None:
+                self._check_controls(supervisor)
+            self._pass_on_signals(supervisor)
             if status is not None:
-                self.running.remove(supervision)
-                endings = supervision.finish(
+                self.running.remove(supervisor)
+                endings = supervisor.finish(
                     status, was_terminated=self.signals.terminated or self._is_preempted
                 )
-                for watch, ending in zip(supervision.watches, endings, strict=True):
-                    self._record(watch, ending)
+                for run, ending in zip(supervisor.runs, endings, strict=True):
+                    self._record(run, ending)
                 ended = True
-            elif supervision.tick(seconds):
+            elif supervisor.tick(seconds):
                 self._next_tend = min(self._next_tend, self.allocation.next_poll)
-        is_stopping = any(watch.reason for each in self.running for watch in each.watches)
+        is_stopping = any(run.pauser.reason for each in self.running for run in each.runs)
         if not ended and not is_stopping and time.monotonic() >= self._next_tend:
             self._tend()
         return ended
@@ -190,36 +191,36 @@ class Worker:
         """Every second of the job goes to a trial, the time between trials included."""
         now = time.monotonic()
         seconds, self._charged_until = now - self._charged_until, now
-        watches = [watch for each in self.running for watch in each.watches]
-        for watch in watches:
-            watch.charge(seconds, self.queued_for.gpus / len(watches))
+        runs = [run for each in self.running for run in each.runs]
+        for run in runs:
+            run.charge(seconds, self.queued_for.gpus / len(runs))
         return seconds
 
-    def _check_controls(self, supervision: Supervision) -> None:
-        if supervision.check_trials():
+    def _check_controls(self, supervisor: Supervisor) -> None:
+        if supervisor.check_trials():
             self._is_stale = True  # we were given up for dead, and the trial is another's
-            supervision.stop_all(Reason.PREEMPTED, patience=0)
+            supervisor.stop_all(Reason.PREEMPTED, patience=0)
         if self.folder.ending() == SweepState.CANCELLED:
-            supervision.stop_all(Reason.CANCEL, min(self.queued_for.request.grace_time, CANCEL_PATIENCE))
+            supervisor.stop_all(Reason.CANCEL, min(self.queued_for.request.grace_time, CANCEL_PATIENCE))
         if self.allocation.has_queue and not self._is_preempted:
-            is_news = not self.signals.terminated and supervision.launch.was_signalled()
+            is_news = not self.signals.terminated and supervisor.launch.was_signalled()
             self._is_preempted = self.allocation.is_preempted(fresh=is_news)
 
-    def _pass_on_signals(self, supervision: Supervision) -> None:
+    def _pass_on_signals(self, supervisor: Supervisor) -> None:
         left, grace = self.allocation.seconds_left(), float(self.queued_for.request.grace_time)
         until_the_end = min(grace + 60, left - min(LAST_SECONDS, grace / 4, left / 4))
         if self.signals.terminated:
-            supervision.stop_all(Reason.PREEMPTED, grace)
+            supervisor.stop_all(Reason.PREEMPTED, grace)
         elif self._is_preempted:
-            supervision.stop_all(Reason.PREEMPTED, until_the_end)
+            supervisor.stop_all(Reason.PREEMPTED, until_the_end)
         elif self.signals.warned or left < grace:
-            supervision.stop_all(Reason.TIME_LIMIT, until_the_end)
+            supervisor.stop_all(Reason.TIME_LIMIT, until_the_end)
 
-    def _record(self, watch: Watch, ending: Ending) -> None:
+    def _record(self, run: RunningAttempt, ending: Ending) -> None:
         why = f" ({ending.cause})" if ending.cause else ""
-        say(f"{ending.outcome}{why} at epoch {watch.epochs} {ending.detail}".strip())
-        self._seconds_to_advance = watch.seconds_to_advance or self._seconds_to_advance
-        self.claimer.tell(watch.claim.spec.id)
+        say(f"{ending.outcome}{why} at epoch {run.epochs} {ending.detail}".strip())
+        self._seconds_to_advance = run.seconds_to_advance or self._seconds_to_advance
+        self.claimer.tell(run.claim.spec.id)
         if ending.outcome == Outcome.PAUSED:
             with suppress(OSError):
                 self.claimer.evict()

@@ -30,7 +30,6 @@ class Builtin(Program):
     entry_scripts = {"train": 'import runpy\n\nrunpy.run_module("tuner.train", run_name=__name__)\n'}
     libraries = LEAST
     shares_names = True
-    obeys_stop_file = True
     has_working_folder = False
 
     why_not_extended = "their schedule depends on the number of epochs"

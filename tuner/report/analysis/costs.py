@@ -98,7 +98,7 @@ def _share_lost(result: Result) -> float:
                 paces.append(attempt.seconds / (position - furthest))
             furthest = max(furthest, position)
     lost = seconds - min(paces, default=0) * furthest
-    return min(max(lost, 0), record.cut_off_seconds) / record.seconds
+    return min(max(lost, record.redone_seconds), record.cut_off_seconds) / record.seconds
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _share_trained(trial: Result) -> float:
 
 def _longest_remainder(trials: Sequence[Result]) -> float:
     remainders = [
-        each.record.seconds * (each.planned_epochs / each.record.epochs - 1)
+        (each.record.seconds - each.record.redone_seconds) * (each.planned_epochs / each.record.epochs - 1)
         for each in trials
         if each.record.state == State.RUNNING and each.record.epochs and each.planned_epochs
         if each.record.confirms or not each.may_be_stopped

@@ -92,6 +92,8 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
             found.append(Notice(f"{name} was cancelled. To continue it:", resume))
         if missing:
             found.append(missing)
+        if record.continues and record.continues.why_not:
+            found.append(Notice(f"{name}: trials are not paused, since {record.continues.why_not}"))
         found += map(Notice, doubts(name, trials, is_metric_missing=missing is not None))
     found += _remarks(mine)
     if damaged := [result for result in mine if result.record.damaged_lines]:

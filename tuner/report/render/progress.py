@@ -38,6 +38,12 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
         tally += f"; the search tries up to {ahead.most_trials:,}"
     facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
     facts += _disk_facts(record, trials)
+    if (
+        record.continues
+        and record.continues.continues
+        and any(not each.program.trainer for each in trials[:1])
+    ):
+        facts.append(("Pausing", "the program has continued from a pause, so a search may pause it"))
     if record.state == SweepState.ACTIVE and record.workers_running is not None:
         waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
         why = "; `tune queue` says why they wait" if state == "queued" else ""

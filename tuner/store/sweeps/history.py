@@ -63,7 +63,7 @@ def view_of(record: TrialRecord, gpus: int, *, own: bool = True, is_added: bool 
         cause=record.cause,
         own=own,
         confirms=record.confirms,
-        pausable=record.pausable,
+        redone=record.redone_seconds / (record.seconds or 1),
         numbers=record.numbers,
         is_added=is_added,
     )

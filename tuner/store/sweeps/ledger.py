@@ -92,9 +92,8 @@ class Ledger:
             self._views.pop(record.id, None)
             self.open.pop(record.id, None)
             return
-        view = view_of(record, self.version.gpus, is_added=record.id in self.version.added)
+        self._views[record.id] = view_of(record, self.version.gpus, is_added=record.id in self.version.added)
         may_be_mended = record.version < self._unchanged_since
-        self._views[record.id] = replace(view, pausable=True) if may_be_mended else view
         if record.counting and not may_be_mended and not self.counting.is_known:
             self.counting = self.counting.filled(record.counting)
         if record.state == State.COMPLETED and record.curve and record.version:

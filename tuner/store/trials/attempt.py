@@ -45,9 +45,8 @@ class Facts(msgspec.Struct):
     started: float = 0.0
     seconds: float = 0.0
     gpu_hours: float = 0.0
-    pausable: bool = True
-    started_over: bool = False
-    saved_points: int | None = None
+    redone: float = 0.0
+    saved_points: int | None = None  # in its newest save; only format 1 has it here
     note: str = ""
     why: str = ""
     numbers: dict[str, float] | None = None
@@ -227,6 +226,8 @@ class Attempt:
             move(self.checkpoints, doomed)
         except FileNotFoundError:
             return
+        if doomed.is_symlink():
+            doomed.unlink()
         shutil.rmtree(doomed, ignore_errors=True)
 
     def beat(self, usage: Usage, summary: Summary | None = None) -> None:

@@ -16,17 +16,27 @@ from tuner.common.files import (
     temporary_beside,
     write_json,
 )
-from tuner.common.state import Outcome
+from tuner.common.state import Outcome, Reason
 from tuner.metrics.axis import Axis
 from tuner.metrics.files import add_evaluations, damaged_lines, read_rows
 from tuner.metrics.records import Row, Summary, last_numbers, summarise
-from tuner.programs.checkpoints import ENDINGS
+from tuner.programs.pausing.checkpoints import ENDINGS
 from tuner.programs.program import Program
 from tuner.space.names import config_again
 from tuner.space.sweep import Params, Sweep
 from tuner.store.paths import numbered, numbers_among
 from tuner.store.records import AttemptRecord, Owner, TrialRecord
-from tuner.store.trials.attempt import CLAIM, CLEANED, OUTPUT, PREFIX, RELEASED, Attempt, Facts, read_facts
+from tuner.store.trials.attempt import (
+    CLAIM,
+    CLEANED,
+    END,
+    OUTPUT,
+    PREFIX,
+    RELEASED,
+    Attempt,
+    Facts,
+    read_facts,
+)
 from tuner.workspace.working_folder import WORK
 
 EVALUATIONS = "eval.jsonl"  # in the output folder, by `tune eval --follow`
@@ -127,11 +137,25 @@ class Trial:
                 other.trim()
         return source
 
+    def link_earlier_checkpoints(self, attempt: Attempt, *, even_if_alive: bool) -> None:
+        """Keep the paths of earlier attempts' checkpoints valid, since a program may have noted one.
+
+        A program whose worker has just been given up for dead could write through the link.
+        """
+        for number in range(1, attempt.number) if names_in(attempt.checkpoints) else ():
+            other = Attempt(self.folder, number)
+            if even_if_alive or number < attempt.number - 1 or END in names_in(other.folder):
+                temporary = temporary_beside(other.checkpoints)
+                temporary.symlink_to(os.path.relpath(attempt.checkpoints, other.folder))
+                move(temporary, other.checkpoints)
+
     def checkpoint_places(self) -> list[Path]:
         """Checkpoints, and the half-made copies of them that killed workers leave."""
         found = [*self.folder.glob("attempt-*/checkpoints"), *self.folder.glob("attempt-*/.tmp-*")]
         saved = [path for path in (self.folder / WORK).rglob("*") if path.suffix in ENDINGS]
-        return [path for path in found if path.is_dir()] + [path for path in saved if not path.is_symlink()]
+        return [path for path in found if path.is_dir() and not path.is_symlink()] + [
+            path for path in saved if not path.is_symlink()
+        ]
 
     def checkpoint_bytes(self) -> int:
         return sum(map(size_of, self.checkpoint_places()))
@@ -203,7 +227,7 @@ class Trial:
 def _newest_with_checkpoints(attempts: list[Attempt]) -> Attempt | None:
     """The oldest is looked at first: checkpoints only ever move to a later attempt, so none slips past."""
     found = [attempt for attempt in attempts if attempt.checkpoints.name in names_in(attempt.folder)]
-    return found[-1] if found else None
+    return next((attempt for attempt in reversed(found) if not attempt.checkpoints.is_symlink()), None)
 
 
 def unstarted(spec: TrialSpec, sweep: Sweep) -> TrialRecord:
@@ -225,16 +249,14 @@ def read_trial(out: Path, spec: TrialSpec, sweep: Sweep) -> TrialRecord:
         facts = read_facts(attempt)
         if number == numbers[0]:
             record.why, record.first_started = facts.why, facts.started
-        if facts.started_over:
-            record.cut_off_seconds = record.seconds
-        if facts.note and (number == numbers[-1] or not facts.pausable):
-            record.note = facts.note
+        record.redone_seconds += facts.redone * (record.seconds - record.redone_seconds)
+        record.cut_off_seconds = max(record.cut_off_seconds, record.redone_seconds)
         record.seconds += facts.seconds
         record.gpu_hours += facts.gpu_hours
-        record.pausable &= facts.pausable
         is_lost = facts.outcome == Outcome.FAILED or (number != numbers[-1] and facts.outcome is None)
-        record.cut_off_seconds += (is_lost or facts.outcome == Outcome.INTERRUPTED) * facts.seconds
-    record.attempts = numbers[-1]
+        is_lost |= facts.outcome == Outcome.INTERRUPTED and facts.reason != Reason.PAUSE
+        record.cut_off_seconds += is_lost * facts.seconds
+    record.attempts, record.note = numbers[-1], facts.note
     _set_state(record, attempt, facts)
     _set_results(record, folder, facts, sweep.search.metric)
     if wanted := sweep.search.numbers:

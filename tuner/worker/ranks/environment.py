@@ -12,14 +12,14 @@ from tuner.cluster.containers.images import describe_image, python_in
 from tuner.common.files import write_json
 from tuner.programs.code import FrozenCode
 from tuner.programs.program import Runtime
-from tuner.worker.attempts.following import Follower
+from tuner.worker.attempts.running import RunningAttempt
 from tuner.worker.ranks.rank import RankPlan
 
 
-def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allocation) -> RankPlan:
+def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: Allocation) -> RankPlan:
     """Several are trials that share one process."""
-    first, files = followers[0].claim, followers[0].files
-    version, isolation = first.version, followers[0].isolation
+    first, files = runs[0].claim, runs[0].files
+    version, isolation = first.version, runs[0].isolation
     params = isolation.redirected(first.spec.params)
     sweep, profile, request, program = version.sweep, version.profile, version.request, version.program
     runtime = Runtime(
@@ -30,13 +30,13 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         has_gpus=version.gpus > 0 and not profile.fake_gpus,
         files=files,
     )
-    for follower in followers:
-        values = program.values(follower.isolation.redirected(follower.claim.spec.params), runtime)
-        write_json(follower.files.params, values, durable=False)
-        follower.begin()
-    runtime = replace(runtime, checkpoint=followers[0].checkpoint)
+    for run in runs:
+        values = program.values(run.isolation.redirected(run.claim.spec.params), runtime)
+        write_json(run.files.params, values, durable=False)
+        run.pauser.begin()
+    runtime = replace(runtime, checkpoint=runs[0].pauser.checkpoint)
     program.prepare(params, runtime)
-    trials = [follower.files.variables() for follower in followers]
+    trials = [run.files.variables() for run in runs]
     cores = max(1, request.cpus_per_task // program.processes)
     env = (
         {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": str(cores)}
@@ -52,7 +52,7 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         "TUNE_GPUS": str(request.gpus),
         "TUNE_NODES": str(request.nodes),
     }
-    if len(followers) > 1:
+    if len(runs) > 1:
         env["TUNE_GROUP"] = str(first.attempt.folder / "group.json")
         write_json(first.attempt.folder / "group.json", trials, durable=False)
     if describe_image(version.image, profile) == "none" and "PATH" not in profile.env | sweep.env:
@@ -81,7 +81,7 @@ def plan_ranks(followers: Sequence[Follower], code: FrozenCode, allocation: Allo
         metric=sweep.search.metric,
         progress_key=sweep.program.progress.key,
         printers=request.gpus if has_own_ranks else 1,
-        is_guarded=followers[0].pattern is not None,
+        is_guarded=runs[0].pauser.is_watched,
     )
 
 

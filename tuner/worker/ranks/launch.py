@@ -22,7 +22,7 @@ from tuner.worker.attempts.diagnosis import (
     log_tail,
     words_about_nan,
 )
-from tuner.worker.attempts.following import Follower
+from tuner.worker.attempts.running import RunningAttempt
 from tuner.worker.ranks.environment import plan_ranks
 from tuner.worker.ranks.rank import EXITED_WELL, FIRST_FAILURE, TERMINATED
 
@@ -30,18 +30,18 @@ PLAN = "launch.json"
 
 
 class Launch:
-    def __init__(self, followers: Sequence[Follower], code: FrozenCode, allocation: Allocation) -> None:
-        claims = [follower.claim for follower in followers]
+    def __init__(self, runs: Sequence[RunningAttempt], code: FrozenCode, allocation: Allocation) -> None:
+        claims = [run.claim for run in runs]
         first = claims[0]
         self._folder, self._version = first.attempt.folder, first.version
         self._stdout, self._stderr = _log_files(claims, allocation.me)
         self._log_start = {log: log.stat().st_size for log in (self._stdout, self._stderr)}
         self._allocation = allocation
         plan_file = self._folder / PLAN
-        write_json(plan_file, asdict(plan_ranks(followers, code, allocation)), durable=False)
+        write_json(plan_file, asdict(plan_ranks(runs, code, allocation)), durable=False)
         commands = allocation.rank_commands(["-S", str(code.entry("rank")), str(plan_file)], first.version)
         self._watched = [self._stdout, self._stderr, self._folder / "staging"]
-        for files in (follower.files for follower in followers):
+        for files in (run.files for run in runs):
             self._watched += [files.metrics, files.progress, files.checkpoints]
         self._last_signs: list[tuple[int, int] | None] = []
         self.silence = self.longest_silence = 0.0

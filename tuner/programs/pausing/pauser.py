@@ -1,0 +1,216 @@
+"""The interface through which a worker ends a running program, and the rules that all ways share."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from tuner.common.state import Reason
+from tuner.programs.pausing.checkpoints import is_log
+from tuner.programs.pausing.continuation import Continuation, Finding, Reporter
+from tuner.workspace.trial_files import TrialFiles
+
+# A program that looks only between epochs may report the one it had just ended, and one more.
+REPORTS_TO_NOTICE = 2
+NEARLY_ALL = 0.9  # of its length
+FROM_OUTSIDE = (Reason.TIME_LIMIT, Reason.PREEMPTED, Reason.CANCEL, Reason.BUDGET)
+HOW_TO_PAUSE = "to have trials paused, name what it saves in program.checkpoint"
+
+
+@dataclass(frozen=True)
+class Request:
+    """How far an attempt was when it was asked to stop."""
+
+    time: float = 0.0
+    progress: float = 0.0
+    points: int = 0
+    reports: int = 0
+    saves: int = 0
+
+
+class Pauser(ABC):
+    """Serves one attempt: `prepare`, `begin`, then looks and requests while it runs, and `finish`."""
+
+    is_watched: ClassVar[bool] = False  # it knows nothing of tune, and SIGTERM could cut its save short
+
+    def __init__(
+        self, files: TrialFiles, reporter: Reporter, grace: float, pattern: str | None = None
+    ) -> None:
+        """`grace`: the seconds that a save may take. `pattern`: the entry's `program.checkpoint`."""
+        self._files, self._reporter, self._grace = files, reporter, grace
+        self.continuation = Continuation(pattern or "{checkpoints}/*", files, reporter)
+        self.saves = self.continuation.saves
+        self.reason: Reason | None = None  # why the program was asked to stop
+        self._asked = Request()
+        self._deadline = math.inf
+        self._was_told = False  # by the stop file, so its exit status 0 may not mean that it is complete
+        self._was_signalled = False
+        self._finding: Finding | None = None
+
+    # What each way of pausing decides
+
+    @abstractmethod
+    def uses_stop_file(self, reason: Reason) -> bool:
+        """Whether a request for this reason, which is not one of `FROM_OUTSIDE`, creates the stop file."""
+
+    @abstractmethod
+    def _end_if_due(self) -> bool:
+        """For a program that was asked to stop: whether it is to be terminated now."""
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The save whose path the program is given to continue from."""
+        return None
+
+    @property
+    def seconds_to_next_look(self) -> float:
+        return math.inf
+
+    # Starting and following
+
+    def prepare(self, recorded: int | None) -> int | None:
+        """Before a later attempt, while the trial's folders hold only what it wrote.
+
+        Returns how many points the program will not report again; None if only its reports can tell.
+        """
+        files = self._files
+        has_written = any(any(top.glob("*")) for top in (files.checkpoints, files.output, files.work))
+        return self.continuation.prepare(recorded if has_written else 0)
+
+    def begin(self) -> None:
+        """Once the trial's values are written, which marks the program's start."""
+        self.continuation.begin()
+
+    def look(self, *, closely: bool = False) -> None:
+        """Take in the reports that were read. The saves are looked at only where that can matter."""
+        if self.continuation.note_reports() or closely or self.reason or not self.saves.is_over:
+            self.continuation.look()
+
+    @property
+    def must_restart(self) -> bool:
+        """Whether its reports cannot be trusted, so that it must begin again without its saves."""
+        return self.continuation.must_restart
+
+    @property
+    def finding(self) -> Finding | None:
+        """What this attempt has shown about whether the program continues after a pause."""
+        return self._finding or self.continuation.finding
+
+    # Stopping
+
+    def ask(self, reason: Reason, patience: float) -> None:
+        """After `patience` seconds the program is terminated, but not within a save."""
+        self._deadline = min(self._deadline, time.monotonic() + patience)
+        if self.reason is None:
+            self._asked = self._now()
+        if not self._files.stop.exists() and (reason in FROM_OUTSIDE or self.uses_stop_file(reason)):
+            self._was_told = True
+            with suppress(OSError):  # with a full disk, patience runs out instead
+                self._files.stop.touch()
+        if reason.overrides(self.reason):
+            self.reason = reason
+
+    def _now(self) -> Request:
+        points = self._reporter.points
+        return Request(time.monotonic(), points.progress, len(points), points.reports, self.saves.count)
+
+    def withdraw_pause(self) -> None:
+        if self.reason == Reason.PAUSE:
+            self._files.stop.unlink(missing_ok=True)
+            self.reason, self._deadline, self._asked = None, math.inf, self._now()
+
+    def note_preemption(self) -> None:
+        """Slurm signals the program too, which may then exit 0 before its end."""
+        self.ask(Reason.PREEMPTED, 0)
+        self._was_told = self._was_signalled = True
+
+    def is_to_be_ended(self) -> bool:
+        points = self._reporter.points
+        if self.must_restart:
+            return True
+        if self.reason == Reason.STOP and not points.is_counted and points.progress == points.axis.end:
+            return self._is_overdue  # nothing is left to save by ending it, and it may have won
+        return self.reason is not None and self._end_if_due()
+
+    @property
+    def _is_overdue(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    @property
+    def _has_reported_on(self) -> bool:
+        """Whether it has reported more since the request than a program that obeys it would."""
+        return self._reporter.points.reports > self._asked.reports + REPORTS_TO_NOTICE
+
+    @property
+    def _ignores_request(self) -> bool:
+        """Where its reports are not epochs, it also gets the time that a save may take."""
+        points = self._reporter.points
+        if points.counts_epochs:
+            is_late = points.progress > math.ceil(self._asked.progress) + REPORTS_TO_NOTICE
+        else:
+            is_late = time.monotonic() - self._asked.time > self._grace
+        return self._has_reported_on and is_late
+
+    # Ending
+
+    @property
+    def is_at_end(self) -> bool:
+        """True only if the program has certainly reported its last epoch."""
+        return self._reporter.points.is_surely_at_end
+
+    @property
+    def has_its_length(self) -> bool:
+        points = self._reporter.points
+        return points.progress >= (points.axis.end or math.inf)
+
+    def is_complete(self, *, exited: bool) -> bool:
+        """For a program that has not failed. `exited`: by itself, with status 0.
+
+        One that saved is in doubt not complete: if it had ended, it merely exits when it is continued.
+        """
+        points = self._reporter.points
+        if not exited or not self._was_told or self.is_at_end:
+            return exited
+        if self._was_signalled or not points:
+            return False
+        if points.counts_epochs and self.has_its_length and (self.reason is None or self._ignores_request):
+            return True
+        if self._has_reported_on:
+            return self.reason is None or not self._has_saved
+        is_far_from_end = not points.is_counted and points.progress < NEARLY_ALL * (points.axis.end or 0)
+        return not (self._has_saved or is_far_from_end)
+
+    @property
+    def _has_saved(self) -> bool:
+        """A program that left when it was asked may also have saved where the entry does not say."""
+        if not all(save.is_empty for save in self.saves.found):
+            return True
+        since = self._reporter.last_report - self.saves.interval
+        written = (path for top in ("", "{output}/") for path in self._files.written_matches(top + "**/*"))
+        is_recent = (path.stat().st_mtime >= since for path in written if path.is_file() and not is_log(path))
+        return not self._has_reported_on and any(is_recent)
+
+    def finish(self, *, exited: bool, is_complete: bool) -> None:
+        """For a program that has not failed: leave its saves ready for the next attempt, if there is one."""
+        if self.must_restart:
+            return self.continuation.restart()
+        is_unpaused = self.reason == Reason.PAUSE and (self._has_reported_on or not self._has_saved)
+        if self.reason == Reason.PAUSE and not self._has_saved:
+            self._finding = self._finding or Finding(False, f"the program saves nothing; {HOW_TO_PAUSE}")
+        elif is_complete and is_unpaused:
+            why = "the program ran to its end after it was asked to pause"
+            self._finding = self._finding or Finding(False, f"{why}; it must save as it goes")
+        if is_complete:
+            self.continuation.tidy()
+        elif exited and not self._was_signalled:
+            self.continuation.note_pause(
+                covers_all=self.uses_stop_file(Reason.PAUSE) and not self._has_reported_on
+            )
+        return None
+
+    def note_failure(self) -> bool:
+        """The program has failed. Returns whether its save may be the cause, so that it is tried again."""
+        return self.continuation.note_failure()
