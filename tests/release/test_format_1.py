@@ -34,6 +34,6 @@ def test_it_opens_whole(project):
 
 def test_its_cancelled_trials_continue_from_their_checkpoints(project):
     project.entry(x=[0.4, 0.6], fault="none")
-    project.run("--new-code")
+    project.run("--keep-results")
     assert_whole([trial for trial in project.trials() if trial.params["x"] in (0.4, 0.6)], 3)
     assert sorted((start["params"]["x"], start["from"]) for start in project.starts()) == [(0.4, 2), (0.6, 0)]

@@ -1,98 +1,114 @@
-"""A sweep outlives the release that submitted it: today's commands steer it, and its frozen worker trains."""
+"""A sweep outlives the release that submitted it: today's tune takes it over, and finishes it."""
+
+import json
 
 import pytest
 
+from tests.release.user import RELEASES, ROOT, Tune, unpack, unpack_release
 from tests.support.slurm import wait_until
 
-ENTRIES = {
-    "grid": {"x": [0.1, 0.2, 0.5, 0.7]},
-    "auto": {"x": {"low": 0, "high": 1}, "search": {"method": "auto", "trials": 4, "start": [{"x": 0.5}]}},
-}
+ASHA = {"x": [0.1, 0.2, 0.5, 0.7], "search": {"stopping": "asha", "grace": 1}}
 
 
-def modules(package):
-    return {path.relative_to(package): path.read_bytes() for path in package.rglob("*.py")}
+@pytest.fixture(scope="module", params=RELEASES)
+def checkout(request, tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"), request.param)
 
 
-def assert_only_the_release_is_frozen(project, released_code):
-    assert [folder.name for folder in project.sweep.glob("code-*")] == ["code-1"]
-    assert modules(project.sweep / "code-1/tune/tuner") == modules(released_code / "tuner")
+@pytest.fixture
+def earlier(checkout, project):
+    return Tune(checkout, project)
 
 
-def assert_started_by_the_frozen_worker(project, starts):
-    worker = str(project.sweep / "code-1/tune/tune_worker.py")
-    assert starts
-    for start in starts:
-        assert any(worker in parent["argv"] for parent in start["parents"]), start["parents"]
+def files(folder, pattern="*"):
+    paths = (path for path in folder.rglob(pattern) if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-def leave_half_done(project, released, today):
-    """The second trial is cancelled after its first epoch. Returns its values."""
-    (project.stage / "hold").write_text("2")
-    released("submit", "mine", "--cluster", "workstation")
-    wait_until((project.stage / "held").exists, "the second trial")
-    interrupted = project.starts()[1]["params"]
-    running = [row for row in today.json("status", "mine") if row["state"] == "running"]
-    assert [row["params"]["x"] for row in running] == [interrupted["x"]]
-    released("cancel", "mine")
-    assert len(project.starts()) == 2
-    return interrupted
+def test_a_running_sweep_is_left_alone_until_it_is_cancelled_and_then_finished(project, earlier, today):
+    project.entry(**ASHA)
+    (project.stage / "hold").write_text("4")
+    earlier("submit", "mine", "--cluster", "workstation")
+    wait_until((project.stage / "held").exists, "the fourth start")
+    [running] = [row for row in today.json("status", "mine") if row["state"] == "running"]
+    frozen = files(project.sweep / "code-1")
+    for command in (["resume"], ["submit"], ["confirm"], ["add", "x=0.9"], ["stop", running["id"]]):
+        assert "tune cancel" in today(command[0], "mine", *command[1:], code=2)
+    assert files(project.sweep / "code-1") == frozen
+    assert [path.name for path in project.sweep.glob("version-*")] == ["version-1"]
+    assert not list(project.out.glob("*/*/stopped.json"))
+    assert earlier.json("status", "mine")
 
-
-@pytest.mark.parametrize("method", ENTRIES)
-def test_a_users_command_is_resumed_confirmed_and_reported(method, project, released, released_code, today):
-    project.entry(**ENTRIES[method])
-    interrupted = leave_half_done(project, released, today)
-    states = {row["params"]["x"]: row["state"] for row in today.json("status", "mine")}
-    assert states[interrupted["x"]] in ("cancelled", "paused")
-
+    today("cancel", "mine")
+    users = files(project.sweep / "code-1/project")
+    project.write("train.py", "raise SystemExit('edited since')")
     today("resume", "mine", "--wait")
-    trials = today.json("status", "mine")
-    assert len(trials) == 4
-    assert {row["state"] for row in trials} <= {"completed", "paused", "stopped"}
-    begun = [start["params"]["x"] for start in project.starts() if start["from"] == 0]
-    assert sorted(begun) == sorted(row["params"]["x"] for row in trials), "each begins exactly once"
-    if method == "grid":
-        assert {row["state"] for row in trials} == {"completed"}
-        assert (project.starts()[2]["params"], project.starts()[2]["from"]) == (interrupted, 1)
-
     today("confirm", "mine", "--top", 1, "--seeds", 2, "--wait")
-    repeats = [start["params"] for start in project.starts() if "seed" in start["params"]]
-    assert [(params["x"], params["seed"]) for params in repeats] == [(0.5, 1001), (0.5, 1002)]
 
-    winner = today.json("best", "mine")[0]
+    trials = today.json("status", "mine")
+    assert {row["state"] for row in trials} <= {"completed", "stopped"}
+    assert sum(start["from"] == 0 for start in project.starts()) == len(trials) == 6, "each begins once"
+    winner = today.json("show", "mine")[0]
     assert (winner["params"]["x"], winner["value"], winner["seeds"]) == (0.5, 75, 2)
-    today("report", "mine")
-    assert "75.00" in (project.out / "report.html").read_text()
-    assert_started_by_the_frozen_worker(project, project.starts()[2:])
-    assert_only_the_release_is_frozen(project, released_code)
+    assert files(project.sweep / "code-1/project") == users
+    assert files(project.sweep / "code-1/tune/tuner", "*.py") == files(ROOT / "tuner", "*.py")
+    assert "format 2 is newer" in earlier("status", "mine", code=2)
 
 
-def test_a_search_is_submitted_again_with_a_larger_budget(project, released, released_code, today):
-    space = {"x": {"low": 0, "high": 1}}
-    project.entry(**space, search={"method": "random", "stopping": "none", "trials": 2})
-    leave_half_done(project, released, today)
-
-    project.entry(**space, search={"method": "random", "stopping": "none", "trials": 3})
+def test_a_finished_search_is_submitted_again_with_a_larger_budget(project, earlier, today):
+    space, search = {"x": {"low": 0, "high": 1}}, {"method": "random", "stopping": "none"}
+    project.entry(**space, search=search | {"trials": 2})
+    earlier("submit", "mine", "--cluster", "workstation", "--wait")
+    project.entry(**space, search=search | {"trials": 3})
     today("submit", "mine", "--wait")
-    assert [row["state"] for row in today.json("status", "mine")] == ["completed"] * 3
-    assert [start["from"] for start in project.starts()] == [0, 0, 1, 0]
-    assert_started_by_the_frozen_worker(project, project.starts()[2:])
-    assert_only_the_release_is_frozen(project, released_code)
+    assert len(today.json("best", "mine")) == len(project.starts()) == 3
+
+    project.write("train.py", (project.root / "train.py").read_text() + "# edited\n")
+    assert "--keep-results" in today("resume", "mine", "--new-code", code=2)
 
 
-def test_the_frozen_trainer_takes_the_settings_that_today_plans(project, released, released_code, today):
-    """The released trainer refuses a setting that it does not know, so a new default must not reach it."""
+def test_the_trainer_keeps_the_settings_and_results_of_a_frozen_sweep(project, earlier, today):
     entry = {"model": "smallnet", "data": "digits", "epoch": 1, "resources": {"gpus": 0, "parallel": 1}}
     project.write("models/parameters.json", {"mine": entry | {"lr_value": 0.1}})
-    released("submit", "mine", "--cluster", "workstation", "--wait")
+    earlier("submit", "mine", "--cluster", "workstation", "--wait")
+    [before] = today.json("best", "mine")
 
-    project.write("models/parameters.json", {"mine": entry | {"lr_value": [0.1, 1e-6]}})
     today("submit", "mine", "--wait")
-    today("confirm", "mine", "--top", 1, "--seeds", 2, "--wait")
+    assert today.json("best", "mine") == [before]
+    # Another split, other labels or another decoder would give another score.
+    today("retrain", "mine", "--out", "again", "--wait")
+    [again] = today.json("best", "again")
+    assert (again["params"], again["value"]) == (before["params"], before["value"])
 
-    trials = today.json("status", "mine")
-    assert [(row["state"], row["attempts"]) for row in trials] == [("completed", 1)] * 4
-    winner = today.json("best", "mine")[0]
-    assert (winner["params"]["lr_value"], winner["seeds"]) == (0.1, 2)
-    assert_only_the_release_is_frozen(project, released_code)
+
+@pytest.fixture
+def recorded(project):
+    """The run folders that c055b08 wrote for `unedited.py`, and what it read from them."""
+    unpack("runs-c055b08", project.root.parent)
+    return json.loads((project.root.parent / "expected.json").read_text())
+
+
+def test_the_recorded_folders_open_as_their_release_read_them(recorded, today):
+    for name, expected in recorded.items():
+        assert today("export", name, "--curves") == expected["curves"]
+        for command in expected.keys() - {"curves"}:
+            rows = today.json(command, name)
+            assert [
+                {key: row[key] for key in old} for row, old in zip(rows, expected[command], strict=True)
+            ] == (expected[command])
+
+
+@pytest.mark.parametrize(("name", "epochs"), [("half_done", 6), ("staged_half_done", 4), ("staged", 4)])
+def test_the_recorded_sweeps_are_finished_with_whole_curves(name, epochs, recorded, today):
+    today("resume", name, "--wait")
+    rows = today.json("status", name)
+    assert {row["state"] for row in rows} <= {"completed", "stopped"}
+    assert not any(row["set_apart"] for row in rows)
+    for row in rows:
+        loss, by_hand = 4.0, []
+        for epoch in range(1, row["epochs"] + 1):
+            loss = loss / 2 + abs(row["params"]["lr"] - 0.3)
+            by_hand.append([epoch, round(loss, 6)])
+        assert today.json("show", name, row["id"])[0]["curve"] == by_hand
+    winner = today.json("show", name)[0]
+    assert (winner["params"]["lr"], winner["epochs"]) == (0.25, epochs)

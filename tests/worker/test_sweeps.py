@@ -45,7 +45,7 @@ def test_a_grid_runs_and_leaves_the_documented_folder(project):
     assert [row["value"] for row in project.json("best", moved)] == [row["value"] for row in best]
 
 
-def test_submitting_again_adds_only_what_is_missing_and_keeps_the_code(project):
+def test_submitting_again_adds_only_what_is_missing(project):
     project.entry(x=[0.1, 0.2])
     project.run()
     assert "Nothing is left to run" in project.run().stdout
