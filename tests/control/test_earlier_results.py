@@ -63,8 +63,10 @@ def test_edited_code_trains_again_and_its_earlier_results_cannot_win(project):
     write_entry(project, k=[5, 6])
     run(project)
     write_script(project, 1)
+    assert "You have edited train.py" in run(project)
+    assert len(project.starts()) == 2
     write_entry(project, k=[1, 5])
-    notes = run(project)
+    notes = run(project, new_code=True)
     assert "changes to train.py" in notes and "Set apart: 2 trials" in notes
     assert ranked(project) == [(1, 1), (5, 5)]
     rows = project.json("status", "mine")
@@ -75,7 +77,7 @@ def test_edited_code_trains_again_and_its_earlier_results_cannot_win(project):
     assert "0.05" not in project.tune("export", "mine", "--curves").stdout
 
     write_script(project, 0.01)  # back to the first code, whose results count again
-    assert "Counted again: 2" in run(project)
+    assert "Counted again: 2" in run(project, new_code=True)
     assert ranked(project) == [(1, 0.01), (5, 0.05), (6, 0.06)]
     assert len(project.starts()) == 5
 
@@ -85,10 +87,10 @@ def test_results_are_kept_afterwards_but_only_over_the_last_change(project):
     run(project)
     write_script(project, 1)
     write_entry(project, k=[5, 6])
-    run(project)
+    run(project, new_code=True)
     write_script(project, 1.0)
     write_entry(project, k=[5, 7])
-    run(project)
+    run(project, new_code=True)
     assert ranked(project) == [(5, 5), (7, 7)]
     for _ in range(2):
         api.resume("mine", keep_results=True)
@@ -114,7 +116,7 @@ def test_new_code_does_not_continue_a_running_trial_of_the_old(project):
     api.submit("mine", cluster="bench")
     project.until_held()
     write_script(project, 1)
-    api.submit("mine", cluster="bench")
+    api.submit("mine", cluster="bench", new_code=True)
     project.let_go()
     [trial] = project.wait().trials
     assert trial.curve == [(1, 5), (2, 5)]
@@ -126,7 +128,7 @@ def test_a_search_and_its_confirmation_begin_anew_with_new_code(project):
     write_entry(project, k={"low": 1, "high": 9}, search=search)
     run(project)
     write_script(project, 1)
-    run(project)
+    run(project, new_code=True)
     assert [start["scale"] for start in project.starts()] == [0.01] * 4 + [1] * 4
     winner = project.json("best", "mine")[0]
     assert (winner["seeds"], winner["mean"]) == (2, winner["params"]["k"])
@@ -140,7 +142,7 @@ def test_the_second_stage_is_that_of_todays_code_and_entry(project):
     write_entry(project, k=[5], search=LOSS | {"then": {"top": 1, "set": {"epoch": 3}}})
     project.submit("--wait")
     write_script(project, 1)
-    project.submit("--wait")
+    project.submit("--wait", "--new-code")
     assert winner() == (5, 3, 5)
     write_entry(project, k=[5, 1])
     project.submit("--wait")
@@ -159,8 +161,6 @@ def test_the_second_stage_is_that_of_todays_code_and_entry(project):
     [
         ({}, {"k": [1, 2], "resources": {"parallel": 2}, "search": {"metric": "top1", "goal": "max"}}, True),
         ({}, {"program": {"metrics": {"csv": "log.csv"}, "checkpoint": "last.pt"}}, True),
-        ({"README.md": "edited", "results.csv": "new", "slurm-1.out": "new"}, {}, True),
-        ({"prompt.md": "edited"}, {}, False),
         ({"words.txt": "edited"}, {}, False),
         ({"words.txt": None}, {}, False),
         ({"plugin.py": "new"}, {}, False),
@@ -170,24 +170,73 @@ def test_the_second_stage_is_that_of_todays_code_and_entry(project):
     ],
 )
 def test_what_makes_a_fingerprint(project, files, entry, is_alike):
-    for name in ("README.md", "prompt.md", "words.txt", "reader.py"):
-        (project.root / name).write_text("open('prompt.md')")
+    (project.root / "words.txt").write_text("as it was")
     write_entry(project, k=[1])
     project.freeze()
     for name, text in files.items():
         (project.root / name).unlink() if text is None else (project.root / name).write_text(text)
     write_entry(project, **{"k": [1]} | entry)
-    planned = plan(SubmitOptions("mine", cluster="bench"))
+    planned = plan(SubmitOptions("mine", cluster="bench", new_code=True))
     assert (planned.previous.fingerprint in planned.version.fingerprints) == is_alike
     kept = plan(SubmitOptions("mine", cluster="bench", keep_results=True))
     assert kept.previous.fingerprint in kept.version.fingerprints
+
+
+# The training loss favours a large k, the validation loss a small one. It prints, and writes log.csv.
+UNEDITED = """
+import json, os, sys, time
+k, epochs = float(sys.argv[1]), int(sys.argv[2])
+done = int(open("state").read()) if os.path.exists("state") else 0
+with open(os.environ["STAGE"] + "/starts", "a") as file:
+    print(json.dumps({"k": k, "from": done}), file=file)
+for epoch in range(done + 1, epochs + 1):
+    print("epoch", epoch, "train", 1 / k / epoch, "val", k + 1 / epoch, flush=True)
+    with open("log.csv", "a") as file:
+        file.write("epoch,loss\\n" * (epoch == 1) + f"{epoch},{10 * k}\\n")
+    with open("state", "w") as file:
+        file.write(str(epoch))
+    time.sleep(float(os.environ.get("PACE", 0)))
+"""
+TRAIN, VAL = ({"regex": rf"epoch (?P<epoch>\d+) .*{word} (?P<loss>\S+)"} for word in ("train", "val"))
+
+
+def test_a_corrected_program_metrics_reads_again_and_trains_nothing(project):
+    (project.root / "train.py").write_text(UNEDITED)
+    for metrics, expected in [
+        ({"regex": "mistyped (?P<loss>.*)"}, [(2, None)]),
+        (TRAIN, [(2, 0.25)]),
+        (VAL, [(2, 2.5)]),
+        ({"csv": "nowhere.csv"}, [(2, None)]),
+        ({"csv": "log.csv"}, [(2, 20)]),
+    ]:
+        write_entry(project, k=[2], program={"metrics": metrics})
+        run(project)
+        assert ranked(project) == expected
+    assert project.trials()[0].curve == [(1, 20), (2, 20)]
+    assert len(project.starts()) == 1
+
+
+def test_trials_that_were_stopped_on_misread_numbers_are_judged_again(project):
+    (project.root / "train.py").write_text(UNEDITED)
+    progress = {"counts_from": 1, "validates_first": False, "key_follows": False}
+    search = LOSS | {"stopping": "best_curve", "grace": 1, "margin": 0}
+    env = {"STAGE": str(project.stage), "PACE": "0.5"}
+    for metrics in (TRAIN, VAL):
+        program = {"metrics": metrics, "checkpoint": "state", "progress": progress}
+        write_entry(project, k=[4, 1], epoch=6, search=search, env=env, program=program)
+        run(project)
+        states = {trial.params["k"]: trial.state for trial in project.trials()}
+        assert states[1] == ("stopped" if metrics is TRAIN else "completed")
+    [winner] = [trial for trial in project.trials() if trial.params["k"] == 1]
+    assert winner.curve == [(epoch, 1 + 1 / epoch) for epoch in range(1, 7)]
+    assert sum(start["from"] == 0 for start in project.starts()) == 2
 
 
 def test_a_parameter_file_of_any_name_is_no_code(project):
     entry, file = {"command": COMMAND, "epoch": 1, "search": LOSS}, project.root / "search.json"
     for values in ([5], [5, 6]):
         file.write_text(json.dumps({"mine": entry | {"k": values, "env": {"STAGE": str(project.stage)}}}))
-        run(project, params=file)
+        run(project, params=file, new_code=True)
     assert [start["k"] for start in project.starts()] == [5, 6]
 
 

@@ -109,6 +109,7 @@ def test_the_recorded_sweeps_are_finished_with_whole_curves(name, epochs, record
         for epoch in range(1, row["epochs"] + 1):
             loss = loss / 2 + abs(row["params"]["lr"] - 0.3)
             by_hand.append([epoch, round(loss, 6)])
-        assert today.json("show", name, row["id"])[0]["curve"] == by_hand
+        points = today.json("show", name, row["id"])[0]["metrics"]
+        assert [[point["epoch"], point["val_loss"]] for point in points] == by_hand
     winner = today.json("show", name)[0]
     assert (winner["params"]["lr"], winner["epochs"]) == (0.25, epochs)

@@ -40,6 +40,7 @@ class UserProject:
         self.root, self.stage, self.config = folder / "project", folder / "stage", folder / "config"
         for each in (self.root / "models", self.stage, self.config):
             each.mkdir(parents=True)
+        self.stage.chmod(0o1777)  # like /tmp, so tune does not blame a trial for what the test writes there
         shutil.copy(Path(__file__).with_name("program.py"), self.root / "train.py")
         self.out = self.root / "runs" / "mine"
         self.sweep = self.out / "sweeps" / "mine"

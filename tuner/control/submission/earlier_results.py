@@ -8,7 +8,7 @@ from tuner.common.state import OPEN
 from tuner.common.wording import count
 from tuner.control.cancel import cancel
 from tuner.control.stages.second_stage import plan_second_stage
-from tuner.control.submission.rereading import reads_alike
+from tuner.control.submission.rereading import reread, would_misread
 from tuner.control.waiting import is_at_work
 from tuner.store.reading import has_result, read_sweep_trials
 from tuner.store.records import TrialRecord
@@ -55,8 +55,7 @@ def stop_outdated_work(folder: SweepFolder, version: Version) -> bool:
 
     Their trials save first, so they can go on if the results are kept after all.
     """
-    planned = filter(None, [(folder, version), plan_second_stage(folder, version)])
-    outdated = [each for each, new in planned if each.latest_number() and _outdates(new, each.version())]
+    outdated = [each for each, new in _stages(folder, version) if _outdates(new, each.version())]
     snapshot = observe(folder.out) if outdated else None
     busy = [each for each in outdated if snapshot and is_at_work(snapshot, each.version().sweep.name)]
     if busy:
@@ -64,6 +63,18 @@ def stop_outdated_work(folder: SweepFolder, version: Version) -> bool:
     return bool(busy)
 
 
+def reread_results(folder: SweepFolder, version: Version) -> list[str]:
+    """Read the trials of both stages again where the version reads them differently. Returns a note."""
+    done = sum(reread(each, new) for each, new in _stages(folder, version))
+    return [f"Read again, as the entry now says: {count(done, 'trial')}."] if done else []
+
+
+def _stages(folder: SweepFolder, version: Version) -> list[tuple[SweepFolder, Version]]:
+    """The sweep and its second stage, each with its next version, as far as they exist already."""
+    planned = filter(None, [(folder, version), plan_second_stage(folder, version)])
+    return [(each, new) for each, new in planned if each.latest_number()]
+
+
 def _outdates(new: Version, old: Version) -> bool:
     sets_apart = not old.fingerprints <= new.fingerprints or set(new.set_apart) - set(old.set_apart)
-    return bool(sets_apart) or not reads_alike(new.sweep, old.sweep)
+    return bool(sets_apart) or would_misread(old.sweep, new.sweep)

@@ -10,21 +10,17 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 
-from tuner.common.errors import UserError
-from tuner.common.wording import listing
 from tuner.control.submission.freezing import next_code_number
 from tuner.control.submission.manifests import manifest_for
 from tuner.space.entries.entry import PROGRAM
 from tuner.store.sweeps.comparable import with_set_apart
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.workspace.manifest import some_of
 
 # The keys of `program` that tell tune what to look at, and change nothing that the script receives.
 READING_KEYS = ("metrics", "progress", "checkpoint")
-# These two lists decide whether to freeze again. A file that they pass over is named in a note.
-SOURCE_ENDINGS = (".py", ".sh", ".yaml", ".yml")
-NOTE_ENDINGS = (".md", ".rst", ".log", ".out", ".err", ".html", ".ipynb")
-MOST_NAMED = 4
 
 
 def with_code_and_results(
@@ -32,29 +28,25 @@ def with_code_and_results(
 ) -> tuple[Version, list[str]]:
     """The version with its code, its fingerprint and the trials that count for it, and notes on the code.
 
-    It comes with the code of the version before it. That is frozen again from `project` if it has been
-    edited there, or if `new_code` says so.
+    It comes with the code of the version before it. `project` is where the user's files are now, if they are
+    to be compared with that code. They are frozen if `new_code` says so, or the entry runs something else.
     """
     previous = folder.version() if folder.latest_number() else None
     files, notes = _files_part(folder, previous) if previous else "", []
     if project:
-        if not Path(project).is_dir():
-            raise UserError(f"{project}: the project is no longer there; submit again from where it is")
         fresh = replace(version, code=next_code_number(folder), project=project, links=[])
-        today = _todays_files(fresh, folder.out)
-        if previous and folder.code(previous.code).folder.exists():
-            edited, others = _differences(folder.code(previous.code).project, previous, fresh, today)
-            if edited or (new_code and others):
-                version, files = fresh, _digest(today)
-                notes.append(f"Frozen again, with changes to {_some(edited + others)}.")
-            elif new_code or version.program.as_entry() != previous.program.as_entry():
-                version = fresh  # the entry has a say in which files are frozen
-                if others:
-                    notes.append(f"Frozen again, also {_some(others)}, which counts as no change of code.")
-            elif others:
-                notes.append(f"Not frozen again for {_some(others)}; if trials need that, add --new-code.")
-        else:
-            version, files = fresh, _digest(today)
+        frozen = folder.code(version.code)
+        if not previous or not (frozen.project if version.program.needs_project else frozen.folder).exists():
+            version, files = fresh, _digest(_todays_files(fresh, folder.out))
+        elif new_code or _how_it_runs(version) != _how_it_runs(previous):
+            version, today = fresh, _todays_files(fresh, folder.out)
+            if changed := _differences(frozen.project, previous, fresh, today):
+                files, notes = _digest(today), [f"Frozen again, with changes to {some_of(changed)}."]
+        elif changed := _differences(frozen.project, previous, fresh, {}):
+            notes = [
+                f"You have edited {some_of(changed)}, but all trials still run the code as it was frozen. "
+                "To use the edits, submit again with --new-code."
+            ]
     version = replace(version, fingerprint=f"{files}-{_settings_part(version)}")
     return with_set_apart(folder, replace(version, kept=_kept(folder, version, keep_results))), notes
 
@@ -91,10 +83,14 @@ def _files_part(folder: SweepFolder, version: Version) -> str:
     return stored or _digest(_frozen_files(folder.code(version.code).project, version))
 
 
-def _settings_part(version: Version) -> str:
+def _how_it_runs(version: Version) -> dict[str, Any]:
     entry = version.program.as_entry()  # which leaves out defaults, so a new key changes no fingerprint
     section = {key: value for key, value in entry.get(PROGRAM, {}).items() if key not in READING_KEYS}
-    return _digest(entry | {PROGRAM: section, "env": version.sweep.env})
+    return entry | {PROGRAM: section}
+
+
+def _settings_part(version: Version) -> str:
+    return _digest(_how_it_runs(version) | {"env": version.sweep.env})
 
 
 def _digest(value: object) -> str:
@@ -127,28 +123,13 @@ def _holds_entries(name: str, version: Version) -> bool:
     return name == version.entry_file or PurePath(name).name == "parameters.json"
 
 
-def _differences(
-    frozen: Path, previous: Version, version: Version, today: Mapping[str, str]
-) -> tuple[list[str], list[str]]:
-    """The files that make the project other code, and the other files that differ.
+def _differences(frozen: Path, previous: Version, version: Version, today: Mapping[str, str]) -> list[str]:
+    """The frozen files that differ from their originals, and those of `today` that are new.
 
-    Each frozen file is compared with its original, so that another release's choice of files is no change.
+    Another release may choose other files to freeze. That alone is no difference.
     """
-    project, before = Path(version.project), _frozen_files(frozen, previous)
-    changed = [
-        name
-        for name, digest in before.items()
-        if name != version.entry_file and digest != (today.get(name) or _file_digest(project / name))
-    ]
-    added = [name for name in today if not os.path.lexists(frozen / name)]
-    entry = json.dumps(version.sweep.to_json(), ensure_ascii=False)
-    edited = [name for name in added if name.endswith(SOURCE_ENDINGS) or PurePath(name).name in entry]
-    sources = (project / name for name in today if changed and name.endswith(SOURCE_ENDINGS))
-    text = entry + "".join(path.read_text(errors="replace") for path in sources)
-    edited += [name for name in changed if not name.endswith(NOTE_ENDINGS) or PurePath(name).name in text]
-    return sorted(edited), sorted({*changed, *added} - {*edited})
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return listing([*names[:MOST_NAMED], *[f"{more:,} more"] * (more > 0)])
+    before = _frozen_files(frozen, previous)
+    before.pop(version.entry_file, None)
+    now = {name: today.get(name) or _file_digest(Path(version.project, name)) for name in before}
+    changed = [name for name in before if before[name] != now[name]]
+    return sorted(changed + [name for name in today if not os.path.lexists(frozen / name)])

@@ -12,6 +12,7 @@ from tuner.common.state import State
 from tuner.control.submission.earlier_results import (
     about_earlier_results,
     check_nothing_finished_is_lost,
+    reread_results,
     stop_outdated_work,
 )
 from tuner.control.submission.fingerprints import with_code_and_results
@@ -98,7 +99,7 @@ def _resume(folder: SweepFolder, changes: Changes) -> Submitted:
     upgrade(folder.out, take_over=changes.take_over)
     if stop_outdated_work(folder, version):
         version, notes = _planned(folder, changes)
-    notes += warnings
+    notes += warnings + reread_results(folder, version)
     if "confirm" in changes.search and not version.program.uses_seed:
         notes.append(
             "The command has no {seed}, so the repeats differ only if it reads seed from TUNE_PARAMS."

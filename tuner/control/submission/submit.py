@@ -15,7 +15,7 @@ from tuner.common.errors import UserError
 from tuner.common.state import BROKEN_OFF, OPEN, State
 from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission import starting
-from tuner.control.submission.earlier_results import about_earlier_results, stop_outdated_work
+from tuner.control.submission.earlier_results import about_earlier_results, reread_results, stop_outdated_work
 from tuner.control.submission.fingerprints import with_code_and_results
 from tuner.control.submission.manifests import manifest_for, warnings_about
 from tuner.control.submission.planning import TrialPlan, plan_trials
@@ -36,6 +36,7 @@ from tuner.store.profile import Profile
 from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.submissions import Submissions
 from tuner.store.trials.attempt import Attempt
 from tuner.workspace.copying import excerpt_mode
 
@@ -184,7 +185,7 @@ def plan(options: SubmitOptions) -> Plan:
         folder,
         version,
         project=str(setup.project) if setup.project.is_dir() else None,
-        new_code=options.new_code,
+        new_code=options.new_code or options.keep_results or not _has_had_jobs(folder),
         keep_results=options.keep_results,
     )
     version, learned = with_earlier_sweeps(version, folder.out)
@@ -206,8 +207,9 @@ def submit(options: SubmitOptions) -> Submitted:
     folder, version, previous = planned.folder, planned.version, planned.previous
     notes = planned.notes + notes
     is_unchanged = previous and replace(version, number=previous.number, note=previous.note) == previous
-    if previous and (previous.sweep.program != version.sweep.program or version.blank):
-        _retry_failed(folder, version)
+    if previous:
+        notes += reread_results(folder, version)
+        _retry_failed(folder, previous, version)
     if planned.trials.added or not is_unchanged or folder.ending(version.number - 1) in BROKEN_OFF:
         notes += starting.record(folder, version, planned.trials.added, planned.trial_count, options.attached)
     return starting.call_up_workers(folder, len(planned.trials.added), notes)
@@ -226,11 +228,20 @@ def is_run_here(planned: "Version | Setup") -> bool:
     return planned.image in (None, "none") and not (planned.profile.modules or planned.profile.setup)
 
 
-def _retry_failed(folder: SweepFolder, version: Version) -> None:
-    """Failed trials get another attempt once the code or the `program` section has been mended."""
+def _retry_failed(folder: SweepFolder, previous: Version, version: Version) -> None:
+    """Failed trials get another attempt once the way in which they run has been mended."""
+    old, new = previous.sweep.program, version.sweep.program
+    is_other = version.fingerprint != previous.fingerprint and previous.fingerprint
+    if not (is_other or version.blank or replace(old, metrics=new.metrics, progress=new.progress) != new):
+        return
     for trial in filter(version.counts, read_trials(folder.out, folder.specs(), version.sweep)):
-        if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.curve):
+        if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.keys):
             Attempt(folder.out / trial.id, trial.attempts).release(version.note)
+
+
+def _has_had_jobs(folder: SweepFolder) -> bool:
+    """False if Slurm never took a job for the sweep, so that its frozen code has no results."""
+    return any(submission.job != "" for submission in Submissions(folder).read())
 
 
 def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
