@@ -115,8 +115,15 @@ def test_a_large_project_is_refused_with_the_line_that_makes_it_fit(files, few_f
     line = json.loads("{" + re.search(r'"share": .*', str(refusal.value))[0] + "}")
     assert sorted(line["share"]) == ["*.png", "src/big [[]1].npy", "src/photos", "vocab.txt"]
     assert not (files.root / "runs").exists()
-    files.write({"models/parameters.json": ""})
-    assert files.manifest(program={"omit": line["share"]}).copied.keys() == ALWAYS | {"src/net.py"}
+    assert files.manifest(program=line).copied.keys() == ALWAYS | {"src/net.py"}
+    files.write({"src/photos/z/z/z.py": ""})  # which comes after more omitted files than the limit
+    manifest = files.manifest(program={"omit": ["**/*.jpg", "**/*.npy", "*.png"]})
+    assert manifest.copied.keys() == ALWAYS | {"src/net.py", "src/photos/z/z/z.py", "vocab.txt"}
+
+
+def test_a_link_to_the_run_folders_is_not_shared(files, tmp_path):
+    files.write({"../../scratch/exp1/net.pt": "", "runs": tmp_path / "scratch"})
+    assert files.manifest().omitted["runs"] == "run_folder"
 
 
 def test_what_is_sent_follows_the_entry_that_is_named(files):

@@ -3,8 +3,6 @@
 That covers an editable install, `sys.path.insert` with an absolute path, and `os.chdir` into the project.
 """
 
-from __future__ import annotations
-
 import importlib.machinery
 import importlib.util
 import os

@@ -27,7 +27,7 @@ class Globs:
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     if not parts or not pattern:
-        return not parts and not pattern
+        return not parts and set(pattern) <= {"**"}
     if parts[0] == pattern[0]:
         return _matches(parts[1:], pattern[1:])
     if parts[0] == "..":

@@ -19,7 +19,7 @@ def large_parts(manifest: Manifest, most_bytes: int, *, files_first: bool) -> di
 
     A part is a whole folder with no code in it, where there is one. `files_first` names large files singly.
     """
-    files, size = len(manifest.copied) + len(manifest.shared), sum(manifest.copied.values())
+    files, size = len(manifest.copied), sum(manifest.copied.values())
     if files <= MOST_FILES and size <= most_bytes:
         return {}
     code = (name for name in manifest.copied if name.endswith(CODE_ENDINGS))

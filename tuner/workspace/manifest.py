@@ -116,9 +116,9 @@ class Manifest:
             top, slash, _ = name.partition("/")
             tops.setdefault(top + slash, []).append(size)
         lines = [f"Copied for each trial, being part of the project: {_amount(list(self.copied.values()))}"]
-        lines += [
-            f"  {top} ({_amount(sizes)})" if top[-1] == "/" else f"  {top}" for top, sizes in tops.items()
-        ]
+        folders = [f"{top} ({_amount(sizes)})" for top, sizes in tops.items() if top.endswith("/")]
+        files = [top for top in tops if not top.endswith("/")]
+        lines += [f"  {some_of(names, 5 * MOST_SHOWN)}" for names in (files, folders) if names]
         for title, paths in (("Shared by all trials:", self.shared), ("Omitted:", self.omitted)):
             lines += [title] if paths else []
             for why, words in (SHARED_BECAUSE | OMITTED_BECAUSE).items():

@@ -4,12 +4,13 @@ import glob
 import os
 import re
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+from tuner.common.files import names_in
 from tuner.workspace.globs import Globs
 from tuner.workspace.limits import MOST_BYTES, MOST_FILES, large_parts, too_large
 from tuner.workspace.manifest import CODE_ENDINGS, OMITTED_BECAUSE, SHARED_BECAUSE, Manifest, Why
@@ -20,6 +21,9 @@ _BY_TOOLS = re.compile(
     r"(.*/)?(\.git|__pycache__|\.(mypy|ruff|pytest)_cache|\.ipynb_checkpoints)|\.tune|report(\.html|-figures)"
 )
 _LATEST = re.compile(r"(?i)(last|latest)(\.(ckpt|pth?|tar|safetensors|h5|keras|pkl|npz|bin|weights))*")
+
+# A name, its path, what holds for the folder around it, and whether the path lies in a frozen copy.
+_Entry = tuple[str, Path, Why | None, bool]
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,12 @@ class _Planner:
             for spelled in (place, os.path.realpath(place))
         }
         self._manifest = Manifest(str(root), binds=[str(root)])
-        self._count = 0
 
     def plan(self, frozen: Path | None, beside: Sequence[str]) -> Manifest:
         manifest, top = self._manifest, frozen or self._root
-        for name in _listing(top):
-            self._walk(name, top / name, None, is_frozen=frozen is not None)
+        for name in sorted(names_in(top)):
+            if len(manifest.copied) <= 5 * MOST_FILES:
+                self._walk(name, top / name, None, is_frozen=frozen is not None)
         for name in sorted({*self._shared_beside(), *beside}):
             path = Path(manifest.original(name))
             is_covered = any(str(up) in (*manifest.shared, *beside) for up in Path(name).parents)
@@ -100,24 +104,23 @@ class _Planner:
 
     def _walk(self, top: str, top_path: Path, outer: Why | None, *, is_frozen: bool) -> None:
         """Nearest first. It gives up on what is too large anyway, so that a refusal comes quickly."""
-        manifest, last = self._manifest, min(self._count + MOST_FILES, 5 * MOST_FILES)
-        pending = deque([(top, top_path, outer, is_frozen)])
-        while pending:
-            name, path, outer, is_frozen = pending.popleft()
-            if is_frozen and path.is_symlink():
-                path, is_frozen = path.parent / path.readlink(), False
+        manifest, most = self._manifest, len(self._manifest.copied) + MOST_FILES
+        pending: list[Iterable[_Entry]] = [[(top, top_path, outer, is_frozen)]]
+        for name, path, around, is_in_frozen in chain.from_iterable(pending):
+            is_link_back = is_in_frozen and path.is_symlink()
+            path = path.readlink() if is_link_back else path  # noqa: PLW2901
             is_folder, is_link = path.is_dir(), path.is_symlink()
             is_hidden = is_folder and path.name.startswith(".") and not self._rules.has_hidden_folders
             if is_hidden or name in self._rules.withheld:
                 continue
-            why = self._why(name, path, outer)
+            why = self._why(name, path, around)
             if is_folder and is_link and why not in OMITTED_BECAUSE:
                 manifest.binds.append(str(path.resolve()))
             if why == Why.LINK and (target := self._copied_folder(path)):
                 manifest.aliases[name] = os.path.relpath(self._root / target, (self._root / name).parent)
             elif is_folder and (why is None or self._has_exception(name, why)):
                 manifest.folders.append(name)
-                pending += [(f"{name}/{each}", path / each, why, is_frozen) for each in _listing(path)]
+                pending.append(_entries(name, path, why, is_in_frozen and not is_link_back))
             elif why is None:
                 manifest.copied[name] = path.stat().st_size
             elif why in SHARED_BECAUSE:
@@ -125,8 +128,7 @@ class _Planner:
                 manifest.binds.extend([str(path.resolve())] if is_link and not is_folder else [])
             elif why != Why.OUTSIDE:
                 manifest.omitted[name] = why
-            self._count += not is_folder
-            if self._count > last:
+            if len(manifest.copied) > most:
                 return
 
     def _why(self, name: str, path: Path, outer: Why | None) -> Why | None:
@@ -178,9 +180,9 @@ class _Planner:
         return None if any(self._why(str(up), self._root / up, None) for up in on_the_way) else str(target)
 
 
-def _listing(folder: Path) -> list[str]:
-    with os.scandir(folder) as entries:
-        return sorted(entry.name for entry in islice(entries, 5 * MOST_FILES))
+def _entries(folder: str, path: Path, why: Why | None, is_frozen: bool) -> Iterator[_Entry]:
+    for name in sorted(names_in(path)):
+        yield f"{folder}/{name}", path / name, why, is_frozen
 
 
 def _holds_code(folder: Path) -> bool:

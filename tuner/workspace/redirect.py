@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -13,6 +14,7 @@ _SHELL_ENDINGS = (".sh", ".bash", ".sbatch", ".slurm")
 _SHELL_START = re.compile(rb"#![^\n]*\b(ba|da|k|z)?sh\b")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _ASSIGNMENT = re.compile(r"(?:^|[\s;])(\w+)=([^\s;]*)")
+_real = lru_cache(4096)(os.path.realpath)  # the same search paths come up for every attempt
 
 
 class Redirect:
@@ -33,7 +35,7 @@ class Redirect:
         """The trial's own counterpart of an absolute path; None if it has none."""
         spelled = PurePath(os.path.normpath(path))
         if not spelled.is_relative_to(self._root):
-            spelled = PurePath(os.path.realpath(path))
+            spelled = PurePath(_real(path))
         if not spelled.is_relative_to(self._root):
             return None
         name = spelled.relative_to(self._root)

@@ -17,6 +17,7 @@ from tuner.space import grid
 from tuner.space.spelling import spell
 from tuner.space.sweep import Sweep
 from tuner.store import format_1
+from tuner.store.paths import output_root
 from tuner.store.sweeps.folder import Version
 from tuner.workspace.globs import Globs
 from tuner.workspace.manifest import Manifest, Why, some_of
@@ -45,7 +46,10 @@ def manifest_for(version: Version, out: Path) -> Manifest | None:
         if not glob.has_magic(name) and not os.path.lexists(path := root / name):
             fix = did_you_mean(path.name, names_in(path.parent)) or "; create it, or correct the path"
             raise UserError(f"{version.sweep.name}: program.share names {name}, which is not in {root}{fix}")
-    return plan_manifest(root, replace(rules, places={**rules.places, str(out): Why.RUN_FOLDER}))
+    # Where `runs` is a link, sharing it would put every trial's own `runs/...` into one folder.
+    ours = [out, out.parent] if out.parent.is_symlink() and out.parent == output_root().absolute() else [out]
+    places = dict.fromkeys(map(str, ours), Why.RUN_FOLDER) | dict(rules.places)
+    return plan_manifest(root, replace(rules, places=places))
 
 
 def manifest_of_linked(code: FrozenCode, version: Version) -> Manifest:

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 from tuner.cluster.containers.images import describe_image
@@ -12,6 +13,7 @@ from tuner.programs.code import FrozenCode
 from tuner.programs.command.placeholders import fill_argument, keys_in
 from tuner.space import grid
 from tuner.space.program import ProgressSpec
+from tuner.store.paths import is_run_folder
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.attempt import Attempt, read_facts
 from tuner.store.trials.claims import Claim
@@ -138,4 +140,9 @@ class Isolation:
         patterns = [glob.escape(each) for path in exempt for each in (path, os.path.realpath(path))]
         patterns += [os.path.expandvars(os.path.expanduser(each)) for each in version.sweep.program.share]  # noqa: PTH111
         shared = Globs(f"{pattern}/**" for pattern in patterns)
-        return lambda path: path == manifest.root or shared.match(path)
+
+        def is_exempt(path: str) -> bool:
+            is_other_run = Path(path).parent == self._claim.trial.out.parent and is_run_folder(Path(path))
+            return path == manifest.root or shared.match(path) or is_other_run
+
+        return is_exempt
