@@ -95,7 +95,7 @@ def test_the_least_promising_paused_trials_make_room_and_the_leaders_never(tmp_p
         claimer.evict()
     trials = read_snapshot(folder.out).trials
     assert [trial.state for trial in trials] == ["stopped"] * 8 + ["paused"] * 4
-    assert [bool(Trial(folder.out / trial.id).checkpoint_bytes()) for trial in trials] == [False] * 8 + [
+    assert [bool(Trial(folder.out / trial.id).checkpoint_bytes({})) for trial in trials] == [False] * 8 + [
         True
     ] * 4
     assert "paused_space" in trials[0].mark and sum(trial.checkpoint_bytes for trial in trials) == 4 * 2**20

@@ -18,6 +18,7 @@ from tuner.store.paths import FORMAT_FILE, run_folders
 from tuner.store.pulled import Standing, check_not_pulled
 from tuner.store.sweeps import index
 from tuner.store.trials.attempt import OUTPUT, PREFIX
+from tuner.store.trials.named_checkpoints import named_checkpoints
 
 RECENT = 60  # seconds. A file this new may change again without its size or its coarse time showing it.
 LARGEST_OUTPUT = 10**7
@@ -63,7 +64,8 @@ def _with_weights(folder: Folder, trial: str | None) -> list[Path]:
         raise UserError(
             f"{chosen.record.id}: is {chosen.record.state}; only a completed trial's weights come"
         )
-    places = (chosen.checkpoints, chosen.trial.output_folder)
+    named = named_checkpoints(folder.path, chosen.record, chosen.program)
+    places = (*named, chosen.checkpoints, chosen.trial.output_folder)
     found = [path for path in places if path and any(_everything_in(path))]
     if not found:
         raise UserError(

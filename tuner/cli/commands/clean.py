@@ -3,7 +3,6 @@ from typing import Annotated
 
 from tuner.cli import options
 from tuner.cli.options import flag, option
-from tuner.cli.views.tables import print_table
 from tuner.common.wording import count, spell_bytes
 
 
@@ -19,16 +18,18 @@ def clean(
     """Delete the checkpoints of all but the best. It lists them first; results and logs stay."""
     from tuner.control import clean as cleaning
     from tuner.store.paths import resolve_out
+    from tuner.workspace.manifest import some_of
 
     plan = cleaning.plan_cleaning(resolve_out(out), keep=keep, resumable_too=everything)
     if not plan.doomed:
         print("There are no checkpoints to delete.")
         return
-    rows = [(trial.id, trial.state, spell_bytes(size)) for trial, size in plan.doomed]
-    print_table(["trial", "state", "size"], rows, title="Checkpoints to delete")
+    print("Checkpoints to delete:")
+    for each in plan.doomed:
+        print(f"  {each.trial.id} ({each.trial.state}, {spell_bytes(each.size)}): {some_of(each.names)}")
     for trial in plan.kept:
         print(f"Kept: {trial.id}")
-    total = f"{spell_bytes(sum(size for _, size in plan.doomed))} of {count(len(plan.doomed), 'trial')}"
+    total = f"{spell_bytes(sum(each.size for each in plan.doomed))} of {count(len(plan.doomed), 'trial')}"
     if not yes and not _agrees(f"Delete {total}?"):
         print("Nothing was deleted; --yes deletes without asking.")
         return

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
 from tuner.common.errors import UserError, did_you_mean
+from tuner.common.files import replacing
 from tuner.report.trackers import TRACKERS
 
 if TYPE_CHECKING:
@@ -125,12 +127,31 @@ def _feed(
     note(f"To look at them: {fed.how_to_look}")
 
 
+def _copy_checkpoint(source: Path, output: Path) -> None:
+    """A user's program saves in a format of its own, so the file or folder is copied as it is."""
+    if output.resolve().is_relative_to(source.resolve()):
+        raise UserError(f"{output}: this is the checkpoint itself; choose another --output")
+    with writing(output):
+        if source.is_dir():
+            shutil.copytree(source, output)
+        else:
+            with source.open("rb") as saved, replacing(output, mode=source.stat().st_mode & 0o777) as copy:
+                shutil.copyfileobj(saved, copy)
+
+
 def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None:
     from tuner.report.analysis.lookup import winner
     from tuner.report.render.commands import checkpoint
+    from tuner.store.trials.named_checkpoints import named_checkpoints
+    from tuner.workspace.manifest import some_of
 
     best = winner(groups)
     source = checkpoint(best, last=last)
+    if source is None and (named := list(named_checkpoints(best.folder.path, best.record, best.program))):
+        _copy_checkpoint(named[-1], output)
+        others = f" Its others are {some_of([path.name for path in named[:-1]])}." if named[:-1] else ""
+        note(f"Wrote {output}: a copy of {named[-1]}, the newest checkpoint of the winner.{others}")
+        return
     if source is None:
         if folder := best.checkpoints:
             problem = "the winner left no checkpoint of the built-in trainer"

@@ -47,7 +47,7 @@ def manifest_for(version: Version, out: Path) -> Manifest | None:
             fix = did_you_mean(path.name, names_in(path.parent)) or "; create it, or correct the path"
             raise UserError(f"{version.sweep.name}: program.share names {name}, which is not in {root}{fix}")
     # Where `runs` is a link, sharing it would put every trial's own `runs/...` into one folder.
-    ours = [out, out.parent] if out.parent.is_symlink() and out.parent == output_root().absolute() else [out]
+    ours = [out, out.parent] if out.parent.is_symlink() and out.parent == root / output_root() else [out]
     places = dict.fromkeys(map(str, ours), Why.RUN_FOLDER) | dict(rules.places)
     return plan_manifest(root, replace(rules, places=places))
 

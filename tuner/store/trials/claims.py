@@ -13,6 +13,7 @@ from tuner.store.sweeps.folder import Version
 from tuner.store.sweeps.ledger import Ledger
 from tuner.store.sweeps.stages import hours_of_other_stage
 from tuner.store.trials.attempt import Attempt
+from tuner.store.trials.named_checkpoints import named_checkpoints
 from tuner.store.trials.trial import Trial, TrialSpec
 
 EVICTED = "Stopped while paused, to keep the checkpoints within resources.paused_space"
@@ -92,7 +93,8 @@ class Claimer:
             if record.state == State.PAUSED and record.checkpoint_bytes:
                 trial = Trial(ledger.folder.out / trial_id)
                 trial.mark_stopped(ledger.specs[trial_id], EVICTED)
-                trial.delete_checkpoints(record.attempts)
+                named = named_checkpoints(trial.out, record, ledger.version.program)
+                trial.delete_checkpoints(record.attempts, named)
                 self.tell(trial_id)
             excess -= paused[trial_id].checkpoint_bytes
             if excess <= 0:

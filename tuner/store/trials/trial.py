@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from tuner.common.state import Outcome, Reason
 from tuner.metrics.axis import Axis
 from tuner.metrics.files import add_evaluations, damaged_lines, read_rows
 from tuner.metrics.records import Row, Summary, last_numbers, summarise
-from tuner.programs.pausing.checkpoints import ENDINGS
+from tuner.programs.pausing.journal import SAVES
 from tuner.programs.program import Program
 from tuner.space.names import config_again
 from tuner.space.sweep import Params, Sweep
@@ -37,7 +39,6 @@ from tuner.store.trials.attempt import (
     Facts,
     read_facts,
 )
-from tuner.workspace.working_folder import WORK
 
 EVALUATIONS = "eval.jsonl"  # in the output folder, by `tune eval --follow`
 MARK = "stopped.json"  # in the trial's folder: it is to go no further
@@ -150,28 +151,35 @@ class Trial:
                 move(temporary, other.checkpoints)
 
     def checkpoint_places(self) -> list[Path]:
-        """Checkpoints, and the half-made copies of them that killed workers leave."""
-        found = [*self.folder.glob("attempt-*/checkpoints"), *self.folder.glob("attempt-*/.tmp-*")]
-        saved = [path for path in (self.folder / WORK).rglob("*") if path.suffix in ENDINGS]
-        return [path for path in found if path.is_dir() and not path.is_symlink()] + [
-            path for path in saved if not path.is_symlink()
-        ]
+        """The folders that hold only checkpoints, with the half-made copies that killed workers leave."""
+        patterns = ("attempt-*/checkpoints", "attempt-*/.tmp-*", f"{SAVES}/*")
+        found = (path for pattern in patterns for path in self.folder.glob(pattern))
+        return [path for path in found if path.is_dir() and not path.is_symlink()]
 
-    def checkpoint_bytes(self) -> int:
-        return sum(map(size_of, self.checkpoint_places()))
+    def checkpoint_bytes(self, named: Mapping[Path, list[Path]]) -> int:
+        """`named`: the checkpoints that `program.checkpoint` names, each with its files."""
+        places = self.checkpoint_places()
+        files = (
+            file for each in named.values() for file in each if not any(map(file.is_relative_to, places))
+        )
+        return sum(map(size_of, [*places, *files]))
 
-    def delete_checkpoints(self, last_attempt: int) -> None:
-        """Unless it has been taken up again since that attempt."""
+    def delete_checkpoints(self, last_attempt: int, named: Mapping[Path, list[Path]]) -> None:
+        """Does nothing if the trial has been taken up again since that attempt."""
         attempts = self.all_attempts()
-        if len(attempts) == last_attempt:
-            for attempt in attempts:
-                attempt.delete_checkpoints()
-            for place in self.checkpoint_places():
-                if place.is_dir():
-                    shutil.rmtree(place, ignore_errors=True)
-                else:
-                    place.unlink(missing_ok=True)
-            (attempts[-1].folder / CLEANED).touch()
+        if len(attempts) != last_attempt:
+            return
+        for checkpoint, files in named.items():
+            for file in files:
+                file.unlink(missing_ok=True)
+            for folder, _, _ in os.walk(checkpoint, topdown=False):
+                with suppress(OSError):  # it holds a log
+                    Path(folder).rmdir()
+        for attempt in attempts:
+            attempt.delete_checkpoints()
+        for place in [*self.checkpoint_places(), self.folder / SAVES]:
+            shutil.rmtree(place, ignore_errors=True)
+        (attempts[-1].folder / CLEANED).touch()
 
     def checkpoint_folder(self) -> Path | None:
         attempt = _newest_with_checkpoints(self.all_attempts())

@@ -10,6 +10,7 @@ from tuner.programs.pausing.continuation import Finding
 from tuner.space.program import MetricsSpec
 from tuner.store.records import Ending
 from tuner.store.trials.causes import REASON_WORDS, may_retry, stalled
+from tuner.store.trials.named_checkpoints import named_in
 from tuner.worker.attempts.diagnosis import Diagnosis, Traceback
 from tuner.worker.attempts.running import SO_FAR, RunningAttempt
 
@@ -51,7 +52,8 @@ def finish(
     damaged = trial.damage_before(run.attempt) + run.reader.reports.damaged
     run.note_numbers()
     with suppress(OSError):
-        usage.checkpoint_bytes = trial.checkpoint_bytes()
+        named = named_in(run.files, run.claim.version.program, run.claim.spec.params)
+        usage.checkpoint_bytes = trial.checkpoint_bytes(named)
         whole = sum(map(size_of, [trial.folder, *trial.log_files()]))
         usage.other_bytes = max(0, whole - usage.checkpoint_bytes)
     run.attempt.end(ending, usage, run.points.summary(damaged))

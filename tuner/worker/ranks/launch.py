@@ -38,7 +38,7 @@ class Launch:
         self._log_start = {log: log.stat().st_size for log in (self._stdout, self._stderr)}
         self._allocation = allocation
         plan_file = self._folder / PLAN
-        write_json(plan_file, asdict(plan_ranks(runs, code, allocation)), durable=False)
+        write_json(plan_file, asdict(plan_ranks(runs, code, allocation)), durable=False, mode=0o600)
         commands = allocation.rank_commands(["-S", str(code.entry("rank")), str(plan_file)], first.version)
         self._watched = [self._stdout, self._stderr, self._folder / "staging"]
         for files in (run.files for run in runs):
