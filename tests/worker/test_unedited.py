@@ -59,7 +59,7 @@ for epoch in range(done + 1, 7):
     time.sleep(0.9)
     if "saves-first" in how:
         save(epoch)
-    print(f"epoch {epoch - 1} " * ("counts" in how) + f"score {10 * x + epoch}")
+    print(f"epoch {epoch} " * ("counts" in how) + f"score {10 * x + epoch}")
     if "saves-last" in how and (epoch % 2 == 0 or "seldom" not in how):
         save(epoch)
 """

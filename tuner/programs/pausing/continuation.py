@@ -48,7 +48,7 @@ class Continuation:
         self._first_point: Curve = []
         self._failed_after: int | None = None  # the points in a pause's save that it could not continue from
 
-    def prepare(self, recorded: int | None) -> int | None:
+    def prepare(self, recorded: int | None, *, may_have_saved: bool) -> int | None:
         """Choose the save to start from, and return the points in it. `recorded`: if the journal has none."""
         journal, points = self._journal, self._reporter.points
         self._first_point = points.curve()[:1]
@@ -62,7 +62,7 @@ class Continuation:
             self.covered = recorded if covered is None else min(covered, len(points))
         elif journal.suspects and journal.was_paused:
             self._failed_after = len(points)
-        elif not journal.aside:
+        elif may_have_saved and not journal.aside:
             self.covered = recorded
         return self.covered
 

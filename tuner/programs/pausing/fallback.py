@@ -48,7 +48,8 @@ class Fallback:
         copies = self._journal.copies
         while len(copies) > but:
             shutil.rmtree(self._copy_at(copies.pop(0)[0]), ignore_errors=True)
-        self._journal.write(self._files)
+        with suppress(OSError):
+            self._journal.write(self._files)
 
     def note_failure(self) -> None:
         """The program has failed on continuing from the newest save, before it reported anything."""

@@ -1,6 +1,5 @@
 """What each attempt of a trial tells the next about its saves. It is kept in the trial's `saves/` folder."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -33,9 +32,8 @@ class Journal:
         return msgspec.convert(read_json(saves_folder(files) / _FILE) or {}, cls)
 
     def write(self, files: TrialFiles) -> None:
-        with suppress(OSError):  # a full disk is for the program to report
-            saves_folder(files).mkdir(exist_ok=True)
-            write_json(saves_folder(files) / _FILE, asdict(self))
+        saves_folder(files).mkdir(exist_ok=True)
+        write_json(saves_folder(files) / _FILE, asdict(self))
 
 
 def saves_folder(files: TrialFiles) -> Path:

@@ -77,8 +77,9 @@ class Pauser(ABC):
         Returns how many points the program will not report again; None if only its reports can tell.
         """
         files = self._files
-        has_written = any(any(top.glob("*")) for top in (files.checkpoints, files.output, files.work))
-        return self.continuation.prepare(recorded if has_written else 0)
+        written = (path for top in (files.output, files.work) for path in top.rglob("*") if path.is_file())
+        may_have_saved = self.saves.find() or not all(map(is_log, written))
+        return self.continuation.prepare(recorded, may_have_saved=bool(may_have_saved))
 
     def begin(self) -> None:
         """Once the trial's values are written, which marks the program's start."""
@@ -197,12 +198,13 @@ class Pauser(ABC):
         """For a program that has not failed: leave its saves ready for the next attempt, if there is one."""
         if self.must_restart:
             return self.continuation.restart()
-        is_unpaused = self.reason == Reason.PAUSE and (self._has_reported_on or not self._has_saved)
-        if self.reason == Reason.PAUSE and not self._has_saved:
-            self._finding = self._finding or Finding(False, f"the program saves nothing; {HOW_TO_PAUSE}")
-        elif is_complete and is_unpaused:
-            why = "the program ran to its end after it was asked to pause"
-            self._finding = self._finding or Finding(False, f"{why}; it must save as it goes")
+        if exited and self.reason == Reason.PAUSE and not self._finding:
+            was_asked_early = self._asked.progress <= self._reporter.points.progress / 2
+            if not (self.saves.count or self._has_saved):
+                self._finding = Finding(False, f"the program saves nothing; {HOW_TO_PAUSE}")
+            elif is_complete and was_asked_early and self._has_reported_on:
+                why = "the program ran to its end when it was asked to pause; it must save as it goes"
+                self._finding = Finding(False, why)
         if is_complete:
             self.continuation.tidy()
         elif exited and not self._was_signalled:

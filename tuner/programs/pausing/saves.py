@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 
 from tuner.programs.pausing.checkpoints import Checkpoint, find_checkpoints
 from tuner.programs.pausing.journal import Journal
@@ -119,7 +120,8 @@ class Saves:
             *(each for each in journal.covered[-_REMEMBERED:] if each[0] < when),
             (when, points),
         ]
-        journal.write(self._files)
+        with suppress(OSError):  # a full disk is for the program to report
+            journal.write(self._files)
 
     @property
     def _has_gone_on(self) -> bool:

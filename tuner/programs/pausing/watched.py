@@ -30,7 +30,7 @@ class WatchedCheckpoint(Pauser):
         return False
 
     def prepare(self, recorded: int | None) -> int | None:
-        return self.continuation.prepare(recorded if self.saves.find() else 0)
+        return self.continuation.prepare(recorded, may_have_saved=bool(self.saves.find()))
 
     @property
     def checkpoint(self) -> Path | None:

@@ -39,6 +39,7 @@ RETRIES = {Cause.NODE: 3, Cause.CONTAINER: 1, Cause.SETUP: 1}
 # Attempts in a row that may get no further. Being killed is not the trial's fault, so it counts for less.
 FRUITLESS_TURNS = 3
 FRUITLESS_KILLS = 10
+MAY_BE_THE_SAVE = (Cause.PROGRAM, Cause.DATA)  # these are tried again only while there are saves to try
 OWN_FAULTS = (Reason.TIME_LIMIT, Reason.HUNG)
 
 
@@ -50,6 +51,7 @@ def may_retry(cause: Cause, earlier: Sequence[AttemptRecord]) -> bool:
 def stalled(attempts: Sequence[AttemptRecord]) -> str | None:
     """Why to give up on a trial whose attempts, all ended, get nowhere."""
     fruitless = [attempt for attempt in _fruitless(attempts) if attempt.outcome != Outcome.CANCELLED]
+    fruitless = [attempt for attempt in fruitless if attempt.cause not in MAY_BE_THE_SAVE]
     own = [attempt for attempt in fruitless if attempt.reason in OWN_FAULTS]
     if len(own) < FRUITLESS_TURNS and len(fruitless) < FRUITLESS_KILLS:
         return None

@@ -9,13 +9,12 @@ from tuner.common.state import Cause, Outcome, Reason
 from tuner.programs.pausing.continuation import Finding
 from tuner.space.program import MetricsSpec
 from tuner.store.records import Ending
-from tuner.store.trials.causes import REASON_WORDS, may_retry, stalled
+from tuner.store.trials.causes import MAY_BE_THE_SAVE, REASON_WORDS, may_retry, stalled
 from tuner.store.trials.named_checkpoints import named_in
 from tuner.worker.attempts.diagnosis import Diagnosis, Traceback
 from tuner.worker.attempts.running import SO_FAR, RunningAttempt
 
 FLUSH_SECONDS = 1.0  # by which a crashed program's last reports may follow its traceback
-MAY_BE_THE_SAVE = (Cause.PROGRAM, Cause.DATA)
 HIDDEN_CRASH = (
     "the program's output ends in a traceback, but its exit status was 0; a shell script that pipes it, as "
     "into tee, needs set -o pipefail"
