@@ -145,6 +145,15 @@ def test_what_exit_0_means_after_a_request(script, last, name, is_complete):
     assert (script.end(exited=True).outcome == Outcome.COMPLETED) == is_complete
 
 
+def test_one_that_saves_elsewhere_at_the_end_of_its_epoch_is_not_complete(tmp_path, clock):
+    script = Script(tmp_path, clock, "StopFile")
+    script.train(1, name=None)
+    script.run.ask_to_pause(is_probe=False)
+    script.train(1.2, 1.4, 1.6, 1.8, 2, name=None)
+    script.write(script.run.files.output / "state.txt", "2")
+    assert script.end(exited=True).outcome == Outcome.PAUSED
+
+
 def test_a_torn_save_is_set_aside_after_two_failures_and_the_one_before_is_used(script):
     script.train(1, 2, 3, name="{}.pt")
     script.save("3.pt", "torn")

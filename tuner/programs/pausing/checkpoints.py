@@ -8,7 +8,7 @@ from pathlib import Path
 from tuner.workspace.trial_files import TrialFiles
 
 ENDINGS = (".ckpt", ".pt", ".pth", ".tar", ".safetensors", ".h5", ".keras", ".pkl", ".npz", ".bin")
-_LOG = re.compile(r".*(tfevents.*|\.(log|csv|tsv|jsonl|txt|out|wandb|pyc))")
+_LOG = re.compile(r".*(tfevents.*|log.*\.txt|\.(log|csv|tsv|jsonl|out|wandb|pyc))")
 
 
 @dataclass(frozen=True)

@@ -179,25 +179,34 @@ class Pauser(ABC):
             return False
         if points.counts_epochs and self.has_its_length and (self.reason is None or self._ignores_request):
             return True
-        if self._has_reported_on:
-            return self.reason is None or not self._has_saved
-        is_far_from_end = not points.is_counted and points.progress < NEARLY_ALL * (points.axis.end or 0)
-        return not (self._has_saved or is_far_from_end)
+        if self._ran_to_its_end or (self._has_reported_on and self.reason is None):
+            return True
+        left_at_once = not (self._has_reported_on or points.is_counted or self._is_near_end)
+        return not (self._has_saved or (left_at_once and points.axis.end is not None))
+
+    @property
+    def _is_near_end(self) -> bool:
+        points = self._reporter.points
+        return not points.is_counted and points.progress >= NEARLY_ALL * (points.axis.end or math.inf)
+
+    @property
+    def _ran_to_its_end(self) -> bool:
+        """It did most of its training after the request, though its last report falls short of its length."""
+        was_asked_early = self._asked.progress <= self._reporter.points.progress / 2
+        return was_asked_early and self._has_reported_on and self._is_near_end and not self.has_its_length
 
     @property
     def _has_saved(self) -> bool:
-        """A program that left when it was asked may also have saved where the entry does not say."""
+        """A program that obeys the stop file may also have saved where the entry does not say."""
         if not all(save.is_empty for save in self.saves.found):
             return True
         since = self._reporter.last_report - self.saves.interval
         written = (path for top in ("", "{output}/") for path in self._files.written_matches(top + "**/*"))
         is_recent = (path.stat().st_mtime >= since for path in written if path.is_file() and not is_log(path))
-        return not self._has_reported_on and any(is_recent)
+        return not self._ignores_request and any(is_recent)
 
     def finish(self, *, exited: bool, is_complete: bool) -> None:
         """For a program that has not failed: leave its saves ready for the next attempt, if there is one."""
-        if self.must_restart:
-            return self.continuation.restart()
         if exited and self.reason == Reason.PAUSE and not self._finding:
             was_asked_early = self._asked.progress <= self._reporter.points.progress / 2
             if not (self.saves.count or self._has_saved):
@@ -205,13 +214,12 @@ class Pauser(ABC):
             elif is_complete and was_asked_early and self._has_reported_on:
                 why = "the program ran to its end when it was asked to pause; it must save as it goes"
                 self._finding = Finding(False, why)
-        if is_complete:
+        if self.must_restart:
+            self.continuation.restart()
+        elif is_complete:
             self.continuation.tidy()
         elif exited and not self._was_signalled:
-            self.continuation.note_pause(
-                covers_all=self.uses_stop_file(Reason.PAUSE) and not self._has_reported_on
-            )
-        return None
+            self.continuation.note_pause(covers_all=not (self.is_watched or self._ignores_request))
 
     def note_failure(self) -> bool:
         """The program has failed. Returns whether its save may be the cause, so that it is tried again."""
