@@ -19,6 +19,7 @@ from tuner.metrics.files import records_of
 from tuner.metrics.progress import Points
 from tuner.metrics.records import Row
 from tuner.metrics.sources.again import read_again
+from tuner.programs.pausing.journal import forget_points
 from tuner.space.program import MetricsSpec
 from tuner.space.sweep import Sweep
 from tuner.store.reading import read_sweep_trials
@@ -130,6 +131,7 @@ def _restate(
 
     write_text(attempt.metrics_file, _as_lines(records))
     attempt.earlier_metrics_file.unlink(missing_ok=True)
+    forget_points(attempt.files(attempt.folder))
     changes = {"axis": asdict(axis), "summary": asdict(points.summary(0)), "position": points.progress}
     changes |= {"numbers": None, "saved_points": None, "note": ""}
     changes |= {"cause": None, "reason": None, "detail": ""} | ending if ending else {}

@@ -1,6 +1,6 @@
 """What each attempt of a trial tells the next about its saves. It is kept in the trial's `saves/` folder."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -34,6 +34,12 @@ class Journal:
     def write(self, files: TrialFiles) -> None:
         saves_folder(files).mkdir(exist_ok=True)
         write_json(saves_folder(files) / _FILE, asdict(self))
+
+
+def forget_points(files: TrialFiles) -> None:
+    """For a trial whose reports were read anew, so that the points in its saves were counted otherwise."""
+    if (journal := Journal.read(files)).covered:
+        replace(journal, covered=[]).write(files)
 
 
 def saves_folder(files: TrialFiles) -> Path:
