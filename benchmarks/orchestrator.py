@@ -19,7 +19,7 @@ from tuner.common.state import Outcome
 from tuner.metrics.records import summarise
 from tuner.store.records import Ending, Owner, Usage
 from tuner.store.sweeps.folder import SweepFolder
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.trials.claims import Claim, Claimer
 
 Row = dict[str, Any]
@@ -92,12 +92,12 @@ def at_scale(project: Any, count: int) -> list[Row]:
     rows = [_command(project, count, "submit", "smallnet_grid", "--cluster", "test", "--out", str(out))]
 
     folder, me = SweepFolder.named(out, "smallnet_grid"), Owner("slurm", "1_0", 0, "test", "", "")
-    claimer = Claimer(Ledger(folder), lambda owners: set(), me)
+    claimer = Claimer(LiveSweep(folder), lambda owners: set(), me)
     with mock.patch("os.fsync"):
         for _ in range(count - TIMED_CLAIMS):
             _complete(_claim(claimer))
     began = time.monotonic()
-    claimer = Claimer(Ledger(folder), lambda owners: set(), me)
+    claimer = Claimer(LiveSweep(folder), lambda owners: set(), me)
     rows.append({"measure": "worker start", "trials": count, "seconds": time.monotonic() - began})
     times = []
     for _ in range(TIMED_CLAIMS):

@@ -29,7 +29,7 @@ from tuner.search.history import Run
 from tuner.store.records import Ending, Owner, Usage
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.index import Index
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.trials.claims import Claim, Claimer
 from tuner.store.trials.trial import Trial, read_trial
 from tuner.worker.attempts.supervisor import LONGEST_UNTOLD
@@ -85,7 +85,7 @@ def _fill(project: Any, count: int) -> None:
     version, specs = folder.version(), folder.specs()[:count]
     for number, spec in enumerate(specs):
         trial = Trial(project.out / spec.id)
-        attempt = trial.claim(spec, 1, _NOBODY, "mine", 1)
+        attempt = trial.claim(spec, 1, _NOBODY, "mine", 1, fingerprint=version.fingerprint)
         assert attempt
         is_whole = number % 3 == 0
         rows = [
@@ -149,7 +149,7 @@ def crowd(root: Path, _checkout: Path | None, workers: int = 500, minutes: int =
     folder, draw = SweepFolder.named(project.out, "mine"), random.Random(0)
     _fill(project, 300)
     claimers = [
-        Claimer(Ledger(folder, posts=True), lambda _owners: set(), Owner("slurm", f"2_{n}", 0, "", "", ""))
+        Claimer(LiveSweep(folder, posts=True), lambda _owners: set(), Owner("slurm", f"2_{n}", 0, "", "", ""))
         for n in range(workers)
     ]
     events = [(draw.uniform(0, 60), number, None, 0, 0.0) for number in range(workers)]
@@ -179,7 +179,7 @@ def _step(claimer: Claimer, now: float, number: int, claim: Any, epochs: int, to
             claim = None
     while not claim:
         claimer.look()
-        waiting = next(trial for trial in claimer.ledger.front(frozenset())[::-1] if trial.is_waiting)
+        waiting = next(trial for trial in claimer.live.front(frozenset())[::-1] if trial.is_waiting)
         if claim := claimer.take(Run(waiting.id)):
             claim.hand_over()
             epochs, told = 0, now
@@ -217,7 +217,10 @@ def checkpoint(root: Path, _checkout: Path | None) -> Iterator[Row]:
     folder = SweepFolder.named(_frozen(root / "large", 2, 1).out, "mine")
     for spec, how in zip(folder.specs(), ("a pause", "a killed worker"), strict=True):
         trial = Trial(folder.out / spec.id)
-        first, second = (trial.claim(spec, number, _NOBODY, "mine", 1) for number in (1, 2))
+        first, second = (
+            trial.claim(spec, number, _NOBODY, "mine", 1, fingerprint=folder.version().fingerprint)
+            for number in (1, 2)
+        )
         assert first and second
         first.take_over(None)
         with (first.checkpoints / "state").open("wb") as file:

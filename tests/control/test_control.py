@@ -113,8 +113,11 @@ def test_a_copied_folder_goes_on_by_itself(project):
 def test_trials_left_running_elsewhere_are_taken_over_only_on_the_users_word(project):
     project.entry(x=0.1)
     project.freeze()
-    [spec] = SweepFolder.named(project.out, "mine").specs()
-    Trial(project.out / spec.id).claim(spec, 1, FAR_WORKER, "mine", 1)
+    folder = SweepFolder.named(project.out, "mine")
+    [spec] = folder.specs()
+    Trial(project.out / spec.id).claim(
+        spec, 1, FAR_WORKER, "mine", 1, fingerprint=folder.version().fingerprint
+    )
     assert "--take-over" in project.tune("status", "mine").stdout
     assert "--take-over" in project.tune("resume", "mine").stderr
     assert project.states() == ["running"]

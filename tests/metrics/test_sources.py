@@ -201,7 +201,7 @@ def test_logs_are_read_again_with_a_restart_between_jobs(tmp_path):
     logs = {"t_1.stdout": "Epoch 1 v=1\nEpoch 2 v=9\n", "t_1.stderror": "", "t_2.stdout": "Epoch 2 v=2"}
     for name, text in logs.items():
         (tmp_path / name).write_text(text)
-    records = read_again(MetricSource(), [PATTERN], "epoch", [tmp_path / name for name in logs])
+    records = read_again(MetricSource(), [PATTERN], Axis("v"), [tmp_path / name for name in logs])
     assert curve_of(records) == [(1, 1), (2, 2)]
 
 

@@ -1,6 +1,7 @@
 """A sweep outlives the release that submitted it: today's tune takes it over, and finishes it."""
 
 import json
+import sys
 
 import pytest
 
@@ -65,6 +66,17 @@ def test_a_finished_search_is_submitted_again_with_a_larger_budget(project, earl
 
     project.write("train.py", (project.root / "train.py").read_text() + "# edited\n")
     assert "--keep-results" in today("resume", "mine", "--new-code", code=2)
+
+
+def test_new_trials_are_judged_on_the_same_values_as_the_old(project, earlier, today):
+    """Both releases kept only an epoch's last value, so an earlier one must not win for a new trial."""
+    lines = "for v in (100 - x, x): print(json.dumps({'epoch': 1, 'val_top1': v}), file=file, flush=True)"
+    start = "import json, os, sys\nx, file = int(sys.argv[1]), open(os.environ['TUNE_METRICS'], 'a')\n"
+    project.write("train.py", start + lines)
+    for tune, values in ((earlier, [20]), (today, [20, 10])):
+        project.entry(x=values, epoch=1, command=[sys.executable, "train.py", "{x}"])
+        tune("submit", "mine", "--cluster", "workstation", "--wait")
+    assert [row["value"] for row in today.json("best", "mine")] == [20, 10]
 
 
 def test_the_trainer_keeps_the_settings_and_results_of_a_frozen_sweep(project, earlier, today):

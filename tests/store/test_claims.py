@@ -12,7 +12,7 @@ from tuner.metrics.records import summarise
 from tuner.space.sweep import Confirm, SearchSpec, Sweep
 from tuner.store.paths import create_run_folder
 from tuner.store.records import Ending, Owner, Usage
-from tuner.store.sweeps import ledger
+from tuner.store.sweeps import live
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.claims import Claimer
 from tuner.store.trials.trial import Trial, TrialSpec
@@ -31,7 +31,7 @@ def submit(out, size, **search):
 
 def worker(folder, job="1_0", dead=()):
     return Claimer(
-        ledger.Ledger(folder, posts=True), lambda owners: set(dead) & set(owners), replace(ME, job=job)
+        live.LiveSweep(folder, posts=True), lambda owners: set(dead) & set(owners), replace(ME, job=job)
     )
 
 
@@ -69,7 +69,7 @@ def test_a_dead_workers_trial_goes_before_the_queue(tmp_path):
 def test_a_trial_that_was_started_out_of_its_turn_is_not_asked_for_again(tmp_path):
     folder = submit(tmp_path / "out", 3, method="random", trials=3, start=[{"x": 2}])
     claimer = worker(folder)
-    spec = claimer.ledger.specs["x=0/s"]
+    spec = claimer.live.specs["x=0/s"]
     Trial(folder.out / spec.id).claim(spec, 1, replace(ME, job="2_0"), "s", 1)
     assert claim(claimer) is None
     assert claim(claimer).spec.params == {"x": 1}
@@ -79,8 +79,8 @@ def test_a_trial_that_was_started_out_of_its_turn_is_not_asked_for_again(tmp_pat
 def test_a_claim_reads_only_the_head_of_the_queue(tmp_path, monkeypatch, search):
     claimer = worker(submit(tmp_path / "out", 200, **search))
     complete(claim(claimer))
-    read, real = [], ledger.read_trial
-    monkeypatch.setattr(ledger, "read_trial", lambda *given: read.append(given[1].id) or real(*given))
+    read, real = [], live.read_trial
+    monkeypatch.setattr(live, "read_trial", lambda *given: read.append(given[1].id) or real(*given))
     claim(claimer)
     assert set(read) == {"x=0/s", "x=1/s"}
 
@@ -92,7 +92,7 @@ from tests.store.test_claims import claim, complete, submit, worker
 claimer = worker(submit(pathlib.Path(sys.argv[1]), 3))
 while claimed := claim(claimer):
     complete(claimed)
-assert (len(claimer.ledger.settled), claimer.demand(), claimer.finish().detail) == (3, 0, "")
+assert (len(claimer.live.settled), claimer.demand(), claimer.finish().detail) == (3, 0, "")
 assert not {"numpy", "scipy", "optuna"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)

@@ -29,7 +29,7 @@ from tuner.store.paths import create_run_folder
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Ending, Owner, Usage
 from tuner.store.sweeps.folder import SweepFolder
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.trials import attempt as attempt_module
 from tuner.store.trials import claims
 from tuner.store.trials import trial as trial_module
@@ -93,7 +93,7 @@ class World:
 
     def work(self):
         me = self.owners[getcurrent()]
-        claimer = Claimer(Ledger(self.folder, posts=True), self.dead_among, me)
+        claimer = Claimer(LiveSweep(self.folder, posts=True), self.dead_among, me)
         while me not in self.given_up:
             claimer.look()
             if (step := claimer.choose()) is None:
@@ -296,9 +296,9 @@ def test_it_catches_the_first_releases_trust_in_a_failed_look_up(simulate, monke
 
 def test_it_catches_a_claim_that_does_not_read_again_after_the_evidence(simulate, monkeypatch):
     def look(self, **options):
-        self.ledger.refresh(**options)
-        dead = self._dead_among(trial.owner for trial in self.ledger.running())
-        self._given_up = frozenset(trial.id for trial in self.ledger.running() if trial.owner in dead)
+        self.live.refresh(**options)
+        dead = self._dead_among(trial.owner for trial in self.live.running())
+        self._given_up = frozenset(trial.id for trial in self.live.running() if trial.owner in dead)
 
     monkeypatch.setattr(Claimer, "look", look)
     with pytest.raises(AssertionError, match="run twice"):

@@ -17,12 +17,12 @@ def fail(claimed, detail):
 
 def failures_until_halt(tmp_path, error_of):
     claimer, failures = worker(submit(tmp_path / "out", 80)), 0
-    while not reason_to_halt(claimer.ledger) and (claimed := claim(claimer)):
+    while not reason_to_halt(claimer.live) and (claimed := claim(claimer)):
         error = error_of(claimed.spec.params["x"])
         failures += bool(error)
         fail(claimed, error) if error else complete(claimed)
         claimer.tell(claimed.spec.id)
-    return failures if reason_to_halt(claimer.ledger) else None
+    return failures if reason_to_halt(claimer.live) else None
 
 
 @pytest.mark.parametrize(
@@ -49,4 +49,4 @@ def test_quick_failures_between_slow_successes_are_no_run(tmp_path):
             claimed.hand_over()
             claimed.attempt.metrics_file.write_text('{"epoch": 1, "val_top1": 1}\n')
         claimer.tell(claimed.spec.id)
-    assert len(claimer.ledger.settled) >= 20 and not reason_to_halt(claimer.ledger)
+    assert len(claimer.live.settled) >= 20 and not reason_to_halt(claimer.live)

@@ -14,7 +14,7 @@ from tuner.store.pulled import Pulled, read_pulled
 from tuner.store.reading import read_snapshot
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps.folder import SweepFolder
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import later_stage
 from tuner.store.trials.claims import Claimer
 
@@ -87,7 +87,7 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, backends: Backends) -
         snapshot.notes.append(f"{name}: {' '.join(workers.stuck.split())}")
     if workers.has_jobs or busy or folder.ending():  # if it ended while we read, the next look has it whole
         return record
-    claimer = Claimer(Ledger(folder), backends.dead_among)
+    claimer = Claimer(LiveSweep(folder), backends.dead_among)
     claimer.look(thorough=True)
     later = later_stage(folder, record.sweep)
     has_work = not claimer.finish() or bool(later and later.is_awaiting())

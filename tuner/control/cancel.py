@@ -8,7 +8,7 @@ from tuner.cluster.backend import Backends
 from tuner.common.state import SweepState
 from tuner.store.records import Owner, SweepEnd
 from tuner.store.sweeps.folder import SweepFolder
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import later_stage
 from tuner.worker.attempts.supervisor import CANCEL_PATIENCE
 
@@ -24,38 +24,38 @@ class Cancelled:
 def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], None]) -> Cancelled:
     """The mark alone stops every worker, so an interrupted cancel is still a cancel."""
     folders = [folder for folder in folders if folder.ending() != SweepState.FINISHED]
-    ledgers = [Ledger(folder) for folder in folders]
-    at_first = _claimed(ledgers)  # some stop within a moment of the mark
+    sweeps = [LiveSweep(folder) for folder in folders]
+    at_first = _claimed(sweeps)  # some stop within a moment of the mark
     for folder in folders:
         folder.mark(folder.latest_number(), SweepEnd(SweepState.CANCELLED))
     backends = Backends()
-    for ledger in ledgers:
-        backends[ledger.version.profile.backend].cancel_waiting(ledger.folder)
-        if later := later_stage(ledger.folder, ledger.version.sweep):
-            backends[ledger.version.profile.backend].cancel_waiting(later)
-    left = _running(ledgers, backends)
+    for live in sweeps:
+        backends[live.version.profile.backend].cancel_waiting(live.folder)
+        if later := later_stage(live.folder, live.version.sweep):
+            backends[live.version.profile.backend].cancel_waiting(later)
+    left = _running(sweeps, backends)
     deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)
     if left and not now:
         on_wait()
     while left and time.monotonic() < deadline:
         time.sleep(0.3)
-        left = _running(ledgers, backends)
+        left = _running(sweeps, backends)
 
-    saved = len(at_first.keys() - _claimed(ledgers).keys())
-    answers = [backends[each.version.profile.backend].kill(each.folder, left) for each in ledgers]
+    saved = len(at_first.keys() - _claimed(sweeps).keys())
+    answers = [backends[each.version.profile.backend].kill(each.folder, left) for each in sweeps]
     return Cancelled(len(folders), saved, len(left), all(answers))
 
 
-def _claimed(ledgers: Sequence[Ledger]) -> dict[str, Owner]:
-    for ledger in ledgers:
-        ledger.refresh()
-        for trial in ledger.running():
-            ledger.reread(trial.id)
-    trials = (trial for ledger in ledgers for trial in ledger.running())
+def _claimed(sweeps: Sequence[LiveSweep]) -> dict[str, Owner]:
+    for live in sweeps:
+        live.refresh()
+        for trial in live.running():
+            live.reread(trial.id)
+    trials = (trial for live in sweeps for trial in live.running())
     return {trial.id: trial.owner for trial in trials if trial.owner and trial.version}
 
 
-def _running(ledgers: Sequence[Ledger], backends: Backends) -> list[Owner]:
-    owners = list(_claimed(ledgers).values())
+def _running(sweeps: Sequence[LiveSweep], backends: Backends) -> list[Owner]:
+    owners = list(_claimed(sweeps).values())
     dead = backends.dead_among(owners)
     return [owner for owner in owners if owner not in dead]

@@ -25,7 +25,7 @@ _REASONS = {
 
 def version(stored: Stored | None, version_folder: Path) -> Stored:
     """A version was in sweep.json, unless it used a field that the first release did not have."""
-    return stored or read_json(version_folder / "sweep.json")
+    return {"results_format": 1} | (stored or read_json(version_folder / "sweep.json"))
 
 
 def neighbours(code_folder: Path) -> list[str]:

@@ -8,7 +8,7 @@ from tuner.common.state import MEMORY_CAUSES, Cause, State, SweepState
 from tuner.metrics.records import missing_metric
 from tuner.search.domain import hashable
 from tuner.store.records import SweepEnd, TrialRecord
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 
 FIRST_ALIKE = 3
 FIRST_BY_VALUES = 5  # other values may well need less memory, and a search's first draws are often wild
@@ -21,21 +21,21 @@ _MISSING_SOFTWARE = re.compile(
 _LOOKED_AT = 200  # of the trials that ended last
 
 
-def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
+def reason_to_halt(live: LiveSweep) -> SweepEnd | None:
     """Derived afresh each time, so a running trial that gets further lifts it."""
-    settled = ledger.settled
+    settled = live.settled
     if breached := [trial for trial in settled if trial.cause == Cause.ISOLATION]:
         return SweepEnd(SweepState.HALTED, f"a trial's files were not its own: {breached[0].detail}")
     is_unread = any(trial.cause == Cause.NO_METRIC for trial in settled[:FIRST_ALIKE])
-    if is_unread and not ledger.has_worked() and not any(trial.curve for trial in ledger.open.values()):
+    if is_unread and not live.has_worked() and not any(trial.curve for trial in live.open.values()):
         return SweepEnd(SweepState.HALTED, "program.metrics read nothing from a trial that ran to its end")
-    under_way = [trial for trial in ledger.open.values() if trial.version == ledger.version.number]
-    if why := _run_of_failures(ledger, under_way):
+    under_way = [trial for trial in live.open.values() if trial.version == live.version.number]
+    if why := _run_of_failures(live, under_way):
         return SweepEnd(SweepState.HALTED, why)
-    if len(settled) < FIRST_ALIKE or ledger.has_worked():
+    if len(settled) < FIRST_ALIKE or live.has_worked():
         return None
 
-    sweep = ledger.version.sweep
+    sweep = live.version.sweep
     if _failed_alike(settled):
         cause = settled[0].cause
         may_be_a_wild_draw = cause == Cause.PROGRAM and not sweep.search.is_exhaustive
@@ -43,7 +43,7 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
         furthest = max(trial.epochs for trial in settled)
         if len(settled) >= enough and all(trial.epochs <= furthest for trial in under_way):
             return SweepEnd(SweepState.HALTED, f"the first {len(settled)} trials failed alike ({cause})")
-    trainer = ledger.version.program.trainer
+    trainer = live.version.program.trainer
     should_report = not trainer or trainer.reports_metric(settled[0].params)
     if should_report and all(map(_was_silent, settled)) and not any(trial.curve for trial in under_way):
         why = missing_metric(sweep.search.metric, settled[0].keys)
@@ -51,9 +51,9 @@ def reason_to_halt(ledger: Ledger) -> SweepEnd | None:
     return None
 
 
-def _run_of_failures(ledger: Ledger, under_way: Sequence[TrialRecord]) -> str | None:
+def _run_of_failures(live: LiveSweep, under_way: Sequence[TrialRecord]) -> str | None:
     """In the order of their starts. By their ends, quick failures would seem to follow one another."""
-    telling = [*ledger.settled[-_LOOKED_AT:], *(t for t in under_way if t.curve or t.cause == Cause.SETUP)]
+    telling = [*live.settled[-_LOOKED_AT:], *(t for t in under_way if t.curve or t.cause == Cause.SETUP)]
     telling.sort(key=lambda trial: -trial.started)
     if not telling or not telling[0].cause:
         return None
@@ -63,18 +63,18 @@ def _run_of_failures(ledger: Ledger, under_way: Sequence[TrialRecord]) -> str | 
         return f"two attempts in a row failed alike ({last.cause})"
     if last.cause in NOT_THE_VALUES_FAULT or _MISSING_SOFTWARE.search(_last_line(last)):
         enough = IN_A_ROW
-    elif len(run) >= IN_A_ROW_MAYBE_BY_VALUES and _share_an_unproven_value(run, ledger):
+    elif len(run) >= IN_A_ROW_MAYBE_BY_VALUES and _share_an_unproven_value(run, live):
         enough = IN_A_ROW_BY_VALUES
     else:
         enough = IN_A_ROW_MAYBE_BY_VALUES
     return f"{len(run)} trials in a row failed alike ({last.cause})" if len(run) >= enough else None
 
 
-def _share_an_unproven_value(run: Sequence[TrialRecord], ledger: Ledger) -> bool:
+def _share_an_unproven_value(run: Sequence[TrialRecord], live: LiveSweep) -> bool:
     """As when a grid comes to a batch size that is too large."""
     failed = [{(key, hashable(value)) for key, value in trial.params.items()} for trial in run]
     shared = set.intersection(*failed)
-    for trial in ledger.records.values():
+    for trial in live.records.values():
         if trial.curve and trial.state != State.FAILED:
             shared = {(key, value) for key, value in shared if hashable(trial.params.get(key)) != value}
     return bool(shared)

@@ -21,7 +21,7 @@ from tuner.cluster.workstation.backend import Workstation
 from tuner.common.state import SweepState
 from tuner.store.records import SweepEnd
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.trials.claims import Claimer
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.notifying import notify
@@ -58,7 +58,7 @@ class LocalScheduler:
         self.folder, self.version = folder, version
         self.executor = submitit.LocalExecutor(scratch)
         self.executor.update_parameters(timeout_min=NO_TIME_LIMIT)
-        self.claimer = Claimer(Ledger(folder), Backends(poll_seconds=0).dead_among)
+        self.claimer = Claimer(LiveSweep(folder), Backends(poll_seconds=0).dead_among)
         self.slots: dict[submitit.Job[Any], ExitStack] = {}  # each with the locks on its GPUs
         self.started = 0
 
@@ -70,8 +70,8 @@ class LocalScheduler:
                 self.slots.pop(job).close()
             is_full = len(self.slots) >= self.version.parallel
             missing = 0 if is_full or signals.terminated else self._missing()
-            if self.claimer.ledger.attempts != attempts:
-                attempts, started_then = self.claimer.ledger.attempts, self.started
+            if self.claimer.live.attempts != attempts:
+                attempts, started_then = self.claimer.live.attempts, self.started
             if self.started - started_then > MOST_BARREN + self.version.parallel:
                 why = f"workers do not start; see {self.folder.logs}"
                 self.folder.mark(self.version.number, SweepEnd(SweepState.HALTED, why))
@@ -97,7 +97,7 @@ class LocalScheduler:
         return self._wanted(len({trial.owner for trial in running if trial.version}))
 
     def _wanted(self, busy: int) -> int:
-        demand = 0 if reason_to_halt(self.claimer.ledger) else self.claimer.demand()
+        demand = 0 if reason_to_halt(self.claimer.live) else self.claimer.demand()
         wanted = math.ceil(demand / self.version.sweep.resources.trials_per_gpu)
         return max(0, min(self.version.parallel, wanted + busy) - max(len(self.slots), busy))
 

@@ -11,7 +11,7 @@ from tuner.search.history import Run, Step
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Ending, SweepEnd
 from tuner.store.sweeps.folder import DISK_FULL, Version
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import promote
 from tuner.store.trials.causes import stalled
 from tuner.store.trials.claims import Claim, Claimer
@@ -39,8 +39,8 @@ class Worker:
         self.queued_for = allocation.version  # which its job was queued for
         self.allocation = allocation
         self.signals = signals
-        self.ledger = Ledger(self.folder, posts=True)
-        self.claimer = Claimer(self.ledger, dead_among, allocation.me)
+        self.live = LiveSweep(self.folder, posts=True)
+        self.claimer = Claimer(self.live, dead_among, allocation.me)
         allocation.clear_dead_caches(dead_among)
         self.running: list[Supervisor] = []
         self._charged_until = allocation.started
@@ -71,14 +71,14 @@ class Worker:
 
     def _is_broken_off(self) -> bool:
         """Having finished is no obstacle: whoever finds more work may do it."""
-        return self.folder.ending(self.ledger.version.number) in BROKEN_OFF
+        return self.folder.ending(self.live.version.number) in BROKEN_OFF
 
     def _is_out_of_time(self) -> bool:
         grace = self.queued_for.request.grace_time
         return self.signals.warned or self.allocation.seconds_left() < grace + 1.2 * self._seconds_to_advance
 
     def _may_claim(self) -> bool:
-        version = self.ledger.version
+        version = self.live.version
         others = {trial.owner for trial in self.claimer.running() if trial.version} - {self.allocation.me}
         return not (
             self.signals.terminated
@@ -90,7 +90,7 @@ class Worker:
             or (self._awaits_controller and not self.allocation.is_answered())
             or not version.fits_jobs_of(self.queued_for)
             or len(others) >= version.parallel
-            or reason_to_halt(self.ledger)
+            or reason_to_halt(self.live)
         )
 
     def _claim(self, beside: Claim | None = None) -> Claim | None:
@@ -101,9 +101,9 @@ class Worker:
             self._is_preempted |= self.allocation.is_preempted()
             if not self._may_claim():
                 return None
-            number = self.ledger.version.number
+            number = self.live.version.number
             step = self.claimer.choose()
-            if self.ledger.version.number != number:
+            if self.live.version.number != number:
                 continue
             self._found_nothing = step is None
             if step is None or (beside and not self._can_share(beside, step)):
@@ -120,12 +120,12 @@ class Worker:
 
     def _goes_alone(self, trial_id: str) -> bool:
         """As the trial stood before it was claimed. Alone, a failure shows whose it was."""
-        record = self.ledger.records.get(trial_id)
+        record = self.live.records.get(trial_id)
         return record is not None and record.reason == Reason.SHARED_FAILURE
 
     def _fill_slots(self) -> None:
-        processes = self.ledger.version.program.processes
-        group = self.ledger.version.sweep.resources.trials_per_gpu // processes
+        processes = self.live.version.program.processes
+        group = self.live.version.sweep.resources.trials_per_gpu // processes
         while len(self.running) < processes and (first := self._claim()):
             claims = [first]
             size = 1 if self._goes_alone(first.spec.id) else group
@@ -136,7 +136,7 @@ class Worker:
     def _start(self, claims: Sequence[Claim]) -> None:
         runs, code = [], self.folder.code(self.queued_for.code)
         for run in (RunningAttempt(claim, code) for claim in claims):
-            if self.ledger.records[run.claim.spec.id].mark:
+            if self.live.records[run.claim.spec.id].mark:
                 run.pauser.ask(Reason.MARKED, patience=0)
                 with suppress(OSError):
                     run.prepare()  # so that this attempt has the trial's curve
@@ -231,37 +231,37 @@ class Worker:
             # Slurm may have taken our node for lost. In a job that is gone, the next attempt could only fail.
             self._is_stale |= self.allocation.was_given_up(fresh=True)
         if ending.cause == Cause.DISK and not self.folder.has_room():  # it may have been the node's own
-            self.folder.mark(self.ledger.version.number, DISK_FULL)
+            self.folder.mark(self.live.version.number, DISK_FULL)
 
     def _need(self) -> Need:
         # A claim names only the first of its job's nodes.
-        trials = self.ledger.open.values() if self.queued_for.request.nodes == 1 else ()
+        trials = self.live.open.values() if self.queued_for.request.nodes == 1 else ()
         bad_nodes = self._bad_nodes | {
             t.owner.host for t in trials if t.owner and t.cause in (Cause.NODE, Cause.SETUP)
         }
         busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
-        demand = 0 if reason_to_halt(self.ledger) else self.claimer.demand()
-        return Need(demand, busy, self.ledger.attempts, bad_nodes)
+        demand = 0 if reason_to_halt(self.live) else self.claimer.demand()
+        return Need(demand, busy, self.live.attempts, bad_nodes)
 
     def _tend(self) -> None:
         self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self.allocation.profile.poll_seconds
         if self.allocation.has_queue:
             self.claimer.look()
             if not self._is_broken_off():
-                self.allocation.tend(self.ledger.version, self._need())
+                self.allocation.tend(self.live.version, self._need())
 
     def _leave(self) -> bool:
         """See that the sweep goes on without us, or end it. False: stay, and try to claim again.
 
-        The ledger is as the last claim saw it, so "nothing to claim" and "nothing runs" are one moment's.
+        `live` is as the last claim saw it, so "nothing to claim" and "nothing runs" are one moment's.
         """
         if self.allocation.was_given_up(fresh=True):
             return True
-        version = self.ledger.version
+        version = self.live.version
         if not self._is_broken_off():
             end = None if self.claimer.running() else self._ending()
-            if end is None or self.ledger.version is not version:
-                return self._hand_on(self.ledger.version)
+            if end is None or self.live.version is not version:
+                return self._hand_on(self.live.version)
             if end.state == SweepState.FINISHED:
                 self._start_next_stage()  # first: should we die now, the job behind us does it again
             self.folder.mark(version.number, end)
@@ -275,16 +275,16 @@ class Worker:
             self.claimer.look(thorough=not self.claimer.demand())
         if self.claimer.running():
             return None
-        return self.claimer.finish() or reason_to_halt(self.ledger)
+        return self.claimer.finish() or reason_to_halt(self.live)
 
     def _start_next_stage(self) -> None:
-        if later := promote(self.ledger):
-            claimer = Claimer(Ledger(later), lambda _owners: set())
-            say(f"the next stage is {claimer.ledger.version.sweep.name}")
+        if later := promote(self.live):
+            claimer = Claimer(LiveSweep(later), lambda _owners: set())
+            say(f"the next stage is {claimer.live.version.sweep.name}")
             if end := claimer.finish():
-                later.mark(claimer.ledger.version.number, end)
+                later.mark(claimer.live.version.number, end)
             else:
-                self.allocation.call_up(later, claimer.ledger.version, Need(claimer.demand()))
+                self.allocation.call_up(later, claimer.live.version, Need(claimer.demand()))
 
     def _hand_on(self, version: Version) -> bool:
         need = self._need()

@@ -15,6 +15,7 @@ from typing import Any
 from tuner.control.submission.freezing import next_code_number
 from tuner.control.submission.manifests import manifest_for
 from tuner.space.entries.entry import PROGRAM
+from tuner.store.paths import FORMAT
 from tuner.store.sweeps.comparable import with_set_apart
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.workspace.manifest import some_of
@@ -48,7 +49,10 @@ def with_code_and_results(
                 "To use the edits, submit again with --new-code."
             ]
     version = replace(version, fingerprint=f"{files}-{_settings_part(version)}")
-    return with_set_apart(folder, replace(version, kept=_kept(folder, version, keep_results))), notes
+    version = replace(version, kept=_kept(folder, version, keep_results))
+    earlier = map(folder.version, range(1, version.number))
+    formats = (each.results_format for each in earlier if each.fingerprint in version.fingerprints)
+    return with_set_apart(folder, replace(version, results_format=min(formats, default=FORMAT))), notes
 
 
 def _kept(folder: SweepFolder, version: Version, keep_results: bool) -> list[str]:

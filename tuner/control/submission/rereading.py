@@ -6,7 +6,7 @@ writing there, so this is for trials that are not running.
 
 import json
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -106,8 +106,7 @@ def _restate(
     attempt: Attempt, record: TrialRecord, version: Version, known: Counting, records: list[Row]
 ) -> None:
     """Store the records in the attempt, with the summary and the ending that follow from them."""
-    axis, facts = version.program.axis(record.params), read_facts(attempt.folder)
-    axis = replace(axis, counting=axis.counting.filled(known))
+    axis, facts = version.axis(record.params, known), read_facts(attempt.folder)
     before = attempt.reports(keeps_rows=False, axis=attempt.axis or axis)
     before.read(is_final=True)
     points = Points(axis, keeps_rows=False)

@@ -60,7 +60,7 @@ class Changes:
 
 
 def resume_all(folders: Sequence[SweepFolder], changes: Changes) -> Iterator[Submitted]:
-    """Of two stages, the first takes `trials` and the second confirms. A budget is that of both."""
+    """Resume each sweep. Of two stages, `trials` goes to the first and `confirm` to the second."""
     sweeps = {folder: folder.version().sweep for folder in folders}
     wanted = {}
     for folder, sweep in sweeps.items():

@@ -49,7 +49,7 @@ def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
 def as_fresh_sweep(
     place: Path, version: Version, code: FrozenCode | None, before: FrozenCode | None, notes: list[str]
 ) -> Submitted:
-    """`code` is copied; without it, today's is frozen, with the pickled function of `before`."""
+    """Submit into `place` with a copy of `code`, or else today's code and the function of `before`."""
     folder = SweepFolder.named(place, version.sweep.name)
     version = replace(version, place=str(folder.path))
     try:
@@ -76,7 +76,7 @@ def _frozen_code(result: Result) -> FrozenCode:
 
 
 def fresh_folder(stem: Path, out: str | None) -> Path:
-    """Made here and now, so that two commands never share one."""
+    """Create a new run folder: `out`, or else `stem` with the first free number."""
     numbered = (Path(f"{stem}-{number}") for number in itertools.count(2))
     for place in itertools.chain([stem], numbered) if out is None else [resolve_out(out)]:
         try:
@@ -121,7 +121,7 @@ def sited(sweep: Sweep, latest: Version, changes: Changes) -> Version:
 
 
 def _as_it_ran(result: Result, changes: Changes) -> Version:
-    """The entry and the code are those that the trial ran with; the site is the sweep's latest."""
+    """A version with the entry and code that the trial ran with, at the sweep's latest site."""
     source = SweepFolder.named(result.folder.path, result.record.sweep)
     latest, then = source.version(), source.version(result.record.version)
     sweep = _one_trial(then.sweep, result.record.params, replace(then.sweep.resources, **changes.resources))
@@ -137,7 +137,7 @@ def _as_it_ran(result: Result, changes: Changes) -> Version:
 
 
 def _by_todays_trainer(result: Result, place: Path, changes: Changes) -> Version:
-    """A classic trial, or one of `tune train`, left its values and nothing else."""
+    """A version for a classic trial, or one of `tune train`, which left its values but no code."""
     defaults = dict(result.program.keys.defaults)
     params = {key: value for key, value in result.record.params.items() if key in defaults}
     sweep = _one_trial(result.sweep.sweep, defaults | params, Resources(**changes.resources))

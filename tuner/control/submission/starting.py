@@ -31,7 +31,7 @@ from tuner.store.paths import create_run_folder
 from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import later_stage, promote
 from tuner.store.trials.claims import Claimer
 from tuner.store.trials.trial import TrialSpec
@@ -52,7 +52,7 @@ class Submitted:
 
 
 def absolute(path: str | None) -> str | None:
-    """Jobs start elsewhere. `digits` and `none` are words, unless a file has that name."""
+    """The path as a job needs it. `digits` and `none` stay words, unless a file has that name."""
     if not path or (path in ("digits", "none") and not Path(path).exists()):
         return path or None
     return os.path.abspath(Path(path).expanduser())  # noqa: PTH100 - links keep their names
@@ -135,7 +135,7 @@ def record(
 
 
 def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
-    """It runs the first stage's frozen code, and starts from the same published weights."""
+    """Write a version of the second stage, with links to the first's frozen code and published weights."""
     folder.path.mkdir(exist_ok=True)
     for name in (code.folder.name, "pretrained"):
         if (code.folder.parent / name).exists() and not (folder.path / name).is_symlink():
@@ -152,19 +152,19 @@ def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode
 def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:
     """Start what the latest version lacks. Safe to repeat: jobs that are there are counted."""
     backends = Backends()
-    claimer = Claimer(Ledger(folder, posts=True), backends.dead_among)
+    claimer = Claimer(LiveSweep(folder, posts=True), backends.dead_among)
     claimer.look(thorough=True)
-    version, demand, running = claimer.ledger.version, claimer.demand(), claimer.running()
+    version, demand, running = claimer.live.version, claimer.demand(), claimer.running()
     notes = [*notes, *take_over_notes(folder.out, out_of_reach(running, backends))]
     submitted = Submitted(folder.out, version.sweep, version, added, demand, len(running), notes=notes)
     if end := claimer.finish():
-        if later := promote(claimer.ledger):
+        if later := promote(claimer.live):
             submitted = call_up_workers(later, notes=notes)
         folder.mark(version.number, end)
         if end.detail:
             notes.append(f"{end.detail[0].upper()}{end.detail[1:]}.")
         return submitted
-    need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.ledger.attempts)
+    need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.live.attempts)
     backend = backends[version.profile.backend]
     started = backend.start(folder, version, need)
     if (later := later_stage(folder, version.sweep)) and (then := version.sweep.search.then):
@@ -173,7 +173,7 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
     if (allowed := claimer.policy.workers_allowed(claimer.history())) < slots:
         notes.append(
             f"The budget is small for {slots} trials at once, so {allowed} will run"
-            + (", and more if they turn out to be short." if not claimer.ledger.attempts else ".")
+            + (", and more if they turn out to be short." if not claimer.live.attempts else ".")
         )
     return replace(submitted, job_id=started.job_id, workers=started.workers, notes=[*notes, *started.notes])
 

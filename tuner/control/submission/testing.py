@@ -52,7 +52,7 @@ class Scoring:
         return _scores_in(self.folder.out)
 
     def check_data(self, data: str) -> None:
-        """A score that is only shown again must not pass for one on other data."""
+        """Refuse other data once there is a score, which would only be shown again."""
         if self.scores() is not None and absolute(data) != (scored := self.folder.version().data):
             fix = "score other data with `tune eval --load FILE --data DATA --split test`"
             raise UserError(f"The winner has been tested already, on {scored}; leave out --data, or {fix}")
@@ -63,7 +63,7 @@ class Scoring:
         return sum(place != self.folder.out and _scores_in(place) is not None for place in places)
 
     def start(self, changes: Changes) -> Submitted | None:
-        """None if its job is there already. One that ended without a score is replaced."""
+        """Submit the test, unless its job is there already. One that ended without a score is replaced."""
         if self.folder.latest_number() and is_at_work(observe(self.folder.out)):
             return None
         version = self._version(changes)

@@ -23,13 +23,14 @@ from tuner.common.files import (
     write_text,
 )
 from tuner.common.state import SweepState
+from tuner.metrics.axis import Axis, Counting
 from tuner.programs.code import FrozenCode
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.space.spelling import escape
 from tuner.space.sweep import Params, Sweep
 from tuner.store import format_1
-from tuner.store.paths import check_run_folder, numbered
+from tuner.store.paths import FORMAT, check_run_folder, numbered
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.pulled import check_not_pulled
 from tuner.store.records import SweepEnd, TrialRecord
@@ -70,6 +71,7 @@ class Version:
     set_apart: list[str] = field(default_factory=list)  # the ids of trials that do not count all the same
     blank: list[str] = field(default_factory=list)  # trials of another fingerprint that left nothing behind
     mode: int = 0o666  # the permissions of its stored record, which are those of the files that gave `env`
+    results_format: int = FORMAT  # that of its oldest results. New trials are measured as those were.
     entry_file: str = ""  # the project's file that holds the entry, and so is no part of the fingerprint
 
     @cached_property
@@ -96,6 +98,12 @@ class Version:
     @cached_property
     def program(self) -> Program:
         return program_of(self.sweep)
+
+    def axis(self, params: Params, known: Counting) -> Axis:
+        """How a trial's records are read. `known` is how other trials have shown the program to count."""
+        axis = self.program.axis(params)
+        last_counts = axis.last_counts or self.results_format == 1  # or new trials would get more chances
+        return replace(axis, counting=axis.counting.filled(known), last_counts=last_counts)
 
     def fits_jobs_of(self, other: "Version") -> bool:
         """Whether a job that was queued for `other` can do this version's work."""

@@ -38,7 +38,7 @@ _segments, _records = msgspec.msgpack.Decoder(_Segment), msgspec.msgpack.Decoder
 
 
 def stamp_of(record: TrialRecord) -> Stamp:
-    """Of two readings of a trial, the later has the greater. So has one that was deleted and rerun."""
+    """A key that sorts two records of one trial by age, even if its folder was deleted and rerun."""
     has_ended = record.outcome not in (None, Outcome.RUNNING)
     afterthoughts = record.retry + bool(record.mark) + (has_ended and not record.checkpoint_bytes)
     return record.first_started, record.attempts, has_ended, afterthoughts, record.seconds
@@ -74,7 +74,7 @@ class Index:
         return found
 
     def post(self, records: Iterable[TrialRecord], proposals: dict[str, int]) -> None:
-        """Those that it does not have yet."""
+        """Write the records that are newer than those in the index."""
         segment = {}
         for record in records:
             stamp = stamp_of(record)
@@ -86,7 +86,7 @@ class Index:
             self.stamps |= {trial: post.stamp for trial, post in segment.items()}
 
     def merge(self) -> None:
-        """Among the files that the last `news` found."""
+        """Merge small index files into larger ones, of those that the last `news` found."""
         for level in range(10):
             names = [name for name in self._segments if name.startswith(f"{level}-")]
             if len(names) >= _MERGED_AT:

@@ -11,7 +11,7 @@ from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps.comparable import named_for, with_set_apart
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.history import view_of
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.trials.trial import TrialSpec
 
 
@@ -37,15 +37,15 @@ def hours_of_other_stage(folder: SweepFolder, sweep: Sweep) -> float:
     return sum(view_of(trial, version.gpus).gpu_hours for trial in trials)
 
 
-def promote(ledger: Ledger) -> SweepFolder | None:
+def promote(live: LiveSweep) -> SweepFolder | None:
     """Hand a finished stage's best to the next stage, and return that if it has work. Safe to repeat."""
-    sweep = ledger.version.sweep
-    later = later_stage(ledger.folder, sweep)
+    sweep = live.version.sweep
+    later = later_stage(live.folder, sweep)
     if not (later and sweep.search.then):
         return None
     before = later.version()
     then = sweep.search.then
-    wanted = with_promoted(before.sweep, promoted(sweep, ledger.history(), then.top, then.set))
+    wanted = with_promoted(before.sweep, promoted(sweep, live.history(), then.top, then.set))
     # With more hours, what the budget left undone goes on.
     end = later.end()
     is_cut_short = end and end.state == SweepState.FINISHED and end.detail

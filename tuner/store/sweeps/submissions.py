@@ -55,13 +55,13 @@ class Submissions:
         return set(self._owners.values())
 
     def starting_folder(self, submission: Submission) -> Path:
-        """Its job's working folder. That shows the token too, for sites that overwrite comments."""
+        """The job's working folder. Named after the token, it finds the job where comments are replaced."""
         folder = self.folder / str(submission.number) / submission.token
         folder.mkdir(exist_ok=True)
         return folder
 
     def _is_the_originals(self, version: int) -> bool:
-        """A copy of a run folder must neither count on nor cancel the jobs of what it was copied from."""
+        """True in a copied run folder, which must neither count on nor cancel the original's jobs."""
         if version not in self._copied:
             place = Path(self.sweep.version(version).place or self.sweep.path)
             try:
@@ -71,7 +71,7 @@ class Submissions:
         return self._copied[version]
 
     def intend(self, submission: Submission) -> bool:
-        """False when someone else has acted since the records were read."""
+        """Record a job before it is submitted. False if someone else has done so since the last read."""
         folder = self.folder / str(submission.number)
         return publish_folder(folder, {"intent.json": json.dumps(asdict(submission)) + "\n"})
 

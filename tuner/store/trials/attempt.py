@@ -132,7 +132,7 @@ class Attempt:
 
     @cached_property
     def _claim(self) -> dict[str, Any]:
-        """With the ending, if there was one when it was first read."""
+        """The stored claim, with the ending if the attempt had ended when this was first read."""
         return read_json(self.folder / CLAIM) or _stored(self.folder)
 
     @cached_property
@@ -142,7 +142,7 @@ class Attempt:
         return Axis.from_stored(stored) if stored else None
 
     def reports(self, *, keeps_rows: bool = True, axis: Axis | None = None) -> Reports:
-        """With what it was handed. Its own file is yet to be read."""
+        """A reader of the attempt's records. It has those handed over; `read` adds the attempt's own."""
         axis = axis or self.axis
         assert axis
         reports = Reports(self.earlier_metrics_file, self.metrics_file, axis, keeps_rows=keeps_rows)
@@ -211,7 +211,7 @@ class Attempt:
         self.metrics_file.touch()
 
     def trim(self) -> None:
-        """Of one that a later attempt has taken over from. Sites count files too."""
+        """Delete what is needless once a later attempt has taken over, since quotas count files too."""
         names = names_in(self.folder)
         if self.checkpoints.name in names:
             self.delete_checkpoints()
@@ -220,7 +220,7 @@ class Attempt:
                 path.unlink(missing_ok=True)
 
     def delete_checkpoints(self) -> None:
-        """Renamed first, so that nobody starts from a half-deleted folder."""
+        """Delete the folder. It is renamed first, so that nobody starts from half of it."""
         doomed = temporary_beside(self.checkpoints)
         try:
             move(self.checkpoints, doomed)
@@ -245,7 +245,7 @@ class Attempt:
                 self.checkpoints.rmdir()
 
     def release(self, why: str) -> None:
-        """The user's word that the trial is to be tried again."""
+        """Record that the user wants the trial tried again."""
         write_json(self.folder / RELEASED, {"why": why})
 
     def record(self, *, is_last: bool) -> AttemptRecord:

@@ -1,6 +1,6 @@
-"""What a free worker does next, and making it that worker's alone."""
+"""Chooses the next trial for a free worker, and claims it so that no other worker runs it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 
 from tuner.common.state import State, SweepState
@@ -10,7 +10,7 @@ from tuner.space.sweep import Params
 from tuner.store.reading import DeadAmong, lost_among
 from tuner.store.records import Owner, SweepEnd, TrialRecord
 from tuner.store.sweeps.folder import Version
-from tuner.store.sweeps.ledger import Ledger
+from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import hours_of_other_stage
 from tuner.store.trials.attempt import Attempt
 from tuner.store.trials.named_checkpoints import named_checkpoints
@@ -33,10 +33,10 @@ class Claim:
 
 
 class Claimer:
-    """Without `me` it only looks, as the local scheduler and the user's commands do."""
+    """Asks the search what to run, and claims that for the worker `me`. Without `me`, it cannot claim."""
 
-    def __init__(self, ledger: Ledger, dead_among: DeadAmong, me: Owner | None = None) -> None:
-        self.ledger = ledger
+    def __init__(self, live: LiveSweep, dead_among: DeadAmong, me: Owner | None = None) -> None:
+        self.live = live
         self.me = me
         self._dead_among = dead_among
         self._given_up: frozenset[str] = frozenset()
@@ -44,11 +44,11 @@ class Claimer:
 
     @property
     def policy(self) -> Policy:
-        version = self.ledger.version
+        version = self.live.version
         if self._policy is None or self._policy[0] != version.number:
             shared = version.sweep.resources.trials_per_gpu
             slots, gpus = version.parallel * shared, version.gpus / shared or 1
-            elsewhere = hours_of_other_stage(self.ledger.folder, version.sweep)
+            elsewhere = hours_of_other_stage(self.live.folder, version.sweep)
             policy = Policy(
                 version.sweep,
                 slots,
@@ -61,39 +61,39 @@ class Claimer:
 
     def look(self, *, thorough: bool = False) -> None:
         """Read what has changed, and find the running trials whose workers are dead."""
-        self.ledger.refresh(thorough=thorough)
-        others = [trial for trial in self.ledger.running() if trial.owner != self.me]
-        lost = lost_among(others, self._dead_among, self.ledger.reread)
+        self.live.refresh(thorough=thorough)
+        others = [trial for trial in self.live.running() if trial.owner != self.me]
+        lost = lost_among(others, self._dead_among, self.live.reread)
         self._given_up = frozenset(trial.id for trial in lost)
 
     def tell(self, trial_id: str) -> None:
         """Let the other workers know how a trial of ours stands."""
-        if trial_id in self.ledger.specs:
-            self.ledger.reread(trial_id)
-            self.ledger.post()
+        if trial_id in self.live.specs:
+            self.live.reread(trial_id)
+            self.live.post()
 
     def choose(self) -> Step | None:
-        """The next step, after a look. That nothing is left is never taken on the index's word."""
+        """The next step. Before answering None, it checks the trials' own files, and not just the index."""
         step = self.next_step()
         if step is None and len(self.running()) <= _FEW_RUNNING:
             for trial in self.running():
-                self.ledger.reread(trial.id)
+                self.live.reread(trial.id)
             self.look(thorough=not self.running())
             step = self.next_step()
         return step
 
     def evict(self) -> None:
         """Keeps the paused trials' checkpoints within their limit. Those that lose theirs are stopped."""
-        ledger = self.ledger
-        paused = {trial.id: trial for trial in ledger.open.values() if trial.state == State.PAUSED}
-        limit = ledger.version.sweep.resources.paused_space * 2**20
+        live = self.live
+        paused = {trial.id: trial for trial in live.open.values() if trial.state == State.PAUSED}
+        limit = live.version.sweep.resources.paused_space * 2**20
         excess = sum(trial.checkpoint_bytes for trial in paused.values()) - limit
         for trial_id in self.policy.dispensable(self.history()) if excess > 0 else ():
-            record = ledger.reread(trial_id)
+            record = live.reread(trial_id)
             if record.state == State.PAUSED and record.checkpoint_bytes:
-                trial = Trial(ledger.folder.out / trial_id)
-                trial.mark_stopped(ledger.specs[trial_id], EVICTED)
-                named = named_checkpoints(trial.out, record, ledger.version.program)
+                trial = Trial(live.folder.out / trial_id)
+                trial.mark_stopped(live.specs[trial_id], EVICTED)
+                named = named_checkpoints(trial.out, record, live.version.program)
                 trial.delete_checkpoints(record.attempts, named)
                 self.tell(trial_id)
             excess -= paused[trial_id].checkpoint_bytes
@@ -101,16 +101,16 @@ class Claimer:
                 return
 
     def running(self) -> list[TrialRecord]:
-        return [trial for trial in self.ledger.running() if trial.id not in self._given_up]
+        return [trial for trial in self.live.running() if trial.id not in self._given_up]
 
     def history(self) -> list[TrialView]:
-        return self.ledger.history(self._given_up)
+        return self.live.history(self._given_up)
 
     def next_step(self) -> Step | None:
-        version = self.ledger.version
+        version = self.live.version
         # The same answer, in a time that does not grow with the grid.
         is_in_order = version.sweep.search.is_plain_grid and not version.only_confirms
-        step = self.policy.next_step(self.ledger.front(self._given_up)) if is_in_order else None
+        step = self.policy.next_step(self.live.front(self._given_up)) if is_in_order else None
         return step or self.policy.next_step(self.history())
 
     def demand(self) -> int:
@@ -124,28 +124,27 @@ class Claimer:
         return SweepEnd(SweepState.FINISHED, self.policy.shortfall(self.history()))
 
     def params_of(self, step: Step) -> Params:
-        return step.params if isinstance(step, New) else self.ledger.specs[step.id].params
+        return step.params if isinstance(step, New) else self.live.specs[step.id].params
 
     def take(self, step: Step) -> Claim | None:
-        """None when another worker was quicker; look again and ask again."""
+        """Claim the step's trial. None if another worker was quicker; then look and choose again."""
         assert self.me
-        ledger = self.ledger
+        live = self.live
         if isinstance(step, New):
-            names = map(TrialSpec.of(ledger.version.program, step.params, step.confirms).again, count(1))
-            records, counts = ledger.records, ledger.version.counts
+            names = map(TrialSpec.of(live.version.program, step.params, step.confirms).again, count(1))
+            records, counts = live.records, live.version.counts
             spec = next(each for each in names if each.id not in records or counts(records[each.id]))
-            if spec.id in ledger.specs:
+            if spec.id in live.specs:
                 raise RuntimeError(f"the search proposed {spec.id} twice")
-            if not ledger.folder.propose(ledger.proposed + 1, spec):
-                ledger.folder.forget_missing_proposals()
+            if not live.folder.propose(live.proposed + 1, spec):
+                live.folder.forget_missing_proposals()
                 return None
-            ledger.note_proposal(spec)
+            live.note_proposal(spec)
             number = 1  # fails, rightly, where another sweep in this folder has run it
         else:
-            spec, number = ledger.specs[step.id], ledger.records[step.id].attempts + 1
-        trial, version = Trial(ledger.folder.out / spec.id), ledger.version
-        axis = version.program.axis(spec.params)
-        axis = replace(axis, counting=axis.counting.filled(ledger.counting))
+            spec, number = live.specs[step.id], live.records[step.id].attempts + 1
+        trial, version = Trial(live.folder.out / spec.id), live.version
+        axis = version.axis(spec.params, live.counting)
         why = step.why if isinstance(step, New) else ""
         attempt = trial.claim(
             spec, number, self.me, version.sweep.name, version.number, axis, why, version.fingerprint

@@ -111,7 +111,7 @@ class Trial:
             publish_folder(self.folder, {"trial.json": json.dumps(asdict(spec), indent=1) + "\n"})
 
     def mark_stopped(self, spec: TrialSpec, why: str) -> None:
-        """A worker that has it, or takes it up later, finds this and ends it."""
+        """Ask for the trial to go no further. The worker that runs it, now or later, ends it."""
         self._create(spec)
         write_json(self.folder / MARK, {"why": why})
 
@@ -233,7 +233,7 @@ class Trial:
 
 
 def _newest_with_checkpoints(attempts: list[Attempt]) -> Attempt | None:
-    """The oldest is looked at first: checkpoints only ever move to a later attempt, so none slips past."""
+    """The last attempt that has checkpoints. They only move forward, so looking in order misses none."""
     found = [attempt for attempt in attempts if attempt.checkpoints.name in names_in(attempt.folder)]
     return next((attempt for attempt in reversed(found) if not attempt.checkpoints.is_symlink()), None)
 

@@ -129,7 +129,7 @@ class Supervisor:
         """Looks come faster near the cap, and the time to save is cut to what is left of it."""
         now = time.monotonic()
         self._next_budget_check = now + LONGEST_UNTOLD
-        if self._claimer.ledger.version.sweep.search.gpu_hours is None:
+        if self._claimer.live.version.sweep.search.gpu_hours is None:
             return
         self._claimer.look()
         for run in self.runs:

@@ -1,4 +1,4 @@
-"""A worker's view of its sweep. It learns what has changed from the index, so that a look stays cheap."""
+"""A sweep's trials as a worker keeps them in memory, refreshed from the index so that this stays cheap."""
 
 import math
 from collections import deque
@@ -18,7 +18,9 @@ from tuner.store.sweeps.index import Index, stamp_of
 from tuner.store.trials.trial import TrialSpec, read_trial
 
 
-class Ledger:
+class LiveSweep:
+    """The latest version of a sweep and a record of each trial. Only trials that count reach the search."""
+
     def __init__(self, folder: SweepFolder, *, posts: bool = False) -> None:
         """With `posts` it adds what it reads to the index. Without, it never writes."""
         self.folder, self._posts = folder, posts
@@ -63,7 +65,7 @@ class Ledger:
         return 0
 
     def _add(self, specs: list[TrialSpec]) -> list[str]:
-        """Returns the ids of those that have not started."""
+        """Take in the specs that are new, and return the ids of those that have not started."""
         specs = list({spec.id: spec for spec in specs if spec.id not in self.specs}.values())
         self.specs |= {spec.id: spec for spec in specs}
         unknown = [spec for spec in specs if spec.id not in self._early]
@@ -115,13 +117,13 @@ class Ledger:
         self._unposted = {}
 
     def note_proposal(self, spec: TrialSpec) -> None:
-        """Our own, which has just got the next number."""
+        """Take in a trial that this worker has just proposed."""
         self.proposed += 1
         self._proposal_of[spec.id] = self.proposed
         self._unclaimed += self._add([spec])
 
     def refresh(self, *, thorough: bool = False) -> None:
-        """`thorough` checks every trial that can still change against its files, at a call each."""
+        """Take in what has changed. `thorough` also checks each open trial's files, at one call for each."""
         if (latest := self.folder.latest_number()) != self.version.number:
             self._load(latest)
         with without_collecting():
@@ -160,7 +162,7 @@ class Ledger:
         self._unclaimed += self._add(proposals)
 
     def _check_some(self) -> None:
-        """Those whose workers do not post here, and one other in turn, in case a post was lost."""
+        """Read again the running trials that are not in the index, and one other in case a post was lost."""
         oldest = math.inf if self._index.is_broken else max(1, self._unchanged_since)
         ids = [record.id for record in self.running() if record.version < oldest]
         self._turn += 1
@@ -187,7 +189,7 @@ class Ledger:
         return [record for record in self.open.values() if record.state == State.RUNNING]
 
     def history(self, given_up: frozenset[str] = frozenset()) -> list[TrialView]:
-        """For the search. Trials in `given_up` have lost their worker, so they are pending again."""
+        """The trials as the search sees them. Those in `given_up` lost their worker, and count as pending."""
         if self._others is None:
             search = self.version.sweep.search
             self._others = (
