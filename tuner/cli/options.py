@@ -85,7 +85,7 @@ MergeSeeds = Annotated[bool, flag("--merge-seeds", "One row for runs that differ
 Metric = Annotated[str | None, option("KEY", "Judge by another reported number.")]
 Goal = Annotated[
     str | None,
-    option("max|min", "Default: the sweep's; with --metric, min for a loss or an error."),
+    option("max|min", "Default: the sweep's; needed with a --metric whose name does not tell."),
 ]
 Cluster = Annotated[str | None, cluster_option("A profile from `tune clusters`.")]
 Data = Annotated[str | None, option("PATH", "The dataset.")]

@@ -191,9 +191,7 @@ class Placement:
         size, width = min(end, count) - start, 1.0
         if self._evidence.has_fractions:
             width = position - (self.positions[start - 1] if start else 0)
-        elif (
-            end >= count and not self.is_complete
-        ):  # it is taken to become like the one before
+        elif end >= count and not self.is_complete:  # it is taken to become like the one before
             size = max(size, self._size_before(start))
         return plain(round(position + self.offset - width * (1 - (index - start + 1) / size), 9))
 

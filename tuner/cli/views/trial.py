@@ -10,10 +10,11 @@ from tuner.cli.views.tables import Styled, table
 from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
 from tuner.common.state import State
 from tuner.common.wording import count, duration, hours, value_format
+from tuner.metrics.records import NOT_JUDGED
 from tuner.report.analysis.ranking import Group, trial_json
 from tuner.report.analysis.reasons import why
 from tuner.report.load.folders import short_path
-from tuner.report.load.results import Result, describe
+from tuner.report.load.results import Result, describe, progress_heading
 from tuner.report.render import tables
 from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
@@ -53,12 +54,14 @@ def _heading(result: Result, group: Group) -> list[str]:
         f"id {record.short_id}",
         record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else ""),
     ]
-    facts.append(f"{tables.epochs_text(result)} epochs")
+    facts.append(f"{tables.epochs_text(result)} {progress_heading([result])}")
     standing = group.standing(result)
     if standing:
         facts.append(f"rank {standing.rank:,} of {len(group.ranked):,}")
     if result.value is not None:
-        facts.append(f"{result.metric} {written(result.value)} at epoch {result.value_epoch}")
+        facts.append(
+            f"{result.metric} {written(result.value)} at {result.progress_name} {result.value_epoch}"
+        )
     lines = [paint(printable(f"{record.run} {record.config}"), "bold")]
     lines += paragraph(", ".join(facts), indent=2, style=STATE_STYLES[record.state].replace("dim", ""))
     lines += paragraph(why(result), indent=2) if not (record.confirms or result.folder.is_standalone) else []
@@ -96,16 +99,16 @@ def _epochs(result: Result) -> list[str]:
         rows = [row for row in rows if row["epoch"] in wanted]
     keys = dict.fromkeys(key for row in rows for key, value in row.items() if is_number(value))
     names = sorted(
-        (key for key in keys if key not in _NOT_METRICS),
+        (key for key in keys if key not in (*_NOT_METRICS, result.progress_name)),
         key=lambda key: (key != result.metric, not key.startswith("val"), not key.startswith("train")),
     )
     cells = []
     for row in rows:
-        style = "bold" if row["epoch"] == result.value_epoch else ""
+        style = "bold" if row["epoch"] == result.value_epoch and NOT_JUDGED not in row else ""
         texts = [f"{row[name]:.4g}" if is_number(row.get(name)) else "-" for name in names]
-        cells.append([Styled(text, style) for text in [str(row["epoch"]), *texts]])
+        cells.append([Styled(text, style) for text in [row.get(NOT_JUDGED) or str(row["epoch"]), *texts]])
     # Only as many columns as fit side by side; --json has them all.
-    return list(takewhile(bool, table(["epoch", *names], cells, indent=2))) if rows else []
+    return list(takewhile(bool, table([result.progress_name, *names], cells, indent=2))) if rows else []
 
 
 def _attempts(result: Result) -> list[str]:

@@ -31,8 +31,10 @@ class Finding:
         states = [run.state for run in effects.used]
         last, done = effects.rungs.shares[-1], states.count(State.COMPLETED)
         source = f"from {count(used, 'trial')}, of which {done:,} completed"
-        epoch = "last" if effects.objective.last else "best"
-        sentences = [f"Estimated for the {epoch} epoch of a whole training, {source}."]
+        which = "last" if effects.objective.last else "best"
+        sentences = [
+            f"Estimated for the {which} {self.trials[0].progress_name} of a whole training, {source}."
+        ]
         if last < 1:
             sentences = [f"Estimated at {last:.0%} of training, {source}. The end may differ."]
         if effects.rungs.shares[1:]:

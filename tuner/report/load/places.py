@@ -18,14 +18,15 @@ class Places:
 
     trials: Sequence[TrialRecord]
     objective: Objective
+    progress_name: str
 
     @cached_property
     def in_words(self) -> dict[str, str]:
         """By trial id, such as ": number 5 of the 9 that reached epoch 3, with loss 0.4"."""
-        return _places(self.trials, self.objective)
+        return _places(self.trials, self.objective, self.progress_name)
 
 
-def _places(trials: Sequence[TrialRecord], objective: Objective) -> dict[str, str]:
+def _places(trials: Sequence[TrialRecord], objective: Objective, progress_name: str) -> dict[str, str]:
     import numpy as np
 
     rivals = [each for each in trials if each.curve and not each.confirms]
@@ -43,7 +44,7 @@ def _places(trials: Sequence[TrialRecord], objective: Objective) -> dict[str, st
         there = scores[:, np.searchsorted(places, epoch)]
         place, among = 1 + (there > objective.sign * value).sum(), (~np.isnan(there)).sum()
         found[trial.id] = (
-            f": number {place:,} of the {among:,} that reached epoch {epoch:.8g}, "
+            f": number {place:,} of the {among:,} that reached {progress_name} {epoch:.8g}, "
             f"with {objective.metric} {written(value)}"
         )
     return found

@@ -120,6 +120,11 @@ class Result:
         return self.sweep.sweep.search.stops_early
 
     @property
+    def progress_name(self) -> str:
+        """What the program counts, such as `epoch` or `step`."""
+        return self.sweep.sweep.program.progress.key
+
+    @property
     def planned_epochs(self) -> float | None:
         return self.program.length(self.record.params)
 
@@ -161,7 +166,11 @@ def collect(
     for folder in folders:
         measured, snapshot = [], folder.snapshot
         places = {
-            name: Places([t for t in snapshot.trials if t.sweep == name], Objective.of(each.sweep.search))
+            name: Places(
+                [t for t in snapshot.trials if t.sweep == name],
+                Objective.of(each.sweep.search),
+                each.sweep.program.progress.key,
+            )
             for name, each in snapshot.sweeps.items()
         }
         for record, trial in zip(folder.snapshot.trials, folder.trials(), strict=True):
@@ -190,6 +199,12 @@ def _goal_among(folders: Sequence[Folder], metric: str) -> str:
         each for search in searches for each in (search, search.trade_off) if each and each.metric == metric
     ]
     return named[0].goal if named else goal_of(metric, "add --goal min or --goal max")
+
+
+def progress_heading(results: Iterable[Result]) -> str:
+    """What to call an amount of these trials' progress, such as `epochs` or `steps`."""
+    [name, *others] = {result.progress_name for result in results} or {"epoch"}
+    return "progress" if others else name.removesuffix("s") + "s"
 
 
 def reported_keys(results: Iterable[Result]) -> list[str]:

@@ -106,7 +106,9 @@ def _curves(study: Study, unit: Unit | None) -> Figure:
             epochs, values = np.transpose(result.curve)
             across = epochs * measure.per_epoch(result) if measure else epochs
             plot.plot(across, values, "-" if len(values) > 1 else ".", color=colour, lw=width, label=label)
-        plot.set_xlabel(f"{measure.name} of the trial" if measure else "epoch")
+        plot.set_xlabel(
+            f"{measure.name} of the trial" if measure else _literal(study.group.results[0].progress_name)
+        )
     plots[0].locator_params(axis="x", integer=True)
     _metric_axis(plots[0], study)
     handles, labels = plots[0].get_legend_handles_labels()

@@ -186,7 +186,7 @@ def _winner(among: Group, home: Group, scope: str) -> dict[str, Any]:
     if among.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
     seeds = count(len(winner.seeds), "seed")
-    basis = f"mean of {seeds}" if winner.estimate else f"epoch {result.value_epoch}"
+    basis = f"mean of {seeds}" if winner.estimate else f"{result.progress_name} {result.value_epoch}"
     return {
         "score": value_format(each.value for each in among.ranked)(winner.score),
         "measure": f"{among.metric}, {basis}",

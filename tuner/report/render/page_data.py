@@ -16,7 +16,7 @@ from tuner.report.analysis.ranking import Group
 from tuner.report.analysis.reasons import why
 from tuner.report.analysis.studies import Study, spans_decades, thinned
 from tuner.report.load.places import HELD
-from tuner.report.load.results import FACTS, Result, text_of, varying
+from tuner.report.load.results import FACTS, Result, progress_heading, text_of, varying
 from tuner.report.render import tables
 from tuner.report.render.commands import command_for
 from tuner.report.render.importances import cell_text, cell_value, estimate_texts, importance_table
@@ -35,6 +35,7 @@ def trials(groups: Sequence[Group], unit: Unit | None) -> dict[str, Any]:
         "keys": varying(results),
         "common": {key: _value(value) for key, value in common.items()},
         "facts": FACTS,
+        "progress": progress_heading(results),
         "states": list(State),
         "metric": metrics.pop() if len(metrics) == 1 else None,
         "trials": [trial for group in groups for trial in _trials(group, common, unit)],
@@ -85,7 +86,7 @@ def study(study: Study, number: dict[Result, int]) -> dict[str, Any]:
         "name": study.group.name,
         "metric": study.group.metric,
         "is_log": study.is_log,
-        "progress": "epoch",
+        "progress": study.group.results[0].progress_name,
         "curves": study.curves,
         "members": [number[result] for result in study.group.results],
         "leaders": [(label, number[result]) for label, result in study.leaders],

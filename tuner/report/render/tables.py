@@ -9,7 +9,7 @@ from tuner.common.wording import count, listing, size, value_format
 from tuner.report.analysis.costs import unit_of
 from tuner.report.analysis.fronts import Front
 from tuner.report.analysis.ranking import Group, Standing
-from tuner.report.load.results import Result, parameter_count, text_of
+from tuner.report.load.results import Result, parameter_count, progress_heading, text_of
 from tuner.search.objective import LEVEL
 
 _MOST_NAMED = 8
@@ -59,7 +59,7 @@ def ranking_table(
         table.add("id", [each.result.record.short_id for each in shown], is_words=True)
     table.add_keys(group.keys, [each.result for each in shown])
     if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
-        table.add("epochs", [str(each.result.record.epochs) for each in shown])
+        table.add(progress_heading(group.results), [str(each.result.record.epochs) for each in shown])
     return table
 
 
@@ -95,7 +95,7 @@ def trials_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable:
     """For trials in any state, with the value that they have reached."""
     table = TextTable([], [[] for _ in results])
     table.add("state", [each.record.state for each in results], is_words=True)
-    table.add("epochs", list(map(epochs_text, results)))
+    table.add(progress_heading(results), list(map(epochs_text, results)))
     written = value_format(each.value for each in results)
     table.add(results[0].metric, [written(each.value) for each in results])
     table.add("id", [each.record.short_id for each in results], is_words=True)
@@ -149,7 +149,8 @@ def comparison_table(groups: Sequence[Group]) -> TextTable:
 
 
 def measure(group: Group, last: bool) -> str:
-    metric = f"{'mean ' * group.merge_seeds}{group.metric} at the {'last' if last else 'best'} epoch"
+    name = group.results[0].progress_name
+    metric = f"{'mean ' * group.merge_seeds}{group.metric} at the {'last' if last else 'best'} {name}"
     return metric if group.goal == "max" else f"{metric} (lower is better)"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from tuner.common.errors import UserError
 from tuner.common.files import read_json, write_json
 from tuner.common.state import State
-from tuner.metrics.records import number_in
+from tuner.metrics.records import NOT_JUDGED, number_in
 from tuner.report.load.results import Result
 from tuner.space.sweep import Params
 
@@ -116,7 +116,7 @@ def _export(tracker: Tracker, result: Result) -> int | None:
 
 def _points(result: Result) -> list[Point]:
     """Trackers count in whole steps. Where progress is fractional, the step is the point's number."""
-    rows = result.trial.rows()
+    rows = [row for row in result.trial.rows() if row.get(NOT_JUDGED) != "after training"]
     if result.record.state == State.RUNNING:
         rows = rows[:-1]  # it may yet gain numbers
     is_whole = all(row["epoch"] % 1 == 0 for row in rows)
@@ -125,6 +125,8 @@ def _points(result: Result) -> list[Point]:
         numbers = {
             key: value for key in row if (value := number_in(row, key)) is not None and math.isfinite(value)
         }
+        if result.progress_name != "epoch":
+            numbers[result.progress_name] = numbers.pop("epoch")
         points.append((int(row["epoch"]) if is_whole else number, numbers))
     return points
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuner.metrics.goal import goal_of
+from tuner.metrics.goal import goal_by_name, goal_of
 from tuner.space.conditions import MOST, condition
 from tuner.space.entries.dimensions import Dimensions
 from tuner.space.entries.entry import Entry, Given
@@ -35,9 +35,8 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
             f"{given['stopping'].location}: not used, because the {method} method makes its own stopping "
             f"decisions; for {values.pop('stopping')}, set search.method to random or tpe"
         )
-    if "metric" in values and "goal" not in values:
-        with given["metric"].location.blamed():
-            values["goal"] = goal_of(values["metric"], _ADD_GOAL)
+    if "metric" in values:
+        values["goal"] = _goal(given["metric"], given.get("goal"))
     if "start" in values:
         location = given["start"].location
         values["start"] = [
@@ -56,6 +55,17 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     if values.get("then"):
         values["then"] = _then(given["then"], values.get("gpu_hours"), reader)
     return SearchSpec(**values)
+
+
+def _goal(metric: Given, goal: Given | None) -> str:
+    if goal is None:
+        with metric.location.blamed():
+            return goal_of(metric.value, _ADD_GOAL)
+    if goal.layer < metric.layer and goal_by_name(metric.value) not in (None, goal.value):
+        raise metric.location.error(
+            f"inherits the goal {goal.value}, which its name contradicts; {_ADD_GOAL}"
+        )
+    return goal.value
 
 
 def _check_conditions(given: Given) -> None:

@@ -22,7 +22,7 @@ function columns() {
     { ...ours("state", fact("state"), state, true), isState: true },
     ours(DATA.metric ?? "value", fact("value"), (trial) => trial.shown),
     ...DATA.keys.map(theirs),
-    ours("epochs", fact("epochs"), (trial) => trial.progress),
+    ours(DATA.progress, fact("epochs"), (trial) => trial.progress),
     ...(DATA.unit ? [ours(DATA.unit, (trial) => trial.cost, (trial) => trial.cost_shown)] : []),
     ...(DATA.trials.some((trial) => trial.why) ? [why] : []),
   ];
