@@ -33,12 +33,13 @@ class Evidence:
         self._furthest, self._stride = -math.inf, 1.0  # of those
         self._here = math.nan
         self._ends_in_label = False
-        self._run: list[float] = []  # the labels of the latest run's first values
+        self._run: dict[float, int] = {}  # how many values each of the latest run's first labels has
+        self._usual: int | None = None  # how many a whole epoch has that does not begin a run
         self._repeats_zero = False  # a continued run reported 0, and then went on where it had left off
 
     def add(self, arrival: Arrival) -> None:
         if arrival.kind == Kind.RESTART:
-            self._here, self._run = math.nan, []
+            self._here, self._run = math.nan, {}
             if arrival.value == 0:
                 self.opening = _Opening()
             self.opening.is_over = self.opening.values > 0
@@ -56,9 +57,15 @@ class Evidence:
                 self._furthest = self._here
         if not self.opening.is_over:
             self._add_to_opening(arrival, is_new_label)
-        elif arrival.is_value and not self._run[1:]:
-            self._run.append(self._here)
-            self._repeats_zero |= self._run[0] == 0 and self._here > (self._counted[1:2] or [1])[0]
+        if arrival.is_value and not math.isnan(self._here) and len(self._run) < _FIRST:
+            self._run[self._here] = self._run.get(self._here, 0) + 1
+            labels = list(self._run)
+            if labels[2:] and self._usual is None:
+                self._usual = self._run[labels[1]]
+            if self.opening.is_over and labels[0] == 0 and len(labels) == 2:
+                self._repeats_zero |= labels[1] > (self._counted[1:2] or [1])[0]
+        if not self.opening.is_over:
+            self.opening.sizes = self._run
         if arrival.is_value or is_new_label:
             self._ends_in_label = not arrival.is_value
 
@@ -74,10 +81,7 @@ class Evidence:
         opening.values += 1
         if len(opening.steps) < 2:
             opening.steps.append(arrival.step)
-        if math.isnan(self._here):
-            opening.unlabelled += 1
-        elif self._here in opening.sizes or len(opening.sizes) < _FIRST:
-            opening.sizes[self._here] = opening.sizes.get(self._here, 0) + 1
+        opening.unlabelled += math.isnan(self._here)
 
     def counting(self, *, is_complete: bool) -> tuple[Counting, Counting]:
         """What is known, and that with the likeliest answer to all else. The axis overrides both."""
@@ -119,11 +123,13 @@ class Evidence:
             left_over = opening.values % end if opening.values > end else 0
             return (left_over == 1 and not opening.follows_training) or opening.values == end + 2
         first, *others = opening.sizes.values()
-        if first == 1 and (others or self._here > next(iter(opening.sizes)) or self.has_fractions):
+        if first == 1 and (opening.labels[-1] > next(iter(opening.sizes)) or self.has_fractions):
             return False
-        if others[1:] or (others and is_complete and not opening.is_over):
-            return first > others[0]
-        return False if is_complete and not opening.is_over else None
+        if self._usual and (others or first > self._usual):
+            return first == self._usual + 1
+        if not is_complete:
+            return None
+        return bool(others) and list(self._run.values())[-1:] == [first - 1]
 
     def _counts_from(self, validates_first: bool | None, is_complete: bool) -> int | None:
         labels, end = self._counted, self._axis.end

@@ -31,6 +31,7 @@ class Placement:
         self._here: float | None = None
         self._waiting: list[tuple[Arrival, Row]] = []  # for the label that follows them
         self._begins_run = True
+        self._is_label_used = False  # a value has come since the last record with a label
         self._doubted: int | None = None  # the index of a continued run's first value, which may be left over
         self._stage_start: int | None = None
 
@@ -45,11 +46,12 @@ class Placement:
             self._waiting.append((arrival, row))
         else:
             if not math.isnan(arrival.label):
-                self._here = arrival.label
+                self._here, self._is_label_used = arrival.label, False
                 while self._waiting:
                     self._add_value(*self._waiting.pop(0))
             if arrival.is_value:
                 self._add_value(arrival, row)
+                self._is_label_used = True
             position = None if self._here is None else self._here + self.earlier_stages
             if row and not arrival.is_value:
                 self._other_rows.setdefault(position, {}).update(row)
@@ -87,11 +89,19 @@ class Placement:
         self.reports += 1
         if may_be_untrained and self._here is not None and not self._evidence.opening.unlabelled:
             self._doubted = end
-        elif self._doubted is not None and self._doubted < start:
+        elif self._doubted is not None:
+            self._settle_doubt(self._doubted, start, end)
+
+    def _settle_doubt(self, doubted: int, start: int, end: int) -> None:
+        """A continued run's first value was taken before training if its epoch has one value too many."""
+        if doubted < start:
             self._doubted = None
-        elif self._doubted is not None and end - start >= self._size_before(start):
-            self._remove(slice(self._doubted, self._doubted + 1))
-            self._doubted, self.reports = None, self.reports - 1
+        elif end - start >= self._size_before(start):
+            self._doubted = None
+            may_be_a_test = self._is_label_used and self.positions[end] + self.offset == self._axis.end
+            if not may_be_a_test or self.values[doubted] == self.values[doubted - 1]:
+                self._remove(slice(doubted, doubted + 1))
+                self.reports -= 1
 
     def _is_before_training(self, arrival: Arrival, may_be_untrained: bool) -> bool:
         if self._here is None:
