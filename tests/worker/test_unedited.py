@@ -339,5 +339,5 @@ def test_new_code_comes_from_the_project_that_was_moved_and_the_trial_keeps_its_
     project.root = project.root.rename(project.root.with_name("moved"))
     project.out = project.root / "runs" / "mine"
     (project.root / "theirs.py").write_text("print('epoch 2 score', 100 + int(open('ckpt.pt').read()))")
-    assert str(project.root) in project.tune("resume", "mine", "--new-code").stderr
+    assert str(project.root) in project.tune("resume", "mine", "--new-code", "--keep-results").stderr
     assert project.wait().trials[0].curve == [(1, 1), (2, 2), (3, 102)]
