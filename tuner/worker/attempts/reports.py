@@ -6,8 +6,6 @@ from tuner.classic.log import format_log
 from tuner.common.files import write_text
 from tuner.metrics.files import append_records, records_of
 from tuner.metrics.progress import Points, overrun_mark, restart_mark
-from tuner.metrics.sources.again import read_again
-from tuner.metrics.sources.source import MetricSource
 from tuner.store.trials.attempt import Attempt, read_facts
 from tuner.store.trials.claims import Claim
 from tuner.workspace.trial_files import TrialFiles
@@ -33,10 +31,6 @@ class ReportReader:
         self._source.continue_after(records_of(earlier))
         append_records(earlier, self._source.read(is_final=True))
         self.reports = self._attempt.reports(keeps_rows=False)
-        spec = self._claim.version.sweep.program
-        if not self.points and spec.metrics.regex:  # a mended pattern can still read what was printed
-            logs = self._claim.trial.log_files()
-            append_records(earlier, read_again(MetricSource(), spec.metrics.regex, spec.progress.key, logs))
         self.last_report = self._source.written or before.metrics_file.stat().st_mtime
         return self.reports.saved if self.points.is_restarting else read_facts(before.folder).saved_points
 
