@@ -88,6 +88,7 @@ class GeneratedSweep:
 
     def check(self):
         assert self._users_files() == self.users_files, f"the user's files changed\n{self}"
+        assert not list(self.project.out.glob("sweeps/mine/version-*/crash-*")), f"a worker crashed\n{self}"
         if self.has_halted:
             return
         # A script that saves first, and is killed before it reports, never reports that value.
@@ -100,7 +101,9 @@ class GeneratedSweep:
                     f"{rate} is {trial.state}\n{self}"
                 )
                 wanted = wanted[: len(trial.curve)]
-            assert list(map(tuple, trial.curve)) == wanted, f"the curve of {rate} differs\n{self}"
+            assert list(map(tuple, trial.curve)) == wanted, (
+                f"a curve differs: {trial.curve} for {wanted}\n{self}"
+            )
         assert trials[min(RATES)].state == "completed", f"the best did not complete\n{self}"
 
 
