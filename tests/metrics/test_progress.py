@@ -115,6 +115,14 @@ def test_what_could_be_read_in_two_ways_is_not_known(text):
     assert not points_of(*script(text), end=3).counting.is_known
 
 
+@pytest.mark.parametrize("text", ["0:1 | 1:2 2:3 3:4", "0:1 1:2 | 2:3 3:4 4:5"])
+def test_a_whole_length_trained_again_does_not_make_the_first_epoch_a_validation(text):
+    points = points_of(*script(text), end=3)
+    assert points.counting.counts_from is None
+    points.complete()
+    assert points.curve()[:3] == [(1, 1), (2, 2), (3, 3)] and points.has_overrun
+
+
 def test_the_values_of_a_second_fit_follow_on():
     points = points_of(*script("1:1 2:2 1:3 2:4"))
     assert points.curve() == [(1, 1), (2, 2), (3, 3), (4, 4)] and "anew after 2" in points.remark()

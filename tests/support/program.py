@@ -71,7 +71,7 @@ for epoch in range(done + 1, params.get("epochs", params.get("epoch")) + 1):
         row = {"accuracy": score} if fault == "silent" else {"val_top1": score, "val_loss": 100 - score}
         append(
             os.environ["TUNE_METRICS"],
-            {"epoch": epoch} | row | ({"loss": float("nan")} if fault == "nan" else {}),
+            {"epoch": epoch} | row | ({"val_loss": float("nan")} if fault == "nan" else {}),
         )
         checkpoint.with_name("new").write_text(str(epoch))
         checkpoint.with_name("new").replace(checkpoint)

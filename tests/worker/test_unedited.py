@@ -268,10 +268,10 @@ def test_a_crash_that_a_pipe_hides_is_a_failure_unless_the_training_was_over(pro
     assert "RuntimeError: broken" in trials["early"].detail and "pipefail" in trials["early"].detail
 
 
-def test_a_second_fit_that_replaces_the_first_ones_values_is_named(project):
+def test_a_second_fit_is_named(project):
     script(project, "for score, epoch in enumerate((1, 2, 3, 1, 2)): report(epoch=epoch, score=score)")
     project.run()
-    assert "went back to epoch 1 without a restart" in project.trials()[0].note
+    assert "began to count epoch anew after 3" in project.trials()[0].note
 
 
 CONTINUES_WRONGLY = """

@@ -12,7 +12,7 @@ BAD_POINTS = 3  # in a row
 BAD_STEPS = 20  # in a row, between two points: mixed precision skips a step that overflows, and goes on
 
 _SO_FAR = re.compile(r"best|lowest|(?<![a-z])min(?![a-z])")
-_NOT_FINITE = re.compile(r"(?i)(?<![a-z./])(is)?nans?(?![a-z/])|\b(non-?|not |is)finite|\bloss is -?inf\b")
+_NOT_FINITE = re.compile(r"(?i)(?<![a-z./])nans?(?![a-z/])|isnan|\b(non-?|not |is)finite|\bloss is -?inf\b")
 
 
 @dataclass

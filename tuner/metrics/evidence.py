@@ -31,6 +31,7 @@ class Evidence:
         self.has_fractions = False
         self._counted: list[float] = []  # the first few that count the metric's progress
         self._furthest, self._stride = -math.inf, 1.0  # of those
+        self._continued_after = math.inf  # the furthest at the latest restart
         self._here = math.nan
         self._ends_in_label = False
         self._run: dict[float, int] = {}  # how many values each of the latest run's first labels has
@@ -43,6 +44,7 @@ class Evidence:
             if arrival.value == 0:
                 self.opening = _Opening()
             self.opening.is_over = self.opening.values > 0
+            self._continued_after = self._furthest if self.opening.is_over else math.inf
             return
         is_new_label = not math.isnan(arrival.label) and arrival.label != self._here
         if is_new_label:
@@ -149,8 +151,13 @@ class Evidence:
         at_zero = self.opening.sizes.get(0, 0)
         if at_zero > 1 or (self.opening.unlabelled and validates_first):
             return 0
-        if (at_zero == 1 and self._axis.counting.validates_first) or (end and self._furthest >= end):
+        if at_zero == 1 and self._axis.counting.validates_first:
             return 1
+        if end and self._furthest >= end:
+            if next(iter(self._run), -math.inf) <= self._continued_after:
+                return 1
+            # A continued program may be training its whole length again, which only its end shows.
+            return int(self._furthest - self._continued_after != end) if is_complete else None
         return 0 if end is None or (is_complete and self._furthest + self._stride >= end) else None
 
 

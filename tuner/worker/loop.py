@@ -218,7 +218,8 @@ class Worker:
 
     def _record(self, run: RunningAttempt, ending: Ending) -> None:
         why = f" ({ending.cause})" if ending.cause else ""
-        say(f"{ending.outcome}{why} at epoch {run.epochs} {ending.detail}".strip())
+        where = f"{run.claim.version.sweep.program.progress.key} {run.epochs}"
+        say(f"{ending.outcome}{why} at {where} {ending.detail}".strip())
         self._seconds_to_advance = run.seconds_to_advance or self._seconds_to_advance
         self.claimer.tell(run.claim.spec.id)
         if ending.outcome == Outcome.PAUSED:

@@ -116,7 +116,7 @@ def chart(result: Result, height: int = 7) -> list[str]:
     for row in reversed(range(height)):
         drawn = "".join(blocks[min(max(filled - 8 * row, 0), 8)] for filled in eighths).rstrip()
         lines.append(f"  {labels.get(row, ''):>{margin}}  {paint(drawn, 'blue')}")
-    last = f"{result.program.progress_name} {epochs:.8g}"
+    last = f"{result.progress_name} {epochs:.8g}"
     first = "1" if epochs > 1 else ""
     axis = first.ljust(len(columns) - len(last)) + last
     return [*lines, " " * (margin + 4) + paint(axis, "dim")]

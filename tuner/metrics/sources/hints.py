@@ -62,7 +62,7 @@ def _in_output(printed: Sequence[str], metric: str) -> Iterator[tuple[bool, str,
     for line in (plain_text(line.encode()) for line in printed):
         for match in _LABELLED.finditer(line):
             label = " ".join(_words(match[1]))
-            if goal := _goal_in(label):
+            if (goal := _goal_in(label)) or words <= set(label.split()):
                 is_held_out = _HELD_OUT.search(label) is not None
                 rank = words <= set(label.split()), goal == _goal_in(metric), is_held_out
                 if best is None or rank >= best[0]:

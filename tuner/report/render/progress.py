@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tuner.common.state import State, SweepState
 from tuner.common.wording import count, duration, hours, spell_bytes, value_format
+from tuner.metrics.axis import Counting
 from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spending
 from tuner.report.analysis.ranking import Group
 from tuner.report.load.folders import Folder
@@ -37,7 +38,7 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
     if ahead.most_trials:
         tally += f"; the search tries up to {ahead.most_trials:,}"
     facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
-    facts += _disk_facts(record, trials)
+    facts += _counting_facts(record, trials) + _disk_facts(record, trials)
     if (
         record.continues
         and record.continues.continues
@@ -90,7 +91,7 @@ def _best_fact(group: Group, where: str) -> Facts:
         remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
     elif ahead := leader(healthy):
         best, score = ahead, written(ahead.value)
-        remark = f" (unfinished, at epoch {ahead.value_epoch})"
+        remark = f" (unfinished, at {ahead.progress_name} {ahead.value_epoch})"
     else:
         return []
     if values := describe(best, group.keys):
@@ -98,6 +99,19 @@ def _best_fact(group: Group, where: str) -> Facts:
     if doubt:
         remark += f". Not confirmed: {doubt}."
     return [("Best", f"{group.metric} {score}{where}{remark}")]
+
+
+def _counting_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
+    """How a program of the user's counts, by what its trials know, the latest first."""
+    seen = [each for each in trials if each.record.counting and each.record.curve]
+    if not seen or seen[0].program.trainer:
+        return []
+    counting = Counting()
+    for each in sorted(seen, key=lambda each: -each.record.started):
+        counting = counting.filled(each.record.counting or counting)
+    if not counting.is_known and record.state != SweepState.ACTIVE:
+        return []
+    return [("Progress", counting.describe(seen[0].progress_name))]
 
 
 def _disk_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
