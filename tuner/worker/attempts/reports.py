@@ -15,7 +15,7 @@ SMALL_METRICS = 2 * 10**6  # bytes: a longer file is not read whole again and ag
 
 class ReportReader:
     def __init__(self, claim: Claim, files: TrialFiles) -> None:
-        self._claim, self._attempt, self._files = claim, claim.attempt, files
+        self._attempt, self._files = claim.attempt, files
         self._source = claim.version.program.metric_source(claim.spec.params, files)
         self.reports = self._attempt.reports(keeps_rows=False)
         self.last_report = 0.0  # by the file system's clock
