@@ -24,9 +24,10 @@ for epoch in 1, 2:
 """
 
 
-def test_submit_from_python_and_watch(project):
+def test_submit_from_python_and_watch(project, tmp_path_factory):
+    go = tmp_path_factory.mktemp("outside") / "go"  # a path into the project would mean the trial's copy
     (project / "train.py").write_text(PROGRAM)
-    entry = {"command": [sys.executable, "train.py", str(project / "go")], "epoch": 2, "lr": [9], "note": ""}
+    entry = {"command": [sys.executable, "train.py", str(go)], "epoch": 2, "lr": [9], "note": ""}
     (project / "searches.json").write_text(json.dumps({"mine": entry}))
     overrides = {"lr": range(1, 4), "note": "a, b", "resources.gpus": 0, "resources.parallel": 1}
     submitted = tuner.submit("mine", params="searches.json", overrides=overrides, cluster="workstation")
@@ -42,7 +43,7 @@ def test_submit_from_python_and_watch(project):
         while b"running" not in drawn:
             drawn += os.read(screen, 4096)
     finally:
-        (project / "go").touch()
+        go.touch()
     while b"three is too many" not in drawn.partition(b"finished")[2]:
         drawn += os.read(screen, 4096)
     rest = piped.stdout.read()

@@ -1,6 +1,6 @@
 """The record of how a program's values map to progress, and what a trial's reading depends on."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 
@@ -56,4 +56,4 @@ class Axis:
         """A claim without `counting` is of format 1, which kept the last of an epoch's values."""
         if "counting" not in stored:
             return cls(**stored, counting=Counting(None, False, False), last_counts=True)
-        return cls(**stored | {"counting": Counting(**stored["counting"])})
+        return replace(cls(**stored), counting=Counting(**stored["counting"]))

@@ -57,7 +57,9 @@ class Points:
         self._divergence = Divergence(axis.metric)
         self._is_complete = False
         self._label = math.nan
-        self._first_record = self._last_record = self._unclear = None
+        self._first_record: Row | None = None
+        self._last_record: Row | None = None
+        self._unclear: object = None  # the last value like "1,234"
         self._commas: set[Comma] = set()
         self._values = self._echoes = self._ranks = 0
         self._spelling: tuple[bool, float | None] | None = None  # as `_spelled` last used it

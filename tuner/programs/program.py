@@ -142,10 +142,6 @@ class Program(ABC):
         """The progress at which the trial ends, as its values declare it."""
         return declared_length(params)
 
-    @property
-    def progress_name(self) -> str:
-        return self.sweep.program.progress.key
-
     def axis(self, params: Params) -> Axis:
         """How its records are read. This is the built-in trainer's way."""
         return Axis(
