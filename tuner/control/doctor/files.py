@@ -108,7 +108,7 @@ def _imports_work(setup: Setup, script: str) -> Answer | None:
 
 
 def weights_load(setup: Setup, *, image_works: bool) -> Answer:
-    project = setup.project
+    project = Path(setup.previous.project) if setup.previous and setup.keeps_code else setup.source
     trainer = setup.program.trainer
     assert trainer
     sources = trainer.check_weights(project)

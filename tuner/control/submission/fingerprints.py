@@ -14,6 +14,7 @@ from typing import Any
 
 from tuner.control.submission.freezing import next_code_number
 from tuner.control.submission.manifests import manifest_for
+from tuner.programs.program import Program
 from tuner.space.entries.entry import PROGRAM
 from tuner.store.paths import FORMAT
 from tuner.store.sweeps.comparable import with_set_apart
@@ -30,7 +31,7 @@ def with_code_and_results(
     """The version with its code, its fingerprint and the trials that count for it, and notes on the code.
 
     It comes with the code of the version before it. `project` is where the user's files are now, if they are
-    to be compared with that code. They are frozen if `new_code` says so, or the entry runs something else.
+    to be compared with that code. They are frozen if `new_code` says so.
     """
     previous = folder.version() if folder.latest_number() else None
     files, notes = _files_part(folder, previous) if previous else "", []
@@ -39,7 +40,7 @@ def with_code_and_results(
         frozen = folder.code(version.code)
         if not previous or not (frozen.project if version.program.needs_project else frozen.folder).exists():
             version, files = fresh, _digest(_todays_files(fresh, folder.out))
-        elif new_code or _how_it_runs(version) != _how_it_runs(previous):
+        elif new_code:
             version, today = fresh, _todays_files(fresh, folder.out)
             if changed := _differences(frozen.project, previous, fresh, today):
                 files, notes = _digest(today), [f"Frozen again, with changes to {some_of(changed)}."]
@@ -87,14 +88,15 @@ def _files_part(folder: SweepFolder, version: Version) -> str:
     return stored or _digest(_frozen_files(folder.code(version.code).project, version))
 
 
-def _how_it_runs(version: Version) -> dict[str, Any]:
-    entry = version.program.as_entry()  # which leaves out defaults, so a new key changes no fingerprint
+def how_it_runs(program: Program) -> dict[str, Any]:
+    """The keys of the entry that decide what is started, and what it receives."""
+    entry = program.as_entry()  # which leaves out defaults, so a new key changes no fingerprint
     section = {key: value for key, value in entry.get(PROGRAM, {}).items() if key not in READING_KEYS}
     return entry | {PROGRAM: section}
 
 
 def _settings_part(version: Version) -> str:
-    return _digest(_how_it_runs(version) | {"env": version.sweep.env})
+    return _digest(how_it_runs(version.program) | {"env": version.sweep.env})
 
 
 def _digest(value: object) -> str:

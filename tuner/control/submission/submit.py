@@ -16,7 +16,7 @@ from tuner.common.state import BROKEN_OFF, OPEN, State
 from tuner.control.stages.second_stage import plan_second_stage
 from tuner.control.submission import starting
 from tuner.control.submission.earlier_results import about_earlier_results, reread_results, stop_outdated_work
-from tuner.control.submission.fingerprints import with_code_and_results
+from tuner.control.submission.fingerprints import how_it_runs, with_code_and_results
 from tuner.control.submission.manifests import manifest_for, warnings_about
 from tuner.control.submission.planning import TrialPlan, plan_trials
 from tuner.control.submission.starting import Submitted, absolute
@@ -93,7 +93,8 @@ class Setup:
     sweep: Sweep
     folder: SweepFolder
     previous: Version | None
-    project: Path  # the user's own folder, from which the code is frozen
+    source: Path  # the user's own folder, from which the code is frozen
+    keeps_code: bool  # trials go on with the code that is frozen already
     profile: Profile
     data: str | None
     image: str | None
@@ -104,6 +105,12 @@ class Setup:
     @property
     def program(self) -> Program:
         return program_of(self.sweep)
+
+    @property
+    def project(self) -> Path:
+        """The copy that trials will run, where that is frozen already."""
+        frozen = self.folder.code(self.previous.code).project if self.previous and self.keeps_code else None
+        return frozen if frozen and frozen.is_dir() else self.source
 
 
 def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
@@ -129,7 +136,16 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
     if sweep.env:
         mode &= excerpt_mode(file, out) if (file := _file_of_entry(options)).is_file() else 0o600
     project = _project(previous, options)
-    return Setup(sweep, folder, previous, project, profile, data, image, account, replaced, mode)
+    keeps_code = _keeps_code(folder, previous, sweep, options)
+    return Setup(sweep, folder, previous, project, keeps_code, profile, data, image, account, replaced, mode)
+
+
+def _keeps_code(folder: SweepFolder, previous: Version | None, sweep: Sweep, options: SubmitOptions) -> bool:
+    """False if the user asks for new code, if the entry runs something else, or if no job ever ran it."""
+    if not previous or options.new_code or options.keep_results:
+        return False
+    has_had_jobs = any(submission.job != "" for submission in Submissions(folder).read())
+    return has_had_jobs and how_it_runs(program_of(sweep)) == how_it_runs(previous.program)
 
 
 def _project(previous: Version | None, options: SubmitOptions) -> Path:
@@ -150,7 +166,7 @@ def _entry_file(setup: Setup, options: SubmitOptions) -> str:
     file = _file_of_entry(options)
     words = [*(setup.sweep.command or ()), setup.sweep.function or ""]
     is_run = options.body and any(file.stem in re.split(r"[/.:\s]", word) for word in words)
-    project = setup.project.resolve()
+    project = setup.source.resolve()
     return str(file.relative_to(project)) if file.is_relative_to(project) and not is_run else ""
 
 
@@ -170,7 +186,7 @@ def plan(options: SubmitOptions) -> Plan:
         request=backend_of(profile).resolve(profile, setup.sweep.resources, setup.account),
         python=sys.executable,
         code=previous.code if previous else 0,
-        project=previous.project if previous else str(setup.project),
+        project=previous.project if previous else str(setup.source),
         data=setup.data,
         image=setup.image,
         links=previous.links if previous else [],
@@ -184,8 +200,8 @@ def plan(options: SubmitOptions) -> Plan:
     version, about_code = with_code_and_results(
         folder,
         version,
-        project=str(setup.project) if setup.project.is_dir() else None,
-        new_code=options.new_code or options.keep_results or not _has_had_jobs(folder),
+        project=str(setup.source) if setup.source.is_dir() else None,
+        new_code=not setup.keeps_code,
         keep_results=options.keep_results,
     )
     version, learned = with_earlier_sweeps(version, folder.out)
@@ -237,11 +253,6 @@ def _retry_failed(folder: SweepFolder, previous: Version, version: Version) -> N
     for trial in filter(version.counts, read_trials(folder.out, folder.specs(), version.sweep)):
         if trial.state == State.FAILED or (trial.state == State.COMPLETED and not trial.keys):
             Attempt(folder.out / trial.id, trial.attempts).release(version.note)
-
-
-def _has_had_jobs(folder: SweepFolder) -> bool:
-    """False if Slurm never took a job for the sweep, so that its frozen code has no results."""
-    return any(submission.job != "" for submission in Submissions(folder).read())
 
 
 def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[str]:
