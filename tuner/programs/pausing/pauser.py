@@ -107,7 +107,7 @@ class Pauser(ABC):
         self._deadline = min(self._deadline, time.monotonic() + patience)
         if self.reason is None:
             self._asked = self._now()
-        if not self._files.stop.exists() and (reason in FROM_OUTSIDE or self.uses_stop_file(reason)):
+        if reason in FROM_OUTSIDE or self.uses_stop_file(reason):
             self._was_told = True
             with suppress(OSError):  # with a full disk, patience runs out instead
                 self._files.stop.touch()
