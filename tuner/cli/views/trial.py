@@ -18,6 +18,7 @@ from tuner.report.load.results import Result, describe, progress_heading
 from tuner.report.render import tables
 from tuner.report.render.commands import commands
 from tuner.search.domain import is_number
+from tuner.store.trials.named_checkpoints import named_checkpoints
 
 MOST_ROWS = 6
 _NOT_METRICS = ("epoch", "parameters", "val_count")
@@ -129,5 +130,7 @@ def _attempts(result: Result) -> list[str]:
 
 def _paths(result: Result) -> list[tuple[str, str]]:
     paths = [("Folder", result.trial.folder), ("Weights", result.checkpoints)]
+    named = named_checkpoints(result.folder.path, result.record, result.program)
+    paths += [("Weights", path) for path in list(named)[-1:] if not result.checkpoints]
     paths += [("Log", log) for log in result.trial.log_files()[-2:] if log.stat().st_size]
     return [(name, short_path(path)) for name, path in paths if path and path.exists()]
