@@ -148,7 +148,8 @@ def test_a_function_that_yields_is_left_where_its_checkpoint_is(project):
     (project.root / "mine.py").write_text(SAVES)
     entry = {"function": "mine:fit", "x": 1, "saves_first": [0, 1, 2], "epoch": 15}
     project.entries(
-        mine=entry | {"search": {"metric": "score"}, "resources": {"parallel": 3, "gpus": 0, "cpus": 1}}
+        mine=entry
+        | {"search": {"metric": "score", "goal": "max"}, "resources": {"parallel": 3, "gpus": 0, "cpus": 1}}
     )
     project.submit()
     project.until(lambda: all(trial.curve for trial in project.trials()))

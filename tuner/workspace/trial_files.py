@@ -41,6 +41,8 @@ class TrialFiles:
         for name, folder in self.placeholders.items():
             if pattern.startswith(f"{{{name}}}"):
                 root, pattern = folder, pattern.removeprefix(f"{{{name}}}").lstrip("/")
+        while pattern.startswith("../"):  # between attempts, the working folder itself may not exist
+            root, pattern = root.parent, pattern.removeprefix("../")
         own, found = self.output.parent.resolve(), []
         for path in _matches(root, Path(pattern).parts, own):
             with suppress(OSError):  # it has just been renamed

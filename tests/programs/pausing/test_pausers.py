@@ -279,6 +279,15 @@ def test_a_folder_is_not_cut_between_its_files_however_long_it_rests(tmp_path, c
         assert script.pauser.is_to_be_ended() == (epoch == 2)
 
 
+def test_a_save_beside_the_project_is_found_between_attempts(tmp_path, clock):
+    script = Script(tmp_path, clock, "WatchedCheckpoint", "../results/*.pt")
+    script.train(1, 2, name=None)
+    script.write(script.run.files.work.parent / "results/last.pt", "torn")
+    script.end(KILLED)
+    script.start()
+    assert script.end(CRASHED).retry
+
+
 def test_no_name_makes_a_checkpoint_temporary(tmp_path, clock):
     script = Script(tmp_path, clock, "WatchedCheckpoint")
     script.train(1, 2, name="temp_0.0{}.pt")
