@@ -123,6 +123,10 @@ def test_a_whole_length_trained_again_does_not_make_the_first_epoch_a_validation
     assert points.curve()[:3] == [(1, 1), (2, 2), (3, 3)] and points.has_overrun
 
 
+def test_a_first_epoch_is_not_over_before_it_has_the_usual_number_of_values():
+    assert points_of(*script("1:7"), counting=Counting(1, False, False, per_epoch=2)).curve() == [(0.5, 7)]
+
+
 def test_the_values_of_a_second_fit_follow_on():
     points = points_of(*script("1:1 2:2 1:3 2:4"))
     assert points.curve() == [(1, 1), (2, 2), (3, 3), (4, 4)] and "anew after 2" in points.remark()

@@ -130,8 +130,11 @@ def test_another_metric(run, grid):
 def test_a_stored_goal_stands_and_another_metrics_goal_follows_its_name(run, runs):
     trials = [MadeUp({"lr": lr}, [lr], also={"wer": lr, "neg_loss": lr}) for lr in (1, 2)]
     write_run(runs / "old", trials, search=SearchSpec(metric="perplexity", goal="max"))
-    for metric, best in [("perplexity", 2), ("wer", 1), ("neg_loss", 2)]:
+    for metric, best in [("perplexity", 2), ("wer", 1)]:
         assert run("best", "old", "--metric", metric, "--json")[0]["value"] == best
+    with pytest.raises(UserError, match="add --goal"):
+        run("best", "old", "--metric", "neg_loss")
+    assert run("best", "old", "--metric", "neg_loss", "--goal", "max", "--json")[0]["value"] == 2
 
 
 def test_different_metrics_are_never_ranked_together(run, runs):

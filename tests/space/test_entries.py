@@ -199,20 +199,24 @@ def test_what_is_probably_not_meant_gets_a_note(file, body, says):
 
 
 @pytest.mark.parametrize(
-    ("search", "goal", "says"),
+    ("search", "goal"),
     [
-        ({"metric": "perplexity"}, "min", "is minimised"),
-        ({"metric": "fitness"}, "max", "is maximised"),
-        ({"metric": "val_acc"}, "max", ""),
-        ({"metric": "neg_loss"}, "max", ""),
-        ({"metric": "val_loss", "goal": "max"}, "max", ""),
-        ({"metric": "fitness", "goal": "min"}, "min", ""),
-        ({}, "max", ""),
+        ({"metric": "perplexity"}, "min"),
+        ({"metric": "val_acc"}, "max"),
+        ({"metric": "val_loss", "goal": "max"}, "max"),
+        ({"metric": "fitness", "goal": "min"}, "min"),
+        ({}, "max"),
     ],
 )
-def test_a_goal_that_is_not_given_follows_the_metrics_name(file, search, goal, says):
+def test_a_goal_that_is_not_given_follows_the_metrics_name(file, search, goal):
     assert file.load({"command": ["x"], "search": search}).search.goal == goal
-    assert says in file.notes if says else not file.notes
+    assert not file.notes
+
+
+@pytest.mark.parametrize(("metric", "master"), [("fitness", {}), ("val_loss", {"goal": "max"})])
+def test_a_goal_that_nothing_settles_is_asked_for(file, metric, master):
+    with pytest.raises(UserError, match='add "goal"'):
+        file.load({"command": ["x"], "search": {"metric": metric}}, MASTER={"search": master})
 
 
 def test_entry_names_that_differ_only_by_case_get_a_note(file):

@@ -1,6 +1,6 @@
 """The record of how a program's values map to progress, and what a trial's reading depends on."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 
@@ -11,10 +11,12 @@ class Counting:
     counts_from: int | None = None  # the label of the first epoch that is trained: 0 or 1
     validates_first: bool | None = None  # a run begins with a spare value, taken before training
     key_follows: bool | None = None  # a value belongs to the next label, not to the one before it
+    # Only to spread the values of a first epoch that is not over, since it may differ from trial to trial
+    per_epoch: int | None = field(default=None, compare=False)
 
     @property
     def is_known(self) -> bool:
-        return None not in astuple(self)
+        return None not in (self.counts_from, self.validates_first, self.key_follows)
 
     def filled(self, other: "Counting") -> "Counting":
         """With what is not known here taken from `other`."""

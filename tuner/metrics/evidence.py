@@ -33,7 +33,7 @@ class Evidence:
         self._furthest, self._stride = -math.inf, 1.0  # of those
         self._continued_after = math.inf  # the furthest at the latest restart
         self._here = math.nan
-        self._ends_in_label = False
+        self._ends_in_label = self._had_no_save = False
         self._run: dict[float, int] = {}  # how many values each of the latest run's first labels has
         self._usual: int | None = None  # how many a whole epoch has that does not begin a run
         self._repeats_zero = False  # a continued run reported 0, and then went on where it had left off
@@ -41,11 +41,13 @@ class Evidence:
     def add(self, arrival: Arrival) -> None:
         if arrival.kind == Kind.RESTART:
             self._here, self._run = math.nan, {}
-            if arrival.value == 0:
-                self.opening = _Opening()
+            self._had_no_save = arrival.value == 0
             self.opening.is_over = self.opening.values > 0
             self._continued_after = self._furthest if self.opening.is_over else math.inf
             return
+        if self._had_no_save and not (self.labels and arrival.label > self.labels[0]):
+            self.opening, self._continued_after = _Opening(), math.inf  # it has indeed started over
+        self._had_no_save = False
         is_new_label = not math.isnan(arrival.label) and arrival.label != self._here
         if is_new_label:
             self._here = arrival.label
@@ -93,7 +95,9 @@ class Evidence:
         if validates_first is None and key_follows is not None:
             validates_first = not key_follows and self._validates_first(is_complete)
         known = given.filled(
-            Counting(self._counts_from(validates_first, is_complete), validates_first, key_follows)
+            Counting(
+                self._counts_from(validates_first, is_complete), validates_first, key_follows, self._usual
+            )
         )
         likely = Counting(
             counts_from=int(self._counted[:1] != [0]),

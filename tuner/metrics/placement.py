@@ -161,8 +161,12 @@ class Placement:
         return bisect_left(self.positions, position), bisect_right(self.positions, position)
 
     def _size_before(self, start: int) -> int:
-        """How many values the position before this index has."""
-        return start - bisect_left(self.positions, self.positions[start - 1]) if start else 1
+        """How many values the position before this index has; before the first, the usual number."""
+        return (
+            start - bisect_left(self.positions, self.positions[start - 1])
+            if start
+            else self._axis.counting.per_epoch or 1
+        )
 
     def __len__(self) -> int:
         """How many values are judged. They are the first."""
@@ -195,7 +199,7 @@ class Placement:
     def progress_at(self, index: int, count: int) -> float:
         """Of the first `count` values. Those of one epoch are spread evenly over it."""
         position = self.positions[index]
-        if not self.has_repeats or position + self.offset <= 0:
+        if (index and not self.has_repeats) or position + self.offset <= 0:
             return plain(position + self.offset)
         start, end = self._group(position)
         size, width = min(end, count) - start, 1.0

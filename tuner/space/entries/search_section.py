@@ -14,7 +14,7 @@ from tuner.space.sweep import METHODS, Confirm, Params, SearchSpec, Then, TradeO
 from tuner.space.text.document import Location
 
 DEFAULT_TRIALS = 30
-_ADD_GOAL = 'add "goal": "min" or "goal": "max" beside it'
+_ADD_GOAL = 'add "goal": "min" or "max" beside it'
 
 
 def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchSpec:

@@ -96,7 +96,7 @@ class LiveSweep:
             return
         self._views[record.id] = view_of(record, self.version.gpus, is_added=record.id in self.version.added)
         may_be_mended = record.version < self._unchanged_since
-        if record.counting and not may_be_mended and not self.counting.is_known:
+        if record.counting and not may_be_mended and not (self.counting.is_known and self.counting.per_epoch):
             self.counting = self.counting.filled(record.counting)
         if record.state == State.COMPLETED and record.curve and record.version:
             self._worked_in.add(record.version)
