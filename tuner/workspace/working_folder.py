@@ -111,8 +111,10 @@ class WorkingFolder:
             write_json(self._list, deleted)
         elif rows:
             self._list.unlink(missing_ok=True)
-        for folder in [self.path, *self.path.parents][: len(Path(self.inner).parts) + 1]:
-            _remove_if_empty(str(folder))
+        beside = (Path(self._place(row[0])).parent for row in unchanged if row[0].startswith("../"))
+        for inner in dict.fromkeys([*beside, self.path]):
+            for folder in [inner, *inner.parents][: len(inner.relative_to(self.trial_folder).parts)]:
+                _remove_if_empty(str(folder))
 
     def _inside_check(self) -> Callable[[str], bool]:
         """A test of whether a folder is reached without a link, which the trial may have put in its place."""
