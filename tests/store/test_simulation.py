@@ -21,6 +21,8 @@ from tests.support.made_up_runs import version_of
 from tests.support.nfs import Client
 from tuner.common.files import names_in
 from tuner.common.state import Outcome
+from tuner.metrics.files import append_records
+from tuner.metrics.progress import restart_mark
 from tuner.metrics.records import summarise
 from tuner.search.history import New, Run
 from tuner.search.policy import Policy
@@ -118,7 +120,8 @@ class World:
 
     def _train(self, claim, me):
         attempt, state = claim.attempt, claim.attempt.checkpoints / "state"
-        claim.hand_over()
+        if claim.hand_over():  # as a worker does
+            append_records(attempt.earlier_metrics_file, [restart_mark()])
         done = int(state.read_text()) if state.exists() else 0
         assert me in self.given_up or done >= self.saved[claim.spec.id], "a checkpoint was lost"
         for epoch in range(done + 1, EPOCHS + 1):
