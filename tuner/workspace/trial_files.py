@@ -43,7 +43,7 @@ class TrialFiles:
                 root, pattern = folder, pattern.removeprefix(f"{{{name}}}").lstrip("/")
         while pattern.startswith("../"):  # between attempts, the working folder itself may not exist
             root, pattern = root.parent, pattern.removeprefix("../")
-        own, found = self.output.parent.resolve(), []
+        own, found = self.output.parent, []
         for path in _matches(root, Path(pattern).parts, own):
             with suppress(OSError):  # it has just been renamed
                 found.append((path.stat().st_mtime_ns, path))
@@ -64,7 +64,8 @@ class TrialFiles:
 
 def _matches(folder: Path, parts: tuple[str, ...], own: Path) -> Iterator[Path]:
     """As `glob`, but it never follows a link out of `own`, where a dataset's million files may lie."""
-    if not folder.resolve().is_relative_to(own):
+    may_lead_out = folder.name == ".." or folder.is_symlink()  # resolving costs a call for each folder above
+    if may_lead_out and not folder.resolve().is_relative_to(own.resolve()):
         return
     if not parts:
         yield folder
