@@ -146,6 +146,21 @@ def test_a_pattern_never_cuts_off_an_exponent(pattern, number):
     assert Printed([pattern], "epoch").feed(f"v={number} e-7 done\n".encode()) == [{"v": float(number)}]
 
 
+@pytest.mark.parametrize("pattern", [r"v: (?P<v>[\d.]+)", r"v\D+(?P<v>\d+\.\d+)", r"v:.*?(?P<v>[0-9.]+)"])
+@pytest.mark.parametrize("number", ["0.5", "-0.5", "-1.5e-05", "nan", "NaN", "-inf"])
+def test_a_pattern_of_digits_loses_no_sign_and_no_nan(pattern, number):
+    (record,) = Printed([pattern], "epoch").feed(f"v: {number}\nv: information\n".encode())
+    assert str(record["v"]) == str(float(number))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [(r"v\D+(?P<v>[\d.]+)", "v-0.5"), (r"v\D+(?P<v>[\d.]+)", "v - 0.5"), (r"v -(?P<v>[\d.]+)", "v -0.5")],
+)
+def test_a_dash_is_not_always_a_sign(pattern, line):
+    assert Printed([pattern], "epoch").feed(f"{line}\n".encode()) == [{"v": 0.5}]
+
+
 @pytest.mark.parametrize("printing", [1, 3])
 def test_each_value_counts_once_whether_one_rank_prints_or_all(printing):
     values = [0.1, 0.1, 0.3, 0.3, 0.5]

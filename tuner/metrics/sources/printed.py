@@ -13,6 +13,8 @@ ECHO_SECONDS = 30.0  # within which all ranks print the same line
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
 _REST_OF_NUMBER = re.compile(r"(?<=[\d.])(?:,\d+(?:\.\d+)?)*(?:[eE][-+]\d+)?")
+_DIGITS_GROUP = re.compile(r"\(\?P<(\w+)>(?=\\d|\[(?:\\d|0-9|\\?\.))")  # its opening
+_MINUS = re.compile(r"(?<![\w.-])-(?=\.?\d|[Ii]nf)")
 _TABLE_ROW = re.compile(r"\s*[|│┃](?:[^|│┃]*[|│┃]){2}\s*")  # a name and its value
 
 
@@ -21,8 +23,8 @@ class Printed:
 
     def __init__(self, patterns: Sequence[str], progress_key: str, printers: int = 1) -> None:
         """`printers`: how many ranks write to this stream."""
-        self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._names = {name for pattern in self._patterns for name in pattern.groupindex}
+        self._patterns = [(re.compile(each), _widened(each, progress_key)) for each in patterns]
+        self._names = {name for pattern, _ in self._patterns for name in pattern.groupindex}
         self._key, self._printers = progress_key, printers
         self._unfinished = b""
         self._drawn: Row = {}
@@ -77,8 +79,8 @@ class Printed:
     def _match(self, line: bytes) -> Row:
         text = plain_text(line)
         groups: dict[str, str] = {}
-        for pattern in self._patterns:
-            if match := pattern.search(text):
+        for pattern, widened in self._patterns:
+            if match := pattern.search(text) or (widened is not pattern and widened.search(text)):
                 groups |= {name: _captured(match, name) for name in pattern.groupindex if match[name]}
         return as_numbers(groups)
 
@@ -93,6 +95,14 @@ class Printed:
         return count % self._printers != 0
 
 
+def _widened(pattern: str, progress_key: str) -> re.Pattern[str]:
+    """A pattern whose groups of digits also take `-0.5` and `nan`, lest just those points be lost."""
+    others = r"(?<![\w.])(?i:[-+]?(?:nan|inf)\b)|-?"
+    return re.compile(
+        _DIGITS_GROUP.sub(lambda group: group[0] + others * (group[1] != progress_key), pattern)
+    )
+
+
 def _captured(match: re.Match[str], name: str) -> str:
     """The whole number: a pattern of digits and dots would take 9 from `9e-05`, and 1 from `1,234.5`."""
     rest = _REST_OF_NUMBER.match(match.string, match.end(name))
@@ -101,6 +111,10 @@ def _captured(match: re.Match[str], name: str) -> str:
         rest and rest.start() < match.start(other) < rest.end() for other in match.re.groupindex
     )
     whole = match[name] + (rest[0] if rest and not parts_two else "")
+    # A `.*` or `\D+` before the group has taken the sign. A dash that the pattern spells out is no sign.
+    start = match.start(name)
+    if start and _MINUS.match(match.string, start - 1) and f"-(?P<{name}>" not in match.re.pattern:
+        whole = f"-{whole}"
     return whole if number_in({name: whole}, name) is not None else match[name]
 
 
