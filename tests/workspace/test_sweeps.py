@@ -93,10 +93,20 @@ def test_a_write_in_a_folder_common_to_all_trials_halts_the_sweep_unless_it_is_s
     script(project, text, "{x}", "{out}", **values)
     project.run()
     assert project.states() == ["failed", "pending"] and project.snapshot().sweeps["mine"].state == "halted"
-    assert "add it to program.share" in said(project.tune("status", "mine"))
+    status = said(project.tune("status", "mine"))
+    assert "add it to program.share" in status and "Mend the cause, then: tune submit mine" in status
     script(project, text, "{x}", "{out}", program={"share": [str(common)]}, **values)
     project.run()
     assert project.states() == ["completed", "completed"]
+
+
+def test_absolute_paths_in_a_config_are_treated_as_those_in_the_entry(project, tmp_path):
+    (common := tmp_path / "common").mkdir()
+    write(project, {"kept.pt": "theirs", "c.yaml": f"x: 0\nto:\n- {project.root}/kept.pt\n- {common}/w.pt\n"})
+    text = "[open(path, 'w').write('x') for path in open(sys.argv[1]).read().split() if '/' in path]"
+    script(project, f"{text}; report(score=1)", "{config}", x=1, program={"config": "c.yaml"})
+    project.run()
+    assert project.states() == ["failed"] and (project.root / "kept.pt").read_text() == "theirs"
 
 
 @pytest.mark.parametrize(

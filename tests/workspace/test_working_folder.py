@@ -129,6 +129,10 @@ def test_paths_into_the_project_mean_the_copy(files, tmp_path):
     assert redirect.value({"out": [f"{root}/out", 1]}) == {"out": ["/my copy/out", 1]}
     text = f"cd {root}".encode()
     assert redirect.script("notes.md", text) == text != redirect.script("job.sbatch", text)
+    code = 'save("{}/best.pt", a / b)\r\nload("{}/data/a", "https://example.org/project")\n'
+    for name, spelled in (("train.py", root), ("conf.yaml", "~/project")):
+        edited = redirect.script(name, code.format(spelled, root).encode())
+        assert edited.decode() == code.format("/my copy", root)
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ class Runtime:
     has_gpus: bool
     files: TrialFiles
     checkpoint: Path | None = None  # to continue from, where `checkpoint_pattern` found one
+    redirected: Callable[[str], str] = str  # turns paths into the project into paths into the trial's copy
 
 
 class Call(NamedTuple):

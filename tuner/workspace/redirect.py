@@ -8,9 +8,10 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from tuner.workspace.manifest import Manifest, Why
+from tuner.workspace.manifest import CODE_ENDINGS, Manifest, Why
 
 _SHELL_ENDINGS = (".sh", ".bash", ".sbatch", ".slurm")
+_SOURCE_ENDINGS = (*CODE_ENDINGS, ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
 _SHELL_START = re.compile(rb"#![^\n]*\b(ba|da|k|z)?sh\b")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _ASSIGNMENT = re.compile(r"(?:^|[\s;])(\w+)=([^\s;]*)")
@@ -57,9 +58,17 @@ class Redirect:
         return self.text(value) if isinstance(value, str) else value
 
     def script(self, name: str, content: bytes) -> bytes:
-        """A file's content, which is changed only if it is a shell script."""
-        is_shell = name.endswith(_SHELL_ENDINGS) or _SHELL_START.match(content)
-        return os.fsencode(self.shell(os.fsdecode(content))) if is_shell else content
+        """A file's content, which is changed only if it is a shell script, code or a config file."""
+        if name.endswith(_SHELL_ENDINGS) or _SHELL_START.match(content):
+            return os.fsencode(self.shell(os.fsdecode(content)))
+        if name.endswith(_SOURCE_ENDINGS) and os.fsencode(f"/{self._root.name}") in content:
+            return os.fsencode(self.source(os.fsdecode(content)))
+        return content
+
+    def source(self, text: str) -> str:
+        """Code or a config file. Only lines that spell the project's name are looked at, to save time."""
+        lines = text.splitlines(keepends=True)
+        return "".join(self.text(line) if f"/{self._root.name}" in line else line for line in lines)
 
     def shell(self, text: str) -> str:
         """Lines for a shell. It follows plain assignments, as in `TOP=/home/me; cd $TOP/project`."""

@@ -4,6 +4,7 @@ import copy
 import json
 import tomllib
 from abc import ABC, abstractmethod
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,15 @@ class Config(ABC):
 
     @abstractmethod
     def text(self) -> str: ...
+
+    def texts(self) -> dict[str, str]:
+        """The values that are text, by their dotted keys."""
+        nodes: dict[KeyPath, Any] = {}
+        pending: list[tuple[KeyPath, Any]] = [((), self.top)]
+        for path, node in islice(pending, MOST_KEYS):
+            nodes[path] = getattr(node, "value", node)  # YAML's are wrapped
+            pending += [((*path, name), child) for name, child in self.children(node).items()]
+        return {".".join(path): value for path, value in nodes.items() if isinstance(value, str)}
 
     def paths(self) -> dict[str, KeyPath]:
         """By their dotted keys. A list's items are numbered from 0."""

@@ -153,7 +153,7 @@ class Command(OwnProgram):
                     f"{own.parent} is not the trial's own, so program.config cannot go there"
                 )
             mode = (runtime.code.project / self.spec.config).stat().st_mode & 0o777
-            write_text(own, config.text(), durable=False, mode=mode)
+            write_text(own, runtime.redirected(config.text()), durable=False, mode=mode)
 
     def arguments(self, params: Params, runtime: Runtime) -> list[str]:
         files, config, whole = runtime.files, self.spec.config, self.values(params, runtime)

@@ -77,14 +77,15 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
         trials = [result for result in mine if result.record.sweep == name]
         missing = _missing_metric(name, trials) if trials else None
         why = record.end.detail.partition("\n")[0].rstrip(".") if record.end else ""
+        submit = f"tune submit {shlex.quote(name)} --out {as_typed(folder.path)}"
         if record.end and record.end.lacks_metric and missing:
-            again = f"tune submit {shlex.quote(name)} --out {as_typed(folder.path)}"
-            found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", again)]
+            found += [missing, Notice(f"{name} halted for that reason. Once it is mended:", submit)]
             continue
         if record.state == SweepState.HALTED:
             causes = Counter(each.record.cause for each in trials if each.record.state == State.FAILED)
             flags = [f" --failed {REMEDIES[cause].flags}" for cause, _ in causes.most_common(1) if cause]
-            again = (resume + "".join(flags)).strip()
+            # What trials have in common is mended in the entry or a config, which resume does not read.
+            again = f"{submit} --new-code" if Cause.ISOLATION in causes else (resume + "".join(flags)).strip()
             found.append(Notice(f"{name} halted{f': {why}' * bool(why)}. Mend the cause, then:", again))
         elif record.state == SweepState.IDLE:
             found.append(Notice(f"{name} has work left, but no job is running or queued. Continue:", resume))

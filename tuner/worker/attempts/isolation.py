@@ -10,6 +10,7 @@ from typing import TypeVar
 from tuner.cluster.containers.images import describe_image
 from tuner.metrics.records import plain
 from tuner.programs.code import FrozenCode
+from tuner.programs.command.config import read_config
 from tuner.programs.command.placeholders import fill_argument, keys_in
 from tuner.space import grid
 from tuner.space.program import ProgressSpec
@@ -122,13 +123,16 @@ class Isolation:
         )
 
     def _common_places(self) -> list[str]:
-        """The absolute paths that the entry names for all trials alike, and that mean the same for each."""
+        """The absolute paths in the entry and its config that mean the same for all trials."""
         sweep = self._claim.version.sweep
         varying = set(grid.varying(sweep))
         alike = {key: value for key, value in self._claim.spec.params.items() if key not in varying}
-        env = [value for name, value in sweep.env.items() if name not in SEARCH_PATHS]
+        others = [value for name, value in sweep.env.items() if name not in SEARCH_PATHS]
+        if sweep.program.config:
+            texts = read_config(self._code.project / sweep.program.config).texts()
+            others += [text for key, text in texts.items() if key not in self._claim.spec.params]
         arguments = [fill_argument(word, alike) for word in (sweep.command or [])[1:]]
-        words = (os.path.expandvars(os.path.expanduser(word)) for word in words_in([arguments, alike, env]))  # noqa: PTH111
+        words = map(os.path.expandvars, map(os.path.expanduser, words_in([arguments, alike, others])))
         paths = (os.path.normpath(word) for word in words if word.startswith("/") and not keys_in(word))
         return [path for path in dict.fromkeys(paths) if not self._redirect.path(path)]
 

@@ -29,6 +29,7 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         data=version.data,
         has_gpus=version.gpus > 0 and not profile.fake_gpus,
         files=files,
+        redirected=isolation.redirected,
     )
     for run in runs:
         values = program.values(run.isolation.redirected(run.claim.spec.params), runtime)
