@@ -193,9 +193,10 @@ def trials(
     last: bool = False,
     metric: str | None = None,
     goal: Literal["max", "min"] | None = None,
+    judge: Literal["best", "last", "tail"] | None = None,
 ) -> pd.DataFrame:
     """A row for each trial, the best of each group first, with a column for each hyperparameter."""
-    return frames.trials_frame(rank(select(*_load(outs, where, last, metric, goal))))
+    return frames.trials_frame(rank(select(*_load(outs, where, last, metric, goal, judge))))
 
 
 def curves(*outs: Out, where: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -209,11 +210,12 @@ def importance(
     last: bool = False,
     metric: str | None = None,
     goal: Literal["max", "min"] | None = None,
+    judge: Literal["best", "last", "tail"] | None = None,
 ) -> pd.DataFrame:
     """A row for each searched key of each sweep, the most important first, as `tune importance` gives."""
     from tuner.report.analysis.findings import COLUMNS, comparable, findings  # SciPy is slow to import
 
-    found = findings(comparable(*_load(outs, where, last, metric, goal)))
+    found = findings(comparable(*_load(outs, where, last, metric, goal, judge)))
     rows = [row for finding in found for row in finding.rows()]
     return pd.DataFrame(rows, columns=COLUMNS).astype({"importance": float})
 
@@ -224,6 +226,7 @@ def _load(
     last: bool = False,
     metric: str | None = None,
     goal: str | None = None,
+    judge: str | None = None,
 ) -> tuple[list[Result], list[str]]:
     """Every trial, and the conditions."""
     for out in outs:
@@ -233,8 +236,8 @@ def _load(
     )
     for condition in conditions:
         _expect(str, 'text, such as "momentum=0.9", or a list of such', where=condition)
-    _expect(str | None, "text", metric=metric, goal=goal)
-    return collect(open_folders(outs), last=last, metric=metric, goal=goal), conditions
+    _expect(str | None, "text", metric=metric, goal=goal, judge=judge)
+    return collect(open_folders(outs), last=last, metric=metric, goal=goal, judge=judge), conditions
 
 
 def _expect(kind: Any, wanted: str, **arguments: Any) -> None:

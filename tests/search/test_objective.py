@@ -30,14 +30,23 @@ def test_a_curve_is_judged_by_its_earliest_best_epoch_or_by_its_last(mirrored):
     objective, curve_of = mirrored
     curve = curve_of(1, 5, 5, 3)
     assert (objective.point(curve), objective.score(curve)) == (curve[1], 5)
-    at_the_end = replace(objective, last=True)
+    at_the_end = replace(objective, judge="last")
     assert (at_the_end.point(curve), at_the_end.score(curve)) == (curve[3], 3)
     assert objective.score([]) < objective.score(curve_of(-1e300))
 
 
-def test_an_epoch_without_a_report_takes_the_next_or_the_last(mirrored):
+@pytest.mark.parametrize(("points", "mean"), [(1, 1), (3, 3), (9, 8), (10, 8.5)])
+def test_tail_is_the_mean_of_the_last_third(mirrored, points, mean):
     objective, curve_of = mirrored
-    assert [objective.score_at(curve_of(1, 5, 3), epoch) for epoch in (2, 3, 99)] == [1, 5, 3]
+    assert replace(objective, judge="tail").score(curve_of(*range(1, points + 1))) == mean
+
+
+@pytest.mark.parametrize(
+    ("judge", "scores"), [("best", [1, 5, 5]), ("last", [1, 5, 2]), ("tail", [1, 5, 2.5])]
+)
+def test_a_rung_is_judged_like_the_end_at_the_next_report_or_the_last(mirrored, judge, scores):
+    objective, curve_of = mirrored
+    assert [replace(objective, judge=judge).score_at(curve_of(1, 5, 3, 2), at) for at in (2, 3, 99)] == scores
 
 
 def test_values_sort_best_first_and_seeds_by_their_mean(mirrored):

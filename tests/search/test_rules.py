@@ -14,7 +14,7 @@ from tuner.search.domain import Span
 from tuner.search.history import New, Run, TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.policy import Policy
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import Confirm, Range
 
 
@@ -92,9 +92,9 @@ def test_the_forecast_counts_what_is_left_and_respects_the_budget():
 
 def test_start_up_time_is_told_from_training_time():
     history = [trial(name, [1], hours=6) for name in "abcd"] + [trial("e", [2] * 9, "completed", hours=14)]
-    now = Situation(make_sweep(epoch=9), history)
-    assert now.start_up_epochs == pytest.approx(5)
-    assert now.hours_to_finish(history[0]) == pytest.approx(5 + 8)
+    study = Study(make_sweep(epoch=9), history)
+    assert study.start_up_epochs == pytest.approx(5)
+    assert study.hours_to_finish(history[0]) == pytest.approx(5 + 8)
 
 
 def test_a_length_that_no_key_names_is_learned():
@@ -108,7 +108,7 @@ def test_a_length_that_no_key_names_is_learned():
 
 def test_another_sweep_teaches_only_where_its_fixed_values_agree():
     same, shorter = (replace(trial("a", [1], "completed", epoch=n), own=False) for n in (9, 3))
-    assert Situation(make_sweep(epoch=9), [same, shorter]).observed == [same]
+    assert Study(make_sweep(epoch=9), [same, shorter]).observed == [same]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tuner.cli.views.text import note
 if TYPE_CHECKING:
     from tuner.report.analysis.ranking import Group
     from tuner.report.load.folders import Folder
+    from tuner.report.load.results import Result
     from tuner.space.entries.overrides import Override
 
 DEFAULT_PARAMS = Path("models/parameters.json")
@@ -80,7 +81,11 @@ Where = Annotated[
 ]
 By = Annotated[list[str] | None, option("KEY", "Group by this key, not by run name.")]
 Top = Annotated[int | None, option("N", "At most this many for each group.", minimum=1)]
-Last = Annotated[bool, flag("--last", "Judge by the last epoch, not the best.")]
+Last = Annotated[bool, flag("--last", "Short for --judge last.")]
+Judge = Annotated[
+    str | None,
+    option("best|last|tail", "The best point, the last, or the last third's mean. Default: the sweep's."),
+]
 MergeSeeds = Annotated[bool, flag("--merge-seeds", "One row for runs that differ only by seed.")]
 Metric = Annotated[str | None, option("KEY", "Judge by another reported number.")]
 Goal = Annotated[
@@ -135,16 +140,22 @@ class Selection(NamedTuple):
     merge_seeds: MergeSeeds = False
     metric: Metric = None
     goal: Goal = None
+    judge: Judge = None
+
+    def measure(self, folders: "Sequence[Folder]") -> "list[Result]":
+        """Every trial of these folders, with its value."""
+        from tuner.report.load.results import collect
+
+        return collect(folders, last=self.last, judge=self.judge, metric=self.metric, goal=self.goal)
 
     def load(self, outs: Sequence[str | os.PathLike[str]] | None) -> "tuple[list[Folder], list[Group]]":
         """Says so, on standard error, when nothing is left."""
         from tuner.report.analysis.ranking import rank
         from tuner.report.load.filters import select, why_none
         from tuner.report.load.folders import nothing_yet, open_folders
-        from tuner.report.load.results import collect
 
         folders = open_folders(outs or [])
-        results = collect(folders, last=self.last, metric=self.metric, goal=self.goal)
+        results = self.measure(folders)
         chosen = select(results, self.where or [])
         if not folders:
             note(nothing_yet())

@@ -8,8 +8,8 @@ from itertools import takewhile
 from tuner.common.state import State
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
-from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
+from tuner.search.study import Study
 from tuner.space.sweep import Sweep
 
 _SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
@@ -29,52 +29,52 @@ class Pool:
     gpus: float = 1  # that each is charged for
 
 
-def most_workers(now: Situation, pool: Pool) -> int:
+def most_workers(study: Study, pool: Pool) -> int:
     """How many trials the budget lets search at once: no more than the whole trainings that it pays for."""
-    budget = now.budget
+    budget = study.budget
     if budget == math.inf:
         return pool.workers
-    if now.usual_training:
-        fitting = budget / now.usual_training
+    if study.usual_training:
+        fitting = budget / study.usual_training
     elif ended := [
-        trial.gpu_hours for trial in now.own if trial.state == State.COMPLETED and trial.gpu_hours
+        trial.gpu_hours for trial in study.own if trial.state == State.COMPLETED and trial.gpu_hours
     ]:
         fitting = budget / max(ended)
     else:
         fitting = _MOST_UNTIMED * budget / (_HOURS_TO_FIRST_REPORT * pool.gpus)
-        if silence := max((trial.gpu_hours for trial in now.running), default=0):
-            fitting = min(fitting, (budget - now.spent) / (_SILENCE_FACTOR * silence))
+        if silence := max((trial.gpu_hours for trial in study.running), default=0):
+            fitting = min(fitting, (budget - study.spent) / (_SILENCE_FACTOR * silence))
     return max(1, min(pool.workers, int(fitting + 1e-9)))
 
 
-def hours_left(now: Situation, pool: Pool) -> float:
+def hours_left(study: Study, pool: Pool) -> float:
     """Until trials must be told to stop."""
-    budget = now.budget
+    budget = study.budget
     if budget == math.inf:
         return math.inf
-    return budget - now.spent - min(_MOST_FOR_STOPPING * budget, _HOURS_TO_STOP * pool.workers * pool.gpus)
+    return budget - study.spent - min(_MOST_FOR_STOPPING * budget, _HOURS_TO_STOP * pool.workers * pool.gpus)
 
 
 class Budget:
     """The GPU-hours that are `left`, and of those the `spare`: neither promised nor reserved."""
 
-    def __init__(self, now: Situation, stopper: Stopper, pool: Pool) -> None:
-        self._now = now
+    def __init__(self, study: Study, stopper: Stopper, pool: Pool) -> None:
+        self._study = study
         self._stopper = stopper
-        self.left = self.spare = hours_left(now, pool)
+        self.left = self.spare = hours_left(study, pool)
         self.free_workers: float = math.inf  # as far as the budget goes
-        if now.budget < math.inf:
-            others = [trial for trial in now.running if not now.is_leader(trial)]
-            self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(now.budget)
-            if (most := most_workers(now, pool)) < pool.workers:
-                self.free_workers = most - sum(not trial.confirms for trial in now.running)
+        if study.budget < math.inf:
+            others = [trial for trial in study.running if not study.is_leader(trial)]
+            self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(study.budget)
+            if (most := most_workers(study, pool)) < pool.workers:
+                self.free_workers = most - sum(not trial.confirms for trial in study.running)
 
     def hours_to_next_stop(self, trial: TrialView) -> float:
         """What it costs to let a trial run until it can next be held back."""
         if trial.confirms or not self._stopper.pauses:
-            return self._now.hours_to_finish(trial)
-        ahead = [epoch for epoch in self._stopper.rungs(self._now, trial) if epoch > trial.epochs]
-        return self._now.hours_for(trial, min([*ahead, self._now.lengths.of(trial)]) - trial.epochs)
+            return self._study.hours_to_finish(trial)
+        ahead = [epoch for epoch in self._stopper.rungs(self._study, trial) if epoch > trial.epochs]
+        return self._study.hours_for(trial, min([*ahead, self._study.lengths.of(trial)]) - trial.epochs)
 
     def can_explore(self, trial: TrialView) -> bool:
         """Whether running it to its next stop leaves enough to finish and confirm the leaders."""
@@ -86,41 +86,47 @@ class Budget:
         While none is complete, the first always gets its chance. One more than the answer needs must
         leave the confirmations their hours.
         """
-        now = self._now
+        study = self._study
         if self.left == math.inf or self.left <= 0:
             return self.left > 0
-        unfinished = [trial for trial in now.leaders if trial.state != State.COMPLETED]
+        unfinished = [trial for trial in study.leaders if trial.state != State.COMPLETED]
         ahead = list(takewhile(lambda trial: trial.id != leader.id, unfinished))
-        place = len(ahead) + sum(trial.state == State.COMPLETED and bool(trial.curve) for trial in now.trials)
-        if place == 0 or leader in now.pinned:
+        place = len(ahead) + sum(
+            trial.state == State.COMPLETED and bool(trial.curve) for trial in study.trials
+        )
+        if place == 0 or leader in study.pinned:
             return True
-        needed = sum(map(now.hours_to_finish, [*ahead, leader]))
-        needed += sum(self.hours_to_next_stop(trial) for trial in now.running if trial not in ahead)
-        if place >= now.finalist_count:
+        needed = sum(map(study.hours_to_finish, [*ahead, leader]))
+        needed += sum(self.hours_to_next_stop(trial) for trial in study.running if trial not in ahead)
+        if place >= study.finalist_count:
             needed += _SAFETY * self._hours_to_confirm(leader)
         return needed <= self.left
 
     def can_repeat(self, cost: float) -> bool:
-        return self.left > 0 and cost + sum(map(self._now.hours_to_finish, self._now.running)) <= self.left
+        return (
+            self.left > 0 and cost + sum(map(self._study.hours_to_finish, self._study.running)) <= self.left
+        )
 
     def _hours_to_confirm(self, *newcomers: TrialView) -> float:
         """Were the dearest of those that are on their way to the end to become the finalists."""
-        now = self._now
-        if not now.search.confirm:
+        study = self._study
+        if not study.search.confirm:
             return 0.0
-        seeds = now.search.confirm.seeds
-        pending = [repeat for repeat in now.repeats if repeat.state == State.PENDING]
-        hours = now.hours_to_confirm + sum(map(now.hours_to_finish, pending))
-        finishing = [t for t in now.running if self.hours_to_next_stop(t) >= now.hours_to_finish(t)]
-        rivals = {trial.id: now.hours_to_repeat(trial) for trial in [*now.leaders, *finishing, *newcomers]}
-        dearest = sorted(rivals.values(), reverse=True)[: now.finalist_count]
-        if now.repeats:  # a newcomer among the leaders comes after their repeats
+        seeds = study.search.confirm.seeds
+        pending = [repeat for repeat in study.repeats if repeat.state == State.PENDING]
+        hours = study.hours_to_confirm + sum(map(study.hours_to_finish, pending))
+        finishing = [t for t in study.running if self.hours_to_next_stop(t) >= study.hours_to_finish(t)]
+        rivals = {
+            trial.id: study.hours_to_repeat(trial) for trial in [*study.leaders, *finishing, *newcomers]
+        }
+        dearest = sorted(rivals.values(), reverse=True)[: study.finalist_count]
+        if study.repeats:  # a newcomer among the leaders comes after their repeats
             return hours + seeds * sum(dearest[:1])
         return max(hours, seeds * sum(dearest))
 
     def _reserve(self, budget: float) -> float:
-        now = self._now
-        finishing = [now.hours_to_finish(leader) for leader in now.leaders]
+        study = self._study
+        finishing = [study.hours_to_finish(leader) for leader in study.leaders]
         wanted = min(_SAFETY * (sum(finishing) + self._hours_to_confirm()), _MOST_RESERVED * budget)
         return max(wanted, _SAFETY * sum(finishing[:1]))
 
@@ -153,32 +159,32 @@ def most_cost(sweep: Sweep, hours_per_training: float | None = None) -> float | 
 
 def forecast(sweep: Sweep, history: Sequence[TrialView], *, only_confirms: bool = False) -> float | None:
     """The GPU-hours that an active sweep will probably still take. None until an epoch has been timed."""
-    now = Situation(sweep, history)
-    if now.usual_rate is None:
+    study = Study(sweep, history)
+    if study.usual_rate is None:
         return None
     budget = sweep.search.gpu_hours
-    left = math.inf if budget is None else max(0.0, budget - now.spent)
+    left = math.inf if budget is None else max(0.0, budget - study.spent)
     certain = [
-        t for t in now.leaders + now.repeats if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
+        t for t in study.leaders + study.repeats if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
     ]
-    concluding = sum(map(now.hours_to_finish, certain)) + now.hours_to_confirm
+    concluding = sum(map(study.hours_to_finish, certain)) + study.hours_to_confirm
     if only_confirms:
         return min(left, concluding)
-    limit = len(now.trials) if sweep.search.is_exhaustive else most_trials(sweep)
+    limit = len(study.trials) if sweep.search.is_exhaustive else most_trials(sweep)
     if limit is None:
         return None if budget is None else left
 
-    to_begin = max(0, min(limit, sweep.search.trials or limit) - len(now.begun))
-    waiting = [now.hours_to_finish(trial) for trial in now.waiting]
-    each = sum(waiting) / len(waiting) if waiting else now.usual_training
-    under_way = [t for t in now.begun if t.is_under_way and not now.is_leader(t)]
-    searching = _share_trained(now) * (to_begin * each + sum(map(now.hours_to_finish, under_way)))
+    to_begin = max(0, min(limit, sweep.search.trials or limit) - len(study.begun))
+    waiting = [study.hours_to_finish(trial) for trial in study.waiting]
+    each = sum(waiting) / len(waiting) if waiting else study.usual_training
+    under_way = [t for t in study.begun if t.is_under_way and not study.is_leader(t)]
+    searching = _share_trained(study) * (to_begin * each + sum(map(study.hours_to_finish, under_way)))
     return min(left, searching + concluding)
 
 
-def _share_trained(now: Situation) -> float:
+def _share_trained(study: Study) -> float:
     """How much of a full training the average trial gets, starting from a guess of a third."""
-    if not now.search.stops_early:
+    if not study.search.stops_early:
         return 1.0
-    shares = [t.epochs / now.lengths.of(t) for t in now.begun if not t.is_under_way]
+    shares = [t.epochs / study.lengths.of(t) for t in study.begun if not t.is_under_way]
     return (1 + sum(shares)) / (3 + len(shares))

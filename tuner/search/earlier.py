@@ -7,7 +7,7 @@ from tuner.common.state import State
 from tuner.search.auto.looks import BROKE, look_points, read_row
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import EarlierSweep, EarlierTrial, Params, Sweep
 
 MOST_TRIALS = 300  # of one earlier sweep; they are frozen with ours
@@ -16,13 +16,13 @@ FEWEST_TRIALS = 3
 
 def summarise(name: str, theirs: Sweep, history: Sequence[TrialView], ours: Sweep) -> EarlierSweep:
     """By its own metric and its own lengths. Of too many trials, those that came furthest are kept."""
-    now, keys = Situation(theirs, history), Domain(ours).keys
+    study, keys = Study(theirs, history), Domain(ours).keys
     trials = []
-    for trial in now.begun:
-        points = look_points(now.lengths.of(trial), None)
+    for trial in study.begun:
+        points = look_points(study.lengths.of(trial), None)
         is_complete = trial.state == State.COMPLETED
         if row := read_row(
-            trial.curve, now.objective.sign, points, is_complete=is_complete, broke=trial.broke
+            trial.curve, study.objective.sign, points, is_complete=is_complete, broke=trial.broke
         ):
             scores = [score for score in row.scores if math.isfinite(score)]
             params = {key: value for key, value in trial.params.items() if key in keys}

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -20,29 +20,40 @@ class Objective:
 
     metric: str
     goal: str  # max or min
-    last: bool = False  # a curve is judged by its last epoch, not its best
+    judge: str = "best"  # one of JUDGES
 
     @classmethod
     def of(cls, search: SearchSpec) -> "Objective":
-        return cls(search.metric, search.goal)
+        return cls(search.metric, search.goal, search.judge)
 
     @property
     def sign(self) -> int:
         return 1 if self.goal == "max" else -1
 
     def point(self, curve: Curve) -> tuple[float, float]:
-        """The epoch and the value that a curve is judged by; of equal values, the earliest."""
-        if self.last:
+        """The epoch and the value that a curve scores.
+
+        `best` is the earliest of its best points. `tail` is the mean of the points in the last third of
+        its progress, and is given with the last epoch.
+        """
+        if self.judge == "last":
             return curve[-1]
+        if self.judge == "tail":
+            end = curve[-1][0]
+            first = bisect_right(curve, end * (2 / 3 + 1e-9), hi=len(curve) - 1, key=itemgetter(0))
+            return end, statistics.fmean([value for _, value in curve[first:]])
         return (max if self.goal == "max" else min)(curve, key=itemgetter(1))
 
     def score(self, curve: Curve) -> float:
         return self.sign * self.point(curve)[1] if curve else -math.inf
 
     def score_at(self, curve: Curve, epoch: float) -> float:
-        """At the first report from that epoch on (a program may skip some), or else at the last."""
-        index = bisect_left(curve, epoch, key=itemgetter(0))
-        return self.sign * curve[min(index, len(curve) - 1)][1]
+        """The score that the curve had at its first report from that epoch on, or else at its last."""
+        return self.score(curve[: bisect_left(curve, epoch, key=itemgetter(0)) + 1])
+
+    def in_words(self, progress_name: str) -> str:
+        """Such as `at the best epoch`."""
+        return "over the last third" if self.judge == "tail" else f"at the {self.judge} {progress_name}"
 
     def mean(self, seeds: Iterable[Curve]) -> float:
         """The value of a configuration, from a curve for each of its seeds."""

@@ -10,8 +10,8 @@ from tuner.search.budget import Budget, Pool, hours_left, most_workers
 from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.samplers import sampler_for
-from tuner.search.situation import Situation
 from tuner.search.stages import barred, first_stage, hours_to_keep
+from tuner.search.study import Study
 from tuner.space.sweep import Sweep
 
 
@@ -39,22 +39,22 @@ class Policy:
         self._pool = Pool(workers, gpus)
         self._sampler = sampler_for(sweep)
         self._stopper = self._sampler.stopper()
-        self._latest = Situation(sweep, ())
+        self._latest = Study(sweep, ())
 
     def next_step(self, history: Sequence[TrialView]) -> Step | None:
         """What a free worker should do. None with nothing running means that the sweep is finished."""
-        now, budget = self._assess(history)
+        study, budget = self._assess(history)
         if budget.left <= 0 or budget.free_workers <= 0:
             return None
-        if step := self._pinned_step(now):
+        if step := self._pinned_step(study):
             return step
-        for trial in self._unfinished(now, budget):
+        for trial in self._unfinished(study, budget):
             return Run(trial.id)
-        if step := self._explore(now, budget):
+        if step := self._explore(study, budget):
             return step
-        for trial in _leaders_to_finish(now, budget):
+        for trial in _leaders_to_finish(study, budget):
             return Run(trial.id)
-        return next(self._repeats(now, budget), None)
+        return next(self._repeats(study, budget), None)
 
     def is_due(self, trial: TrialView, reviewed_epoch: float) -> bool:
         """Whether a running trial has passed a rung since it was last reviewed."""
@@ -73,184 +73,186 @@ class Policy:
         if trial.confirms or not trial.curve or trial.is_added or is_baseline(self._sweep, trial.params):
             return "go"
         trial = replace(trial, state=State.PAUSED)
-        now, budget = self._assess([trial if other.id == id else other for other in history])
-        if _is_at_its_end(now, trial):
+        study, budget = self._assess([trial if other.id == id else other for other in history])
+        if _is_at_its_end(study, trial):
             return "go"  # it is about to exit by itself
 
-        may_start = self._may_start(now, budget)
-        is_affordable = self._is_affordable(now, budget, trial)
-        verdict = self._stopper.judge(now, trial, may_start) if is_affordable else "pause"
+        may_start = self._may_start(study, budget)
+        is_affordable = self._is_affordable(study, budget, trial)
+        verdict = self._stopper.judge(study, trial, may_start) if is_affordable else "pause"
         if verdict != "go" and not trial.pausable:
-            best = [leader.id for leader in now.leaders if leader not in now.pinned][:1]
+            best = [leader.id for leader in study.leaders if leader not in study.pinned][:1]
             return "go" if best == [id] and budget.left > 0 else "stop"
-        if verdict == "pause" and not may_start and now.is_leader(trial) and budget.can_finish(trial):
+        if verdict == "pause" and not may_start and study.is_leader(trial) and budget.can_finish(trial):
             return "go"  # it would have to be finished anyway
         return verdict
 
     def demand(self, history: Sequence[TrialView]) -> int:
         """How many more workers could be given a step now."""
-        now, budget = self._assess(history)
+        study, budget = self._assess(history)
         if budget.left <= 0 or budget.free_workers <= 0:
             return 0
-        may_start = self._may_start(now, budget)
-        ready = {trial.id for trial in self._unfinished(now, budget)}
-        ready |= {trial.id for trial in self._promotions(now, budget, may_start)}
-        ready |= {trial.id for trial in now.pinned if trial.state in WAITING}
+        may_start = self._may_start(study, budget)
+        ready = {trial.id for trial in self._unfinished(study, budget)}
+        ready |= {trial.id for trial in self._promotions(study, budget, may_start)}
+        ready |= {trial.id for trial in study.pinned if trial.state in WAITING}
         if may_start:
-            return int(min(len(ready) + self._starts_left(now, budget), budget.free_workers))
-        ready |= {trial.id for trial in _leaders_to_finish(now, budget)}
-        count = len(ready) + isinstance(self._pinned_step(now), New)
-        return int(min(count, budget.free_workers)) or len(list(self._repeats(now, budget)))
+            return int(min(len(ready) + self._starts_left(study, budget), budget.free_workers))
+        ready |= {trial.id for trial in _leaders_to_finish(study, budget)}
+        count = len(ready) + isinstance(self._pinned_step(study), New)
+        return int(min(count, budget.free_workers)) or len(list(self._repeats(study, budget)))
 
     def over_budget(self, history: Sequence[TrialView], id: str) -> bool:
         """Whether a running trial must stop now: at the cap, or while too many have yet to report at all."""
-        now = self._situation(history)
-        if hours_left(now, self._pool) <= 0:
+        study = self._study(history)
+        if hours_left(study, self._pool) <= 0:
             return True
-        if now.usual_training or any(trial.state == State.COMPLETED for trial in now.own):
+        if study.usual_training or any(trial.state == State.COMPLETED for trial in study.own):
             return False
         # The earliest are kept: the hours of trials that began together may swap places between two beats.
-        return id in [trial.id for trial in now.running[most_workers(now, self._pool) :]]
+        return id in [trial.id for trial in study.running[most_workers(study, self._pool) :]]
 
     def seconds_left(self, history: Sequence[TrialView]) -> float:
         """Until the cap itself, if all that may run do."""
-        now = self._situation(history)
-        running = max(len(now.running), most_workers(now, self._pool))
-        return 3600 * max(0.0, now.budget - now.spent) / (running * self._pool.gpus)
+        study = self._study(history)
+        running = max(len(study.running), most_workers(study, self._pool))
+        return 3600 * max(0.0, study.budget - study.spent) / (running * self._pool.gpus)
 
     def shortfall(self, history: Sequence[TrialView]) -> str:
         """For a sweep that has ended, why it did less than its user will expect; otherwise empty."""
-        now = self._situation(history)
-        if history and not now.trials and not self._only_confirms and not self._sampler.has_untried(now):
+        study = self._study(history)
+        if history and not study.trials and not self._only_confirms and not self._sampler.has_untried(study):
             return "other sweeps in this folder have tried every configuration"
         then = self._whole.search.then
         left_out = barred(self._whole, history, then.set) if then else []
         about_where = f"search.where keeps {len(left_out)} of the completed trials out of the second stage"
-        return "; ".join(filter(None, [about_where * bool(left_out), self._budget_shortfall(now)]))
+        return "; ".join(filter(None, [about_where * bool(left_out), self._budget_shortfall(study)]))
 
-    def _budget_shortfall(self, now: Situation) -> str:
+    def _budget_shortfall(self, study: Study) -> str:
         if self._search.gpu_hours is None:
             return ""
         advice = "`tune resume --gpu-hours N` raises it"
-        if now.paused and all(trial.state != State.COMPLETED for trial in now.trials):
-            if now.usual_training > now.spent:
-                cost = f"about {now.usual_training:.3g} GPU-hours"
+        if study.paused and all(trial.state != State.COMPLETED for trial in study.trials):
+            if study.usual_training > study.spent:
+                cost = f"about {study.usual_training:.3g} GPU-hours"
                 return f"the gpu_hours budget did not cover one whole training, which takes {cost}; {advice}"
             return f"the gpu_hours budget ran out before any trial reached its end; {advice}"
-        wanted = now.trials if self._sweep.stage else now.pinned
+        wanted = study.trials if self._sweep.stage else study.pinned
         if untrained := sum(trial.state in WAITING for trial in wanted):
             return f"the gpu_hours budget left {untrained} of the chosen trials unfinished; {advice}"
-        if self._search.is_exhaustive and not self._only_confirms and (cut := self._cut_from_grid(now)):
+        if self._search.is_exhaustive and not self._only_confirms and (cut := self._cut_from_grid(study)):
             return f"the gpu_hours budget left {cut} of the grid's trials unfinished; {advice}"
-        if self._is_winner_behind(now):
+        if self._is_winner_behind(study):
             return f"the gpu_hours budget left a trial unfinished that was ahead of the winner; {advice}"
-        undone = sum(trial.state in WAITING for trial in now.repeats)
-        undone += len(confirmations(self._sweep, now.history))
+        undone = sum(trial.state in WAITING for trial in study.repeats)
+        undone += len(confirmations(self._sweep, study.history))
         advice = "`tune confirm --gpu-hours N` raises it"
         return f"the gpu_hours budget left {undone} of the confirmations undone; {advice}" if undone else ""
 
-    def _cut_from_grid(self, now: Situation) -> int:
-        if len(now.begun) >= (self._search.trials or math.inf):
+    def _cut_from_grid(self, study: Study) -> int:
+        if len(study.begun) >= (self._search.trials or math.inf):
             return 0
-        return len(now.waiting) + (0 if self._search.stops_early else len(now.paused))
+        return len(study.waiting) + (0 if self._search.stops_early else len(study.paused))
 
-    def _is_winner_behind(self, now: Situation) -> bool:
+    def _is_winner_behind(self, study: Study) -> bool:
         """Whether the best of the leaders is one that could not be paid for."""
-        leaders = now.best_first(trial for trial in now.leaders if trial.curve)
+        leaders = study.best_first(trial for trial in study.leaders if trial.curve)
         return bool(leaders) and leaders[0].state == State.PAUSED
 
     def dispensable(self, history: Sequence[TrialView]) -> list[str]:
         """The paused trials that the answer does not need, the least promising first."""
-        now = self._situation(history)
-        needed = {trial.id for trial in [*now.leaders, *now.pinned]}
-        due = {trial.id for trial in self._stopper.promotions(now, may_start=True)}
+        study = self._study(history)
+        needed = {trial.id for trial in [*study.leaders, *study.pinned]}
+        due = {trial.id for trial in self._stopper.promotions(study, may_start=True)}
         others = [
             trial.id
-            for trial in now.by_merit(now.paused)
+            for trial in study.by_merit(study.paused)
             if trial.id not in needed and "stop" in trial.allowed
         ]
         return sorted(others, key=due.__contains__)
 
     def workers_allowed(self, history: Sequence[TrialView]) -> int:
-        return most_workers(self._situation(history), self._pool)
+        return most_workers(self._study(history), self._pool)
 
-    def _situation(self, history: Sequence[TrialView]) -> Situation:
-        now = Situation(self._sweep, history)
-        now.budget -= self._spent_elsewhere + hours_to_keep(self._whole, now, self._spent_elsewhere)
-        return now
+    def _study(self, history: Sequence[TrialView]) -> Study:
+        study = Study(self._sweep, history)
+        study.budget -= self._spent_elsewhere + hours_to_keep(self._whole, study, self._spent_elsewhere)
+        return study
 
-    def _assess(self, history: Sequence[TrialView]) -> tuple[Situation, Budget]:
-        self._latest = self._situation(history)
+    def _assess(self, history: Sequence[TrialView]) -> tuple[Study, Budget]:
+        self._latest = self._study(history)
         return self._latest, Budget(self._latest, self._stopper, self._pool)
 
-    def _pinned_step(self, now: Situation) -> Step | None:
+    def _pinned_step(self, study: Study) -> Step | None:
         params = baseline_params(self._sweep)
-        if params is not None and now.baseline is None and not self._only_confirms:
+        if params is not None and study.baseline is None and not self._only_confirms:
             return New(params, why="It is search.baseline.")
-        return next((Run(trial.id) for trial in now.pinned if trial.state in WAITING), None)
+        return next((Run(trial.id) for trial in study.pinned if trial.state in WAITING), None)
 
-    def _is_affordable(self, now: Situation, budget: Budget, trial: TrialView) -> bool:
-        return self._may_explore(budget, trial) or (now.is_leader(trial) and budget.can_finish(trial))
+    def _is_affordable(self, study: Study, budget: Budget, trial: TrialView) -> bool:
+        return self._may_explore(budget, trial) or (study.is_leader(trial) and budget.can_finish(trial))
 
     def _may_explore(self, budget: Budget, trial: TrialView) -> bool:
         is_out = self._search.stops_early and trial.id in self._latest.ruled_out
         return not (self._only_confirms or is_out) and budget.can_explore(trial)
 
-    def _unfinished(self, now: Situation, budget: Budget) -> Iterator[TrialView]:
+    def _unfinished(self, study: Study, budget: Budget) -> Iterator[TrialView]:
         """Trials that were interrupted, and repeats that wait for a worker."""
-        for trial in now.begun:
+        for trial in study.begun:
             # A pause that came in its last epoch: only the program's own exit can tell that it is complete.
-            is_unjudged = trial.state == State.PAUSED and (not trial.curve or _is_at_its_end(now, trial))
-            if (trial.state == State.PENDING or is_unjudged) and self._is_affordable(now, budget, trial):
+            is_unjudged = trial.state == State.PAUSED and (not trial.curve or _is_at_its_end(study, trial))
+            if (trial.state == State.PENDING or is_unjudged) and self._is_affordable(study, budget, trial):
                 yield trial
-        for trial in now.repeats:
-            if trial.state in (State.PENDING, State.PAUSED) and budget.can_repeat(now.hours_to_finish(trial)):
+        for trial in study.repeats:
+            if trial.state in (State.PENDING, State.PAUSED) and budget.can_repeat(
+                study.hours_to_finish(trial)
+            ):
                 yield trial
 
-    def _promotions(self, now: Situation, budget: Budget, may_start: bool) -> list[TrialView]:
-        promoted = self._stopper.promotions(now, may_start) if now.paused else []
+    def _promotions(self, study: Study, budget: Budget, may_start: bool) -> list[TrialView]:
+        promoted = self._stopper.promotions(study, may_start) if study.paused else []
         return [trial for trial in promoted if self._may_explore(budget, trial)]
 
-    def _explore(self, now: Situation, budget: Budget) -> Step | None:
-        may_start = self._may_start(now, budget)
-        if may_start and (first := self._sampler.starting_point(now)):
+    def _explore(self, study: Study, budget: Budget) -> Step | None:
+        may_start = self._may_start(study, budget)
+        if may_start and (first := self._sampler.starting_point(study)):
             return first
-        for trial in self._promotions(now, budget, may_start):
+        for trial in self._promotions(study, budget, may_start):
             return Run(trial.id)
-        return self._sampler.next_step(now) if may_start else None
+        return self._sampler.next_step(study) if may_start else None
 
-    def _may_start(self, now: Situation, budget: Budget) -> bool:
-        if self._only_confirms or self._starts_left(now, budget) <= 0:
+    def _may_start(self, study: Study, budget: Budget) -> bool:
+        if self._only_confirms or self._starts_left(study, budget) <= 0:
             return False
-        return bool(now.waiting) or self._sampler.has_untried(now)
+        return bool(study.waiting) or self._sampler.has_untried(study)
 
-    def _starts_left(self, now: Situation, budget: Budget) -> int:
-        searched = len(now.begun) - sum(trial.is_added and not trial.is_waiting for trial in now.pinned)
-        left = min((self._search.trials or math.inf) - searched, self._sampler.most_left(now))
+    def _starts_left(self, study: Study, budget: Budget) -> int:
+        searched = len(study.begun) - sum(trial.is_added and not trial.is_waiting for trial in study.pinned)
+        left = min((self._search.trials or math.inf) - searched, self._sampler.most_left(study))
         if self._search.gpu_hours is not None:
             typical = TrialView("", self._sampler.domain.complete({}), State.PENDING)
-            cost = budget.hours_to_next_stop(now.waiting[0] if now.waiting else typical)
+            cost = budget.hours_to_next_stop(study.waiting[0] if study.waiting else typical)
             left = min(left, budget.spare // cost if cost else self._pool.workers * (budget.spare > 0))
         return self._pool.workers if left == math.inf else max(0, int(left))
 
-    def _repeats(self, now: Situation, budget: Budget) -> Iterator[New]:
+    def _repeats(self, study: Study, budget: Budget) -> Iterator[New]:
         """Confirmation waits until no running trial can change who the finalists are."""
-        if any(trial.state == State.RUNNING for trial in now.begun):
+        if any(trial.state == State.RUNNING for trial in study.begun):
             return
-        by_id = {trial.id: trial for trial in now.begun}
+        by_id = {trial.id: trial for trial in study.begun}
         cost = 0.0
-        for repeat in confirmations(self._sweep, now.history):
+        for repeat in confirmations(self._sweep, study.history):
             original = by_id[repeat.confirms or ""]
-            cost += now.hours_for(original, original.epochs)
+            cost += study.hours_for(original, original.epochs)
             if not budget.can_repeat(cost):
                 return
             yield repeat
 
 
-def _leaders_to_finish(now: Situation, budget: Budget) -> list[TrialView]:
-    leaders = now.leaders if now.paused else []
+def _leaders_to_finish(study: Study, budget: Budget) -> list[TrialView]:
+    leaders = study.leaders if study.paused else []
     return [leader for leader in leaders if leader.is_promotable and budget.can_finish(leader)]
 
 
-def _is_at_its_end(now: Situation, trial: TrialView) -> bool:
-    return trial.epochs == now.lengths.planned_for(trial) and now.lengths.is_known(trial.params)
+def _is_at_its_end(study: Study, trial: TrialView) -> bool:
+    return trial.epochs == study.lengths.planned_for(trial) and study.lengths.is_known(trial.params)

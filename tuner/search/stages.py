@@ -11,7 +11,7 @@ from tuner.search.domain import Domain, is_number
 from tuner.search.history import TrialView
 from tuner.search.objective import Objective, configuration
 from tuner.search.requirements import second_score
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.conditions import allows
 from tuner.space.sweep import Params, Promoted, Sweep
 
@@ -20,13 +20,13 @@ _MOST_KEPT = 0.8  # of the budget
 _KEPT_UNTIMED = 0.5
 
 
-def hours_to_keep(sweep: Sweep, now: Situation, already_spent: float) -> float:
+def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
     """A training's cost is taken to grow with each number that `set` raises, and with an image's area."""
     search = sweep.search
     if not (search.then and search.gpu_hours):
         return 0.0
     budget = max(0.0, search.gpu_hours - already_spent)  # by the second stage, before the first went on
-    if search.then.gpu_hours or not now.usual_training:
+    if search.then.gpu_hours or not study.usual_training:
         return search.then.gpu_hours or _KEPT_UNTIMED * budget
     usual = Domain(sweep).complete({})
     growth = math.prod(
@@ -37,7 +37,7 @@ def hours_to_keep(sweep: Sweep, now: Situation, already_spent: float) -> float:
     extra, confirm = bool(search.baseline), search.confirm
     trainings = search.then.top + extra
     trainings += (min(confirm.top, search.then.top) + extra) * confirm.seeds if confirm else 0
-    return min(_SAFETY * trainings * growth * now.usual_training, _MOST_KEPT * budget)
+    return min(_SAFETY * trainings * growth * study.usual_training, _MOST_KEPT * budget)
 
 
 def first_stage(sweep: Sweep) -> Sweep:

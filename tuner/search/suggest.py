@@ -12,7 +12,7 @@ from tuner.programs.kinds import program_of
 from tuner.search.domain import Cases, CaseSpan, Domain, Options, Span, is_number
 from tuner.search.history import TrialView
 from tuner.search.objective import configuration
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space import grid
 from tuner.space.spelling import round_sampled, spell
 from tuner.space.sweep import Params, Range, Sweep
@@ -34,10 +34,10 @@ class Suggestion:
 
 
 def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
-    domain, now = Domain(sweep), Situation(sweep, history)
-    judged = [t for t in now.observed if t.has_result and not t.is_under_way]
+    domain, study = Domain(sweep), Study(sweep, history)
+    judged = [t for t in study.observed if t.has_result and not t.is_under_way]
     placed = [trial for trial in judged if domain.point_of(trial) is not None]
-    ranked = _best_first(now, [trial for trial in placed if trial.id not in now.ruled_out])
+    ranked = _best_first(study, [trial for trial in placed if trial.id not in study.ruled_out])
     if not ranked or ranked[0].broke:
         raise UserError(f"{sweep.name}: no trial has a {sweep.search.metric} to go by yet; see `tune status`")
 
@@ -72,17 +72,17 @@ def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
     return Suggestion(following, reasons)
 
 
-def _best_first(now: Situation, trials: Sequence[TrialView]) -> list[TrialView]:
+def _best_first(study: Study, trials: Sequence[TrialView]) -> list[TrialView]:
     """By merit, but led by the configuration with the best mean over its seeds, none of which broke."""
-    ranked, alike = sorted(trials, key=now.merit, reverse=True), defaultdict(list)
+    ranked, alike = sorted(trials, key=study.merit, reverse=True), defaultdict(list)
     for trial in ranked:
         alike[configuration(trial.params)].append(trial)
 
     def merit(runs: list[TrialView]) -> tuple[bool, float, float]:
-        furthest, _ = now.merit(runs[0])
-        curves = [run.curve for run in runs if not run.broke and now.merit(run)[0] == furthest]
-        mean = now.objective.mean(curves) if curves else None
-        return not any(run.broke for run in runs), furthest, -now.objective.sort_key(mean)
+        furthest, _ = study.merit(runs[0])
+        curves = [run.curve for run in runs if not run.broke and study.merit(run)[0] == furthest]
+        mean = study.objective.mean(curves) if curves else None
+        return not any(run.broke for run in runs), furthest, -study.objective.sort_key(mean)
 
     winner = max(alike.values(), key=merit, default=[])[:1]
     return winner + [trial for trial in ranked if trial not in winner]

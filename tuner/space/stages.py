@@ -36,6 +36,8 @@ def next_stage(sweep: Sweep, stage: Stage, resources: Resources) -> Sweep:
     kept = SearchSpec(
         metric=search.metric,
         goal=search.goal,
+        judge=search.judge,
+        over=search.over,
         gpu_hours=search.gpu_hours if stage.shares_budget else None,
         confirm=search.confirm,
         baseline=search.baseline and search.baseline | stage.set,

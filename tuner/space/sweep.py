@@ -81,6 +81,7 @@ METHODS = {
     "auto": Method(has_own_stopper=True, takes_hints=True),
 }
 STOPPINGS = ("none", "asha", "best_curve")
+JUDGES = ("best", "last", "tail")  # what a curve scores; see `Objective.point`
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ class SearchSpec:
     stopping: Annotated[str, Rule(choices=STOPPINGS, synonyms={"false": "none"})] = "none"
     metric: Line = "val_top1"
     goal: Goal = "max"
+    judge: Annotated[str, Rule(choices=JUDGES)] = "best"
+    # A configuration scores its mean over these values of these keys. Once read, each key has a list,
+    # and the first of the list is the key's value in `Sweep.fixed`.
+    over: dict[str, Any] = field(default_factory=dict)
     trials: Annotated[int, Rule(at_least=1, example=30)] | None = None
     gpu_hours: Annotated[float, Rule(above=0, example=100)] | None = None
     confirm: Confirm | None = None

@@ -73,7 +73,7 @@ def _rank(
     if pareto:
         lines = front_lines(groups, pareto)
     else:
-        lines = ranking_lines(groups, worst=worst, top=top, last=selection.last, every=every)
+        lines = ranking_lines(groups, worst=worst, top=top, every=every)
     print_lines(stacked([lines, *map(notice_lines, warnings)]))
     if not worst and sys.stdout.isatty():
         print_lines(next_steps(folders, groups))

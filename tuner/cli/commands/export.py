@@ -65,9 +65,9 @@ def export(
         _feed(kind, output or Path(f"{kind}-runs"), folders, selection, follow)
         return
     if kind == "weights" and output:
-        _export_weights(groups, output, selection.last)
+        _export_weights(groups, output)
         return
-    text = _text(kind, groups, top, curves, selection.last)
+    text = _text(kind, groups, top, curves)
     if not output:
         sys.stdout.buffer.write(text.encode(errors="replace"))
         return
@@ -90,7 +90,7 @@ def format_of(kind: str | None, output: Path | None) -> str:
     return kind
 
 
-def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, last: bool) -> str:
+def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool) -> str:
     if kind == "optuna":
         from tuner.report.render.optuna_journal import journal
 
@@ -103,7 +103,7 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool, l
 
     if groups and not any(group.ranked for group in groups):
         note("No trial is ranked, so there is no table; `tune best` says why.")
-    return tables(kind, groups, top, last)
+    return tables(kind, groups, top)
 
 
 def _feed(
@@ -112,7 +112,6 @@ def _feed(
     from tuner.common.wording import count
     from tuner.control import waiting
     from tuner.report.load.filters import select
-    from tuner.report.load.results import collect
     from tuner.report.trackers import tracker
 
     with writing(output):
@@ -120,7 +119,7 @@ def _feed(
     first = [folder.snapshot for folder in folders]
     for snapshots in waiting.follow(first) if follow else [first]:
         fresh = [replace(folder, snapshot=each) for folder, each in zip(folders, snapshots, strict=True)]
-        results = collect(fresh, last=selection.last, metric=selection.metric, goal=selection.goal)
+        results = selection.measure(fresh)
         runs, points = tracker.export(fed, select(results, selection.where or []))
         if runs or not follow:
             note(f"Added {count(points, 'point')} to {count(runs, 'run')}.")
@@ -139,14 +138,14 @@ def _copy_checkpoint(source: Path, output: Path) -> None:
                 shutil.copyfileobj(saved, copy)
 
 
-def _export_weights(groups: "Sequence[Group]", output: Path, last: bool) -> None:
+def _export_weights(groups: "Sequence[Group]", output: Path) -> None:
     from tuner.report.analysis.lookup import winner
     from tuner.report.render.commands import checkpoint
     from tuner.store.trials.named_checkpoints import named_checkpoints
     from tuner.workspace.manifest import some_of
 
     best = winner(groups)
-    source = checkpoint(best, last=last)
+    source = checkpoint(best)
     if source is None and (named := list(named_checkpoints(best.folder.path, best.record, best.program))):
         _copy_checkpoint(named[-1], output)
         others = f" Its others are {some_of([path.name for path in named[:-1]])}." if named[:-1] else ""

@@ -6,6 +6,7 @@ def importance(
     outs: options.Outs = None,
     where: options.Where = None,
     last: options.Last = False,
+    judge: options.Judge = None,
     metric: options.Metric = None,
     goal: options.Goal = None,
     as_json: options.Json = False,
@@ -18,7 +19,7 @@ def importance(
     from tuner.report.load.results import collect
 
     folders = open_folders(outs or [])
-    results, where = collect(folders, last=last, metric=metric, goal=goal), where or []
+    results, where = collect(folders, last=last, judge=judge, metric=metric, goal=goal), where or []
     if ignored := [each for each in where if each not in about_values(where, results)]:
         note(f"Ignored {' and '.join(ignored)}: to pick trials by how they did would bias the estimates.")
     groups = comparable(results, where)

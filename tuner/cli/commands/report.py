@@ -23,7 +23,6 @@ def report(
     """Write one HTML file, with plots, that opens offline."""
     from tuner.cli.views.live_page import keep_current
     from tuner.report.load.folders import open_folders, short_path
-    from tuner.report.load.results import collect
     from tuner.report.render.html import Contents, page, view_of
 
     kinds = list(dict.fromkeys(kind.strip().lower() for each in figures or [] for kind in each.split(",")))
@@ -35,7 +34,7 @@ def report(
     output = output.expanduser() if output else _default_output(folders)
 
     def look() -> Contents:
-        results = collect(folders, last=selection.last, metric=selection.metric, goal=selection.goal)
+        results = selection.measure(folders)
         return Contents(folders, results, selection.where or [], selection.by or [], selection.merge_seeds)
 
     if watch:

@@ -13,6 +13,7 @@ def show(
     trial: options.TrialName = None,
     where: options.Where = None,
     last: options.Last = False,
+    judge: options.Judge = None,
     metric: options.Metric = None,
     goal: options.Goal = None,
     as_json: options.Json = False,
@@ -23,13 +24,13 @@ def show(
     from tuner.report.load.folders import open_for_trial
     from tuner.report.load.results import collect
 
-    results = collect(open_for_trial(out, trial), last=last, metric=metric, goal=goal)
+    results = collect(open_for_trial(out, trial), last=last, judge=judge, metric=metric, goal=goal)
     result = choose_trial(results, trial, where)
     group = next(group for group in rank(results) if result in group.results)
     if as_json:
-        print_json([full_json(result, group, last=last)])
+        print_json([full_json(result, group)])
     else:
-        print_lines(trial_lines(result, group, last=last))
+        print_lines(trial_lines(result, group))
 
 
 def choose_trial(results: "list[Result]", trial: str | None, where: list[str] | None) -> "Result":

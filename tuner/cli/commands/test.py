@@ -12,6 +12,7 @@ def test(
     out: Annotated[str, options.folder_argument("OUT", "A folder of results.")],
     where: options.Where = None,
     last: options.Last = False,
+    judge: options.Judge = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     wait: Annotated[bool, typer.Option("--wait/--no-wait", help="Wait for the score.")] = True,
     as_json: options.Json = False,
@@ -23,9 +24,9 @@ def test(
     from tuner.report.analysis.lookup import winner
     from tuner.report.load.results import describe, varying
 
-    groups = options.Selection(where=where, last=last).load([out])[1]
+    groups = options.Selection(where=where, last=last, judge=judge).load([out])[1]
     best = winner(groups)
-    scoring = Scoring.of(best, last=last)
+    scoring = Scoring.of(best)
     if job_options.data:
         scoring.check_data(job_options.data)
     if scoring.scores() is None:

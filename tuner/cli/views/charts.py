@@ -61,11 +61,17 @@ def _levels() -> str:
 
 
 def _sample(result: Result, epochs: float, width: int) -> list[float]:
-    """The value at the end of each of `width` equal stretches of `epochs`, as far as the curve goes."""
+    """The value at the end of each of `width` equal stretches of `epochs`, as far as the curve goes.
+
+    The stretch that holds a judged best point shows that point, so that a spike which wins is seen.
+    """
     curve = result.curve
     reached = max(ceil(curve[-1][0] * width / epochs), 1) if curve else 0
     ends = (bisect_right(curve, (n + 1) * epochs / width, key=itemgetter(0)) for n in range(reached))
-    return [curve[max(end - 1, 0)][1] for end in ends]
+    values = [curve[max(end - 1, 0)][1] for end in ends]
+    if result.objective.judge == "best" and result.value is not None:
+        values[max(ceil((result.value_epoch or 0) * width / epochs), 1) - 1] = result.value
+    return values
 
 
 def trial_table(

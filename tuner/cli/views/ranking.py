@@ -20,9 +20,7 @@ MOST_APART = 5
 DEFAULT_TOP = {1: 10, 2: 5, 3: 5, 4: 5}  # by the number of groups
 
 
-def ranking_lines(
-    groups: Sequence[Group], *, worst: bool, top: int | None, last: bool = False, every: bool = False
-) -> list[str]:
+def ranking_lines(groups: Sequence[Group], *, worst: bool, top: int | None, every: bool = False) -> list[str]:
     if top is None and not every:
         top = DEFAULT_TOP.get(len(groups), 3)
     blocks = []
@@ -30,7 +28,7 @@ def ranking_lines(
         if worst and (bad := worst_first(group)):
             blocks.append(_stopped_early(group, bad, scale, top))
             continue
-        blocks += [_ranked(group, scale, worst, top, last), _apart(group, scale, every)]
+        blocks += [_ranked(group, scale, worst, top), _apart(group, scale, every)]
         if not worst and group.ranked and (second := trade_off_of(group)):
             blocks.append(_front(group, front_of(group, second), scale))
     if len(groups) > 1 and len({group.stage for group in groups}) == 1:
@@ -125,13 +123,13 @@ def _scales(groups: Sequence[Group]) -> list[Scale]:
     return [scales[names] for names in drawn_on]
 
 
-def _ranked(group: Group, scale: Scale, worst: bool, top: int | None, last: bool) -> list[str]:
+def _ranked(group: Group, scale: Scale, worst: bool, top: int | None) -> list[str]:
     shown = _shown(group, worst, top)
     said = [] if worst else [line for text in verdicts(group) for line in paragraph(text, indent=2)]
     if not shown:
         return paragraph(f"{group.name}: no completed trial to rank", style="bold") + said
     which = f"{'worst' if worst else 'best'} {len(shown):,} of {len(group.ranked):,}"
-    lines = paragraph(f"{group.name}: {which} by {tables.measure(group, last)}", style="bold")
+    lines = paragraph(f"{group.name}: {which} by {tables.measure(group)}", style="bold")
     texts = tables.ranking_table(group, shown, worst=worst)
     counts = {(len(each.seeds), each.diverged_seeds + each.failed_seeds) for each in shown} - {(0, 0)}
     if not worst and len(shown[0].seeds) > 1 and counts == {(len(shown[0].seeds), 0)}:

@@ -24,16 +24,16 @@ MOST_ROWS = 6
 _NOT_METRICS = ("epoch", "parameters", "val_count")
 
 
-def trial_lines(result: Result, group: Group, *, last: bool) -> list[str]:
+def trial_lines(result: Result, group: Group) -> list[str]:
     # Paths and commands stay on one line, so that they can be copied.
-    items = _paths(result) + commands(result, last=last)
+    items = _paths(result) + commands(result)
     to_copy = [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]
     curve = chart(result) if result.curve else []
     facts = [_heading(result, group), _values(result, group)]
     return stacked([*facts, curve, _epochs(result), _attempts(result), to_copy])
 
 
-def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
+def full_json(result: Result, group: Group) -> dict[str, Any]:
     standing = group.standing(result)
     return {
         "group": group.name,
@@ -44,7 +44,7 @@ def full_json(result: Result, group: Group, *, last: bool) -> dict[str, Any]:
         "folder": str(result.trial.folder),
         "checkpoints": result.checkpoints and str(result.checkpoints),
         "logs": list(map(str, result.trial.log_files())),
-        "commands": {purpose.lower(): command for purpose, command in commands(result, last=last)},
+        "commands": {purpose.lower(): command for purpose, command in commands(result)},
     }
 
 
@@ -60,9 +60,7 @@ def _heading(result: Result, group: Group) -> list[str]:
     if standing:
         facts.append(f"rank {standing.rank:,} of {len(group.ranked):,}")
     if result.value is not None:
-        facts.append(
-            f"{result.metric} {written(result.value)} at {result.progress_name} {result.value_epoch}"
-        )
+        facts.append(f"{result.metric} {written(result.value)} {result.value_place}")
     lines = [paint(printable(f"{record.run} {record.config}"), "bold")]
     lines += paragraph(", ".join(facts), indent=2, style=STATE_STYLES[record.state].replace("dim", ""))
     lines += paragraph(why(result), indent=2) if not (record.confirms or result.folder.is_standalone) else []

@@ -36,7 +36,7 @@ class Scoring:
     folder: SweepFolder
 
     @classmethod
-    def of(cls, winner: Result, *, last: bool) -> "Scoring":
+    def of(cls, winner: Result) -> "Scoring":
         out, name = winner.folder.path, winner.record.sweep
         if winner.folder.is_standalone:
             fix = "score its checkpoint with `tune eval --load FILE --split test`"
@@ -44,9 +44,10 @@ class Scoring:
         if is_at_work(winner.folder.snapshot, name):
             fix = f"wait for its end, or stop it with `tune cancel {as_typed(out)}`"
             raise UserError(f"{name} is still running, so its winner may change; {fix}")
+        last = winner.objective.judge != "best"
         key = hashlib.sha256(f"{winner.record.id} {last}".encode()).hexdigest()[:8]
         place = SweepFolder.named(out, name).path / TESTS / key
-        return cls(winner, checkpoint(winner, last=last), SweepFolder.named(place, name))
+        return cls(winner, checkpoint(winner), SweepFolder.named(place, name))
 
     def scores(self) -> Row | None:
         return _scores_in(self.folder.out)

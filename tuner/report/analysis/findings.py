@@ -31,10 +31,9 @@ class Finding:
         states = [run.state for run in effects.used]
         last, done = effects.rungs.shares[-1], states.count(State.COMPLETED)
         source = f"from {count(used, 'trial')}, of which {done:,} completed"
-        which = "last" if effects.objective.last else "best"
-        sentences = [
-            f"Estimated for the {which} {self.trials[0].progress_name} of a whole training, {source}."
-        ]
+        judge = effects.objective.judge
+        which = "last third" if judge == "tail" else f"{judge} {self.trials[0].progress_name}"
+        sentences = [f"Estimated for the {which} of a whole training, {source}."]
         if last < 1:
             sentences = [f"Estimated at {last:.0%} of training, {source}. The end may differ."]
         if effects.rungs.shares[1:]:

@@ -175,7 +175,7 @@ def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool
         datasets, objectives = map(set, zip(*parts, strict=True))
         for (dataset, objective), found in parts.items():
             on = f" on {dataset}" if dataset and len(datasets) > 1 else ""
-            measure = f" ({objective.goal} {objective.metric})" if len(objectives) > 1 else ""
+            measure = f" ({_label(objective)})" if len(objectives) > 1 else ""
             groups.append(Group(name + on + measure, found, merge_seeds))
     return sorted(groups, key=_place)
 
@@ -189,14 +189,17 @@ def contests(groups: Sequence[Group]) -> list[tuple[Group, list[Group]]]:
         rivals.setdefault((dataset, group.objective), []).append(group)
     found = []
     for (dataset, objective), parts in rivals.items():
-        label = (
-            f"{objective.metric} on {dataset}".replace("on  with", "with") if dataset else objective.metric
-        )
+        label = objective.metric + f" by {objective.judge}" * (objective.judge != "best")
+        label = f"{label} on {dataset}".replace("on  with", "with") if dataset else label
         name = "all groups" if len(rivals) == 1 else f"all groups ({label})"
         results = [result for part in parts for result in part.results]
         whole = Group(name, results, parts[0].merge_seeds, is_union=True) if parts[1:] else parts[0]
         found.append((whole, parts))
     return found
+
+
+def _label(objective: Objective) -> str:
+    return f"{objective.goal} {objective.metric}" + f", by {objective.judge}" * (objective.judge != "best")
 
 
 def _group_name(result: Result, searches_model: bool) -> str:

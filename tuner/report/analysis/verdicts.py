@@ -17,11 +17,29 @@ from tuner.space.conditions import condition
 from tuner.space.spelling import round_sampled, spell
 
 EDGE = 0.05  # of a range
+_FAR = 0.1  # from the best value, as a share of it
 
 
 def verdicts(group: Group) -> list[str]:
-    found = [about_requirements(group), about_baseline(group), about_stage(group), about_ending(group)]
+    found = [
+        about(group) for about in (about_spike, about_requirements, about_baseline, about_stage, about_ending)
+    ]
     return [*filter(None, found), *(edge.sentence for edge in edges(group))]
+
+
+def about_spike(group: Group) -> str:
+    """For a winner that is judged by its best point, and ended far from it."""
+    if not group.ranked or group.objective.judge != "best":
+        return ""
+    result = group.ranked[0].result
+    best, last = group.objective.point(result.curve)[1], result.curve[-1][1]
+    if abs(best - last) <= _FAR * abs(best):
+        return ""
+    written = value_format([best, last])
+    return (
+        f"#1 ended at {written(last)}, far from its best of {written(best)} {result.value_place}. "
+        "If that was luck, --judge tail ranks by the mean of the last third."
+    )
 
 
 def about_ending(group: Group) -> str:

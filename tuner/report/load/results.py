@@ -21,7 +21,7 @@ from tuner.search.baseline import is_baseline
 from tuner.search.objective import Objective
 from tuner.search.requirements import unmet
 from tuner.space.spelling import spell
-from tuner.space.sweep import Params
+from tuner.space.sweep import JUDGES, Params
 from tuner.store.records import SweepRecord, TrialRecord
 from tuner.store.trials.trial import Trial
 
@@ -44,7 +44,7 @@ class Result:
     objective: Objective
     places: Places  # of its sweep's trials
     curve: Curve
-    value: float | None = None  # of the best epoch, or of the last if that was asked for
+    value: float | None = None  # what the objective makes of its curve
     value_epoch: float | None = None
     repeats: list["Result"] = field(default_factory=list)  # its confirmations, on fresh seeds
 
@@ -77,6 +77,13 @@ class Result:
         if self.sweep.data:
             return _dataset_at(self.sweep.data)
         return self.record.run.partition("_")[0] if is_label else ""
+
+    @property
+    def value_place(self) -> str:
+        """Where in the curve its value is from, such as `at epoch 7`."""
+        if self.objective.judge == "tail":
+            return self.objective.in_words(self.progress_name)
+        return f"at {self.progress_name} {self.value_epoch}"
 
     @property
     def is_complete(self) -> bool:
@@ -153,9 +160,19 @@ class Result:
 
 
 def collect(
-    folders: Sequence[Folder], *, last: bool = False, metric: str | None = None, goal: str | None = None
+    folders: Sequence[Folder],
+    *,
+    last: bool = False,
+    judge: str | None = None,
+    metric: str | None = None,
+    goal: str | None = None,
 ) -> list[Result]:
-    """`metric` and `goal` replace those that the sweeps were submitted with."""
+    """`judge`, `metric` and `goal` replace the sweeps' own. `last` is short for that judge."""
+    if judge not in (None, *JUDGES):
+        raise UserError(f"--judge: `{judge}` is none of {', '.join(JUDGES)}")
+    if last and judge not in (None, "last"):
+        raise UserError(f"--last means --judge last, not {judge}; leave one of them out")
+    judge = "last" if last else judge
     if goal not in (None, "max", "min"):
         raise UserError(f"--goal: `{goal}` is neither max nor min")
     reported = (key for folder in folders for record in folder.snapshot.trials for key in record.keys)
@@ -176,9 +193,12 @@ def collect(
         for record, trial in zip(folder.snapshot.trials, folder.trials(), strict=True):
             search = folder.snapshot.sweeps[record.sweep].sweep.search
             if metric in (None, search.metric):
-                objective, curve = Objective(search.metric, goal or search.goal, last), record.curve
+                objective, curve = (
+                    Objective(search.metric, goal or search.goal, judge or search.judge),
+                    record.curve,
+                )
             else:
-                objective = Objective(metric, goal or _goal_among(folders, metric), last)
+                objective = Objective(metric, goal or _goal_among(folders, metric), judge or search.judge)
                 curve = curve_of(trial.rows(), metric) if metric in record.keys else ()
             epoch, value = objective.point(curve) if curve else (None, None)
             measured.append(

@@ -7,13 +7,13 @@ from tuner.report.load.folders import as_typed, short_path
 from tuner.report.load.results import Result
 
 
-def commands(result: Result, *, last: bool = False) -> list[tuple[str, str]]:
+def commands(result: Result) -> list[tuple[str, str]]:
     """Each with its purpose. Where the data's path was not recorded, DATA stands for it."""
     trainer = result.program.trainer
     data = result.sweep.data or (trainer and trainer.data_in_entry)
     retrain = command_for("retrain", result)
     found = [("Retrain", f"{retrain} --data DATA" if result.folder.is_standalone and not data else retrain)]
-    if weights := checkpoint(result, last=last):
+    if weights := checkpoint(result):
         evaluate = ["tune", "eval", "--data", data or "DATA", "--load", short_path(weights)]
         found.append(("Evaluate", shlex.join(evaluate)))
     return found
@@ -24,9 +24,10 @@ def command_for(verb: str, result: Result) -> str:
     return f"tune {verb} {result.folder.as_typed} {shlex.quote(result.record.id)}"
 
 
-def checkpoint(result: Result, *, last: bool = False) -> Path | None:
+def checkpoint(result: Result) -> Path | None:
+    """The built-in trainer's weights: of the best epoch if that is what is judged, or else of the last."""
     folder, trainer = result.checkpoints, result.program.trainer
-    return trainer.weights_file(folder, last=last) if folder and trainer else None
+    return trainer.weights_file(folder, last=result.objective.judge != "best") if folder and trainer else None
 
 
 def confirm_command(result: Result) -> str | None:

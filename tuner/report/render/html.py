@@ -182,11 +182,11 @@ def _winner(among: Group, home: Group, scope: str) -> dict[str, Any]:
     winner = among.ranked[0]
     result = winner.result
     keys = dict.fromkeys([*home.keys, *grid.varying(result.sweep.sweep)])
-    to_type = commands(result, last=among.objective.last)
+    to_type = commands(result)
     if among.ranked[1:] and not winner.estimate and (confirm := confirm_command(result)):
         to_type.append(("Confirm", confirm))
     seeds = count(len(winner.seeds), "seed")
-    basis = f"mean of {seeds}" if winner.estimate else f"{result.progress_name} {result.value_epoch}"
+    basis = f"mean of {seeds}" if winner.estimate else result.value_place.removeprefix("at ")
     return {
         "score": value_format(each.value for each in among.ranked)(winner.score),
         "measure": f"{among.metric}, {basis}",
@@ -209,7 +209,7 @@ def _ranking(group: Group) -> dict[str, Any]:
     return {
         "name": group.name,
         "front": _front(group, front) if front and front.members else None,
-        "summary": f"{len(group.ranked):,} ranked by {tables.measure(group, group.objective.last)}{apart}",
+        "summary": f"{len(group.ranked):,} ranked by {tables.measure(group)}{apart}",
         "best": tables.ranking_table(group, group.ranked[:TOP] if bad else top),
         "worst": tables.trials_table([each for each in bad if not each.is_complete][:TOP], group.keys)
         if bad

@@ -20,11 +20,11 @@ _LATEX = {
 } | {mark: f"\\{mark}" for mark in "&%$#_{}"}
 
 
-def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> str:
+def tables(kind: str, groups: Sequence[Group], top: int | None) -> str:
     """One for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
-        (_title(group, last), ranking_table(group, group.ranked[:top], ids=False))
+        (_title(group), ranking_table(group, group.ranked[:top], ids=False))
         for group in groups
         if group.ranked
     ]
@@ -32,9 +32,9 @@ def tables(kind: str, groups: Sequence[Group], top: int | None, last: bool) -> s
     return "\n".join(write(title, table) for title, table in titled)
 
 
-def _title(group: Group, last: bool) -> str:
+def _title(group: Group) -> str:
     doubt = why_unconfirmed(group, group.ranked[0])
-    return f"{group.name}: ranked by {measure(group, last)}" + f". #1 is not confirmed: {doubt}" * bool(doubt)
+    return f"{group.name}: ranked by {measure(group)}" + f". #1 is not confirmed: {doubt}" * bool(doubt)
 
 
 def _markdown(title: str, table: TextTable) -> str:

@@ -148,9 +148,9 @@ def comparison_table(groups: Sequence[Group]) -> TextTable:
     return table
 
 
-def measure(group: Group, last: bool) -> str:
+def measure(group: Group) -> str:
     name = group.results[0].progress_name
-    metric = f"{'mean ' * group.merge_seeds}{group.metric} at the {'last' if last else 'best'} {name}"
+    metric = f"{'mean ' * group.merge_seeds}{group.metric} {group.objective.in_words(name)}"
     return metric if group.goal == "max" else f"{metric} (lower is better)"
 
 

@@ -16,7 +16,7 @@ from tuner.search.auto.table import Table
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.samplers.features import Array, Features
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import Params, Sweep
 
 _GOING_ON = (0.2, 0.2, 0.25)  # of the trials that have reached each look, where it has the usual trust
@@ -47,16 +47,16 @@ class Model:
         self._rows: dict[str, tuple[TrialView, float, Row | None]] = {}
         self._inputs: dict[str, Array] = {}  # features and hints, end to end
         self._table: Table | None = None
-        self._table_is_of: Situation | None = None
+        self._table_is_of: Study | None = None
 
     @cached_property
     def _hints(self) -> list[Hint]:
         return hints_for(self._sweep, self._domain, self._features)
 
-    def going_on(self, now: Situation, trials: list[TrialView]) -> list[TrialView]:
+    def going_on(self, study: Study, trials: list[TrialView]) -> list[TrialView]:
         """Those of these paused trials that deserve their next look, the furthest and best first."""
-        table = self._table_of(now)
-        scouts = {trial.id for number, trial in enumerate(now.trials) if is_scout(number)}
+        table = self._table_of(study)
+        scouts = {trial.id for number, trial in enumerate(study.trials) if is_scout(number)}
         reached = table.reached.tolist()
         at_look: dict[int, list[TrialView]] = {}
         for trial in trials:
@@ -67,31 +67,31 @@ class Model:
         for look, waiting in sorted(at_look.items(), reverse=True):
             # One that cannot be paused gets no second chance, so the doubt is in its favour.
             head_start = _HEAD_START if all(trial.pausable for trial in waiting) else 1
-            if room := int(self._share(now, table, look) * (table.reached > look).sum() + head_start):
+            if room := int(self._share(study, table, look) * (table.reached > look).sum() + head_start):
                 by_id = {trial.id: trial for trial in waiting}
                 chosen += [
-                    by_id[name] for name in now.order(table.forecasts_at(look))[:room] if name in by_id
+                    by_id[name] for name in study.order(table.forecasts_at(look))[:room] if name in by_id
                 ]
         return chosen
 
-    def _share(self, now: Situation, table: Table, look: int) -> float:
+    def _share(self, study: Study, table: Table, look: int) -> float:
         """The less a look has foretold the next, the more go on from it."""
-        usual = _GOING_ON_WHEN_FEW if _is_limited_by_trials(now) else _GOING_ON[table.looks[look]]
+        usual = _GOING_ON_WHEN_FEW if _is_limited_by_trials(study) else _GOING_ON[table.looks[look]]
         share = usual * math.exp(_BY_TRUST * (USUAL_TRUST - table.chain.trust(look)))
         return min(_MOST_GOING_ON, max(_FEWEST_GOING_ON, share))
 
-    def proposals(self, now: Situation) -> Iterator[Params]:
+    def proposals(self, study: Study) -> Iterator[Params]:
         """Best first. None at all while the quasi-random sequence should choose."""
-        number, table, domain = len(now.trials), self._table_of(now), self._domain
+        number, table, domain = len(study.trials), self._table_of(study), self._domain
         favourites = _in_turn([hint.best for hint in self._hints])
-        wanted = min(_STARTUP, now.search.trials // 3) if now.search.trials else _STARTUP
+        wanted = min(_STARTUP, study.search.trials // 3) if study.search.trials else _STARTUP
         if not favourites and (table.reached > 0).sum() < max(1, wanted):
             return
         if self._sweep.earlier and number < _STARTUP and number % 2:
             return  # only trials that it did not choose can show whether an earlier sweep is right
-        rng = np.random.default_rng([now.search.seed, number])
-        best = now.order(table.forecasts)[: _LEADERS * (2 if now.search.trade_off else 1)]
-        by_id = {trial.id: trial for trial in now.observed}
+        rng = np.random.default_rng([study.search.seed, number])
+        best = study.order(table.forecasts)[: _LEADERS * (2 if study.search.trade_off else 1)]
+        by_id = {trial.id: trial for trial in study.observed}
         leaders = [domain.point_of(by_id[name]) for name in best]
         anywhere = rng.random((_ANYWHERE, len(domain.axes)))
         if number and number % _SCOUT_EVERY == 0 and leaders:
@@ -107,16 +107,16 @@ class Model:
         steps = rng.uniform(0.05, 0.5, (_NEARBY, 1)) * rng.standard_normal((_NEARBY, len(domain.axes)))
         nearby = np.clip(centres[rng.integers(len(centres), size=_NEARBY)] + steps, 0, 1)
         if points := domain.as_tried([*anywhere.tolist(), *nearby.tolist()]):
-            yield from map(domain.params_at, self._by_promise(now, table, points))
+            yield from map(domain.params_at, self._by_promise(study, table, points))
 
-    def _by_promise(self, now: Situation, table: Table, points: list[list[float]]) -> Iterator[list[float]]:
+    def _by_promise(self, study: Study, table: Table, points: list[list[float]]) -> Iterator[list[float]]:
         inputs = self._inputs_at(np.array(points))
         mean, std = table.chain.untried(inputs)
         promise = mean + _OPTIMISM * std
-        if now.search.trade_off:
-            promise = gains_to_the_front(now, self._domain, table.forecasts, points, promise)
+        if study.search.trade_off:
+            promise = gains_to_the_front(study, self._domain, table.forecasts, points, promise)
         width = inputs.x.shape[1]
-        tried = np.array([row for trial in now.observed if (row := self._inputs_of(trial)) is not None])
+        tried = np.array([row for trial in study.observed if (row := self._inputs_of(trial)) is not None])
         tried = tried[:, :width] if len(tried) else inputs.x[:0]
         least = _LEAST_GAP * max(1, len(tried)) ** (-1 / len(self._domain.axes))
         for row in np.argsort(-promise, kind="stable"):
@@ -124,14 +124,14 @@ class Model:
             if np.linalg.norm(tried - inputs.x[row], axis=1).min(initial=np.inf) >= least:
                 yield points[row]
 
-    def _table_of(self, now: Situation) -> Table:
-        if self._table and self._table_is_of is now:
+    def _table_of(self, study: Study) -> Table:
+        if self._table and self._table_is_of is study:
             return self._table
-        self._table_is_of = now
+        self._table_is_of = study
         read = {
             trial.id: row
-            for trial in now.observed
-            if (row := self._row_of(now, trial)) and self._inputs_of(trial) is not None
+            for trial in study.observed
+            if (row := self._row_of(study, trial)) and self._inputs_of(trial) is not None
         }
         ids, rows = list(read), list(read.values())
         if self._table is None or (self._table.ids, self._table.rows) != (ids, rows):
@@ -141,13 +141,13 @@ class Model:
             self._table = Table(ids, rows, Inputs(both[:, :width], both[:, width:]), self._kernel, weights)
         return self._table
 
-    def _row_of(self, now: Situation, trial: TrialView) -> Row | None:
-        length = now.lengths.of(trial)
+    def _row_of(self, study: Study, trial: TrialView) -> Row | None:
+        length = study.lengths.of(trial)
         known = self._rows.get(trial.id)
         if known is None or known[0] is not trial or known[1] != length:
-            points, is_complete = look_points(length, now.search.grace), trial.state == State.COMPLETED
+            points, is_complete = look_points(length, study.search.grace), trial.state == State.COMPLETED
             row = read_row(
-                trial.curve, now.objective.sign, points, is_complete=is_complete, broke=trial.broke
+                trial.curve, study.objective.sign, points, is_complete=is_complete, broke=trial.broke
             )
             known = self._rows[trial.id] = trial, length, row
         return known[2]
@@ -164,10 +164,10 @@ class Model:
         return Inputs(x, np.array([hint.of(x) for hint in self._hints]).reshape(-1, len(x)).T)
 
 
-def _is_limited_by_trials(now: Situation) -> bool:
+def _is_limited_by_trials(study: Study) -> bool:
     """Whether `trials` will end the search long before its hours do."""
-    trials = now.search.trials
-    return trials is not None and trials * now.usual_training / 3 <= now.budget
+    trials = study.search.trials
+    return trials is not None and trials * study.usual_training / 3 <= study.budget
 
 
 def _in_turn(lists: list[list[list[float]]]) -> list[list[float]]:

@@ -6,8 +6,8 @@ from importlib import import_module
 
 from tuner.search.domain import Domain
 from tuner.search.history import Step
-from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper, stopper_for
+from tuner.search.study import Study
 from tuner.space.sweep import Sweep
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
@@ -24,19 +24,19 @@ class Sampler(ABC):
         return stopper_for(self.search)
 
     @abstractmethod
-    def starting_point(self, now: Situation) -> Step | None:
+    def starting_point(self, study: Study) -> Step | None:
         """What goes before any promotion, such as an untried point of `search.start`."""
 
     @abstractmethod
-    def next_step(self, now: Situation) -> Step | None:
+    def next_step(self, study: Study) -> Step | None:
         """The next trial to start. Asked while one may."""
 
     @abstractmethod
-    def has_untried(self, now: Situation) -> bool:
+    def has_untried(self, study: Study) -> bool:
         """Whether it would add another trial. Asked often, so it must be cheap."""
 
     @abstractmethod
-    def most_left(self, now: Situation) -> float:
+    def most_left(self, study: Study) -> float:
         """How many more trials it could start, budgets apart."""
 
 

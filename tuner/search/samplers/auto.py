@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from tuner.search.auto.model import Model
 from tuner.search.samplers.random import RandomSampler
-from tuner.search.situation import Situation
 from tuner.search.stoppers import Stopper
 from tuner.search.stoppers.asha import AshaStopper
 from tuner.search.stoppers.auto import AutoStopper
+from tuner.search.study import Study
 from tuner.space.sweep import Params, Sweep
 
 
@@ -20,5 +20,5 @@ class AutoSampler(RandomSampler):
     def stopper(self) -> Stopper:
         return AutoStopper(self.search, self._model) if self._model else AshaStopper(self.search)
 
-    def proposals(self, now: Situation) -> Iterable[Params]:
-        return self._model.proposals(now) if self._model else ()
+    def proposals(self, study: Study) -> Iterable[Params]:
+        return self._model.proposals(study) if self._model else ()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tuner.search.domain import has_values
 from tuner.search.history import Run
 from tuner.search.samplers import Sampler
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import Params
 
 
@@ -15,15 +15,15 @@ def start_rank(starts: Sequence[Params], params: Params) -> int:
 
 
 class GridSampler(Sampler):
-    def starting_point(self, now: Situation) -> Run | None:
-        matches = (t for start in self.search.start for t in now.waiting if has_values(t.params, start))
+    def starting_point(self, study: Study) -> Run | None:
+        matches = (t for start in self.search.start for t in study.waiting if has_values(t.params, start))
         return next((Run(trial.id) for trial in matches), None)
 
-    def next_step(self, now: Situation) -> Run:
-        return Run(now.waiting[0].id)
+    def next_step(self, study: Study) -> Run:
+        return Run(study.waiting[0].id)
 
-    def has_untried(self, now: Situation) -> bool:
+    def has_untried(self, study: Study) -> bool:
         return False
 
-    def most_left(self, now: Situation) -> float:
-        return len(now.waiting)
+    def most_left(self, study: Study) -> float:
+        return len(study.waiting)

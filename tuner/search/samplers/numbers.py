@@ -11,7 +11,7 @@ from tuner.search.auto.kernel import Kernel, whitener
 from tuner.search.domain import Domain
 from tuner.search.requirements import improves_with_training
 from tuner.search.samplers.features import Array, Features
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.conditions import margins
 
 FEWEST = 4  # reports, to forecast from
@@ -41,11 +41,11 @@ class Forecast:
 class Feasibility:
     """Where `search.require` is likely to be met, from how far each trial was from each limit."""
 
-    def __init__(self, domain: Domain, now: Situation) -> None:
+    def __init__(self, domain: Domain, study: Study) -> None:
         self._forecasts = []
-        for text in now.search.require:
+        for text in study.search.require:
             points, found = [], []
-            for trial in now.observed:
+            for trial in study.observed:
                 is_telling = trial.state == State.COMPLETED if improves_with_training(text) else trial.curve
                 point = domain.point_of(trial)
                 if is_telling and point and (margin := margins([text], trial.facts)[0]):

@@ -10,7 +10,7 @@ from functools import cached_property
 from tuner.common.state import State
 from tuner.search.history import New, Run, Step
 from tuner.search.samplers import Sampler
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import Params, Sweep
 
 _DRAWS = 2000  # so many repeats in a row mean that a range's rounded values are used up
@@ -32,31 +32,31 @@ class RandomSampler(Sampler):
         self._starts = [self.domain.complete(given) for given in self.search.start]
         self._points: list[list[float]] = []
 
-    def proposals(self, now: Situation) -> Iterable[Params]:
+    def proposals(self, study: Study) -> Iterable[Params]:
         """What a subclass would rather try than the next point of the sequence, best first."""
         return ()
 
-    def starting_point(self, now: Situation) -> Step | None:
-        if now.waiting:  # added, and never begun
-            return Run(now.waiting[0].id)
-        first = self._first_untried(now, self._starts) if self._starts else None
+    def starting_point(self, study: Study) -> Step | None:
+        if study.waiting:  # added, and never begun
+            return Run(study.waiting[0].id)
+        first = self._first_untried(study, self._starts) if self._starts else None
         return first and replace(first, why="It is a point of search.start.")
 
-    def next_step(self, now: Situation) -> Step | None:
-        is_promising = self._judge(now)
-        if proposed := self._first_untried(now, filter(is_promising, self.proposals(now))):
+    def next_step(self, study: Study) -> Step | None:
+        is_promising = self._judge(study)
+        if proposed := self._first_untried(study, filter(is_promising, self.proposals(study))):
             return replace(proposed, why=f"The {self.search.method} search chose it by what was known then.")
-        drawn = self.new_trial(now, self._promising_draws(now, is_promising))
+        drawn = self.new_trial(study, self._promising_draws(study, is_promising))
         return drawn and replace(drawn, why="It was drawn at random, to cover the space.")
 
-    def has_untried(self, now: Situation) -> bool:
-        if _is_hopeless(now):
+    def has_untried(self, study: Study) -> bool:
+        if _is_hopeless(study):
             return False
         # Mostly told without the sequence, which is slow to import.
-        tried = {self.domain.key_of(trial) for trial in now.history}
+        tried = {self.domain.key_of(trial) for trial in study.history}
         if self.domain.axes and self._probes and tried.isdisjoint(self._probes):
             return True
-        return self.new_trial(now, self._starts) is not None
+        return self.new_trial(study, self._starts) is not None
 
     @cached_property
     def _probes(self) -> set[Hashable]:
@@ -64,30 +64,30 @@ class RandomSampler(Sampler):
         drawn = (domain.params_at([draw() for _ in domain.axes]) for _ in range(_DRAWS))
         return set(map(domain.key, itertools.islice(filter(domain.allows, drawn), _PROBES)))
 
-    def most_left(self, now: Situation) -> float:
+    def most_left(self, study: Study) -> float:
         # Trials of an earlier version of the entry may lie outside today's space.
-        return max(1, (self.domain.size or math.inf) - len(now.begun))
+        return max(1, (self.domain.size or math.inf) - len(study.begun))
 
-    def new_trial(self, now: Situation, preferred: Iterable[Params]) -> New | None:
+    def new_trial(self, study: Study, preferred: Iterable[Params]) -> New | None:
         """The first untried of `preferred`, else of the Sobol sequence. None: all have been tried."""
         rest = self.domain.every_point() if self.domain.size else ()
-        return self._first_untried(now, itertools.chain(preferred, self._sequence(len(now.trials)), rest))
+        return self._first_untried(study, itertools.chain(preferred, self._sequence(len(study.trials)), rest))
 
-    def _first_untried(self, now: Situation, points: Iterable[Params]) -> New | None:
-        tried = {self.domain.key_of(trial) for trial in now.history}
+    def _first_untried(self, study: Study, points: Iterable[Params]) -> New | None:
+        tried = {self.domain.key_of(trial) for trial in study.history}
         untried = (params for params in points if self.domain.key(params) not in tried)
         return next(map(New, filter(self.domain.allows, untried)), None)
 
-    def _judge(self, now: Situation) -> Callable[[Params], bool] | None:
+    def _judge(self, study: Study) -> Callable[[Params], bool] | None:
         """Says no where trials have mostly diverged, run out of memory or broken a requirement."""
-        has_breaks = sum(trial.broke for trial in now.observed) >= _BREAKS_TO_LEARN_FROM
+        has_breaks = sum(trial.broke for trial in study.observed) >= _BREAKS_TO_LEARN_FROM
         if not (self.domain.axes and (has_breaks or self.search.require)):
             return None
         from tuner.search.samplers.numbers import Feasibility
         from tuner.search.samplers.survival import Survival
 
-        chances = [Feasibility(self.domain, now).chance]
-        chances += [Survival(self.domain, now).chance] if has_breaks else []
+        chances = [Feasibility(self.domain, study).chance]
+        chances += [Survival(self.domain, study).chance] if has_breaks else []
 
         def is_promising(params: Params) -> bool:
             point = self.domain.locate(params)
@@ -96,12 +96,12 @@ class RandomSampler(Sampler):
         return is_promising
 
     def _promising_draws(
-        self, now: Situation, is_promising: Callable[[Params], bool] | None
+        self, study: Study, is_promising: Callable[[Params], bool] | None
     ) -> Iterator[Params]:
         if is_promising:
             # Each trial has its own stretch of the sequence, so that one skip does not shift all later ones.
             for turn in range(_SKIPS_UNDER_REQUIREMENTS if self.search.require else _SKIPS):
-                allowed = filter(self.domain.allows, self._sequence(len(now.trials) + turn * _STRIDE))
+                allowed = filter(self.domain.allows, self._sequence(len(study.trials) + turn * _STRIDE))
                 yield from filter(is_promising, itertools.islice(allowed, 1))
 
     def _sequence(self, start: int) -> Iterator[Params]:
@@ -115,9 +115,9 @@ class RandomSampler(Sampler):
             yield self.domain.params_at(self._points[index])
 
 
-def _is_hopeless(now: Situation) -> bool:
-    if any(trial.curve for trial in now.begun):
+def _is_hopeless(study: Study) -> bool:
+    if any(trial.curve for trial in study.begun):
         return False
-    silent = sum(trial.state == State.COMPLETED for trial in now.begun)
-    broken = sum(trial.state in (State.FAILED, State.DIVERGED) for trial in now.begun)
+    silent = sum(trial.state == State.COMPLETED for trial in study.begun)
+    broken = sum(trial.state in (State.FAILED, State.DIVERGED) for trial in study.begun)
     return silent >= _MOST_SILENT or broken >= _MOST_BROKEN

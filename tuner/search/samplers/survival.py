@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from tuner.search.domain import Domain
 from tuner.search.samplers.features import Array, Features
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 
 _PRIOR_LOG_ODDS = 1.5  # of surviving
 _MOST_COLUMNS_TO_PAIR = 16
@@ -19,18 +19,18 @@ class Survival:
     which is a straight line on log scales. Second-order terms bend it where the data insist.
     """
 
-    def __init__(self, domain: Domain, now: Situation) -> None:
+    def __init__(self, domain: Domain, study: Study) -> None:
         self._features = Features(domain)
         self._weights: Array | None = None
-        if not any(trial.broke for trial in now.observed):
+        if not any(trial.broke for trial in study.observed):
             return
-        trials = [t for t in now.observed if t.has_result and domain.point_of(t) is not None]
+        trials = [t for t in study.observed if t.has_result and domain.point_of(t) is not None]
         if not trials:
             return
         terms = self._terms(np.array([domain.point_of(trial) for trial in trials]))
         survived = np.array([not trial.broke for trial in trials])
         # A trial that has barely begun may yet diverge, at the peak of its warm-up for instance.
-        credit = np.array([1 if t.broke else (t.epochs / now.lengths.of(t)) ** 0.25 for t in trials])
+        credit = np.array([1 if t.broke else (t.epochs / study.lengths.of(t)) ** 0.25 for t in trials])
         self._weights = _fit(terms, survived, credit)
 
     def chance(self, points: ArrayLike) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from tuner.search.history import TrialView, Verdict
-from tuner.search.situation import Situation
+from tuner.search.study import Study
 from tuner.space.sweep import SearchSpec
 
 
@@ -18,16 +18,16 @@ class Stopper(ABC):
         self.search = search
 
     @abstractmethod
-    def rungs(self, now: Situation, trial: TrialView) -> Sequence[float]:
+    def rungs(self, study: Study, trial: TrialView) -> Sequence[float]:
         """The progress from which on the trial is judged once more, in order."""
 
     @abstractmethod
-    def judge(self, now: Situation, trial: TrialView, may_start: bool) -> Verdict:
-        """Of a running trial that has passed a rung. In `now` it is paused."""
+    def judge(self, study: Study, trial: TrialView, may_start: bool) -> Verdict:
+        """Of a running trial that has passed a rung. In `study` it is paused."""
 
-    def promotions(self, now: Situation, may_start: bool) -> list[TrialView]:
+    def promotions(self, study: Study, may_start: bool) -> list[TrialView]:
         """The paused trials that go on before another starts, the most deserving first."""
-        return now.best_first(now.paused)
+        return study.best_first(study.paused)
 
 
 def stopper_for(search: SearchSpec) -> Stopper:

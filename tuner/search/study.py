@@ -1,4 +1,4 @@
-"""One history, sorted into what samplers, stoppers and the budget ask of it."""
+"""A sweep's trials at one moment, sorted into what samplers, stoppers and the budget ask about."""
 
 import math
 import statistics
@@ -21,7 +21,7 @@ _TRIALS_PER_LEADER = 4
 _MOST_ON_A_FRONT = 6  # leaders, under a trade-off
 
 
-class Situation:
+class Study:
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
         self._sweep = sweep
         self.search = sweep.search
