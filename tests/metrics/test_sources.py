@@ -7,10 +7,10 @@ import pytest
 from tensorboard.summary import Writer
 
 from tuner.metrics.axis import Axis
+from tuner.metrics.discovery.choice import suggestion
 from tuner.metrics.files import records_of
 from tuner.metrics.progress import Points, restart_mark
 from tuner.metrics.sources.again import read_again
-from tuner.metrics.sources.hints import suggestion
 from tuner.metrics.sources.printed import Printed
 from tuner.metrics.sources.source import MetricSource
 from tuner.programs.own import FILE_SOURCES

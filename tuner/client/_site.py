@@ -1,6 +1,7 @@
 """A trial's `sitecustomize`: what Python would import from the user's project comes from the trial's copy.
 
 That covers an editable install, `sys.path.insert` with an absolute path, and `os.chdir` into the project.
+It also starts the recording of what the program's parser receives.
 """
 
 import importlib.machinery
@@ -49,6 +50,15 @@ def _redirect() -> None:
     os.chdir(Path.cwd())
 
 
+def _load(name: str) -> Any:
+    """A module of the client's, by its path: importing `tuner` here would hide a `tuner.py` of the user's."""
+    file = Path(__file__).parent / "tuner" / "client" / f"{name}.py"
+    spec: Any = importlib.util.spec_from_file_location(f"_tune{name}", file)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def _run_hidden_sitecustomize() -> None:
     """Python imports only the first of this name, and the environment may have its own."""
     others = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
@@ -61,4 +71,9 @@ def _run_hidden_sitecustomize() -> None:
 if __name__ == "sitecustomize":
     if "TUNE_PROJECT_DIR" in os.environ:
         _redirect()
+    if "TUNE_RECEIVED" in os.environ:
+        _parsers = _load("_parsers")
+        _parsers.install()
+        if "TUNE_REHEARSAL" in os.environ:
+            _load("_rehearsal").install(_parsers)
     _run_hidden_sitecustomize()

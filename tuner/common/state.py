@@ -50,6 +50,7 @@ class Cause(StrEnum):
     NO_PROGRESS = auto()
     NO_METRIC = auto()  # it ran to its end, and `program.metrics` read nothing
     ISOLATION = auto()  # it used files that are another run's too, so its results may not be its own
+    ENTRY = auto()  # a value did not arrive, or another number was read than the one that was meant
     PROGRAM = auto()
 
     @classmethod

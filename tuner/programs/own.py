@@ -11,7 +11,7 @@ from typing import Any
 from tuner.common.errors import did_you_mean
 from tuner.metrics.axis import Axis, Counting
 from tuner.metrics.sources.csv import Csv
-from tuner.metrics.sources.jsonl import JsonLines
+from tuner.metrics.sources.jsonl import WANDB_LOG, JsonLines
 from tuner.metrics.sources.source import FileSource, MetricSource
 from tuner.metrics.sources.tensorboard import TensorBoard
 from tuner.programs.command.placeholders import check_keys, fill_argument
@@ -92,7 +92,7 @@ class OwnProgram(Program):
         for kind, source in FILE_SOURCES.items():
             if pattern := getattr(self.spec.metrics, kind):
                 return source(_filled(pattern, params), files)
-        return super().metric_source(params, files)
+        return JsonLines(WANDB_LOG, files) if self.spec.metrics.wandb else MetricSource()
 
     def checkpoint_pattern(self, params: Params) -> str | None:
         return _filled(self.spec.checkpoint, params) if self.spec.checkpoint else None
@@ -111,6 +111,11 @@ def with_program_section(sweep: Sweep, entry: Entry, keys: Collection[str]) -> S
     given = read_section(entry, PROGRAM)
     spec = ProgramSpec(**{key: item.value for key, item in given.items() if item.value is not None})
     sweep = replace(sweep, program=spec)
+    for key in spec.flags.keys() - {*grid.all_keys(sweep), *sweep.nested, "seed"}:
+        fix = did_you_mean(key, grid.all_keys(sweep)) or "; add it to the entry, or remove it here"
+        raise given["flags"].location[key].error(f"is not a key of this entry{fix}")
+    for key in given.keys() & {"setup", "flags"} if not entry.has("command") else ():
+        raise given[key].location.error("is for an entry with a `command`; remove it")
     if "metrics" in given:
         _check_metrics(sweep, given["metrics"].location, keys)
     if isinstance(spec.progress.end, str):
@@ -177,7 +182,7 @@ def _filled(pattern: str, params: Params) -> str:
 
 def _changed(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: _changed(value, defaults[key]) if isinstance(value, dict) else value
+        key: _changed(value, defaults[key]) if isinstance(value, dict) and defaults[key] else value
         for key, value in values.items()
         if value != defaults[key]
     }

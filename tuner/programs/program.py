@@ -12,6 +12,7 @@ from tuner.common.errors import UserError
 from tuner.metrics.axis import PLAIN, Axis
 from tuner.metrics.sources.source import MetricSource
 from tuner.programs.code import FrozenCode
+from tuner.programs.command.received import Received, Spelling
 from tuner.space.entries.entry import Entry
 from tuner.space.entries.overrides import Override
 from tuner.space.names import case_twins
@@ -50,6 +51,7 @@ class Runtime:
     files: TrialFiles
     checkpoint: Path | None = None  # to continue from, where `checkpoint_pattern` found one
     redirected: Callable[[str], str] = str  # turns paths into the project into paths into the trial's copy
+    seed: Spelling | None = None  # how the program was seen to take a seed; empty if it takes none
 
 
 class Call(NamedTuple):
@@ -166,6 +168,10 @@ class Program(ABC):
 
     def data(self, params: Params, runtime: Runtime) -> str | None:
         return runtime.data
+
+    def why_lost(self, params: Params, received: Received, project: Path) -> str:
+        """The evidence that one of a trial's values did not arrive. Empty if there is none."""
+        return ""
 
     def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
         return MetricSource()

@@ -1,6 +1,7 @@
 """The `program` section of an entry: how to run a program that knows nothing of tune."""
 
 import re
+import shlex
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -20,6 +21,22 @@ def _end(value: Any) -> float | str:
     )
 
 
+def _spelling(value: Any) -> str | dict[str, str]:
+    for text in value.values() if isinstance(value, dict) else [value]:
+        if not isinstance(text, str):
+            raise UserError(
+                f'expected arguments as text, got {shown(text)}; write "--rate={{}}", or '
+                '{"true": "--fast", "false": "--no-fast"}'
+            )
+        try:
+            shlex.split(text)
+        except ValueError:
+            raise UserError(f"{shown(text)} has a quote that is never closed; close it") from None
+    if isinstance(value, str) and value and "{}" not in value:
+        raise UserError(f'{shown(value)} has no place for the value; write it as in "--rate={{}}"')
+    return value
+
+
 @dataclass(frozen=True)
 class MetricsSpec:
     """At most one is given. With none, the program appends to $TUNE_METRICS."""
@@ -28,6 +45,7 @@ class MetricsSpec:
     csv: Line | None = None
     jsonl: Line | None = None
     tensorboard: Line | None = None
+    wandb: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,3 +70,8 @@ class ProgramSpec:
     resume: list[str] = field(default_factory=list)
     share: list[Line] = field(default_factory=list)
     omit: list[Line] = field(default_factory=list)
+    setup: list[str] = field(default_factory=list)  # shell lines
+    flags: dict[str, Annotated[str | dict[str, str], Rule(read=_spelling)]] = field(default_factory=dict)
+    pauses: bool = True  # false: a search stops its trials for good, and never tries to pause one
+    # What `tune try` did not see in its time. The first trial runs alone until it has shown that.
+    unproven: list[Annotated[str, Rule(choices=("metric", "values"))]] = field(default_factory=list)

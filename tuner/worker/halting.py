@@ -26,6 +26,8 @@ def reason_to_halt(live: LiveSweep) -> SweepEnd | None:
     settled = live.settled
     if breached := [trial for trial in settled if trial.cause == Cause.ISOLATION]:
         return SweepEnd(SweepState.HALTED, f"a trial's files were not its own: {breached[0].detail}")
+    if unfit := [trial for trial in (*settled, *live.open.values()) if trial.cause == Cause.ENTRY]:
+        return SweepEnd(SweepState.HALTED, f"the entry does not fit the program: {unfit[0].detail}")
     is_unread = any(trial.cause == Cause.NO_METRIC for trial in settled[:FIRST_ALIKE])
     if is_unread and not live.has_worked() and not any(trial.curve for trial in live.open.values()):
         return SweepEnd(SweepState.HALTED, "program.metrics read nothing from a trial that ran to its end")

@@ -25,6 +25,7 @@ from tuner.worker.signals import Signals
 
 TEND_EVERY_POLLS = 5
 WAIT_FOR_CONTROLLER = 900.0
+WAIT_FOR_NEXT_RUN = 60.0
 LAST_SECONDS = 15.0  # kept for recording and requeueing
 
 
@@ -259,6 +260,8 @@ class Worker:
         if self.allocation.was_given_up(fresh=True):
             return True
         version = self.live.version
+        if version.rehearsal and not self._is_broken_off() and self._awaits_next_run(version.number):
+            return False
         if not self._is_broken_off():
             end = None if self.claimer.running() else self._ending()
             if end is None or self.live.version is not version:
@@ -270,6 +273,15 @@ class Worker:
         self.allocation.cancel_waiting(version.number)
         # Whoever has submitted again meanwhile counted on the jobs that we have just cancelled.
         return self.folder.latest_number() == version.number
+
+    def _awaits_next_run(self, number: int) -> bool:
+        """Wait for `tune try` to send another run, so that it queues only once. True if one came."""
+        deadline = time.monotonic() + WAIT_FOR_NEXT_RUN
+        while time.monotonic() < deadline and not (self.signals.terminated or self.folder.ending(number)):
+            if self.folder.latest_number() != number:
+                return self.folder.version().fits_jobs_of(self.queued_for)
+            self.signals.sleep(0.1)
+        return False
 
     def _ending(self) -> SweepEnd | None:
         if not self._found_nothing:  # which a thorough look has found

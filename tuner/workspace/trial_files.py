@@ -21,6 +21,11 @@ class TrialFiles:
     progress: Path
     work: Path  # its working folder, where it has one
 
+    @property
+    def received(self) -> Path:
+        """Where the program's Python records what its parser got."""
+        return self.params.with_name("received.jsonl")
+
     def variables(self) -> dict[str, str]:
         return {
             "TUNE_PARAMS": str(self.params),

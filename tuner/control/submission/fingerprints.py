@@ -22,7 +22,7 @@ from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.workspace.manifest import some_of
 
 # The keys of `program` that tell tune what to look at, and change nothing that the script receives.
-READING_KEYS = ("metrics", "progress", "checkpoint")
+READING_KEYS = ("metrics", "progress", "checkpoint", "pauses", "unproven")
 
 
 def with_code_and_results(

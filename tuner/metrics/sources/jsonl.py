@@ -8,6 +8,8 @@ from tuner.metrics.records import Row, records_in
 from tuner.metrics.sources.source import FileSource
 from tuner.metrics.sources.tail import Tail
 
+WANDB_LOG = "{output}/wandb.jsonl"  # where `tuner/client/_parsers.py` puts what `wandb.log` is given
+
 
 class JsonLines(FileSource):
     def records(self, path: Path, file: IO[bytes], tail: Tail, *, is_final: bool) -> Iterator[Row]:

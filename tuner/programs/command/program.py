@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,14 @@ from tuner.common.errors import UserError, did_you_mean
 from tuner.common.files import write_text
 from tuner.programs.command.config import Config, KeyPath, read_config
 from tuner.programs.command.placeholders import keys_in, read_command
+from tuner.programs.command.received import Received, Spelling, why_lost
 from tuner.programs.command.remarks import remarks
+from tuner.programs.command.shell import script_that_drops, with_variables_marked
 from tuner.programs.command.styles import STYLES
 from tuner.programs.own import FOLDERS, OwnProgram, with_program_section
 from tuner.programs.program import Runtime
 from tuner.space import grid
+from tuner.space.entries.cases import with_objects_whole
 from tuner.space.entries.dimensions import read_dimensions
 from tuner.space.entries.entry import PROGRAM, Entry
 from tuner.space.entries.load import build_sweep
@@ -25,6 +28,11 @@ from tuner.space.entries.values import Reader
 from tuner.space.sweep import Params, Sweep
 from tuner.workspace.trial_files import DATA_MARK
 
+# These start a node's ranks by themselves.
+LAUNCHER = re.compile(
+    r"(\S*/)?(torchrun|deepspeed|accelerate|python\S* (-u )?-m torch\.distributed\.(run|launch)) "
+)
+_PYTHON = re.compile(r"(.*/)?python[\d.]*")
 _READS_ITS_VALUES = re.compile(r"TUNE_PARAMS|\btuner\b.*\bclient\b")
 
 
@@ -45,8 +53,13 @@ class Command(OwnProgram):
         places = ["data", *FOLDERS, *(["config"] if sweep.program.config else [])]
         sweep = replace(sweep, command=read_command(given.value, given.location, [*keys, *places]))
         program = cls(sweep)
-        if sweep.program.args != "none":
-            with entry.sections[PROGRAM]["args"].location.blamed():
+        if LAUNCHER.match(" ".join(program.command)) and "launch" not in entry.sections["resources"]:
+            sweep = replace(sweep, resources=replace(sweep.resources, launch="per_node"))
+        for key in sweep.program.flags.keys() & program._mentioned:
+            location = entry.sections[PROGRAM]["flags"].location[key]
+            raise location.error(f"the command has {{{key}}} too; keep one of them")
+        if sweep.program.args != "none" or sweep.program.flags:
+            with entry.sections[PROGRAM]["flags" if sweep.program.flags else "args"].location.blamed():
                 for key, value in program._sample_values():
                     program._appended({key: value}, ())
         notes += [f"{given.location}: {remark}" for remark in remarks(sweep)]
@@ -84,6 +97,8 @@ class Command(OwnProgram):
         """As in `python -u train.py`."""
         script = next((word for word in self.command[1:] if word not in ("-u", "-O", "-B")), "")
         is_interpreter = re.fullmatch(r"python[\d.]*|torchrun|bash|sh", Path(self.executable).name)
+        if any("cd " in line for line in self.spec.setup):
+            return None
         if not (is_interpreter and re.fullmatch(r"[\w.][\w./ -]*\.(py|sh)", script)):
             return None
         if not os.path.lexists(project / script):
@@ -95,15 +110,56 @@ class Command(OwnProgram):
 
     def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
         in_config = self._check_config(project) if self.spec.config else ()
-        seen, nested = {*self._mentioned, *in_config}, self.sweep.nested
-        unseen = [key for key in grid.varying(self.sweep) if seen.isdisjoint([key, *nested.get(key, [])[:1]])]
-        if self.spec.args != "none" or not unseen or _READS_ITS_VALUES.search(sources()):
-            return []
-        return [
-            f"{self.sweep.name}: {key} is searched, but nothing passes it to the program, so its values "
-            f"would all train alike; add {{{key}}} to the command, or use program.args."
-            for key in unseen
-        ]
+        appended = self._appended(dict(self._sample_values()), in_config)
+        script = script_that_drops(self.command, len(appended), project)
+        if script and not _READS_ITS_VALUES.search(sources()):
+            raise UserError(
+                f"{self.sweep.name}: {script} does not pass on its arguments, so all trials would be alike; "
+                f'end its training line with "$@", or let `tune try {script}` draft an entry from it'
+            )
+        notes = [f"{self.sweep.name}: {_not_passed(key)}." for key in self._unpassed(in_config)]
+        if self.sweep.search.confirm and self.spec.config and not self._is_passed("seed", in_config):
+            notes.append(f"{self.spec.config}: has no one key called seed, so repeats run without one.")
+        return [] if notes and _READS_ITS_VALUES.search(sources()) else notes
+
+    def _is_passed(self, key: str, in_config: Collection[str]) -> bool:
+        names = {key, *self.sweep.nested.get(key, [])[:1]}
+        return self.spec.args != "none" or not names.isdisjoint(
+            [*self._mentioned, *self.spec.flags, *in_config]
+        )
+
+    def _unpassed(self, in_config: Collection[str]) -> list[str]:
+        """The searched keys that reach the program only if it reads $TUNE_PARAMS."""
+        keys = dict.fromkeys([*grid.varying(self.sweep), *self.sweep.search.over])
+        return [key for key in keys if not self._is_passed(key, in_config)]
+
+    def why_lost(self, params: Params, received: Received, project: Path) -> str:
+        if received.all("reads_params"):
+            return ""
+        in_config = self._paths_in(read_config(project / self.spec.config)) if self.spec.config else ()
+        if received.all("started") and _PYTHON.fullmatch(self.executable):
+            for key in sorted(set(self._unpassed(in_config)) - {"seed", "epoch"}):
+                return _not_passed(key)
+        for key, value in with_objects_whole(params, self.sweep.nested).items():
+            words = self._appended({key: value}, in_config)
+            pairs = zip(self.command, self.command[1:], strict=False)
+            flags = [word.partition("=")[0] for word in words[:1]]
+            flags += [word.partition("=")[0] for word in self.command if word.endswith(f"={{{key}}}")]
+            flags += [before for before, word in pairs if word == f"{{{key}}}"]
+            is_left_out = self.spec.args == "flags" and key not in (
+                *self._mentioned,
+                *in_config,
+                *self.spec.flags,
+            )
+            if value is False and is_left_out:
+                why = why_lost(key, value, key if key.startswith("-") else f"--{key}", [], received)
+            elif isinstance(self.spec.flags.get(key), dict) and not isinstance(value, list):
+                why = ""  # its arguments may say anything, as --no-fast does for false
+            else:
+                why = why_lost(key, value, flags[0], words or ["{}"], received) if flags else ""
+            if why and not (key == "seed" and key not in grid.all_keys(self.sweep)):
+                return why
+        return ""
 
     def _check_config(self, project: Path) -> Collection[str]:
         """Returns the file's keys."""
@@ -117,27 +173,19 @@ class Command(OwnProgram):
                 config.put(paths[key], value)
                 config.text()
                 config = read_config(project / name)
-            elif self.spec.args == "none" and key not in (*self._mentioned, "epoch"):
+            elif self.spec.args == "none" and key not in (*self._mentioned, *self.spec.flags, "epoch"):
                 endings = [path for path in paths if path.endswith(f".{key}")]
                 fix = f"; did you mean {endings[0]}?" if endings else did_you_mean(key, paths)
                 raise UserError(
                     f"{project / name}: has no key {key}{fix or '; add it there, or to the command'}"
                 )
-        if (
-            self.sweep.search.confirm
-            and self.spec.args == "none"
-            and "seed" not in (*paths, *self._mentioned)
-        ):
-            raise UserError(
-                f"{name}: has no one key called seed, which confirming changes; add it, or pass {{seed}}"
-            )
         return paths
 
     def _paths_in(self, config: Config) -> dict[str, KeyPath]:
         """Where nothing else passes `seed`, it stands for the file's only one, such as `train.seed`."""
         paths = config.paths()
         seeds = [path for path in paths.values() if path[-1] == "seed"]
-        is_passed = self.spec.args != "none" or "seed" in self._mentioned
+        is_passed = self.spec.args != "none" or "seed" in (*self._mentioned, *self.spec.flags)
         return paths | {"seed": seeds[0]} if len(seeds) == 1 and not is_passed else paths
 
     def prepare(self, params: Params, runtime: Runtime) -> None:
@@ -163,16 +211,34 @@ class Command(OwnProgram):
         in_config = read_config(runtime.code.project / config).paths() if config else ()
         # In `resume`, {checkpoint} can only mean ours.
         resuming = values | {"checkpoint": str(runtime.checkpoint)}
+        command = map(with_variables_marked, self.command) if self.spec.setup else self.command
+        is_seed_ours = runtime.seed is not None and "seed" not in grid.all_keys(self.sweep)
+        seen = {"seed": runtime.seed or ""} if is_seed_ours and self.spec.args != "none" else {}
         return [
-            *(self._style.fill(argument, values) for argument in self.command),
-            *self._appended(whole, in_config),
+            *(self._style.fill(argument, values) for argument in command),
+            *self._appended(whole, in_config, seen),
             *(self._style.fill(argument, resuming) for argument in self.spec.resume if runtime.checkpoint),
         ]
 
-    def _appended(self, params: Params, in_config: Collection[str]) -> list[str]:
-        keys = [key for key in params if key not in self._mentioned and key not in in_config]
-        return [word for key in keys for word in self._style.appended(key, params[key])]
+    def _appended(
+        self, params: Params, in_config: Collection[str], seen: Mapping[str, Spelling] | None = None
+    ) -> list[str]:
+        """`seen`: spellings that the program's parser has shown, for keys that `program.flags` lacks."""
+        flags, words = {**(seen or {}), **self.spec.flags}, []
+        for key, value in params.items():
+            if key in self.spec.flags or (key in flags and key not in (*self._mentioned, *in_config)):
+                words += self._style.spelled(key, value, flags[key])
+            elif key not in self._mentioned and key not in in_config:
+                words += self._style.appended(key, value)
+        return words
 
     @property
     def uses_seed(self) -> bool:
-        return "seed" in self._mentioned or self.spec.args != "none" or self.spec.config is not None
+        return self._is_passed("seed", ()) or self.spec.config is not None
+
+
+def _not_passed(key: str) -> str:
+    return (
+        f"{key} is searched, but nothing passes it to the program, so its values would all train alike; "
+        f"add {{{key}}} to the command, or use program.args"
+    )

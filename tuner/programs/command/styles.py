@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from decimal import Decimal
 from typing import Any
 
@@ -22,7 +23,25 @@ class Style:
         return []
 
     def fill(self, argument: str, values: Params) -> str:
-        return fill_argument(argument, values)
+        return fill_argument(argument, values, in_full if argument.startswith("{") else spell)
+
+    def spelled(self, key: str, value: Any, spelling: str | dict[str, str]) -> list[str]:
+        """The arguments for a key of `program.flags`."""
+        if isinstance(spelling, dict):
+            case = value if isinstance(value, str) else json.dumps(value)
+            if case not in spelling and "each" in spelling:
+                items = value if isinstance(value, list) else [value]
+                return [word for item in items for word in self.spelled(key, item, spelling["each"])]
+            if case not in spelling:
+                return self.appended(key, value) or _unspelled(key, value)
+            spelling = spelling[case]
+        items, words = value if isinstance(value, list) else [value], []
+        for word in shlex.split(spelling):
+            if word == "{}":
+                words += [_item(key, item) for item in items]
+            else:
+                words.append(word.replace("{}", ",".join(map(_text, items))))
+        return words
 
 
 class Flags(Style):
@@ -66,6 +85,17 @@ class Hydra(Style):
 
 
 STYLES = {"none": Style(), "flags": Flags(), "lightning": Lightning(), "hydra": Hydra()}
+
+
+def _unspelled(key: str, value: Any) -> list[str]:
+    raise UserError(
+        f'program.flags does not say how {key} spells {json.dumps(value)}; add it, or "" for nothing'
+    )
+
+
+def in_full(value: Any) -> str:
+    """As `spell`, but -0.00001 and not -1e-05, which argparse takes for a flag where it stands alone."""
+    return format(Decimal(spell(value)), "f") if isinstance(value, float) and value < 0 else spell(value)
 
 
 def _text(value: Any) -> str:

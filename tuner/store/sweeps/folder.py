@@ -46,6 +46,14 @@ VERSION_FILE = "version.json"
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """Marks a run of `tune try`. Its program is watched, and its worker waits for the next run."""
+
+    pause_after: int = 0  # points, after which the trial is paused once and continued
+    pace: float = 0.0  # seconds of delay around each save, so that a quick program can be caught between two
+
+
+@dataclass(frozen=True)
 class Version:
     """Everything that one submit or resume froze. Workers follow the newest."""
 
@@ -73,6 +81,7 @@ class Version:
     mode: int = 0o666  # the permissions of its stored record, which are those of the files that gave `env`
     results_format: int = FORMAT  # that of its oldest results. New trials are measured as those were.
     entry_file: str = ""  # the project's file that holds the entry, and so is no part of the fingerprint
+    rehearsal: Rehearsal | None = None
 
     @cached_property
     def fingerprints(self) -> frozenset[str]:

@@ -24,6 +24,7 @@ REMEDIES = {
     Cause.NO_PROGRESS: Remedy("Give it longer jobs or checkpoints", "--time 24:00:00"),
     Cause.NO_METRIC: Remedy("Mend program.metrics and submit again. If it is right as it stands"),
     Cause.ISOLATION: Remedy("Mend the entry as the message says, and submit again. If it was a false alarm"),
+    Cause.ENTRY: Remedy("Mend the entry as the message says (tune try helps), and submit again. Otherwise"),
     Cause.PROGRAM: Remedy("Mend the program", "--new-code"),
 }
 REASON_WORDS = {

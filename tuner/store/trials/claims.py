@@ -106,8 +106,16 @@ class Claimer:
     def history(self) -> list[TrialView]:
         return self.live.history(self._given_up)
 
+    def _is_unproven(self) -> bool:
+        """Whether `tune try` left something for the first trial to show, and none has shown it yet."""
+        if not self.live.version.sweep.program.unproven or self.live.has_worked():
+            return False
+        return not any(trial.curve[1:] and trial.cause is None for trial in self.live.records.values())
+
     def next_step(self) -> Step | None:
         version = self.live.version
+        if self._is_unproven() and self.running():
+            return None
         # The same answer, in a time that does not grow with the grid.
         is_in_order = version.sweep.search.is_plain_grid and not version.only_confirms
         step = self.policy.next_step(self.live.front(self._given_up)) if is_in_order else None
@@ -115,7 +123,8 @@ class Claimer:
 
     def demand(self) -> int:
         """How many trials could start now."""
-        return self.policy.demand(self.history())
+        demand = self.policy.demand(self.history())
+        return min(demand, int(not self.running())) if self._is_unproven() else demand
 
     def finish(self) -> SweepEnd | None:
         """The sweep's end, if at the last look nothing ran and nothing could start."""

@@ -1,5 +1,6 @@
 """Decides how an attempt ended, and records that."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,10 @@ from tuner.worker.attempts.diagnosis import Diagnosis, Traceback
 from tuner.worker.attempts.running import SO_FAR, RunningAttempt
 
 FLUSH_SECONDS = 1.0  # by which a crashed program's last reports may follow its traceback
+_DISTRIBUTED = re.compile(r"(?i)nccl|process.?group|DistributedDataParallel|\bDDP\b|rank\b|cuda\.set_device")
+LONE_RANK = (
+    'tune sets RANK, as torchrun does. If the program works by hand, add "resources": {"launch": "per_node"}'
+)
 HIDDEN_CRASH = (
     "the program's output ends in a traceback, but its exit status was 0; a shell script that pipes it, as "
     "into tee, needs set -o pipefail"
@@ -44,6 +49,15 @@ def finish(
             ending = _with_saves_settled(run, ending, exited)
     if ending.outcome == Outcome.COMPLETED and not run.claim.version.program.trainer:
         ending = _checked(run, printed)
+    if ending.outcome == Outcome.COMPLETED or run.points:
+        run.check_entry(lambda: printed, has_ended=True)
+    if run.misfit:
+        ending = Ending(Outcome.FAILED, Cause.ENTRY, detail=run.misfit)
+    elif ending.cause and not run.points and _was_taken_for_a_rank(run, ending.detail):
+        ending = replace(ending, detail=f"{ending.detail}\n{LONE_RANK}")
+    if not run.claim.version.rehearsal:
+        with suppress(OSError):
+            run.files.received.unlink()
     if breach := run.breach():
         ending = Ending(Outcome.FAILED, Cause.ISOLATION, detail=breach)
     run.isolation.clear()
@@ -57,6 +71,12 @@ def finish(
         usage.other_bytes = max(0, whole - usage.checkpoint_bytes)
     run.attempt.end(ending, usage, run.points.summary(damaged))
     return ending
+
+
+def _was_taken_for_a_rank(run: RunningAttempt, detail: str) -> bool:
+    version = run.claim.version
+    is_lone = version.request.nodes == version.request.tasks_per_node == 1 and not version.program.trainer
+    return is_lone and version.sweep.resources.launch == "per_gpu" and _DISTRIBUTED.search(detail) is not None
 
 
 def _hidden_crash(run: RunningAttempt, traceback: Traceback) -> Diagnosis | None:

@@ -85,6 +85,10 @@ class Isolation:
         """Arguments or values, with their paths into the project redirected to the trial's copy."""
         return self._redirect.value(value) if self._is_needed else value
 
+    def setup(self) -> str:
+        """The lines of `program.setup`, with their paths into the project redirected."""
+        return self._redirect.shell("\n".join(self._claim.version.sweep.program.setup))
+
     def variables(self, given: dict[str, str]) -> dict[str, str]:
         """`given`, and those that it inherits, with their paths into the project redirected."""
         if not self._is_needed:

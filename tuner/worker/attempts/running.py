@@ -1,14 +1,16 @@
 """One attempt while its program runs: what it has reported and used, and what that shows about pausing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from tuner.common.state import Reason, State
+from tuner.metrics.discovery.choice import candidates, find_numbers, suggestion
 from tuner.metrics.progress import Points
-from tuner.metrics.records import last_numbers, missing_metric
-from tuner.metrics.sources.hints import suggestion
+from tuner.metrics.records import last_numbers, missing_metric, number_in
+from tuner.metrics.sources.printed import Printed
 from tuner.programs.code import FrozenCode
+from tuner.programs.command.received import Received
 from tuner.programs.pausing.continuation import Finding
 from tuner.programs.pausing.kinds import pauser_for
 from tuner.search.history import TrialView
@@ -38,6 +40,8 @@ class RunningAttempt:
         pattern = version.program.checkpoint_pattern(claim.spec.params)
         self.pauser = kind(self.files, self.reader, version.request.grace_time, pattern)
         self.usage = Usage()
+        self.misfit = ""  # why the entry does not fit the program
+        self._project, self._points_checked = code.project, 0
         self.reviewed_epoch = 0.0
         self.is_probe = False  # it is paused only to see whether the program continues
         self.seconds_to_advance: float | None = None
@@ -95,6 +99,37 @@ class RunningAttempt:
     def breach(self) -> str:
         """Why the attempt's results may be another run's; empty if there is no sign of that."""
         return self.isolation.breach(self.points.first_labels)
+
+    def check_entry(self, printed: Callable[[], Sequence[str]], *, has_ended: bool = False) -> bool:
+        """Look for a lost value or a misread number, at the first two points. Whether it has just passed."""
+        reports = min(2, self.points.reports - self._reports_before)
+        if (
+            self.misfit
+            or self.claim.version.program.trainer
+            or not (has_ended or reports > self._points_checked)
+        ):
+            return False
+        version, received = self.claim.version, Received(self.files.received)
+        self._points_checked = reports
+        self.misfit = version.program.why_lost(self.claim.spec.params, received, self._project)
+        if version.sweep.search.confirm and self.attempt.number == 1:
+            self.continuing.record_seed_spelling(received.seed_spelling())
+        if "metric" in version.sweep.program.unproven and self.points and (has_ended or reports > 1):
+            self.misfit = self.misfit or self._why_misread(printed())
+        if self.misfit:
+            self.pauser.ask(Reason.MARKED, patience=0)
+        return not self.misfit
+
+    def _why_misread(self, printed: Sequence[str]) -> str:
+        """For a pattern that was made from the metric's name, before the program had printed it."""
+        metric, patterns = self.points.axis.metric or "", self.claim.version.sweep.program.metrics.regex
+        meant = candidates(find_numbers(self.files, printed), metric)
+        reader = Printed(patterns, self.points.axis.key)
+        read = [number_in(row, metric) for row in reader.feed("\n".join([*printed, ""]).encode())]
+        if not patterns or (len(meant) < 2 and all(set(read) <= {None, *each.values} for each in meant)):
+            return ""
+        hint = suggestion(self.files, printed, metric)
+        return f"program.metrics reads more than one number as {metric}: {hint}"
 
     def record_finding(self, finding: Finding) -> None:
         """Tell the sweep whether its program continues. If that is news, the search is asked again."""

@@ -71,6 +71,10 @@ class Supervisor:
         self._listen(seconds)
         is_beat_due = self._beats.is_due()
         reviewed = [self._review(run) for run in self.runs if run.look(closely=is_beat_due)]
+        for run in self.runs:
+            if run.check_entry(self.launch.printed) and self._version.sweep.program.unproven:
+                self._claimer.tell(run.claim.spec.id)  # the other trials have waited for this
+                reviewed.append(True)
         if is_beat_due:
             self._beat()
         if time.monotonic() >= self._next_budget_check:
@@ -93,6 +97,9 @@ class Supervisor:
     def _review(self, run: RunningAttempt) -> bool:
         if run.pauser.reason or run.pauser.is_at_end:
             return False
+        rehearsal = self._version.rehearsal
+        if rehearsal and run.attempt.number == 1 and 0 < rehearsal.pause_after <= len(run.points):
+            run.ask_to_pause(is_probe=True)
         if not self._claimer.policy.is_due(run.view(), run.reviewed_epoch):
             return False
         run.beat()

@@ -1,8 +1,10 @@
 """What a trial's program is given: its command, its variables and its files."""
 
 import os
+import re
 import socket
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +12,16 @@ from pathlib import Path
 from tuner.cluster.allocation import Allocation
 from tuner.cluster.containers.images import describe_image, python_in
 from tuner.common.files import write_json
+from tuner.metrics.sources.jsonl import WANDB_LOG
 from tuner.programs.code import FrozenCode
+from tuner.programs.command.shell import after_setup
 from tuner.programs.program import Runtime
 from tuner.worker.attempts.running import RunningAttempt
 from tuner.worker.ranks.rank import RankPlan
+
+# A program that finds one of these takes itself for one rank of several, and starts none of its own.
+OF_A_RANK = ["RANK", "LOCAL_RANK", "GROUP_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"]
+OF_A_RANK += ["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_PROCID", "SLURM_LOCALID"]
 
 
 def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: Allocation) -> RankPlan:
@@ -30,6 +38,7 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         has_gpus=version.gpus > 0 and not profile.fake_gpus,
         files=files,
         redirected=isolation.redirected,
+        seed=None if program.trainer else runs[0].continuing.seed_spelling(),
     )
     for run in runs:
         values = program.values(run.isolation.redirected(run.claim.spec.params), runtime)
@@ -53,6 +62,9 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         "TUNE_GPUS": str(request.gpus),
         "TUNE_NODES": str(request.nodes),
     }
+    env |= _for_watching(runs[0]) if program.has_working_folder else {}
+    if sweep.resources.launch == "per_node" and request.nodes == 1:
+        env.setdefault("PET_MASTER_PORT", env["MASTER_PORT"])  # torchrun's; trials on a node must differ
     if len(runs) > 1:
         env["TUNE_GROUP"] = str(first.attempt.folder / "group.json")
         write_json(first.attempt.folder / "group.json", trials, durable=False)
@@ -65,8 +77,11 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
     has_own_ranks = request.tasks_per_node == 1 and request.gpus > 1
     weights = program.trainer.input_files(params, runtime) if program.trainer else []
     folders = [str(first.trial.out), *version.links, *weights]
+    command, setup = isolation.redirected(program.arguments(params, runtime)), isolation.setup()
+    is_by_hand = sweep.resources.launch == "per_node" and request.nodes == 1 and not program.trainer
+    needed = " ".join([setup, *(sweep.command or ())])
     return RankPlan(
-        command=isolation.redirected(program.arguments(params, runtime)),
+        command=after_setup(setup, command, code.importable) if setup else command,
         env=env,
         profile=profile,
         image=version.image,
@@ -83,7 +98,19 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         progress_key=sweep.program.progress.key,
         printers=request.gpus if has_own_ranks else 1,
         is_guarded=runs[0].pauser.is_watched,
+        unset=[name for name in OF_A_RANK if is_by_hand and not re.search(rf"\$\{{?{name}\b", needed)],
     )
+
+
+def _for_watching(run: RunningAttempt) -> dict[str, str]:
+    """The variables that turn on `tuner/client/_parsers.py` and `_rehearsal.py`."""
+    version, env = run.claim.version, {"TUNE_RECEIVED": str(run.files.received)}
+    if version.sweep.program.metrics.wandb or version.rehearsal:
+        env |= {"TUNE_WANDB": WANDB_LOG.format(output=run.files.output), "WANDB_MODE": "disabled"}
+    if version.rehearsal:
+        pace = version.rehearsal.pace if run.attempt.number == 1 else 0
+        env |= {"TUNE_REHEARSAL": str(pace), "TUNE_REHEARSAL_BEGAN": str(time.time())}
+    return env
 
 
 def free_port() -> int:

@@ -57,6 +57,7 @@ class RankPlan:
     progress_key: str
     printers: int  # ranks that it starts by itself
     is_guarded: bool  # the worker ends it between saves, so SIGTERM is kept from it
+    unset: list[str]  # variables that it must not have, though tune or srun sets them
 
 
 def cache_folder(profile: Profile, name: str) -> Path:
@@ -107,9 +108,11 @@ def _prepare(plan: RankPlan, attempt: Path, rank: int, local_rank: int) -> tuple
         if Path(data).is_absolute() and Path(data).exists():  # the program has better words for missing data
             binds += data_binds(Path(data)) if plan.image else []
     command = [argument.replace(DATA_MARK, data or "") for argument in plan.command]
-    return wrap(
+    env = {name: value for name, value in env.items() if name not in plan.unset}
+    argv, environment = wrap(
         command, plan.profile, plan.image, env, binds, plan.workdir, gpus=plan.gpus, python_path=plan.client
     )
+    return argv, {name: value for name, value in environment.items() if name not in plan.unset}
 
 
 def _run(argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int, *, by_srun: bool) -> int:

@@ -1,0 +1,127 @@
+"""Chooses among the numbers that were found: the one that a name means, or the one validation number."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+
+from tuner.metrics.discovery.files import series_in_files
+from tuner.metrics.discovery.printed import series_in
+from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
+from tuner.metrics.sources.printed import plain_text
+from tuner.workspace.trial_files import TrialFiles
+
+_SAME_WORD = {"accuracy": "acc", "acc1": "top1", "acc5": "top5", "average": "", "avg": "", "set": ""}
+
+
+def find_numbers(files: TrialFiles, printed: Sequence[str]) -> list[Series]:
+    """Every number, those that are best to read first. `printed`: lines of its output."""
+    lines = [plain_text(part.encode()) for line in printed for part in re.split(r"[\r\x08]+", line)]
+    return sorted([*series_in(lines), *series_in_files(files)], key=_drawback)
+
+
+def _drawback(series: Series) -> tuple[int, int]:
+    """A printed line comes at once, and a file may wait in a buffer. But few digits make ties."""
+    if series.kind == "regex":
+        is_precise = any(float(f"{value:.3g}") != value for value in series.values)
+        rank = 5 if series.is_running else 4 if series.is_in_bar else 1 if is_precise else 3
+    else:
+        rank = {"": 0, "wandb": 0, "tensorboard": 3}.get(series.kind, 2)
+    return rank + 4 * (len(series.values) == 1), -len(series.values)
+
+
+def _meaning(name: str) -> list[str]:
+    return sorted(filter(None, (split_of(word) or _SAME_WORD.get(word, word) for word in words_of(name))))
+
+
+def distinct(numbers: Sequence[Series]) -> list[Series]:
+    """Without those that repeat an earlier one from another place, or with fewer digits."""
+    kept: list[Series] = []
+    for series in numbers:
+        if not any(_repeats(series, other) for other in kept):
+            kept.append(series)
+    return kept
+
+
+def _repeats(series: Series, other: Series) -> bool:
+    is_named_alike = _meaning(series.name) == _meaning(other.name)
+    if (
+        is_named_alike
+        and series.split
+        and (series.kind != other.kind or series.is_running > other.is_running)
+    ):
+        return True
+    few, many = sorted((series.values[:50], other.values[:5000]), key=len)
+    has_its_values = all(any(_is_rounded(one, another) for another in many) for one in few)
+    return has_its_values and (is_named_alike or (series.kind != other.kind and len(set(few)) > 2))
+
+
+def _is_rounded(one: float, other: float) -> bool:
+    digits = min(len(repr(each).partition(".")[2]) for each in (one, other))
+    return math.isclose(one, other, rel_tol=1e-6, abs_tol=0.51 * 10 ** -max(digits, 2))
+
+
+def candidates(numbers: Sequence[Series], wanted: str | None) -> list[Series]:
+    """The numbers that `wanted` may mean, or the validation numbers. The choice is clear if there is one."""
+    if wanted is None:
+        return _held_out([series for series in numbers if series.is_result])
+    name, meaning = name_of(wanted), _meaning(wanted)
+    is_best = "best" in meaning
+    numbers = [series for series in numbers if ("best" in series.name.split("_")) == is_best]
+    for fitting in (
+        [series for series in numbers if series.name == name and not series.is_running],
+        [series for series in numbers if _meaning(series.name) == meaning and not series.is_running],
+        [series for series in numbers if name == name_of(series.label) or _adds_a_split(series, meaning)],
+        [series for series in numbers if series.name.endswith(f"_{name}")],
+    ):
+        if fitting:
+            return _held_out(fitting) or distinct(fitting)
+    return []
+
+
+def _adds_a_split(series: Series, meaning: list[str]) -> bool:
+    return _meaning(series.name) in (meaning, sorted([*meaning, series.split or ""]))
+
+
+def _held_out(numbers: Sequence[Series]) -> list[Series]:
+    """A test set stands in only where there is no validation set."""
+    found = [each for each in numbers if each.split == "val"] or [
+        each for each in numbers if each.split == "test"
+    ]
+    return distinct([series for series in found if not series.is_running] or found)
+
+
+def listing(numbers: Sequence[Series], most: int = 12) -> list[str]:
+    """A line for each number, beside its source."""
+    shown = sorted(
+        distinct([each for each in numbers if each.is_result]), key=lambda each: each.split == "train"
+    )
+    width = max((len(each.name) for each in shown[:most]), default=0)
+    return [
+        f"{each.name:<{width}} = {each.values[-1]:<8.6g} in {shown_source(each)}" for each in shown[:most]
+    ]
+
+
+def shown_source(series: Series) -> str:
+    if series.kind != "regex":
+        return series.source
+    start = max(0, series.source.find(series.label) - 90)
+    return f"`{'...' * bool(start)}{series.source[start : start + 130]}`"
+
+
+def suggestion(files: TrialFiles, printed: Sequence[str], metric: str) -> str:
+    """For a trial that reported nothing: the setting that reads its metric, or else what there is."""
+    numbers = find_numbers(files, printed)
+    found = candidates(numbers, metric)
+    if len(found) != 1:
+        names = [series.name for series in found or distinct(numbers) if series.is_result][:8]
+        fix = "set search.metric to one, and `tune try` with the entry's name finds how to read it"
+        return f"it gave {', '.join(names)}; {fix}" if names else ""
+    series = found[0]
+    name = series.label if series.kind != "regex" else metric if metric.isidentifier() else series.name
+    seen = f"it {'printed' if series.kind == 'regex' else f'wrote {series.label} to'} {shown_source(series)}"
+    rename = f", and set search.metric to {name}" * (name != metric)
+    setting = {"metrics": series.setting(name, "epoch")} | (
+        {"progress": {"repeats": "last"}} if series.is_running else {}
+    )
+    return f'{seen}; to read that, write "program": {json.dumps(setting)}{rename}'
