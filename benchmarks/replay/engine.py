@@ -61,12 +61,12 @@ class Replay:
         return None
 
     def rank_of_winner(self) -> float:
-        """The percentage of all configurations that end above the one that `tune best` would name."""
+        """The percentage of configurations that end above the one that `tune best --last` names."""
         while self.advance(self._setting.budget or self._setting.give_up):
             pass
         if not self.completed:
             return 100.0
-        winner = max(self.completed, key=lambda recording: max(value for _, value in recording.curve))
+        winner = max(self.completed, key=lambda recording: recording.final)
         return 100 * sum(run.final > winner.final for run in self._task.runs) / len(self._task.runs)
 
     def advance(self, limit: float = math.inf) -> bool:

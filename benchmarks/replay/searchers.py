@@ -9,11 +9,12 @@ from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import EarlierSweep, SearchSpec
 
+# A search is measured by the final score of what it finds, so that is what each is told to judge.
 SPECS = {
-    "random": SearchSpec("random"),
-    "asha": SearchSpec("random", "asha"),
-    "tpe": SearchSpec("tpe"),
-    "auto": SearchSpec("auto"),
+    "random": SearchSpec("random", judge="last"),
+    "asha": SearchSpec("random", "asha", judge="last"),
+    "tpe": SearchSpec("tpe", judge="last"),
+    "auto": SearchSpec("auto", judge="last"),
 }
 
 

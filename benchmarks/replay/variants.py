@@ -12,7 +12,7 @@ from benchmarks.replay.engine import Replay, Setting
 from benchmarks.replay.searchers import SPECS, PolicySearcher
 from benchmarks.replay.tasks import Task
 from tuner.search import earlier
-from tuner.search.auto import forecast, hints, model
+from tuner.search.auto import forecast, model
 
 _EARLIER = Setting(restart=0, budget=20)  # what last week's sweep was given
 
@@ -67,12 +67,15 @@ def _last_score(chain: forecast.Chain, rows: np.ndarray, look: int) -> np.ndarra
     return chain.scores[rows, look]
 
 
+def _unfitted(_features: object, x: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return np.zeros(x.shape[1] + 2 * table.shape[1])
+
+
 ABLATIONS: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "auto-proposals": lambda: patch.object(model.Model, "proposals", lambda *_: ()),
     "auto-forecasts": lambda: patch.object(forecast.Chain, "finals", _last_score),
-    "auto-scouts": lambda: patch.object(model, "is_scout", lambda _number: False),
-    "auto-trust": lambda: patch.object(model, "_BY_TRUST", 0),
-    "auto-length": lambda: patch.object(hints, "_longer", lambda *_: None),
+    "auto-random": lambda: patch.object(model, "is_random", lambda _number: False),
+    "auto-fitting": lambda: patch.object(model, "fit", _unfitted),
 }
 
 

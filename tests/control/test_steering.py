@@ -111,7 +111,7 @@ def test_submit_says_what_it_learns_from_and_what_not(project):
         return " ".join(project.submit("--dry-run", *arguments, entry="next", code=code).stderr.split())
 
     assert "Learns from mine (4 trials), and repeats none" in said("--out", "mine")
-    assert "as far as the new results agree with it, since its y is 1, not 2" in said("--out", "mine", y=2)
+    assert "and learns no more from it, since its y is 1, not 2" in said("--out", "mine", y=2)
     assert "Does not learn from mine: its y is 1, not 2" in said(
         "--out", "mine", y=2, search={"method": "tpe"}
     )

@@ -87,7 +87,7 @@ def test_a_larger_budget_names_a_better_winner(folder):
     assert large < min(small, 1)
 
 
-@pytest.mark.parametrize("method", [*PRIORS, *sorted(ABLATIONS.keys() - {"auto-length"})])
+@pytest.mark.parametrize("method", [*PRIORS, *ABLATIONS])
 def test_each_variant_is_another_search(folder, method):
     [task] = load_tasks(folder)
     own, plain = (

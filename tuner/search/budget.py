@@ -8,6 +8,8 @@ from itertools import takewhile
 from tuner.common.state import State
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
+from tuner.search.over import Over
+from tuner.search.race import Race
 from tuner.search.stoppers import Stopper
 from tuner.search.study import Study
 from tuner.space.sweep import Sweep
@@ -61,6 +63,7 @@ class Budget:
     def __init__(self, study: Study, stopper: Stopper, pool: Pool) -> None:
         self._study = study
         self._stopper = stopper
+        self.race = Race(study)
         self.left = self.spare = hours_left(study, pool)
         self.free_workers: float = math.inf  # as far as the budget goes
         if study.budget < math.inf:
@@ -71,7 +74,7 @@ class Budget:
 
     def hours_to_next_stop(self, trial: TrialView) -> float:
         """What it costs to let a trial run until it can next be held back."""
-        if trial.confirms or not self._stopper.pauses:
+        if self._study.is_repetition(trial) or not self._stopper.pauses:
             return self._study.hours_to_finish(trial)
         ahead = [epoch for epoch in self._stopper.rungs(self._study, trial) if epoch > trial.epochs]
         return self._study.hours_for(trial, min([*ahead, self._study.lengths.of(trial)]) - trial.epochs)
@@ -98,21 +101,25 @@ class Budget:
             return True
         needed = sum(map(study.hours_to_finish, [*ahead, leader]))
         needed += sum(self.hours_to_next_stop(trial) for trial in study.running if trial not in ahead)
+        needed += _SAFETY * self.race.hours_for_best(min(place + 1, study.finalist_count))
         if place >= study.finalist_count:
             needed += _SAFETY * self._hours_to_confirm(leader)
         return needed <= self.left
 
+    @property
+    def unpromised(self) -> float:
+        """The hours that are left once all that runs has been trained to its end."""
+        return self.left - sum(map(self._study.hours_to_finish, self._study.running))
+
     def can_repeat(self, cost: float) -> bool:
-        return (
-            self.left > 0 and cost + sum(map(self._study.hours_to_finish, self._study.running)) <= self.left
-        )
+        return self.left > 0 and cost <= self.unpromised
 
     def _hours_to_confirm(self, *newcomers: TrialView) -> float:
         """Were the dearest of those that are on their way to the end to become the finalists."""
         study = self._study
         if not study.search.confirm:
             return 0.0
-        seeds = study.search.confirm.seeds
+        seeds = study.repeats_each
         pending = [repeat for repeat in study.repeats if repeat.state == State.PENDING]
         hours = study.hours_to_confirm + sum(map(study.hours_to_finish, pending))
         finishing = [t for t in study.running if self.hours_to_next_stop(t) >= study.hours_to_finish(t)]
@@ -127,8 +134,10 @@ class Budget:
     def _reserve(self, budget: float) -> float:
         study = self._study
         finishing = [study.hours_to_finish(leader) for leader in study.leaders]
-        wanted = min(_SAFETY * (sum(finishing) + self._hours_to_confirm()), _MOST_RESERVED * budget)
-        return max(wanted, _SAFETY * sum(finishing[:1]))
+        wanted = _SAFETY * (sum(finishing) + self.race.hours_to_keep() + self._hours_to_confirm())
+        return max(
+            min(wanted, _MOST_RESERVED * budget), _SAFETY * (sum(finishing[:1]) + self.race.hours_for_best(1))
+        )
 
 
 def most_trials(sweep: Sweep) -> int | None:
@@ -139,13 +148,15 @@ def most_trials(sweep: Sweep) -> int | None:
 
 
 def most_trainings(sweep: Sweep) -> int | None:
-    """`most_trials` and the repeats that confirm the best of them."""
+    """Every run of `most_trials` configurations, and the repeats that confirm the best of them."""
     trials, confirm = most_trials(sweep), sweep.search.confirm
     if trials is not None and sweep.search.then:
         return None  # they differ in size
-    if trials is None or confirm is None:
-        return trials
-    return trials + min(confirm.top + bool(sweep.search.baseline), trials) * confirm.seeds
+    if trials is None:
+        return None
+    over = Over(sweep)
+    seeds = min(confirm.top + bool(sweep.search.baseline), trials) * confirm.seeds if confirm else 0
+    return trials * len(over.runs) + seeds * len(over.for_one_seed)
 
 
 def most_cost(sweep: Sweep, hours_per_training: float | None = None) -> float | None:
@@ -165,9 +176,12 @@ def forecast(sweep: Sweep, history: Sequence[TrialView], *, only_confirms: bool 
     budget = sweep.search.gpu_hours
     left = math.inf if budget is None else max(0.0, budget - study.spent)
     certain = [
-        t for t in study.leaders + study.repeats if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
+        t
+        for t in study.leaders + study.repeats + study.further
+        if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
     ]
     concluding = sum(map(study.hours_to_finish, certain)) + study.hours_to_confirm
+    concluding += Race(study).hours_to_keep()
     if only_confirms:
         return min(left, concluding)
     limit = len(study.trials) if sweep.search.is_exhaustive else most_trials(sweep)

@@ -1,15 +1,18 @@
 """Repeating the best configurations on seeds that played no part in choosing them."""
 
 import itertools
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tuner.common.state import State
 from tuner.search.baseline import is_baseline
-from tuner.search.domain import hashable
+from tuner.search.configurations import Configurations
+from tuner.search.domain import has_values, hashable
 from tuner.search.history import New, TrialView
 from tuner.search.objective import Objective, configuration
+from tuner.search.over import Over
 from tuner.search.requirements import unmet
 from tuner.space.sweep import SearchSpec, Sweep
 
@@ -28,30 +31,49 @@ def finalists(search: SearchSpec, history: Sequence[TrialView]) -> list[TrialVie
     return [group[0] for group in ranked if configuration(group[0].params) not in broken]
 
 
+def best_configurations(sweep: Sweep, history: Sequence[TrialView]) -> list[tuple[TrialView, float]]:
+    """A trial and the value of each fully trained configuration that may win, the best first.
+
+    Under `search.over`, those that have had the most runs, which is all of them unless the budget ran out.
+    """
+    objective = Objective.of(sweep.search)
+    if not sweep.search.over:
+        return [(trial, objective.point(trial.curve)[1]) for trial in finalists(sweep.search, history)]
+    sound = [each for each in Configurations(sweep, history).all if not each.is_out]
+    most = max((len(each.scores) for each in sound), default=0)
+    return [
+        (each.first, objective.sign * statistics.fmean(each.scores.values()))
+        for each in sound
+        if len(each.scores) == most
+    ]
+
+
 def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
     """The repeats still missing, a seed at a time, so that a budget that ends early treats all alike."""
-    confirm = sweep.search.confirm
+    confirm, over = sweep.search.confirm, Over(sweep)
     if confirm is None:
         return []
-    searched = {hashable(trial.params.get("seed")) for trial in history if not trial.confirms}
-    unused = (seed for seed in itertools.count(FIRST_FRESH_SEED) if seed not in searched)
+    searched = [*over.runs, *(trial.params for trial in history if not trial.confirms)]
+    seen = {hashable(params.get("seed")) for params in searched}
+    unused = (seed for seed in itertools.count(FIRST_FRESH_SEED) if seed not in seen)
     fresh = list(itertools.islice(unused, confirm.seeds))
-    repeated = defaultdict(set)
+    repeated = defaultdict(list)
     own = {trial.id for trial in history if trial.own}
     for trial in history:
         if trial.confirms and (trial.own or trial.confirms in own):
-            repeated[configuration(trial.params)].add(trial.params.get("seed"))
+            repeated[over.configuration(trial.params | {"seed": 0})].append(trial.params)
 
-    ranked = finalists(sweep.search, history)
+    ranked = [trial for trial, _ in best_configurations(sweep, history)]
     searched_apart = [trial for trial in ranked if not _has_baseline_values(sweep, trial)]
-    unbound = finalists(replace(sweep.search, require=[]), history)  # it is the yardstick, win or not
-    baselines = [trial for trial in unbound if _has_baseline_values(sweep, trial)]
-    missing = []
+    unbound = replace(sweep, search=replace(sweep.search, require=[]))  # it is the yardstick, win or not
+    baselines = [t for t, _ in best_configurations(unbound, history) if _has_baseline_values(sweep, t)]
+    missing, why = [], "It repeats a finalist on a fresh seed."
     for finalist in searched_apart[: confirm.top] + baselines:
-        done = repeated[configuration(finalist.params)]
-        wanted = [seed for seed in fresh if seed not in done][: max(0, confirm.seeds - len(done))]
-        why = "It repeats a finalist on a fresh seed."
-        missing += [New(sweep.fixed | finalist.params | {"seed": seed}, finalist.id, why) for seed in wanted]
+        done = repeated[over.configuration(finalist.params | {"seed": 0})]
+        seeds = list(dict.fromkeys([*(params["seed"] for params in done), *fresh]))[: confirm.seeds]
+        for values in (run | {"seed": seed} for seed in seeds for run in over.for_one_seed):
+            if not any(has_values(params, values) for params in done):
+                missing.append(New(sweep.fixed | finalist.params | values, finalist.id, why))
     return sorted(missing, key=lambda repeat: repeat.params["seed"])
 
 

@@ -1,34 +1,32 @@
-"""`search.from`: an earlier sweep, cut down to what `auto` can learn from it."""
+"""`search.from`: the best trials of earlier sweeps, which `auto` starts with."""
 
-import math
 from collections.abc import Sequence
 
-from tuner.common.state import State
-from tuner.search.auto.looks import BROKE, look_points, read_row
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.study import Study
 from tuner.space.sweep import EarlierSweep, EarlierTrial, Params, Sweep
 
-MOST_TRIALS = 300  # of one earlier sweep; they are frozen with ours
-FEWEST_TRIALS = 3
+MOST_TRIALS = 2  # that are taken from one earlier sweep
+FEWEST_TRIALS = 3  # that it must have, for its best to mean anything
 
 
 def summarise(name: str, theirs: Sweep, history: Sequence[TrialView], ours: Sweep) -> EarlierSweep:
-    """By its own metric and its own lengths. Of too many trials, those that came furthest are kept."""
+    """Its trials that have a result, the best first by its own metric, with the keys that we search."""
     study, keys = Study(theirs, history), Domain(ours).keys
-    trials = []
-    for trial in study.begun:
-        points = look_points(study.lengths.of(trial), None)
-        is_complete = trial.state == State.COMPLETED
-        if row := read_row(
-            trial.curve, study.objective.sign, points, is_complete=is_complete, broke=trial.broke
-        ):
-            scores = [score for score in row.scores if math.isfinite(score)]
-            params = {key: value for key, value in trial.params.items() if key in keys}
-            trials.append(EarlierTrial(params, scores, BROKE in row.scores))
-    furthest = sorted(range(len(trials)), key=lambda index: -len(trials[index].scores))[:MOST_TRIALS]
-    return EarlierSweep(name, [trials[index] for index in sorted(furthest)])
+    ranked = reversed(study.by_merit([trial for trial in study.begun if trial.has_result]))
+    return EarlierSweep(
+        name, [EarlierTrial({k: v for k, v in t.params.items() if k in keys}, []) for t in ranked]
+    )
+
+
+def best_points(sweep: Sweep, domain: Domain) -> list[Params]:
+    """The earlier sweeps' best, moved into our ranges. A key that they lack gets the middle of its range."""
+    trials = (
+        trial for place in range(MOST_TRIALS) for each in sweep.earlier for trial in each.trials[place:][:1]
+    )
+    found = ([axis.locate(trial.params) for axis in domain.axes] for trial in trials)
+    return [domain.params_at([0.5 if at is None else min(max(at, 0), 1) for at in point]) for point in found]
 
 
 def shared_keys(trials: Sequence[Params], ours: Sweep) -> list[str]:

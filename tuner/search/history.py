@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tuner.common.state import Cause, State
 from tuner.metrics.records import Curve
 from tuner.space.sweep import Params
+
+if TYPE_CHECKING:
+    from tuner.search.objective import Objective
 
 # A lost node or a full disk says nothing about the values that were being tried.
 _CAUSES_IN_THE_VALUES = (Cause.GPU_MEMORY, Cause.HOST_MEMORY, Cause.PROGRAM, None)
@@ -29,8 +32,13 @@ class TrialView:
     redone: float = 0.0  # the share of its hours whose work it had to do again
     numbers: Mapping[str, float] | None = None  # the last reports of those that the search goes by
     is_added: bool = False  # by the user, to be trained to its end
+    is_extra: bool = False  # added before the search had begun it, so `search.trials` does not count it
     # Fewer while it is not known how the program counts, since the curve may yet be placed otherwise
     allowed: tuple[Verdict, ...] = ("go", "pause", "stop")
+    pooled_score: float | None = None  # under `search.over`, what all its configuration's runs have shown
+
+    def score(self, objective: "Objective") -> float:
+        return objective.score(self.curve) if self.pooled_score is None else self.pooled_score
 
     @property
     def facts(self) -> Params:
@@ -77,6 +85,7 @@ class Run:
     """Start this pending trial, or continue this paused one."""
 
     id: str
+    why: str = field(default="", compare=False)  # one sentence for the user, if it begins the trial
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def estimate(values: Sequence[float]) -> Estimate:
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean, None, None, 1)
-    half_width = _critical_t(len(values) - 1, 1 - LEVEL) * math.sqrt(_variance_of_mean(values))
+    half_width = critical_t(len(values) - 1, 1 - LEVEL) * math.sqrt(_variance_of_mean(values))
     return Estimate(mean, mean - half_width, mean + half_width, len(values))
 
 
@@ -120,14 +120,15 @@ def _half_width(one: Sequence[float], other: Sequence[float], risk: float) -> fl
         return 0.0
     share = first / (first + second)
     freedom = 1 / (share**2 / (len(one) - 1) + (1 - share) ** 2 / (len(other) - 1))
-    return _critical_t(freedom, risk) * math.sqrt(first + second)
+    return critical_t(freedom, risk) * math.sqrt(first + second)
 
 
 def _variance_of_mean(values: Sequence[float]) -> float:
     return statistics.variance(values) / len(values)
 
 
-def _critical_t(freedom: float, risk: float) -> float:
+def critical_t(freedom: float, risk: float) -> float:
+    """Student's two-sided critical value."""
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 1 - risk / 2))

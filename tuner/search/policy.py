@@ -9,6 +9,7 @@ from tuner.search.baseline import baseline_params, is_baseline
 from tuner.search.budget import Budget, Pool, hours_left, most_workers
 from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
+from tuner.search.race import Race
 from tuner.search.samplers import sampler_for
 from tuner.search.stages import barred, first_stage, hours_to_keep
 from tuner.search.study import Study
@@ -54,11 +55,11 @@ class Policy:
             return step
         for trial in _leaders_to_finish(study, budget):
             return Run(trial.id)
-        return next(self._repeats(study, budget), None)
+        return next(self._further_runs(study, budget), None) or next(self._repeats(study, budget), None)
 
     def is_due(self, trial: TrialView, reviewed_epoch: float) -> bool:
         """Whether a running trial has passed a rung since it was last reviewed."""
-        if trial.confirms or trial.epochs <= reviewed_epoch:
+        if self._latest.is_repetition(trial) or trial.epochs <= reviewed_epoch:
             return False
         return any(reviewed_epoch < rung <= trial.epochs for rung in self._stopper.rungs(self._latest, trial))
 
@@ -70,7 +71,8 @@ class Policy:
 
     def _verdict(self, history: Sequence[TrialView], trial: TrialView) -> Verdict:
         id = trial.id
-        if trial.confirms or not trial.curve or trial.is_added or is_baseline(self._sweep, trial.params):
+        is_pinned = trial.is_added or is_baseline(self._sweep, trial.params)
+        if is_pinned or self._latest.is_repetition(trial) or not trial.curve:
             return "go"
         trial = replace(trial, state=State.PAUSED)
         study, budget = self._assess([trial if other.id == id else other for other in history])
@@ -97,9 +99,12 @@ class Policy:
         ready |= {trial.id for trial in self._promotions(study, budget, may_start)}
         ready |= {trial.id for trial in study.pinned if trial.state in WAITING}
         if may_start:
-            return int(min(len(ready) + self._starts_left(study, budget), budget.free_workers))
+            # A grid counts the trials that wait among those that it has left, the added ones too.
+            unready = self._sampler.most_left(study) - sum(trial.id in ready for trial in study.waiting)
+            return int(min(len(ready) + min(self._starts_left(study, budget), unready), budget.free_workers))
         ready |= {trial.id for trial in _leaders_to_finish(study, budget)}
         count = len(ready) + isinstance(self._pinned_step(study), New)
+        count = count or len(list(self._further_runs(study, budget)))
         return int(min(count, budget.free_workers)) or len(list(self._repeats(study, budget)))
 
     def over_budget(self, history: Sequence[TrialView], id: str) -> bool:
@@ -137,6 +142,8 @@ class Policy:
                 cost = f"about {study.usual_training:.3g} GPU-hours"
                 return f"the gpu_hours budget did not cover one whole training, which takes {cost}; {advice}"
             return f"the gpu_hours budget ran out before any trial reached its end; {advice}"
+        if Race(study).lacks_runs:
+            return f"the gpu_hours budget ran out before any configuration had all its runs; {advice}"
         wanted = study.trials if self._sweep.stage else study.pinned
         if untrained := sum(trial.state in WAITING for trial in wanted):
             return f"the gpu_hours budget left {untrained} of the chosen trials unfinished; {advice}"
@@ -203,7 +210,7 @@ class Policy:
             is_unjudged = trial.state == State.PAUSED and (not trial.curve or _is_at_its_end(study, trial))
             if (trial.state == State.PENDING or is_unjudged) and self._is_affordable(study, budget, trial):
                 yield trial
-        for trial in study.repeats:
+        for trial in study.repeats + study.further:
             if trial.state in (State.PENDING, State.PAUSED) and budget.can_repeat(
                 study.hours_to_finish(trial)
             ):
@@ -219,7 +226,16 @@ class Policy:
             return first
         for trial in self._promotions(study, budget, may_start):
             return Run(trial.id)
-        return self._sampler.next_step(study) if may_start else None
+        if not may_start:
+            return None
+        is_early_run_due = self._sampler.learns and budget.race.early_runs
+        early = next(budget.race.steps(budget.unpromised), None) if is_early_run_due else None
+        return early or self._sampler.next_step(study)
+
+    def _further_runs(self, study: Study, budget: Budget) -> Iterator[Step]:
+        """The race waits for the first runs, any of which may change who is in it."""
+        if all(trial.state != State.RUNNING for trial in study.begun):
+            yield from budget.race.steps(budget.unpromised)
 
     def _may_start(self, study: Study, budget: Budget) -> bool:
         if self._only_confirms or self._starts_left(study, budget) <= 0:
@@ -227,7 +243,7 @@ class Policy:
         return bool(study.waiting) or self._sampler.has_untried(study)
 
     def _starts_left(self, study: Study, budget: Budget) -> int:
-        searched = len(study.begun) - sum(trial.is_added and not trial.is_waiting for trial in study.pinned)
+        searched = len(study.begun) - sum(trial.is_extra for trial in study.begun)
         left = min((self._search.trials or math.inf) - searched, self._sampler.most_left(study))
         if self._search.gpu_hours is not None:
             typical = TrialView("", self._sampler.domain.complete({}), State.PENDING)
@@ -237,9 +253,9 @@ class Policy:
 
     def _repeats(self, study: Study, budget: Budget) -> Iterator[New]:
         """Confirmation waits until no running trial can change who the finalists are."""
-        if any(trial.state == State.RUNNING for trial in study.begun):
+        if any(not trial.confirms for trial in study.running):
             return
-        by_id = {trial.id: trial for trial in study.begun}
+        by_id = {trial.id: trial for trial in study.own}
         cost = 0.0
         for repeat in confirmations(self._sweep, study.history):
             original = by_id[repeat.confirms or ""]

@@ -10,9 +10,11 @@ from itertools import islice
 from tuner.common.state import State
 from tuner.search import pareto, requirements
 from tuner.search.baseline import is_baseline
+from tuner.search.configurations import Configurations
 from tuner.search.history import TrialView
 from tuner.search.lengths import Lengths
 from tuner.search.objective import Objective
+from tuner.search.over import Over
 from tuner.space.sweep import Sweep
 
 _ALIVE = (State.COMPLETED, State.RUNNING, State.PAUSED, State.PENDING)
@@ -23,14 +25,21 @@ _MOST_ON_A_FRONT = 6  # leaders, under a trade-off
 
 class Study:
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
-        self._sweep = sweep
+        self.sweep = sweep
         self.search = sweep.search
         self.objective = Objective.of(sweep.search)
+        self.over = Over(sweep)
         self.history = history
+        self.configurations = Configurations(sweep, history) if sweep.search.over else None
+        self._pooled = self.configurations.pooled(history) if self.configurations else history
         self.budget = sweep.search.gpu_hours or math.inf  # less what belongs to another stage
-        self.own = [trial for trial in history if trial.own]
-        self.trials = [trial for trial in self.own if not trial.confirms]
-        self.repeats = [trial for trial in self.own if trial.confirms]
+        self.own = [trial for trial in self._pooled if trial.own]
+        self.trials: list[TrialView] = []  # one for each configuration: under `search.over`, its first run
+        self.further: list[TrialView] = []  # the other runs
+        self.repeats: list[TrialView] = []  # confirmations
+        for trial in self.own:
+            kind = self.trials if self.over.is_first(trial.params) else self.further
+            (self.repeats if trial.confirms else kind).append(trial)
         self.waiting = [trial for trial in self.trials if trial.is_waiting]
         self.begun = [trial for trial in self.trials if not trial.is_waiting]
         self.paused = [trial for trial in self.begun if trial.state == State.PAUSED]
@@ -42,16 +51,17 @@ class Study:
     @cached_property
     def baseline(self) -> TrialView | None:
         candidates = self.trials if self.search.baseline else []
-        return next((trial for trial in candidates if is_baseline(self._sweep, trial.params)), None)
+        return next((trial for trial in candidates if is_baseline(self.sweep, trial.params)), None)
 
     @cached_property
     def pinned(self) -> list[TrialView]:
         """Trained to their end whatever they show: the baseline, and those that the user added."""
-        return [trial for trial in self.trials if trial.is_added or trial is self.baseline]
+        return [trial for trial in self.trials + self.further if trial.is_added or trial is self.baseline]
 
     @cached_property
     def ruled_out(self) -> set[str]:
-        return requirements.ruled_out(self.search, self.trials)
+        unmet = [each for each in self.configurations.all if each.is_unmet] if self.configurations else []
+        return requirements.ruled_out(self.search, self.trials) | {each.first.id for each in unmet}
 
     @cached_property
     def second_scores(self) -> dict[str, float]:
@@ -75,20 +85,24 @@ class Study:
     @cached_property
     def observed(self) -> list[TrialView]:
         """What a search may learn from: other sweeps' trials too."""
-        return [trial for trial in self._related if not trial.confirms and not trial.is_waiting]
+        return [trial for trial in self._related if not (trial.is_waiting or self.is_repetition(trial))]
+
+    def is_repetition(self, trial: TrialView) -> bool:
+        """True for a confirmation or a further run. Neither is ever paused for being behind."""
+        return bool(trial.confirms) or not self.over.is_first(trial.params)
 
     @cached_property
     def lengths(self) -> Lengths:
-        return Lengths(self._sweep, self._related)
+        return Lengths(self.sweep, self._related)
 
     @cached_property
     def _related(self) -> list[TrialView]:
         """Another model's results, or a shorter training's, would teach this search the wrong thing."""
-        fixed = [(key, value) for key, value in self._sweep.fixed.items() if key != "seed"]
-        return [t for t in self.history if t.own or all(t.params.get(k, v) == v for k, v in fixed)]
+        fixed = [(key, value) for key, value in self.sweep.fixed.items() if key != "seed"]
+        return [t for t in self._pooled if t.own or all(t.params.get(k, v) == v for k, v in fixed)]
 
     def best_first(self, trials: Iterable[TrialView]) -> list[TrialView]:
-        return sorted(trials, key=lambda trial: -self.objective.score(trial.curve))
+        return sorted(trials, key=lambda trial: -trial.score(self.objective))
 
     def merit(self, trial: TrialView) -> tuple[float, float]:
         """A key to sort by, worst first. Getting further counts most, since early scores mislead."""
@@ -96,7 +110,7 @@ class Study:
             return -math.inf, trial.epochs
         share = (trial.epochs or 1) / self.lengths.of(trial)
         stage = 1 if trial.state == State.COMPLETED else round(math.log(share, self.search.reduction))
-        return stage, self.objective.score(trial.curve)
+        return stage, trial.score(self.objective)
 
     def by_merit(self, trials: Sequence[TrialView]) -> list[TrialView]:
         """The worst first."""
@@ -154,7 +168,7 @@ class Study:
         pinned = [trial for trial in self.pinned if trial.state in _ALIVE]
         apart = self.ruled_out | {trial.id for trial in pinned}
         alive = {t.id: t for t in self.begun if t.state in _ALIVE and t.curve and t.id not in apart}
-        scores = {name: self.objective.score(trial.curve) for name, trial in alive.items()}
+        scores = {name: trial.score(self.objective) for name, trial in alive.items()}
         contenders = [alive[name] for name in self.order(scores)]
         count = self._leader_count()
         # The ranking favours whoever has trained longest, so a latecomer needs another way in.
@@ -182,7 +196,7 @@ class Study:
         """For the repeats of today's leaders that have not been added yet."""
         if not self.search.confirm:
             return 0.0
-        top, seeds = self.finalist_count, self.search.confirm.seeds
+        top, seeds = self.finalist_count, self.repeats_each
         added = Counter(repeat.confirms for repeat in self.repeats)
         leaders = [trial for trial in self.leaders if not trial.is_added][:top]
         known = sum(max(0, seeds - added[trial.id]) * self.hours_to_repeat(trial) for trial in leaders)
@@ -191,8 +205,18 @@ class Study:
     @property
     def finalist_count(self) -> int:
         """How many trials must be trained to their end for the search to have its answer."""
+        return self.top_count + (self.baseline is not None and self.baseline.state in _ALIVE)
+
+    @property
+    def top_count(self) -> int:
+        """How many of the best go on to be confirmed, or to the next stage."""
         after = self.search.then or self.search.confirm
-        return (after.top if after else 1) + (self.baseline is not None and self.baseline.state in _ALIVE)
+        return after.top if after else 1
+
+    @property
+    def repeats_each(self) -> int:
+        """How many trainings confirm one finalist."""
+        return self.search.confirm.seeds * len(self.over.for_one_seed) if self.search.confirm else 0
 
     def _leader_count(self) -> int:
         after = self.search.then or self.search.confirm
@@ -202,7 +226,7 @@ class Study:
         if self.search.gpu_hours and self.usual_training:
             size = min(size, self.budget / self.usual_training)
         most = _MOST_ON_A_FRONT if self.search.trade_off else _MOST_LEADERS
-        return max(after.top if after else 1, min(most, int(size / _TRIALS_PER_LEADER)))
+        return max(self.top_count, min(most, int(size / _TRIALS_PER_LEADER)))
 
     def _rate(self, trial: TrialView) -> float:
         return trial.useful_hours / (trial.epochs + self.start_up_epochs) if trial.epochs else 0.0

@@ -43,8 +43,8 @@ def with_earlier_sweeps(version: Version, out: Path) -> tuple[Version, list[str]
             elif why := _why_useless(summary, sweep, len(found)):
                 notes.append(f"Does not learn from {label}: {why}.")
             else:
-                found.append(summary)
-                notes.append(_taken_as_hint(summary, sweep, difference if folder.path == out else ""))
+                found.append(replace(summary, trials=summary.trials[: earlier.MOST_TRIALS]))
+                notes.append(_note_on_taking(summary, sweep, difference if folder.path == out else ""))
     return replace(version, sweep=replace(sweep, earlier=found)), notes
 
 
@@ -96,12 +96,11 @@ def _why_useless(summary: EarlierSweep, sweep: Sweep, taken: int) -> str:
     return f"{MOST_SWEEPS} earlier sweeps are the most" if taken >= MOST_SWEEPS else ""
 
 
-def _taken_as_hint(summary: EarlierSweep, sweep: Sweep, difference: str) -> str:
+def _note_on_taking(summary: EarlierSweep, sweep: Sweep, difference: str) -> str:
     shared = earlier.shared_keys([trial.params for trial in summary.trials], sweep)
     others = [key for key in Domain(sweep).keys if key not in shared]
     return (
-        f"Learns about {listing(shared)} from {summary.name} ({count(len(summary.trials), 'trial')}), "
-        "as far as the new results agree with it"
-        + (f", since {difference}" if difference else "")
+        f"Starts with the best {listing(shared)} of {summary.name} ({count(len(summary.trials), 'trial')})"
+        + (f", and learns no more from it, since {difference}" if difference else "")
         + (f". It did not vary {listing(others)}." if others else ".")
     )

@@ -1,176 +1,120 @@
 """Final results, forecast by a chain of Gaussian process regressions, one for each look.
 
-Each predicts a look's score from the score at the look before, the trial's values and any hints.
-Every trial in a regression has passed the earlier looks, so who was let through biases none of them.
+Each predicts a look's score from the trial's values and its score at the look before. Every trial in
+a regression has passed the earlier looks, so the choice of who went on biases none of them.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 
 from tuner.search.auto.kernel import Kernel, whitener
-from tuner.search.samplers.features import Array
+from tuner.search.auto.looks import BROKE, rescaled
+from tuner.search.samplers.features import Array, Features
 
 Indices = NDArray[np.intp]
 
-_LEAD = (1.15, 0.22)  # the mean and the std of the earlier score's weight, before any result: a lead grows
-# The variance of first scores and of later gains, as if two trials had shown it.
-_FIRST_SPREAD, _LATER_SPREAD, _SPREAD_TRIALS = 0.5, 0.12, 2
-# Times that variance: what the values explain, and the noise. The likelier of the two accounts is taken.
-_NOISY, _STEADY = (0.6, 0.6), (0.9, 0.09)
-_LEVEL_STD = 0.55  # of what all trials at a look have in common
+# Priors, for scores that are standardised over all looks.
+_SLOPE_STD = 0.5  # of the weight of the score at the look before, which is expected to be 1
+_VARIANCES = (0.2, 0.1)  # of what the values explain at one look, and of the noise
+_LOG_STDS = (0.75, 1.5)  # of the logarithm of a relevance, and of a variance
 _MOST_ROWS = 100  # of one regression
-USUAL_TRUST, _TRUST_TRIALS = 0.6, 5  # the correlation of two looks, as if so many trials had shown it
-_HINT_TRIALS = 2  # likewise, of a hint and the first look
-
-
-@dataclass(frozen=True)
-class Weight:
-    """What is believed of a hint: its mean weight at the first look and at each later one, and their std."""
-
-    first: float
-    later: float
-    std: float
-    # With one, the means are those for full agreement. It is the hint that foretells the first look,
-    # by how many places it comes before this one.
-    witness: int | None = None
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """A row for each configuration."""
-
-    x: Array
-    hints: Array
+_FITTING_STEPS = 10
 
 
 class _Regression:
-    def __init__(self, chain: "Chain", look: int) -> None:
-        self._look = look
-        scores = chain.scores
-        self.rows = rows = chain.rows[look]
-        count, results = max(len(rows), 1), scores[rows, look]
-        terms = self._terms(scores[rows], chain.inputs.hints[rows])
-        self._centre = terms.sum(axis=0) / count
-        self._centre[0] = 0
-        terms -= self._centre
+    def __init__(self, kernel: Kernel, x: Array, scores: Array, variances: Array) -> None:
+        """The last column of `scores` is predicted. `variances` are those of the signal and the noise."""
+        rows = _most_telling(scores[:, -1])
+        self._kernel, self.x, (self._signal, self._noise) = kernel, x[rows], variances
+        before = scores[rows, -2] if scores.shape[1] > 1 else np.zeros(len(rows))
+        gains, count = scores[rows, -1] - before, max(1, len(rows))
+        self._level, self._centre = gains.sum() / count, before.sum() / count
+        self._leads, self._residuals = _SLOPE_STD * (before - self._centre), gains - self._level
+        self._among = kernel.covariance(self.x, self.x)
+        self._white = whitener(self._with_rows(before, self._among) + self._noise * np.eye(len(rows)))
+        self._dual = self._white.T @ (self._white @ self._residuals)
 
-        hints = [(hint.later if look else hint.first, hint.std) for hint in chain.weights]
-        means, stds = np.array([(results.sum() / count, _LEVEL_STD), *[_LEAD][:look], *hints]).T
-        gains = results - scores[rows, look - 1] if look else results
-        squares = gains @ gains - gains.sum() ** 2 / count
-        spread = _SPREAD_TRIALS * (_LATER_SPREAD if look else _FIRST_SPREAD) + squares
-        spread /= _SPREAD_TRIALS + count - 1
+    def _with_rows(self, before: Array, covariance: Array) -> Array:
+        """The covariance of gains with the rows' gains: through the values, the level and the slope."""
+        return self._signal * covariance + 1 + np.outer(_SLOPE_STD * (before - self._centre), self._leads)
 
-        self._variances, self._seen = stds**2, terms
-        among, linear = chain.among(rows, look), (terms * self._variances) @ terms.T
-        residuals, least = results - terms @ means, np.inf
-        for signal, noise in spread * np.array([_NOISY, _STEADY]):
-            white = whitener(signal * among + linear + noise * np.eye(len(rows)))
-            surprises = white @ residuals
-            if (loss := surprises @ surprises / 2 - np.log(white.diagonal()).sum()) < least:
-                least, self._signal, self._noise, self._white = loss, signal, noise, white
-        self._dual = self._white.T @ (self._white @ residuals)
-        self.weights = means + self._variances * (terms.T @ self._dual)
+    @property
+    def slope(self) -> float:
+        return 1 + _SLOPE_STD * (self._leads @ self._dual)
 
-    def mean(self, scores: Array, hints: Array, covariance: Array) -> Array:
-        """`covariance` is that with this regression's rows."""
-        terms = self._terms(scores, hints) - self._centre
-        return terms @ self.weights + self._signal * (covariance @ self._dual)
+    def predict(self, x: Array, before: Array) -> tuple[Array, Array]:
+        """The mean of the score at this look, and the variance of that mean."""
+        with_rows = self._with_rows(before, self._kernel.covariance(x, self.x))
+        own = self._signal * self._kernel.variance(x) + 1 + (_SLOPE_STD * (before - self._centre)) ** 2
+        explained = ((with_rows @ self._white.T) ** 2).sum(axis=1)
+        return before + self._level + with_rows @ self._dual, np.maximum(own - explained, 0)
 
-    def variance(self, scores: Array, hints: Array, covariance: Array, own: Array) -> Array:
-        terms = self._terms(scores, hints) - self._centre
-        weighted = terms * self._variances
-        explained = (self._signal * covariance + weighted @ self._seen.T) @ self._white.T
-        return self._signal * own + self._noise + (weighted * terms).sum(axis=1) - (explained**2).sum(axis=1)
+    def loss(self) -> tuple[float, Array, list[float]]:
+        """The negative log likelihood, and its gradients by the logarithms of relevances and variances."""
+        weights = (self._white.T @ self._white - np.outer(self._dual, self._dual)) / 2
+        return (
+            self._residuals @ self._dual / 2 - np.log(self._white.diagonal()).sum(),
+            self._signal * self._kernel.gradient(self.x, weights),
+            [self._signal * (weights * self._among).sum(), self._noise * weights.trace()],
+        )
 
-    def _terms(self, scores: Array, hints: Array) -> Array:
-        look = self._look
-        return np.hstack([np.ones((len(scores), 1)), scores[:, max(0, look - 1) : look], hints])
+
+def _regressions(features: Features, x: Array, scores: Array, fitted: Array) -> list[_Regression]:
+    relevance, variances = np.split(np.exp(fitted), [x.shape[1]])
+    kernel = Kernel(features, relevance)
+    return [
+        _Regression(kernel, x, scores[:, : look + 1], factors * _VARIANCES)
+        for look, factors in enumerate(variances.reshape(-1, 2))
+    ]
+
+
+def fit(features: Features, x: Array, table: Array) -> Array:
+    """The likeliest relevance of each column, and variances of each look, as logarithms of the usual ones."""
+    scores, stds = rescaled(table), np.repeat(_LOG_STDS, [x.shape[1], 2 * table.shape[1]])
+
+    def loss(z: Array) -> tuple[float, Array]:
+        parts = (each.loss() for each in _regressions(features, x, scores, z * stds))
+        losses, by_relevance, by_variances = zip(*parts, strict=True)
+        return sum(losses) + z @ z / 2, np.concatenate([sum(by_relevance), *by_variances]) * stds + z
+
+    start, limits = np.zeros(len(stds)), {"maxfun": _FITTING_STEPS, "ftol": 1e-3}
+    return stds * minimize(loss, start, jac=True, bounds=[(-4, 4)] * len(stds), options=limits).x
 
 
 class Chain:
-    def __init__(self, kernel: Kernel, inputs: Inputs, scores: Array, weights: Sequence[Weight]) -> None:
-        """`scores` are rescaled, with a column for each look and one for the end."""
-        self.kernel, self.inputs, self.scores = kernel, inputs, scores
-        self.weights = [self._as_borne_out(column, weight) for column, weight in enumerate(weights)]
-        self.rows = [_most_telling(column) for column in scores.T]
-        self._regressions: dict[int, _Regression] = {}
-
-    def _as_borne_out(self, column: int, weight: Weight) -> Weight:
-        if weight.witness is None:
-            return weight
-        pairs = np.column_stack([self.inputs.hints[:, column - weight.witness], self.scores[:, 0]])
-        agreement = max(0.0, _correlation(pairs[~np.isnan(pairs[:, 1])], _HINT_TRIALS))
-        return Weight(agreement * weight.first, agreement * weight.later, weight.std)
-
-    def regression(self, look: int) -> _Regression:
-        if look not in self._regressions:
-            self._regressions[look] = _Regression(self, look)
-        return self._regressions[look]
-
-    def among(self, rows: Indices, look: int) -> Array:
-        if look:
-            return self._with_later(rows, rows)
-        return self.kernel.covariance(self.inputs.x[rows], self.inputs.x[rows])
+    def __init__(self, features: Features, x: Array, table: Array, fitted: Array) -> None:
+        """`table` is from `table_of`, with the features of each row in `x`. `fitted` is from `fit`."""
+        self._x, self.scores = x, rescaled(table)
+        self._regressions = _regressions(features, x, self.scores, fitted)
+        self.broke = (table == BROKE).any(axis=1)
+        self.reached = (~np.isnan(table)).sum(axis=1)  # how many of the looks, and of the end
 
     def finals(self, rows: Indices, look: int) -> Array:
-        """Of these trials, by what they had shown up to that look."""
-        scores, hints = self.scores[rows], self.inputs.hints[rows]
-        for later in range(look + 1, scores.shape[1]):
-            regression = self.regression(later)
-            scores[:, later] = regression.mean(scores, hints, self._with_later(rows, regression.rows))
-        return scores[:, -1]
-
-    def first_scores(self, inputs: Inputs) -> Array:
-        """Of new configurations."""
-        first = self.regression(0)
-        covariance = self.kernel.covariance(inputs.x, self.inputs.x[first.rows])
-        return first.mean(np.zeros((len(inputs.x), 0)), inputs.hints, covariance)
-
-    def untried(self, inputs: Inputs) -> tuple[Array, Array]:
-        """The mean and the std of new configurations' final results."""
-        looks = self.scores.shape[1]
-        scores, variances = np.zeros((2, len(inputs.x), looks))
-        covariance, own = self.kernel.covariance(inputs.x, self.inputs.x), self.kernel.variance(inputs.x)
-        for look in range(looks):
-            regression = self.regression(look)
-            with_rows = covariance[:, regression.rows]
-            scores[:, look] = regression.mean(scores, inputs.hints, with_rows)
-            variances[:, look] = regression.variance(scores, inputs.hints, with_rows, own)
-        return scores[:, -1], np.sqrt(np.maximum(variances, 0) @ self.carried**2)
+        """Forecast these trials' final scores from what they had shown up to that look."""
+        scores = self.scores[rows, look]
+        for regression in self._regressions[look + 1 :]:
+            scores = regression.predict(self._x[rows], scores)[0]
+        return scores
 
     @cached_property
-    def carried(self) -> Array:
-        """For each look, how much of a surprise there is left at the end."""
-        weights = [self.regression(look).weights[1] for look in range(self.scores.shape[1] - 1, 0, -1)]
-        return np.cumprod([1, *weights])[::-1]
+    def latest_finals(self) -> Array:
+        """Forecast every trial's final score from all that it has shown."""
+        finals = np.full(len(self._x), BROKE)
+        for look in range(len(self._regressions)):
+            rows = np.flatnonzero((self.reached == look + 1) & ~self.broke)
+            finals[rows] = self.finals(rows, look)
+        return finals
 
-    def trust(self, look: int) -> float:
-        """How well that look foretold the next, among the trials that went on."""
-        return _correlation(self.scores[~np.isnan(self.scores[:, look + 1]), look : look + 2], _TRUST_TRIALS)
-
-    def _with_later(self, rows: Indices, later: Indices) -> Array:
-        columns, covariance = self._later
-        return covariance[rows][:, columns.searchsorted(later)]
-
-    @cached_property
-    def _later(self) -> tuple[Indices, Array]:
-        """The rows that any regression after the first uses, and every trial's covariance with them."""
-        columns = np.unique(np.concatenate(self.rows[1:]))
-        return columns, self.kernel.covariance(self.inputs.x, self.inputs.x[columns])
-
-
-def _correlation(pairs: Array, prior_trials: int) -> float:
-    """Drawn towards the usual one, as if so many trials had shown that."""
-    if len(pairs) <= 2:
-        return USUAL_TRUST
-    one, other = (pairs - pairs.mean(axis=0)).T
-    measured, shown = one @ other / (np.sqrt((one @ one) * (other @ other)) or np.inf), len(pairs) - 2
-    return (measured * shown + USUAL_TRUST * prior_trials) / (shown + prior_trials)
+    def untried(self, x: Array) -> tuple[Array, Array]:
+        """The mean and the std of the final scores of configurations that have not been tried."""
+        mean, variance = np.zeros((2, len(x)))
+        for regression in self._regressions:
+            mean, added = regression.predict(x, mean)
+            variance = regression.slope**2 * variance + added
+        return mean, np.sqrt(variance)
 
 
 def _most_telling(scores: Array) -> Indices:

@@ -16,6 +16,8 @@ _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_
 class Sampler(ABC):
     """Every worker has its own, so what one remembers must never change its answers."""
 
+    learns = False  # True: what it proposes depends on the scores
+
     def __init__(self, sweep: Sweep) -> None:
         self.search = sweep.search
         self.domain = Domain(sweep)

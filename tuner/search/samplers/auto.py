@@ -12,6 +12,8 @@ from tuner.space.sweep import Params, Sweep
 
 
 class AutoSampler(RandomSampler):
+    learns = True
+
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep)
         # A space of one point leaves nothing to model.

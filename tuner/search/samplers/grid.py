@@ -17,10 +17,10 @@ def start_rank(starts: Sequence[Params], params: Params) -> int:
 class GridSampler(Sampler):
     def starting_point(self, study: Study) -> Run | None:
         matches = (t for start in self.search.start for t in study.waiting if has_values(t.params, start))
-        return next((Run(trial.id) for trial in matches), None)
+        return next((Run(trial.id, "It is a point of search.start.") for trial in matches), None)
 
     def next_step(self, study: Study) -> Run:
-        return Run(study.waiting[0].id)
+        return Run(study.waiting[0].id, "" if study.sweep.stage else "It is a point of the grid.")
 
     def has_untried(self, study: Study) -> bool:
         return False

@@ -13,6 +13,8 @@ _TRIES = 5  # in a small space TPE can keep asking for what has been tried
 
 
 class TpeSampler(RandomSampler):
+    learns = True
+
     def proposals(self, study: Study) -> Iterator[Params]:
         placed = [trial for trial in study.observed if self.domain.point_of(trial) is not None]
         ended = [trial for trial in placed if trial.has_result and not trial.is_under_way]

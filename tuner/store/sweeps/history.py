@@ -66,4 +66,5 @@ def view_of(record: TrialRecord, gpus: int, *, own: bool = True, is_added: bool 
         redone=record.redone_seconds / (record.seconds or 1),
         numbers=record.numbers,
         is_added=is_added,
+        is_extra=is_added and not record.why,
     )

@@ -1,0 +1,137 @@
+"""Racing: which configurations get their further runs under `search.over`."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from functools import cached_property
+
+from tuner.common.state import State
+from tuner.search.configurations import Configuration
+from tuner.search.history import New, Run, Step
+from tuner.search.objective import critical_t
+from tuner.search.requirements import second_score
+from tuner.search.study import Study
+
+_SHARE = 1 / 3  # of `gpu_hours`, kept for racing as far as it is needed
+_RISK = 0.05  # that a configuration which is left behind would have won
+_SAFETY = 1.1  # on the hours that a challenger must leave to the finalists
+_COMPLETED_PER_EARLY_RUN = 3
+
+
+class Race:
+    """The best so far, or finalists, get all their runs. A challenger that may overtake gets one more."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._size = study, len(study.over.runs)
+        self._freedom = study.configurations.freedom if study.configurations else 0
+        self._entrants = [c for c in study.configurations.all if not c.is_out] if study.configurations else []
+
+    @property
+    def early_runs(self) -> int:
+        """How many may start while the search goes on, so that one lucky run does not steer it."""
+        return max(0, len(self._entrants) // _COMPLETED_PER_EARLY_RUN - len(self._study.further))
+
+    @property
+    def lacks_runs(self) -> bool:
+        """True if some configurations may win, and none of them has had all its runs."""
+        return bool(self._entrants) and all(len(each.scores) < self._size for each in self._entrants)
+
+    def steps(self, hours: float) -> Iterator[Step]:
+        """The runs that may start now within so many GPU-hours, the most telling first."""
+        to_spend = hours - self._study.hours_to_confirm
+        entrants = [each for each in self._entrants if self._hours_to_fill(each) <= max(0, to_spend)]
+        if not entrants and self._entrants:  # a winner matters more than its confirmation
+            entrants, to_spend = [max(self._entrants, key=lambda each: len(each.scores))], hours
+        finalists, challengers = self._field(entrants)
+        to_spare = to_spend - _SAFETY * sum(map(self._hours_to_fill, finalists))
+        missing = {each: self._missing(each) for each in (*finalists, *challengers)}
+        # A challenger gets one run at a time, and few are tried at once until the noise is known.
+        idle = [each for each in challengers if len(each.scores) + len(missing[each]) == self._size]
+        room = self._freedom + 2 - (len(challengers) - len(idle))
+        turns = [(each, turn) for each in finalists for turn in range(len(missing[each]))]
+        turns += [(each, 0) for each in idle]
+
+        def promise(turn: tuple[Configuration, int]) -> float:
+            return turn[0].estimate + self._error(self._size - len(missing[turn[0]]) + turn[1])
+
+        for each, turn in sorted(turns, key=promise, reverse=True):
+            cost = self._hours_per_run(each)
+            if each in challengers:
+                if room <= 0 or cost > to_spare:
+                    continue
+                room, to_spare = room - 1, to_spare - cost
+            if cost <= hours:
+                hours -= cost
+                yield self._step(each, missing[each][turn])
+
+    def hours_to_keep(self) -> float:
+        """A third of the budget, but no more than could be used, and enough for the finalists."""
+        study = self._study
+        if self._size == 1:
+            return 0.0
+        finalists, challengers = self._field(self._entrants)
+        newcomers = sum(leader.state != State.COMPLETED for leader in study.leaders)
+        usable = sum(map(self._hours_to_fill, [*finalists, *challengers])) + newcomers * self._hours_per_set
+        share = _SHARE * study.budget - sum(run.gpu_hours for run in study.further)
+        return max(min(share, usable), self.hours_for_best(study.finalist_count))
+
+    def hours_for_best(self, count: int) -> float:
+        """To give so many of the best all their runs, counting those whose first has yet to end."""
+        best = self._entrants[:count]
+        return sum(map(self._hours_to_fill, best)) + (count - len(best)) * self._hours_per_set
+
+    def _field(self, entrants: list[Configuration]) -> tuple[list[Configuration], list[Configuration]]:
+        """The finalists, with the baseline, and the challengers."""
+        study, search = self._study, self._study.search
+        top = study.top_count
+        finalists, challengers = [], []
+        for place, each in enumerate(entrants):
+            ahead = entrants[:place] if search.trade_off else entrants[: min(place, top)]
+            if search.trade_off:  # only one that is as good in the other respect can beat it
+                second = second_score(search.trade_off, each.first.facts)
+                ahead = [c for c in ahead if second_score(search.trade_off, c.first.facts) >= second]
+            if len(ahead) < top or (study.baseline and each.first.id == study.baseline.id):
+                finalists.append(each)
+            elif len(each.scores) < self._size and self._may_overtake(each, ahead[top - 1]):
+                challengers.append(each)
+        return finalists, challengers
+
+    def _may_overtake(self, each: Configuration, rival: Configuration) -> bool:
+        error = math.hypot(self._error(len(each.scores)), self._error(len(rival.scores)))
+        return not self._freedom or rival.estimate - each.estimate < self._critical * error
+
+    @cached_property
+    def _critical(self) -> float:
+        return critical_t(self._freedom, 2 * _RISK)
+
+    def _error(self, runs: int) -> float:
+        """The standard error of a mean of so many runs, as an estimate of the mean of all."""
+        return self._noise * math.sqrt(1 / runs - 1 / self._size)
+
+    @cached_property
+    def _noise(self) -> float:
+        """Until it has been measured, all the differences between configurations may be noise."""
+        if self._study.configurations and self._freedom:
+            return self._study.configurations.noise
+        return statistics.pstdev(each.estimate for each in self._entrants)
+
+    def _missing(self, each: Configuration) -> list[int]:
+        """The numbers of its runs that are neither complete nor running."""
+        started = {number for number, run in each.runs.items() if run.state == State.RUNNING}
+        return [number for number in range(self._size) if number not in each.scores and number not in started]
+
+    def _hours_per_run(self, each: Configuration) -> float:
+        return self._study.hours_to_repeat(each.first)
+
+    def _hours_to_fill(self, each: Configuration) -> float:
+        return len(self._missing(each)) * self._hours_per_run(each)
+
+    @property
+    def _hours_per_set(self) -> float:
+        return (self._size - 1) * self._study.usual_training
+
+    def _step(self, each: Configuration, number: int) -> Step:
+        if number in each.runs:
+            return Run(each.runs[number].id)
+        params = self._study.sweep.fixed | each.first.params | self._study.over.runs[number]
+        return New(params, why="It is a further run of a configuration that may win.")
