@@ -9,7 +9,7 @@ from tuner.common.state import SweepState
 from tuner.store.records import Owner, SweepEnd
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.live import LiveSweep
-from tuner.store.sweeps.stages import later_stage
+from tuner.store.sweeps.stages import later_folders
 from tuner.worker.attempts.supervisor import CANCEL_PATIENCE
 
 
@@ -31,7 +31,7 @@ def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], N
     backends = Backends()
     for live in sweeps:
         backends[live.version.profile.backend].cancel_waiting(live.folder)
-        if later := later_stage(live.folder, live.version.sweep):
+        for later in later_folders(live.folder, live.version.sweep):
             backends[live.version.profile.backend].cancel_waiting(later)
     left = _running(sweeps, backends)
     deadline = time.monotonic() + (0 if now else CANCEL_PATIENCE + 10)

@@ -17,10 +17,11 @@ from tuner.report.load.results import collect
 from tuner.search.domain import Domain, has_values
 from tuner.space import grid
 from tuner.space.entries.overrides import COMMAND_LINE
-from tuner.space.entries.search_section import one_of_each
-from tuner.space.entries.values import Reader
+from tuner.space.entries.values import Reader, one_of_each
 from tuner.space.entries.where import first_broken
+from tuner.space.formulas import worked_out
 from tuner.space.spelling import spell
+from tuner.space.stages import stage_values
 from tuner.space.sweep import Params
 from tuner.store.reading import spec_of
 from tuner.store.records import TrialRecord
@@ -33,7 +34,7 @@ BY_USER = "Stopped with `tune stop`"
 
 
 def only_sweep(folders: Sequence[SweepFolder]) -> SweepFolder:
-    """Of two stages, the first."""
+    """Of an entry's stages, the first."""
     sweeps = {folder: folder.version().sweep for folder in folders}
     firsts = [folder for folder, sweep in sweeps.items() if not sweep.stage] or list(folders)
     if firsts[1:]:
@@ -74,9 +75,8 @@ def _is_repeat(given: Params, earlier: TrialSpec, specs: Iterable[TrialSpec], ve
     """Whether these values made that trial, with the rest from another trial or from the ranges' middles."""
     others = (spec.params for spec in specs if spec.id != earlier.id)
     rests = [Domain(version.sweep).complete(given), *(version.sweep.fixed | params for params in others)]
-    return has_values(earlier.params, given) and any(
-        has_values(rest | given, earlier.params) for rest in rests
-    )
+    points = (worked_out(version.sweep.formulas, rest | given) for rest in rests)
+    return has_values(earlier.params, given) and any(has_values(point, earlier.params) for point in points)
 
 
 def _read(written: Params, version: Version, notes: list[str]) -> Params:
@@ -84,6 +84,10 @@ def _read(written: Params, version: Version, notes: list[str]) -> Params:
         raise UserError("give the values to try, as in: lr=0.1 batch_size=64")
     keys = grid.all_keys(version.sweep)
     for key in written:
+        if key in version.sweep.formulas or (
+            version.sweep.search.scales and key in stage_values(version.sweep)
+        ):
+            raise COMMAND_LINE[key].error("follows from a formula or from the scale, so it cannot be given")
         if key not in keys:
             raise COMMAND_LINE[key].error(f"is not a key of {version.sweep.name}{did_you_mean(key, keys)}")
     given = one_of_each(written, COMMAND_LINE, Reader(version.program.keys, notes))
@@ -103,11 +107,13 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
     tried = (each.result.record.params for each in ranked)
     alike = (each for each in tried if has_values(each, in_cases) and in_ranges <= each.keys())
     if best := next(alike, None):
-        params = sweep.fixed | best | given
+        params = worked_out(sweep.formulas, sweep.fixed | best | given)
     if left_out := [
         f"{key}={spell(params[key])}" for key in grid.varying(sweep) if key in params.keys() - given
     ]:
         notes.append(f"With {' '.join(left_out)}{', as in the best trial so far' if best else ''}.")
+    for key in [key for key in sweep.formulas if key not in params]:
+        raise UserError(f"with these values, the formula of {key} gives no number; nothing was added")
     if broken := first_broken(sweep.search.where, params):
         raise UserError(f"these values break `{broken}` of search.where; nothing was added")
     if trainer := version.program.trainer:

@@ -1,12 +1,14 @@
 """`search.baseline`: the user's known recipe."""
 
 from tuner.programs.kinds import program_of
+from tuner.space.formulas import worked_out
 from tuner.space.sweep import Params, Sweep
 
 
 def baseline_params(sweep: Sweep) -> Params | None:
     """The baseline's values together with the fixed ones; None if the search has no baseline."""
-    return None if sweep.search.baseline is None else sweep.fixed | sweep.search.baseline
+    baseline = sweep.search.baseline
+    return None if baseline is None else worked_out(sweep.formulas, sweep.fixed | baseline)
 
 
 def is_baseline(sweep: Sweep, params: Params) -> bool:

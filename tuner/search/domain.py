@@ -9,7 +9,7 @@ from typing import Any
 
 from tuner.programs.kinds import program_of
 from tuner.search.history import TrialView
-from tuner.space.conditions import allows
+from tuner.space.formulas import may_run, worked_out
 from tuner.space.spelling import round_sampled
 from tuner.space.sweep import Params, Range, Sweep
 
@@ -198,7 +198,7 @@ class Domain:
         return self._merge(parts)
 
     def allows(self, params: Params) -> bool:
-        return allows(self._sweep.search.where, params)
+        return may_run(self._sweep, params)
 
     def as_tried(self, points: list[list[float]]) -> list[list[float]]:
         """Those that may be run, each where its trial would be found."""
@@ -256,7 +256,8 @@ class Domain:
         return self._known[trial.id]
 
     def _merge(self, parts: Sequence[Params]) -> Params:
-        return self._base | {key: value for part in parts for key, value in part.items()}
+        given = {key: value for part in parts for key, value in part.items()}
+        return worked_out(self._sweep.formulas, self._base | given)
 
 
 def _agreement(option: Params, given: Params) -> int:

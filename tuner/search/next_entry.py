@@ -38,6 +38,7 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
         if key in _ALWAYS_WRITTEN or key not in keys.defaults or value != keys.defaults[key]
     }
     entry = program.as_entry() | with_ranges(fixed, sweep.ranges)
+    entry |= {key: {"formula": text} for key, text in sweep.formulas.items()}
     entry |= {key: list(map(written, values)) for key, values in sweep.choices.items()}
 
     search: dict[str, Any] = {"method": sweep.search.method} | _changed(sweep.search, SearchSpec())
@@ -47,9 +48,10 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
         search["start"] = [{key: written(value) for key, value in point.items()} for point in search["start"]]
     if "baseline" in search:
         search["baseline"] = {key: written(value) for key, value in search["baseline"].items()}
-    if then := sweep.search.then:
-        search["then"] = {key: value for key, value in search["then"].items() if value}
-        search["then"]["set"] = {key: alone(value) for key, value in then.set.items()}
+    for stage in filter(None, [search.get("then"), *search.get("scales", ())]):
+        stage["set"] = {key: alone(value) for key, value in stage["set"].items()}
+        for key in [key for key, value in stage.items() if not value]:
+            del stage[key]
     if "from_" in search:
         search["from"] = search.pop("from_")
     resources = _changed(sweep.resources, Resources())

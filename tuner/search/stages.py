@@ -1,9 +1,10 @@
-"""`search.then`: what the first stage keeps back for the second, and what it hands on."""
+"""What a stage of `search.then` or `search.scales` keeps back for the later ones, and what it hands on."""
 
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from tuner.common.state import State
 from tuner.search import pareto
 from tuner.search.baseline import baseline_params, is_baseline
 from tuner.search.confirm import finalists
@@ -11,21 +12,26 @@ from tuner.search.domain import Domain, is_number
 from tuner.search.history import TrialView
 from tuner.search.objective import Objective, configuration
 from tuner.search.requirements import second_score
+from tuner.search.samplers import Sampler, _load_scipy_with_one_thread, sampler_for
 from tuner.search.study import Study
-from tuner.space.conditions import allows
-from tuner.space.sweep import Params, Promoted, Sweep
+from tuner.space import grid
+from tuner.space.stages import carried_over, later_names, own_part, with_promoted
+from tuner.space.sweep import Measured, Params, Promoted, Sweep, Training
 
 _SAFETY = 1.25  # the second stage's cost is only a guess
 _MOST_KEPT = 0.8  # of the budget
 _KEPT_UNTIMED = 0.5
+_KEPT_FOR_SCALES = 0.5  # of what is left. This stops running trials; `scales/shares.py` starts fewer.
 
 
 def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
-    """A training's cost is taken to grow with each number that `set` raises, and with an image's area."""
+    """For `then`, a training's cost is taken to grow with each number that `set` raises, and with area."""
     search = sweep.search
-    if not (search.then and search.gpu_hours):
+    if not (later_names(sweep) and search.gpu_hours):
         return 0.0
-    budget = max(0.0, search.gpu_hours - already_spent)  # by the second stage, before the first went on
+    budget = max(0.0, search.gpu_hours - already_spent)  # by the other stages
+    if search.then is None:
+        return _KEPT_FOR_SCALES * budget
     if search.then.gpu_hours or not study.usual_training:
         return search.then.gpu_hours or _KEPT_UNTIMED * budget
     usual = Domain(sweep).complete({})
@@ -40,9 +46,48 @@ def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
     return min(_SAFETY * trainings * growth * study.usual_training, _MOST_KEPT * budget)
 
 
-def first_stage(sweep: Sweep) -> Sweep:
-    """Confirming is the last stage's."""
-    return replace(sweep, search=replace(sweep.search, confirm=None)) if sweep.search.then else sweep
+first_stage = own_part
+
+
+def sampler_of(sweep: Sweep) -> Sampler:
+    """Under `search.scales`, a method other than `auto` searches only the first scale."""
+    if not (sweep.search.scales and sweep.search.method == "auto"):
+        return sampler_for(sweep)
+    _load_scipy_with_one_thread()
+    from tuner.search.scales.sampler import ScalesSampler
+
+    return ScalesSampler(sweep)
+
+
+def handed_on(sweep: Sweep, history: Sequence[TrialView], later: Sweep) -> Sweep:
+    """The next stage, once it has been given what this one found."""
+    assert later.stage
+    if then := sweep.search.then:
+        return with_promoted(later, promoted(sweep, history, then.top, then.set))
+    scales = [*(sweep.stage.measured if sweep.stage else []), measured(sweep, Study(sweep, history))]
+    has_result = any(each.score is not None for scale in scales for each in scale.trainings)
+    return replace(later, stage=replace(later.stage, measured=scales if has_result else []))
+
+
+def measured(sweep: Sweep, study: Study) -> Measured:
+    """A training that was stopped or is under way is left out: early scores favour other values."""
+    keys, trainings = grid.varying(sweep), []
+    for trial in study.trials:
+        is_whole = trial.state == State.COMPLETED and bool(trial.curve)
+        if is_whole or trial.broke:
+            params = {key: trial.params[key] for key in keys if key in trial.params}
+            trainings.append(Training(params, study.objective.score(trial.curve) if is_whole else None))
+    return Measured(trainings, study.usual_training, study.spent)
+
+
+def shortfall(sweep: Sweep, study: Study) -> str:
+    """For a stage that has ended, why the later ones get less than its user will expect."""
+    then = sweep.search.then
+    if then and (left_out := barred(sweep, study.history, then.set)):
+        return f"search.where keeps {len(left_out)} of the completed trials out of the second stage"
+    if sweep.search.scales and sweep.search.gpu_hours and not (study.trials or later_names(sweep)):
+        return "the gpu_hours budget left nothing for the last scale; `tune resume --gpu-hours N` raises it"
+    return ""
 
 
 def barred(sweep: Sweep, history: Sequence[TrialView], changed: Params) -> list[TrialView]:
@@ -51,7 +96,7 @@ def barred(sweep: Sweep, history: Sequence[TrialView], changed: Params) -> list[
 
 
 def _may_go_on(sweep: Sweep, trial: TrialView, changed: Params) -> bool:
-    return allows(sweep.search.where, trial.params | changed)
+    return carried_over(sweep, sweep.fixed | trial.params, changed) is not None
 
 
 def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Params) -> list[Promoted]:
@@ -64,7 +109,9 @@ def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Para
     distinct: dict[Hashable, TrialView] = {}
     for trial in ranked:
         if not is_baseline(sweep, trial.params):
-            distinct.setdefault(configuration(trial.params | changed), trial)
+            distinct.setdefault(
+                configuration(carried_over(sweep, sweep.fixed | trial.params, changed) or {}), trial
+            )
     chosen = list(distinct.values())
     if trade_off:
         pairs = {n: (-n, second_score(trade_off, trial.facts)) for n, trial in enumerate(chosen)}

@@ -1,4 +1,7 @@
-"""Conditions such as `batch_size / accumulate <= 512`. They are parsed into a tree, and never executed."""
+"""Conditions such as `batch_size / accumulate <= 512`, and formulas such as `lr / 10`.
+
+They are parsed into a tree, and never executed.
+"""
 
 import ast
 import json
@@ -30,11 +33,19 @@ _ORDERS: dict[type, int] = {
     ast.Gt: 1,
     ast.GtE: 1,
 }  # the sign that left - right needs
+# Each with the fewest and the most arguments that it takes.
+_FUNCTIONS: dict[str, tuple[Callable[..., float], int, float]] = {
+    "round": (lambda number, digits=0: round(number, int(digits)), 1, 2),
+    "min": (min, 2, math.inf),
+    "max": (max, 2, math.inf),
+    "sqrt": (math.sqrt, 1, 1),
+    "log": (math.log, 1, 2),
+}
 _WORDS = {"true": True, "false": False, "null": None}
 _PARTS = (
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.USub, ast.BinOp, *_ARITHMETIC),
     *(ast.Compare, ast.Eq, ast.NotEq, ast.In, ast.NotIn, *_ORDERS),
-    *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Load),
+    *(ast.Constant, ast.List, ast.Tuple, ast.Name, ast.Load, ast.Call),
 )
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*(?:\.\w+)*)""")
 # One key against unquoted text, as it is typed in a shell: state=failed,diverged or val/loss<0.1.
@@ -42,19 +53,22 @@ _SHORT = re.compile(
     r"\s*((?:(?!\s[-/]|\bnot )[^=!<>*+%()`])+?)\s*(==|!=|<=|>=|=|<|>)\s*(\S.*?)\s*", re.DOTALL
 )
 _SIGNS = {"=": ast.In, "==": ast.In, "!=": ast.NotIn, "<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE}
-_GRAMMAR = "use numbers, quoted text, names, + - * / // % **, comparisons, and, or, not and in"
+_GRAMMAR = (
+    "use numbers, quoted text, names, + - * / // % **, comparisons, and, or, not and in, "
+    "or the functions round, min, max, sqrt and log"
+)
 
 
 class _Absent(Exception):
     """The values lack a name."""
 
 
-class Condition:
-    """Raises UserError for text that is no condition."""
+class Formula:
+    """Raises UserError for text that cannot be read."""
 
     def __init__(self, text: str) -> None:
         if len(text) > LONGEST:
-            raise UserError(f"is longer than {LONGEST} characters; split it into several conditions")
+            raise UserError(f"is longer than {LONGEST} characters; split it into several")
         self.text = text
         self.names: list[str] = []
         try:
@@ -62,51 +76,48 @@ class Condition:
         except (SyntaxError, ValueError, MemoryError, RecursionError):
             fix = "write == to compare" if re.search(r"[^<>=!]=[^=]", text) else _GRAMMAR
             raise UserError(f"cannot read `{text}`; {fix}") from None
+        calls = [node for node in ast.walk(self._tree) if isinstance(node, ast.Call)]
         for node in ast.walk(self._tree):
             is_odd_value = isinstance(node, ast.Constant) and type(node.value) not in (int, float, str)
             is_stray = isinstance(node, ast.Name) and not re.fullmatch(r"_\d+|true|false|null", node.id)
-            if not isinstance(node, _PARTS) or is_odd_value or is_stray:
-                raise UserError(f"`{text}` has more than a condition may; {_GRAMMAR}")
-        if isinstance(self._tree, ast.BinOp | ast.Constant | ast.List | ast.Tuple):
-            raise UserError(f"`{text}` is a value, not a condition; compare it with something, as in <= 512")
-
-    @classmethod
-    def from_command_line(cls, text: str) -> "Condition":
-        """Also takes the short form `key=a,b`, in which text needs no quotes and commas mean "or"."""
-        short = _SHORT.fullmatch(text)
-        if not short or re.search(r"\s(and|or)\s+\S+\s*[=!<>]", text):
-            return cls(text)
-        key, sign, wanted = short.groups()
-        value: Any = _meanings(wanted)
-        if _SIGNS[sign] in _ORDERS and not isinstance(value := _typed(wanted), float):
-            raise UserError(f"`{sign}` needs a number, such as 0.1 or 1e-4")
-        made = cls("key")
-        made.text, made.names = text, [key]
-        made._tree = ast.Compare(made._tree, [_SIGNS[sign]()], [ast.Constant(value)])
-        return made
+            is_stray = is_stray and not any(node is call.func for call in calls)
+            is_odd_call = isinstance(node, ast.Call) and getattr(node.func, "id", "") not in _FUNCTIONS
+            if not isinstance(node, _PARTS) or is_odd_value or is_stray or is_odd_call:
+                raise UserError(f"`{text}` has more than a {type(self).__name__.lower()} may; {_GRAMMAR}")
+        for call in calls:
+            _, fewest, most = _FUNCTIONS[name := ast.unparse(call.func)]
+            if not fewest <= len(call.args) <= most:
+                wanted = f"{fewest}{'' if most == fewest else ' or more' if most > 2 else ' or 2'}"
+                raise UserError(f"`{text}`: {name} takes {wanted} number{'s' * (most > 1)}")
 
     def _numbered(self, token: re.Match[str]) -> str:
         """A key may be any text, such as `lambda` or `val/acc`, so the parser only sees its number."""
         name = token[1] or token[2]
         if name is None or token[2] in ("and", "or", "not", "in"):
             return token[0]
+        if token[2] in _FUNCTIONS and token.string[token.end() :].lstrip().startswith("("):
+            return name
         if token[2] and name.lower() in (*_WORDS, "none"):
             return name.lower().replace("none", "null")
         if name not in self.names:
             self.names.append(name)
         return f"_{self.names.index(name)}"
 
-    def holds(self, values: Mapping[str, Any]) -> bool | None:
-        """None where that depends on a name that is absent. Raises TypeError where text meets arithmetic."""
-        return self._truth(self._tree, values)
-
-    def margin(self, values: Mapping[str, Any]) -> float | None:
-        """How well it is met, as a relative distance from its limit; below 0 when it is broken."""
-        holds = self.holds(values)
-        if holds is None:
-            return None
-        size = max(1e-9, abs(self._margin(self._tree, values)))
-        return size if holds else -size
+    def value(self, values: Mapping[str, Any]) -> Any:
+        """Raises UserError where these values give it none."""
+        try:
+            return _tidied(self._value(self._tree, values))
+        except _Absent:
+            why = "it needs a number where there is none"
+        except TypeError as error:
+            why = str(error)
+        except ZeroDivisionError:
+            why = "it divides by zero"
+        except OverflowError:
+            why = "the result is too large"
+        except ValueError:
+            why = "the result is no real number"
+        raise UserError(f"cannot work out `{self.text}`: {why}; change it, or the values that it uses")
 
     def _truth(self, node: ast.expr, values: Mapping[str, Any]) -> bool | None:
         if isinstance(node, ast.BoolOp):
@@ -143,9 +154,49 @@ class Condition:
         if isinstance(node, ast.BinOp):
             left, right = (_number(self._value(side, values)) for side in (node.left, node.right))
             return _ARITHMETIC[type(node.op)](left, right)
+        if isinstance(node, ast.Call):
+            return _FUNCTIONS[ast.unparse(node.func)][0](
+                *(_number(self._value(each, values)) for each in node.args)
+            )
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return -_number(self._value(node.operand, values))
         return self._truth(node, values)
+
+
+class Condition(Formula):
+    """A formula that is true or false."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        if isinstance(self._tree, ast.BinOp | ast.Constant | ast.List | ast.Tuple | ast.Call):
+            raise UserError(f"`{text}` is a value, not a condition; compare it with something, as in <= 512")
+
+    @classmethod
+    def from_command_line(cls, text: str) -> "Condition":
+        """Also takes the short form `key=a,b`, in which text needs no quotes and commas mean "or"."""
+        short = _SHORT.fullmatch(text)
+        if not short or re.search(r"\s(and|or)\s+\S+\s*[=!<>]", text):
+            return cls(text)
+        key, sign, wanted = short.groups()
+        value: Any = _meanings(wanted)
+        if _SIGNS[sign] in _ORDERS and not isinstance(value := _typed(wanted), float):
+            raise UserError(f"`{sign}` needs a number, such as 0.1 or 1e-4")
+        made = cls("key")
+        made.text, made.names = text, [key]
+        made._tree = ast.Compare(made._tree, [_SIGNS[sign]()], [ast.Constant(value)])
+        return made
+
+    def holds(self, values: Mapping[str, Any]) -> bool | None:
+        """None where that depends on a name that is absent. Raises TypeError where text meets arithmetic."""
+        return self._truth(self._tree, values)
+
+    def margin(self, values: Mapping[str, Any]) -> float | None:
+        """How well it is met, as a relative distance from its limit; below 0 when it is broken."""
+        holds = self.holds(values)
+        if holds is None:
+            return None
+        size = max(1e-9, abs(self._margin(self._tree, values)))
+        return size if holds else -size
 
     def _margin(self, node: ast.expr, values: Mapping[str, Any]) -> float:
         if isinstance(node, ast.BoolOp):
@@ -166,6 +217,11 @@ class Condition:
 @cache
 def condition(text: str) -> Condition:
     return Condition(text)
+
+
+@cache
+def formula(text: str) -> Formula:
+    return Formula(text)
 
 
 def allows(texts: Iterable[str], values: Mapping[str, Any]) -> bool:
@@ -212,6 +268,18 @@ def _number(value: Any) -> float:
     if not isinstance(value, int | float):
         raise TypeError(f"{value!r} is no number")
     return float(value)
+
+
+def _tidied(value: Any) -> Any:
+    """Without the noise of binary fractions, and an int where it is whole, so that `range` accepts it."""
+    if isinstance(value, list):
+        return list(map(_tidied, value))
+    if not isinstance(value, float):
+        return value
+    if not math.isfinite(value):
+        raise OverflowError
+    value = value if value.is_integer() else float(f"{value:.12g}")
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _compares(left: Any, sign: ast.cmpop, right: Any) -> bool:

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from tuner.space.conditions import allows
+from tuner.space.formulas import may_run, worked_out
 from tuner.space.spelling import encode_value
 from tuner.space.sweep import Params, Range, Sweep
 
@@ -18,7 +18,7 @@ def points(sweep: Sweep) -> Iterator[Params]:
     for case in sweep.cases or [{}]:
         for values in itertools.product(*sweep.choices.values()):
             point = {**sweep.fixed, **case, **dict(zip(sweep.choices, values, strict=True))}
-            if allows(sweep.search.where, point):
+            if may_run(sweep, point := worked_out(sweep.formulas, point)):
                 yield point
 
 
@@ -37,7 +37,7 @@ def draw(sweep: Sweep, generator: random.Random, *, ends_only: bool = False) -> 
         if span.stride:
             value = span.low + round((value - span.low) / span.stride) * span.stride
         point[key] = min(max(value, span.low), span.high)
-    return point
+    return worked_out(sweep.formulas, point)
 
 
 def size(sweep: Sweep) -> int:
@@ -60,9 +60,8 @@ def varying(sweep: Sweep) -> list[str]:
 def all_keys(sweep: Sweep) -> list[str]:
     """Those that any trial has."""
     in_cases = (key for case in sweep.cases for key in case)
-    return list(
-        dict.fromkeys([*sweep.fixed, *sweep.choices, *in_cases, *(key for key, _ in all_ranges(sweep))])
-    )
+    in_ranges = (key for key, _ in all_ranges(sweep))
+    return list(dict.fromkeys([*sweep.fixed, *sweep.choices, *in_cases, *in_ranges, *sweep.formulas]))
 
 
 def all_ranges(sweep: Sweep) -> list[tuple[str, Range]]:

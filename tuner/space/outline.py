@@ -37,6 +37,7 @@ def outline(sweep: Sweep) -> list[str]:
         lines.append(
             printable(f"    {'; '.join(parts + [f'{key}: {_span(span)}' for key, span in ranges.items()])}")
         )
+    lines += [f"  {printable(key)} = {printable(text)}" for key, text in sweep.formulas.items()]
     return lines + [f"  only where {printable(text)}" for text in search.where]
 
 

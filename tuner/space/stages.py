@@ -1,18 +1,143 @@
-"""The sweep that trains the best of another again, for `search.then` and `tune promote`."""
+"""An entry's stages. Each is a sweep of its own, which begins when the one before it has finished.
 
-from collections.abc import Sequence
+`search.then` makes two, and hands the best configurations on. `search.scales` makes one for each scale, and
+hands on all that was measured. `tune promote` makes a stage like that of `then`, in a fresh folder.
+Other modules ask this one, and need not know which of them made a stage.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tuner.common.errors import did_you_mean
 from tuner.space import grid
-from tuner.space.conditions import allows
 from tuner.space.entries.sections import RESOURCE_KEYS
 from tuner.space.entries.values import distinct
+from tuner.space.formulas import may_run, worked_out
 from tuner.space.schema.validation import validate_keys
+from tuner.space.spelling import spell
 from tuner.space.sweep import Params, Promoted, Resources, SearchSpec, Stage, Sweep
 from tuner.space.text.document import NOWHERE, Location
 
-SUFFIX = "_then"
+_THEN, _SCALE = "_then", "_scale"
+_FEWER_TRIALS = 0.6  # each scale's part of `search.trials`, against that of the one before it
+
+
+def number_of(sweep: Sweep) -> int:
+    """How many stages come before it."""
+    return sweep.stage.number if sweep.stage else 0
+
+
+def first_name(sweep: Sweep) -> str:
+    """The name of the entry that made this stage."""
+    if not (sweep.stage and sweep.stage.shares_budget):
+        return sweep.name
+    return sweep.name.removesuffix(f"{_SCALE}{sweep.stage.number + 1}" if sweep.search.scales else _THEN)
+
+
+def stage_names(sweep: Sweep) -> list[str]:
+    """Of all stages of its entry, its own among them, in order."""
+    first = first_name(sweep)
+    if sweep.search.scales:
+        return [first, *(f"{first}{_SCALE}{n + 1}" for n in range(1, len(sweep.search.scales)))]
+    return [first, first + _THEN] if sweep.search.then or first != sweep.name else [first]
+
+
+def later_names(sweep: Sweep) -> list[str]:
+    names = stage_names(sweep)
+    return names[names.index(sweep.name) + 1 :]
+
+
+def stage_values(sweep: Sweep) -> Params:
+    """The values that make it the stage that it is. Results with other ones are never compared with its."""
+    return sweep.stage.set if sweep.stage else sweep.search.scales[0].set if sweep.search.scales else {}
+
+
+def in_words(values: Params) -> str:
+    return " ".join(f"{key}={spell(value)}" for key, value in values.items())
+
+
+def what_follows(sweep: Sweep) -> str:
+    """A sentence about the later stages; empty for the last."""
+    if then := sweep.search.then:
+        return f"Then the best {then.top} are trained again with {in_words(then.set)}."
+    later = [in_words(scale.set) for scale in sweep.search.scales[number_of(sweep) + 1 :]]
+    return f"Then it goes on to {', then '.join(later)}, where the winner is trained." if later else ""
+
+
+def own_part(sweep: Sweep) -> Sweep:
+    """The sweep without what its entry asks only of other stages."""
+    search = sweep.search
+    if later_names(sweep):
+        search = replace(search, confirm=None)
+        search = replace(search, baseline=None, over={}) if search.scales else search
+    if search.scales and (trials := _trials_of_scales(search)[number_of(sweep)]):
+        search = replace(search, trials=trials + bool(search.baseline))
+    return replace(sweep, search=search)
+
+
+def _trials_of_scales(search: SearchSpec) -> list[int | None]:
+    """`search.trials` shared out. A scale that has its own `trials` gets those first."""
+    caps = [scale.trials for scale in search.scales]
+    if search.trials is None:
+        return caps
+    parts = [1] * len(caps)
+    for _ in range(min(search.trials, grid.MOST_POINTS) - len(caps)):
+        wanting = [n for n, cap in enumerate(caps) if parts[n] < (cap or math.inf)]
+        if not wanting:
+            break
+        parts[min(wanting, key=lambda n: (not caps[n], parts[n] / (caps[n] or _FEWER_TRIALS**n)))] += 1
+    return [*parts]
+
+
+def with_resources(resources: Resources, written: Params, location: Location = NOWHERE) -> Resources:
+    return replace(resources, **validate_keys(written, RESOURCE_KEYS, location))
+
+
+def own_resources(sweep: Sweep) -> Resources:
+    """What its jobs ask for. The first stage's `resources` are the entry's, which the others build on."""
+    scales = [] if sweep.stage else sweep.search.scales
+    return with_resources(sweep.resources, scales[0].resources) if scales else sweep.resources
+
+
+def later_stages(first: Sweep) -> list[Sweep]:
+    """Those that follow an entry's own sweep, before anything has been handed on to them."""
+    if then := first.search.then:
+        stage = Stage(first.name, then.set, shares_budget=True)
+        return [promoted_stage(first, stage, with_resources(first.resources, then.resources))]
+    names, stages = stage_names(first), []
+    search = replace(first.search, method="auto", stopping="none", start=[], from_=[])
+    for number, scale in [] if first.stage else list(enumerate(search.scales))[1:]:
+        sweep = replace(
+            first,
+            name=names[number],
+            fixed=first.fixed | scale.set,
+            search=search,
+            resources=with_resources(first.resources, scale.resources),
+            earlier=[],
+            stage=Stage(names[number - 1], scale.set, shares_budget=True, number=number),
+        )
+        stages.append(replace(sweep, search=replace(own_part(sweep).search, trials=search.trials)))
+    return stages
+
+
+def with_each_stages_values(first: Sweep) -> Iterator[Sweep]:
+    """For each stage, a sweep that has every point that the stage may come to train."""
+    yield first
+    if not (then := first.search.then):
+        yield from later_stages(first)
+        return
+    yield replace(
+        first,
+        fixed=first.fixed | then.set,
+        choices=_without(first.choices, then.set),
+        ranges=_without(first.ranges, then.set),
+        cases=[_without(case, then.set) for case in first.cases],
+        case_ranges=[_without(ranges, then.set) for ranges in first.case_ranges],
+        formulas=_without(first.formulas, then.set),
+        search=replace(first.search, baseline=first.search.baseline and first.search.baseline | then.set),
+    )
 
 
 def check_stage(sweep: Sweep, changed: Params, location: Location) -> None:
@@ -25,12 +150,7 @@ def check_stage(sweep: Sweep, changed: Params, location: Location) -> None:
         raise location.error("changes nothing, so the same trainings would be repeated; give other values")
 
 
-def next_resources(sweep: Sweep, location: Location = NOWHERE) -> Resources:
-    written = sweep.search.then.resources if sweep.search.then else {}
-    return replace(sweep.resources, **validate_keys(written, RESOURCE_KEYS, location))
-
-
-def next_stage(sweep: Sweep, stage: Stage, resources: Resources) -> Sweep:
+def promoted_stage(sweep: Sweep, stage: Stage, resources: Resources) -> Sweep:
     """A grid whose cases are the promoted configurations. It has none while the earlier stage runs."""
     search = sweep.search
     kept = SearchSpec(
@@ -47,8 +167,9 @@ def next_stage(sweep: Sweep, stage: Stage, resources: Resources) -> Sweep:
     )
     empty = replace(
         sweep,
-        name=sweep.name + SUFFIX * stage.shares_budget,
+        name=sweep.name + _THEN * stage.shares_budget,
         fixed=sweep.fixed | stage.set,
+        formulas=_without(sweep.formulas, stage.set),
         choices={},
         ranges={},
         case_ranges=[],
@@ -60,13 +181,30 @@ def next_stage(sweep: Sweep, stage: Stage, resources: Resources) -> Sweep:
     return with_promoted(empty, stage.promoted)
 
 
+def carried_over(sweep: Sweep, params: Params, changed: Params) -> Params | None:
+    """An earlier stage's configuration with the next one's values. None if it may not run with them."""
+    point = worked_out(_without(sweep.formulas, changed), params | changed)
+    return point if may_run(sweep, point) else None
+
+
 def with_promoted(sweep: Sweep, promoted: Sequence[Promoted]) -> Sweep:
     assert sweep.stage
-    stage = replace(sweep.stage, promoted=list(promoted))
-    points = distinct(each.params | stage.set for each in promoted)
+    points = (carried_over(sweep, sweep.fixed | each.params, sweep.stage.set) for each in promoted)
     cases = [
         {key: value for key, value in point.items() if key not in sweep.fixed or sweep.fixed[key] != value}
-        for point in points
-        if allows(sweep.search.where, point)
+        for point in distinct(_without(point, sweep.formulas) for point in points if point)
     ]
-    return replace(sweep, cases=cases, stage=stage)
+    return replace(sweep, cases=cases, stage=replace(sweep.stage, promoted=list(promoted)))
+
+
+def with_what_was_handed(sweep: Sweep, before: Sweep | None) -> Sweep:
+    """A later stage with what an earlier version of it had been handed; with None, nothing."""
+    assert sweep.stage
+    handed = before.stage if before and before.stage else Stage("", {})
+    if sweep.search.scales:
+        return replace(sweep, stage=replace(sweep.stage, measured=handed.measured))
+    return with_promoted(sweep, handed.promoted)
+
+
+def _without(values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}

@@ -65,6 +65,15 @@ class Then:
 
 
 @dataclass(frozen=True)
+class Scale:
+    """One size of the training, in `search.scales`."""
+
+    set: dict[str, Any] = field(default_factory=dict)
+    resources: dict[str, Any] = field(default_factory=dict)  # as written; they lie over the entry's
+    trials: Count | None = None
+
+
+@dataclass(frozen=True)
 class Method:
     """What is known of a sampler without importing it."""
 
@@ -109,6 +118,7 @@ class SearchSpec:
     require: list[Line] = field(default_factory=list)  # conditions on reported numbers
     trade_off: TradeOff | None = None
     then: Then | None = None
+    scales: list[Scale] = field(default_factory=list)  # from cheap to dear
 
     @property
     def numbers(self) -> list[str]:
@@ -122,12 +132,14 @@ class SearchSpec:
 
     @property
     def stops_early(self) -> bool:
-        return METHODS[self.method].has_own_stopper or self.stopping != "none"
+        return (METHODS[self.method].has_own_stopper and not self.scales) or self.stopping != "none"
 
     @property
     def is_plain_grid(self) -> bool:
         """Every point is trained to its end, whatever the others report."""
-        return self.is_exhaustive and not (self.stops_early or self.trials or self.gpu_hours or self.baseline)
+        return self.is_exhaustive and not (
+            self.stops_early or self.trials or self.gpu_hours or self.baseline or self.scales
+        )
 
 
 @dataclass(frozen=True)
@@ -152,13 +164,30 @@ class Promoted:
 
 
 @dataclass(frozen=True)
+class Training:
+    params: Params  # only the keys that are searched
+    score: float | None  # higher is better; None where it diverged, or failed because of its values
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What one of `search.scales` showed."""
+
+    trainings: list[Training]
+    cost: float  # GPU-hours of one whole training; 0 where none was timed
+    hours: float  # that all of its trials took
+
+
+@dataclass(frozen=True)
 class Stage:
     """What makes a sweep the later stage of another."""
 
     after: str  # that sweep's name
     set: Params
-    shares_budget: bool = False  # `search.then` made it, so that sweep lies in the same run folder
+    shares_budget: bool = False  # the same entry made it, so that sweep lies in the same run folder
     promoted: list[Promoted] = field(default_factory=list)  # the best first
+    number: int = 1  # of stages before it
+    measured: list[Measured] = field(default_factory=list)  # at each of those, under `search.scales`
 
 
 @dataclass(frozen=True)
@@ -208,6 +237,12 @@ class Sweep:
     nested: dict[str, list[str]] = field(default_factory=dict)  # keys that belong inside an object, and where
     stage: Stage | None = None
     notify: list[str] = field(default_factory=list)  # a command, for when it has finished or halted
+    formulas: dict[str, str] = field(default_factory=dict)  # each after those that it uses
+
+    @property
+    def is_awaiting(self) -> bool:
+        """Whether it is a later stage that has been handed nothing yet."""
+        return self.stage is not None and not (self.stage.measured if self.search.scales else self.cases)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

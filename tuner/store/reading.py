@@ -28,7 +28,7 @@ def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -
     try:
         for sweep_folder in SweepFolder.all_in(folder, awaiting_too=True):
             record, trials, apart = _read_sweep(sweep_folder, dead_among)
-            if record.sweep.cases or not record.sweep.stage:
+            if not record.sweep.is_awaiting:
                 sweeps[record.sweep.name] = record
             if apart:
                 earlier.sweeps[record.sweep.name] = record

@@ -22,6 +22,7 @@ from tuner.common.state import SweepState
 from tuner.store.records import SweepEnd
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.live import LiveSweep
+from tuner.store.sweeps.stages import was_handed_on
 from tuner.store.trials.claims import Claimer
 from tuner.worker.halting import reason_to_halt
 from tuner.worker.notifying import notify
@@ -34,8 +35,7 @@ MOST_BARREN = 8  # workers in a row that come and go without an attempt being ma
 def main() -> None:
     folder, number = SweepFolder(Path(sys.argv[1])), int(sys.argv[2])
     if sys.argv[3:]:
-        _wait_for(SweepFolder(Path(sys.argv[3])), int(sys.argv[4]))
-        if folder.is_awaiting() or not SweepFolder(Path(sys.argv[3])).ending(int(sys.argv[4])):
+        if not _wait_for(SweepFolder(Path(sys.argv[3])), int(sys.argv[4])) or folder.is_awaiting():
             return
         number = folder.latest_number()
     # submitit's own files are pickles, and it reads `%j` in paths; neither belongs in the run folder.
@@ -43,13 +43,22 @@ def main() -> None:
         LocalScheduler(folder, folder.version(number), Path(scratch)).run()
 
 
-def _wait_for(earlier: SweepFolder, number: int) -> None:
-    """The local scheduler of a later stage stands behind that of the earlier one."""
+def _wait_for(earlier: SweepFolder, number: int) -> bool:
+    """Wait behind the scheduler of the earlier stage. True once that stage has ended.
+
+    A later submission has a scheduler of its own, but the version that is handed on to a stage has not.
+    """
     backend, began = Workstation(), time.monotonic()
-    while earlier.latest_number() == number and not earlier.ending(number):
+    while True:
         workers = backend.workers(earlier)
-        if workers and not workers.has_jobs:
-            return
+        is_last_look = workers is not None and not workers.has_jobs
+        if (latest := earlier.latest_number()) != number:
+            if not was_handed_on(earlier.version(latest)):
+                return False
+            number = latest
+        # A stage that has ended once may be opened again by the one before it, for as long as its job waits.
+        if is_last_look or (earlier.ending(number) and not earlier.version(number).sweep.stage):
+            return earlier.ending(number) is not None
         time.sleep(min(5.0, max(0.5, (time.monotonic() - began) / 100)))
 
 

@@ -10,7 +10,7 @@ from tuner.common.files import move
 from tuner.common.state import SweepState
 from tuner.store.records import SweepEnd
 from tuner.store.sweeps.folder import TO_NOTIFY, SweepFolder, Version
-from tuner.store.sweeps.stages import later_stage
+from tuner.store.sweeps.stages import later_folders
 
 PATIENCE = 60  # seconds
 
@@ -37,8 +37,10 @@ def notify(folder: SweepFolder) -> None:
 
 
 def _is_our_turn(folder: SweepFolder, version: Version, end: SweepEnd) -> bool:
-    later = later_stage(folder, version.sweep)
-    if end.state == SweepState.FINISHED and later and not (later.is_awaiting() or later.ending()):
+    is_going_on = any(
+        not (each.is_awaiting() or each.ending()) for each in later_folders(folder, version.sweep)
+    )
+    if end.state == SweepState.FINISHED and is_going_on:
         return False
     token = folder.version_folder(version.number) / TO_NOTIFY
     with suppress(FileNotFoundError):

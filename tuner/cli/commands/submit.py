@@ -52,13 +52,13 @@ def wait_for_result(folder: Path, sweep: str | None = None) -> None:
     from tuner.cli.views.watch import watch
     from tuner.control.waiting import has_result
     from tuner.report.load.folders import open_folders
-    from tuner.space.stages import SUFFIX
+    from tuner.space.stages import later_names
 
     try:
         snapshot = watch(folder, sweep)
-        then = sweep and snapshot.sweeps[sweep].sweep.search.then
-        if then and (later := f"{sweep}{SUFFIX}") in open_folders([folder])[0].snapshot.sweeps:
-            snapshot, sweep = watch(folder, later), later
+        for later in later_names(snapshot.sweeps[sweep].sweep) if sweep else ():
+            if later in open_folders([folder])[0].snapshot.sweeps:
+                snapshot, sweep = watch(folder, later), later
     except KeyboardInterrupt:
         note("\nStopped watching. The sweep goes on; `tune cancel` stops it.")
         raise typer.Exit(130) from None

@@ -7,7 +7,7 @@ from tuner.control.submission.starting import Submitted
 from tuner.report.load.folders import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
 from tuner.space.schema.quantities import format_time
-from tuner.space.spelling import spell
+from tuner.space.stages import in_words, stage_values, what_follows
 
 
 def announce(submitted: Submitted, *, hints: bool) -> None:
@@ -34,6 +34,8 @@ def _what(submitted: Submitted) -> str:
     search = submitted.sweep.search
     if search.confirm and submitted.version.only_confirms:
         return f"confirming the best {search.confirm.top} on {search.confirm.seeds} fresh seeds"
+    if search.scales:
+        return f"a search over {len(search.scales)} scales, now at {in_words(stage_values(submitted.sweep))}"
     if not search.is_exhaustive:
         trials = most_trials(submitted.sweep)
         return f"{search.method} search" + (f" of up to {count(trials, 'trial')}" if trials else "")
@@ -62,11 +64,8 @@ def _who(submitted: Submitted) -> str:
 
 
 def _then(submitted: Submitted) -> list[str]:
-    then = submitted.sweep.search.then
-    if then is None or not _has_work(submitted):
-        return []
-    values = " ".join(f"{key}={spell(value)}" for key, value in then.set.items())
-    return [f"Then the best {then.top} are trained again with {values}."]
+    sentence = what_follows(submitted.sweep)
+    return [sentence] if sentence and _has_work(submitted) else []
 
 
 def _cost(submitted: Submitted) -> list[str]:

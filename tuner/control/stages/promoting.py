@@ -1,4 +1,4 @@
-"""Later stages: the one that `search.then` asks for, and the one that `tune promote` makes by hand."""
+"""`tune promote`: a later stage that is made by hand."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,20 +14,19 @@ from tuner.report.load.folders import open_folders
 from tuner.search.stages import barred, promoted
 from tuner.space import grid
 from tuner.space.entries.overrides import COMMAND_LINE
-from tuner.space.entries.search_section import one_of_each
-from tuner.space.entries.values import Reader
-from tuner.space.stages import check_stage, next_stage
+from tuner.space.entries.values import Reader, one_of_each
+from tuner.space.stages import check_stage, later_names, own_resources, promoted_stage
 from tuner.space.sweep import Params, Stage
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.history import history
-from tuner.store.sweeps.stages import later_stage
+from tuner.store.sweeps.stages import later_folders
 
 
 def stage_to_promote(folders: Sequence[SweepFolder]) -> SweepFolder:
-    """Of two stages, the second once it has trials, since the winner is its."""
+    """The last stage that has begun, since the winner is its."""
     first = only_sweep(folders)
-    later = later_stage(first, first.version().sweep)
-    return later if later and later in folders and not later.is_awaiting() else first
+    begun = [each for each in later_folders(first, first.version().sweep) if not each.is_awaiting()]
+    return next((each for each in reversed(begun) if each in folders), first)
 
 
 def promote(source: SweepFolder, top: int, written: Params, out: str | None, changes: Changes) -> Submitted:
@@ -43,16 +42,16 @@ def promote(source: SweepFolder, top: int, written: Params, out: str | None, cha
     best = promoted(sweep, trials, top, changed)
     if left_out := barred(sweep, trials, changed):
         notes.append(f"With those values, search.where rules out {count(len(left_out), 'completed trial')}.")
-    resources = replace(sweep.resources, **changes.resources)
-    later = next_stage(sweep, Stage(sweep.name, changed, promoted=best), resources)
+    resources = replace(own_resources(sweep), **changes.resources)
+    later = promoted_stage(sweep, Stage(sweep.name, changed, promoted=best), resources)
     if not later.cases:
         why = "with those values, all break search.where" if left_out else "see `tune best`"
         raise UserError(f"{source.out}: no completed trial can be promoted; {why}")
     if trainer := before.program.trainer:
         for point in grid.points(later):
             trainer.check_values(point)
-    if sweep.search.then:
-        notes.append(f"These are the best of the first stage, {sweep.name}, without search.then.set.")
+    if later_names(sweep):
+        notes.append(f"These are the best of {sweep.name}, which is not the last stage.")
     if not source.ending():
         notes.append(f"{sweep.name} is still going, so these are its best so far.")
     version = replace(sited(later, before, changes), note=f"promotes from {source.out}")

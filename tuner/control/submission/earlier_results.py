@@ -7,9 +7,10 @@ from tuner.common.errors import UserError
 from tuner.common.state import OPEN
 from tuner.common.wording import count
 from tuner.control.cancel import cancel
-from tuner.control.stages.second_stage import plan_second_stage
+from tuner.control.stages.later_stages import plan_later_stages
 from tuner.control.submission.rereading import reread, would_misread
 from tuner.control.waiting import is_at_work
+from tuner.space.stages import first_name
 from tuner.store.reading import has_result, read_sweep_trials
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
@@ -42,7 +43,7 @@ def check_nothing_finished_is_lost(folder: SweepFolder, version: Version) -> Non
     """For `tune resume`, which is not to begin a sweep anew."""
     leaving, _ = _leaving_and_returning(folder, version)
     if finished := sum(t.state not in OPEN and t.fingerprint not in version.fingerprints for t in leaving):
-        name = version.sweep.stage.after if version.sweep.stage else version.sweep.name
+        name = first_name(version.sweep)
         raise UserError(
             f"{folder.out}: the new code would set {count(finished, 'finished trial')} of {name} apart, so "
             "nothing was queued. If the change does not affect results, add --keep-results. To train them "
@@ -64,14 +65,14 @@ def stop_outdated_work(folder: SweepFolder, version: Version) -> bool:
 
 
 def reread_results(folder: SweepFolder, version: Version) -> list[str]:
-    """Read the trials of both stages again where the version reads them differently. Returns a note."""
+    """Read the trials of all stages again where the version reads them differently. Returns a note."""
     done = sum(reread(each, new) for each, new in _stages(folder, version))
     return [f"Read again, as the entry now says: {count(done, 'trial')}."] if done else []
 
 
 def _stages(folder: SweepFolder, version: Version) -> list[tuple[SweepFolder, Version]]:
-    """The sweep and its second stage, each with its next version, as far as they exist already."""
-    planned = filter(None, [(folder, version), plan_second_stage(folder, version)])
+    """The sweep and its later stages, each with its next version, as far as they exist already."""
+    planned = [(folder, version), *plan_later_stages(folder, version)]
     return [(each, new) for each, new in planned if each.latest_number()]
 
 

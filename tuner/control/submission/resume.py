@@ -8,7 +8,7 @@ from typing import Any
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.profiles.detection import choose_profile
-from tuner.common.state import State
+from tuner.common.state import BROKEN_OFF, State
 from tuner.control.submission.earlier_results import (
     about_earlier_results,
     check_nothing_finished_is_lost,
@@ -27,6 +27,7 @@ from tuner.control.submission.starting import (
     record,
 )
 from tuner.control.submission.upgrading import upgrade
+from tuner.space.stages import first_name, number_of, own_resources
 from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.trials.attempt import Attempt
@@ -60,21 +61,22 @@ class Changes:
 
 
 def resume_all(folders: Sequence[SweepFolder], changes: Changes) -> Iterator[Submitted]:
-    """Resume each sweep. Of two stages, `trials` goes to the first and `confirm` to the second."""
+    """Resume each sweep. Of an entry's stages, `trials` goes to the first and `confirm` to the last."""
     sweeps = {folder: folder.version().sweep for folder in folders}
     wanted = {}
-    for folder, sweep in sweeps.items():
+    for folder, sweep in sorted(sweeps.items(), key=lambda pair: number_of(pair[1])):
         has_later = any(other.stage and other.stage.after == sweep.name for other in sweeps.values())
-        is_second = sweep.stage and sweep.stage.shares_budget and folders[1:]
-        if is_second and "trials" not in changes.search:  # otherwise the first stage opens it again
-            wanted[folder] = replace(changes, new_code=False)
-        elif not is_second and not (has_later and "confirm" in changes.search):
-            wanted[folder] = changes
+        is_later = first_name(sweep) != sweep.name and folders[1:]
+        # With more to spend, the stages before it go on first, and then open it again.
+        is_reopened = "trials" in changes.search or (sweep.search.scales and "gpu_hours" in changes.search)
+        is_reopened = is_reopened and not (sweep.search.scales and folder.ending() in BROKEN_OFF)
+        if not ((is_later and is_reopened) or (has_later and "confirm" in changes.search)):
+            wanted[folder] = replace(changes, new_code=changes.new_code and not is_later)
     for folder, its_changes in wanted.items():
         if its_changes.new_code:
             check_nothing_finished_is_lost(folder, _planned(folder, its_changes)[0])
     for folder, its_changes in wanted.items():
-        if not folder.is_awaiting():  # resuming the first stage may have emptied the second
+        if not folder.is_awaiting():  # resuming the first stage may have emptied the others
             yield _resume(folder, its_changes)
 
 
@@ -144,7 +146,7 @@ def _changed(folder: SweepFolder, previous: Version, changes: Changes) -> Versio
         number=previous.number + 1,
         sweep=sweep,
         profile=profile,
-        request=backend_of(profile).resolve(profile, sweep.resources, account),
+        request=backend_of(profile).resolve(profile, own_resources(sweep), account),
         python=sys.executable,
         data=absolute(changes.data) or previous.data,
         image=absolute(changes.image) or previous.image,

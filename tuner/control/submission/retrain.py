@@ -19,6 +19,7 @@ from tuner.control.submission.starting import Submitted, absolute
 from tuner.control.submission.submit import SubmitOptions, set_up
 from tuner.programs.code import FrozenCode
 from tuner.report.load.results import Result
+from tuner.space.stages import later_names
 from tuner.space.sweep import Params, Resources, SearchSpec, Sweep
 from tuner.space.text.document import Location
 from tuner.store.paths import output_root, resolve_out
@@ -41,8 +42,8 @@ def retrain(result: Result, out: str | None, changes: Changes) -> Submitted:
         raise
     version = replace(version, note=f"retrains {result.trial.folder}")
     version, notes = with_todays_project(version, source) if changes.new_code else (version, [])
-    if result.sweep.sweep.search.then:
-        notes.append("This trial is of the first stage, so it is trained without search.then.set.")
+    if later_names(result.sweep.sweep):
+        notes.append("This trial is not of the last stage, so it is trained without that stage's values.")
     return as_fresh_sweep(place, version, None if changes.new_code else before, before, notes)
 
 
@@ -94,7 +95,14 @@ def fresh_folder(stem: Path, out: str | None) -> Path:
 def _one_trial(sweep: Sweep, params: Params, resources: Resources) -> Sweep:
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
     resources = replace(resources, trials_per_gpu=1)
-    searched: dict[str, Any] = {"choices": {}, "ranges": {}, "cases": [], "case_ranges": [], "earlier": []}
+    searched: dict[str, Any] = {
+        "choices": {},
+        "ranges": {},
+        "cases": [],
+        "case_ranges": [],
+        "earlier": [],
+        "formulas": {},
+    }
     return replace(
         sweep, fixed=sweep.fixed | params, search=search, resources=resources, stage=None, **searched
     )

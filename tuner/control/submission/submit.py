@@ -13,7 +13,7 @@ from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
 from tuner.common.errors import UserError
 from tuner.common.state import BROKEN_OFF, OPEN, State
-from tuner.control.stages.second_stage import plan_second_stage
+from tuner.control.stages.later_stages import plan_later_stages
 from tuner.control.submission import starting
 from tuner.control.submission.earlier_results import about_earlier_results, reread_results, stop_outdated_work
 from tuner.control.submission.fingerprints import how_it_runs, with_code_and_results
@@ -29,6 +29,7 @@ from tuner.space import grid
 from tuner.space.entries.entry import gather
 from tuner.space.entries.overrides import Override
 from tuner.space.spelling import escape
+from tuner.space.stages import own_resources
 from tuner.space.sweep import Sweep
 from tuner.space.text.document import Location
 from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
@@ -183,7 +184,7 @@ def plan(options: SubmitOptions) -> Plan:
         number=folder.latest_number() + 1,
         sweep=setup.sweep,
         profile=profile,
-        request=backend_of(profile).resolve(profile, setup.sweep.resources, setup.account),
+        request=backend_of(profile).resolve(profile, own_resources(setup.sweep), setup.account),
         python=sys.executable,
         code=previous.code if previous else 0,
         project=previous.project if previous else str(setup.source),
@@ -206,7 +207,7 @@ def plan(options: SubmitOptions) -> Plan:
     )
     version, learned = with_earlier_sweeps(version, folder.out)
     notes += about_code + learned
-    plan_second_stage(folder, version)  # for its mistakes
+    plan_later_stages(folder, version)  # for their mistakes
     trials = plan_trials(folder, version)
     if previous:
         notes += _compare(folder, previous, version) + about_earlier_results(folder, version)

@@ -8,13 +8,15 @@ from dataclasses import replace
 from tuner.classic import fields as classic
 from tuner.common.errors import UserError, did_you_mean
 from tuner.space import grid
-from tuner.space.conditions import allows
 from tuner.space.entries.dimensions import read_dimensions
 from tuner.space.entries.entry import MASTER, RESERVED, Entry, Given
 from tuner.space.entries.load import build_sweep
 from tuner.space.entries.overrides import Override, apply_overrides
+from tuner.space.entries.scales import read_scales
 from tuner.space.entries.values import Reader
+from tuner.space.formulas import may_run, worked_out
 from tuner.space.schema.keys import Keys
+from tuner.space.stages import with_each_stages_values
 from tuner.space.sweep import Params, Sweep
 from tuner.space.text.document import Location
 from tuner.train.models.catalogue import LISTED, check_model
@@ -55,7 +57,8 @@ def read_trainer_entry(entry: Entry, overrides: Sequence[Override], notes: list[
     reader = Reader(KEYS, notes)
     dimensions = read_dimensions(entry, reader)
     sweep = build_sweep(entry, dimensions, reader)
-    _check(sweep, entry, dimensions.locations)
+    for each in with_each_stages_values(sweep):
+        _check(each, entry, dimensions.locations)
     notes += _warnings(sweep, entry, dimensions.locations)
     return sweep
 
@@ -89,7 +92,7 @@ def model_in(name: str) -> str | None:
 
 def _gives_model(entry: Entry) -> bool:
     cases = entry.values["cases"].value if entry.has("cases") else None
-    if "model" in entry.values:
+    if "model" in entry.values or any("model" in scale.set for scale in read_scales(entry, Reader(KEYS, []))):
         return True
     if not cases or not isinstance(cases, list):
         return False
@@ -132,6 +135,8 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
             location = entry.sections["search"]["trade_off" if is_second else "require"].location
             fix = did_you_mean(name, _NUMBERS) or f"; it reports {', '.join(_NUMBERS)}"
             raise location.error(f"the trainer reports no {name}{fix}")
+    if "model" in sweep.formulas:
+        raise locations["model"].error("names a trial's folder, so it cannot have a formula; use `cases`")
     for key in grid.varying(sweep):
         if not SETTINGS[key].affects_results:
             raise locations[key].error(
@@ -148,8 +153,6 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
     for params in _combinations(sweep):
         try:
             check_together(params)
-            if sweep.search.then:
-                check_together(params | sweep.search.then.set)
         except Conflict as conflict:
             given = (locations[key] for key in conflict.keys if key in locations)
             raise next(given, entry.location).error(str(conflict)) from None
@@ -160,13 +163,13 @@ def _combinations(sweep: Sweep) -> Iterator[Params]:
     ends = {key: [span.low, span.high] for key, span in sweep.ranges.items()}
     corners = replace(sweep, choices=sweep.choices | ends)
     if sweep.search.baseline:
-        yield sweep.fixed | sweep.search.baseline
+        yield worked_out(sweep.formulas, sweep.fixed | sweep.search.baseline)
     if grid.size(corners) <= _MOST_CHECKED and not sweep.case_ranges:
         yield from grid.points(corners)
         return
     generator = random.Random(0)
     drawn = (grid.draw(sweep, generator, ends_only=True) for _ in range(_MOST_CHECKED))
-    yield from (params for params in drawn if allows(sweep.search.where, params))
+    yield from (params for params in drawn if may_run(sweep, params))
 
 
 def _warnings(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Iterator[str]:

@@ -10,7 +10,9 @@ from tuner.programs.program import Program, Runtime
 from tuner.space import grid
 from tuner.space.entries.entry import MASTER, PROGRAM, Entry
 from tuner.space.entries.overrides import Override
+from tuner.space.formulas import worked_out
 from tuner.space.names import classic_head, config_string, run_name
+from tuner.space.stages import with_each_stages_values
 from tuner.space.sweep import Params, Sweep
 from tuner.train import LEAST
 from tuner.train.models.catalogue import dataset_of, is_users_own
@@ -65,7 +67,8 @@ class Builtin(Program):
 
     @property
     def needs_project(self) -> bool:
-        return any(map(is_users_own, grid.values_of(self.sweep, "model")))
+        stages = with_each_stages_values(self.sweep)
+        return any(is_users_own(model) for each in stages for model in grid.values_of(each, "model"))
 
     @property
     def needs_data(self) -> bool:
@@ -82,7 +85,8 @@ class Builtin(Program):
     def values(self, params: Params, runtime: Runtime) -> Params:
         """With the speed settings of the latest submission."""
         speed = {key: value for key, value in self.sweep.fixed.items() if key in SPEED_SETTINGS}
-        values = params | speed | {"data": runtime.data}
+        formulas = {key: text for key, text in self.sweep.formulas.items() if key in SPEED_SETTINGS}
+        values = worked_out(formulas, params | speed) | {"data": runtime.data}
         if values.get("weights"):
             [values["weights"]] = self.trainer.input_files(params, runtime)
         if values.get("pretrained"):

@@ -13,6 +13,8 @@ def winner(groups: Sequence[Group], place: int = 1) -> Result:
     """The trial at this rank, over all groups that can be compared."""
     ranked = [whole for whole, _ in contests(groups) if whole.ranked]
     ranked = [whole for whole in ranked if not whole.is_superseded_in(groups)]
+    if not ranked and any(group.ranked and group.results[0].sweep.sweep.search.scales for group in groups):
+        raise UserError("the last scale has no ranked trial yet; name one of a smaller scale by its id")
     if not ranked and any(result.is_complete for group in groups for result in group.apart):
         raise UserError("no completed trial meets search.require, so there is no winner; see `tune best`")
     if not ranked:

@@ -15,6 +15,7 @@ from tuner.report.load.filters import known_key
 from tuner.report.load.results import Result, text_of, varying
 from tuner.search.objective import Estimate, Objective, configuration, estimate, tied_with_best
 from tuner.space import grid
+from tuner.space.stages import later_names, number_of
 from tuner.store.sweeps.history import view_of
 
 # Of the trials that are not ranked, the order in which they are listed.
@@ -95,7 +96,10 @@ class Group:
         """What tells its trials apart: the hyperparameters that vary, and the folder if they are several."""
         keys = [key for key in varying(self.results) if not (self.merge_seeds and key == "seed")]
         if self.stage and not keys[1:] and set(keys) <= {"seed"}:  # one configuration, which is the answer
-            keys = [*dict.fromkeys(key for case in self.results[0].sweep.sweep.cases for key in case), *keys]
+            sweep = self.results[0].sweep.sweep
+            keys = list(
+                dict.fromkeys([*(key for case in sweep.cases for key in case), *grid.varying(sweep), *keys])
+            )
         if len({id(result.folder) for result in self.results}) > 1:
             keys = ["out", *(key for key in keys if key != "out")]
         if "model" not in keys and len({result.record.run for result in self.results}) > 1:
@@ -115,8 +119,10 @@ class Group:
         return self.results[0].stage
 
     def is_superseded_in(self, groups: Sequence["Group"]) -> bool:
-        """Whether a later stage has ranked its best again, or has shown that none of them may win."""
-        names = {result.record.sweep for result in self.results}
+        """Whether the winner is a later stage's: one that has a result, or the last scale in any case."""
+        sweep, names = self.results[0].sweep.sweep, {result.record.sweep for result in self.results}
+        if sweep.search.scales:
+            return bool(later_names(sweep))
         later = (each for each in groups if each.stage and any(result.is_complete for result in each.results))
         stages = (each.results[0].sweep.sweep.stage for each in later if each.stage != self.stage)
         return any(stage and stage.after in names and not self.stage for stage in stages)
@@ -167,7 +173,7 @@ def rank(results: Sequence[Result], *, by: Sequence[str] = (), merge_seeds: bool
         else:
             name = _group_name(result, searches_model[id(result.sweep)])
             name += f"@{result.folder.label}" if several else ""
-        name += f" with {result.stage}" if result.sweep.sweep.stage else ""
+        name += f" with {result.stage}" if result.stage else ""
         dataset = "" if by else result.dataset  # the user's own grouping may cross datasets
         members.setdefault(name, {}).setdefault((dataset, result.objective), []).append(result)
     groups = []
@@ -211,9 +217,15 @@ def _group_name(result: Result, searches_model: bool) -> str:
     return run
 
 
-def _place(group: Group) -> tuple[bool, str, str, float, str]:
+def _place(group: Group) -> tuple[int, str, str, float, str]:
     best = group.ranked[0].score if group.ranked else None
-    return not group.stage, group.metric, group.goal, group.objective.sort_key(best), group.name
+    return (
+        -number_of(group.results[0].sweep.sweep),
+        group.metric,
+        group.goal,
+        group.objective.sort_key(best),
+        group.name,
+    )
 
 
 def _by_configuration(trials: Sequence[Result]) -> list[list[Result]]:

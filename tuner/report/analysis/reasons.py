@@ -36,7 +36,7 @@ def _why_started(result: Result) -> str:
         return "It repeats a finalist on a fresh seed."
     if result.is_baseline:
         return "It is search.baseline."
-    if sweep.stage:
+    if sweep.stage and sweep.stage.promoted:
         return f"It was among the best of {sweep.stage.after}."
     return (
         "It is a point of the grid."

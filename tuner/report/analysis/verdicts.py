@@ -15,6 +15,7 @@ from tuner.search.requirements import shortfall
 from tuner.search.suggest import validity
 from tuner.space.conditions import condition
 from tuner.space.spelling import round_sampled, spell
+from tuner.space.stages import carried_over, later_names, number_of
 
 EDGE = 0.05  # of a range
 _FAR = 0.1  # from the best value, as a share of it
@@ -122,14 +123,18 @@ def about_requirements(group: Group) -> str:
 def about_stage(group: Group) -> str:
     """How well the earlier stage foretold this one."""
     sweep = group.results[0].sweep.sweep
-    if sweep.search.then and group.ranked:
+    if later_names(sweep) and group.ranked:
+        if scales := sweep.search.scales:
+            place = f"{number_of(sweep) + 1} of {len(scales)}"
+            return f"These are results of scale {place}. The winner comes from the last."
         return "These are results of the first stage. The winner comes from the second."
     if not (sweep.stage and group.ranked[1:]):
         return ""
     identity = group.results[0].program.identity
     before: dict[object, int] = {}
     for place, each in enumerate(sweep.stage.promoted, 1):
-        before.setdefault(configuration(identity(sweep.fixed | each.params | sweep.stage.set)), place)
+        point = carried_over(sweep, sweep.fixed | each.params, sweep.stage.set)
+        before.setdefault(configuration(identity(point or {})), place)
     places = [
         before[key] for each in group.ranked if (key := configuration(each.result.record.params)) in before
     ]
@@ -164,7 +169,8 @@ class Edge:
 
 def edges(group: Group) -> Iterator[Edge]:
     """Those beyond which the key may still go."""
-    if not group.ranked[1:] or group.results[0].folder.is_standalone:
+    # At a small scale, the best may lie on an edge that the last one does not come near.
+    if not group.ranked[1:] or group.results[0].folder.is_standalone or group.is_superseded_in([]):
         return
     result = group.ranked[0].result
     sweep, params = result.sweep.sweep, result.record.params

@@ -21,6 +21,7 @@ from tuner.search.baseline import is_baseline
 from tuner.search.objective import Objective
 from tuner.search.requirements import unmet
 from tuner.space.spelling import spell
+from tuner.space.stages import in_words, stage_values
 from tuner.space.sweep import JUDGES, Params
 from tuner.store.records import SweepRecord, TrialRecord
 from tuner.store.trials.trial import Trial
@@ -114,9 +115,8 @@ class Result:
 
     @property
     def stage(self) -> str:
-        """What a later stage changed; empty for the first. Different stages are never compared."""
-        stage = self.sweep.sweep.stage
-        return " ".join(f"{key}={spell(value)}" for key, value in stage.set.items()) if stage else ""
+        """The values of its scale, or what its stage changed. Different stages are never compared."""
+        return in_words(stage_values(self.sweep.sweep))
 
     @property
     def is_baseline(self) -> bool:

@@ -11,18 +11,21 @@ from tuner.classic import fields as classic
 from tuner.common.errors import UserError
 from tuner.space.entries.cases import Alternative, check_count, crossed, read_cases, read_key
 from tuner.space.entries.entry import RESERVED, Entry, Given
+from tuner.space.entries.formula_keys import read_formulas
 from tuner.space.entries.overrides import COMMAND_LINE
+from tuner.space.entries.scales import read_scales
 from tuner.space.entries.values import Reader, steps_of
+from tuner.space.formulas import is_formula
 from tuner.space.schema.rules import Count
 from tuner.space.schema.validation import validate
 from tuner.space.spelling import encode_value, spell
-from tuner.space.sweep import Params, Range
+from tuner.space.sweep import Params, Range, Scale
 from tuner.space.text.document import Location
 
 
 @dataclass
 class Dimensions:
-    """Every key is in exactly one of `lists`, `ranges` and the cases. A fixed value is a list of one."""
+    """Each key is in one of `lists`, `ranges`, `formulas` and the cases. A fixed value is a list of one."""
 
     lists: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
@@ -30,6 +33,8 @@ class Dimensions:
     case_ranges: list[dict[str, Range]] = field(default_factory=list)  # one for each case
     nested: dict[str, list[str]] = field(default_factory=dict)
     locations: dict[str, Location] = field(default_factory=dict)  # of the keys that the user gave
+    formulas: dict[str, str] = field(default_factory=dict)
+    scales: list[Scale] = field(default_factory=list)
 
     @property
     def in_cases(self) -> list[str]:
@@ -42,7 +47,7 @@ class Dimensions:
     def in_every_trial(self) -> list[str]:
         pairs = list(zip(self.cases, self.case_ranges, strict=True))
         shared = [key for key in self.in_cases if all(key in case or key in ranges for case, ranges in pairs)]
-        return [*self.lists, *self.ranges, *shared]
+        return [*self.lists, *self.ranges, *shared, *self.formulas]
 
     def list_the_ranges(self) -> None:
         """For a grid, which needs a step in each."""
@@ -78,11 +83,25 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
     dimensions = Dimensions({key: [value] for key, value in reader.keys.defaults.items()})
     present = {*entry.values, *dimensions.lists}
     counts = {count: key for count, key in classic.COUNTS.items() if key in present}
-    skipped = [*RESERVED, *counts, *reader.keys.ignored]
+    dimensions.scales = read_scales(entry, reader)
+    first = dimensions.scales[0].set if dimensions.scales else {}
+    skipped = [*RESERVED, *counts, *reader.keys.ignored, *first]
+    formulas = {
+        key: of for key, of in sorted(entry.values.items()) if is_formula(of.value) and key not in skipped
+    }
+    for key, given in formulas.items():
+        reader.check_key(key, given.location)
+        dimensions.lists.pop(key, None)
+        dimensions.locations[key] = given.location
+    for key, value in first.items():
+        dimensions.lists[key], dimensions.locations[key] = (
+            [value],
+            entry.sections["search"]["scales"].location,
+        )
     # Sorted, so that the order of keys in the file changes neither the grid's order nor a search's proposals.
     objects = []  # the alternatives of each key that lists objects with ranges inside
     for key, given in sorted(entry.values.items()):
-        if key not in skipped:
+        if key not in skipped and key not in formulas:
             alternatives = read_key(key, given.value, given.location, reader, dimensions.nested)
             dimensions.locations |= {name: given.location for each in alternatives for name in each}
             if alternatives[1:]:
@@ -94,9 +113,12 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
                     dimensions.lists.pop(name, None)
                 else:
                     dimensions.lists[name] = read
-    _keep_samples(dimensions, entry, counts, reader)
+    _keep_samples(
+        dimensions, entry, {count: key for count, key in counts.items() if key not in formulas}, reader
+    )
     if entry.has("cases") or objects:
         _add_cases(dimensions, entry, reader, objects)
+    dimensions.formulas = read_formulas(formulas, dimensions.in_every_trial())
     return dimensions
 
 
@@ -164,6 +186,10 @@ def _written_cases(dimensions: Dimensions, entry: Entry, reader: Reader) -> list
     ]
     for key in dict.fromkeys(key for case in cases for key in case):
         beside = entry.values.get(key)
+        if dimensions.scales and key in dimensions.scales[0].set:
+            raise given.location.error(f"{key} is set by search.scales, so no case can set it; remove it")
+        if beside and is_formula(beside.value):
+            raise beside.location.error("has a formula here and a value in a case; remove one of them")
         if beside and beside.layer == given.layer and all(key in case for case in cases):
             raise beside.location.error(
                 "every case has its own value for this, so it is never used; remove it"

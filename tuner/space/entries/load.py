@@ -8,11 +8,12 @@ from tuner.common.errors import UserError
 from tuner.space import grid
 from tuner.space.entries.dimensions import Dimensions
 from tuner.space.entries.entry import MASTER, Entry, find_name, gather
+from tuner.space.entries.formula_keys import check_formulas
 from tuner.space.entries.search_section import read_search
 from tuner.space.entries.sections import read_binds, read_env, read_notify, read_resources
 from tuner.space.entries.values import Reader
 from tuner.space.entries.where import check_where
-from tuner.space.stages import check_stage, next_resources
+from tuner.space.stages import check_stage, own_part, with_each_stages_values, with_resources
 from tuner.space.sweep import Sweep
 from tuner.space.text.document import Location, printable, read_with_location
 
@@ -41,6 +42,7 @@ def build_sweep(entry: Entry, dimensions: Dimensions, reader: Reader) -> Sweep:
         cases=dimensions.cases,
         case_ranges=dimensions.case_ranges if any(dimensions.case_ranges) else [],
         nested=dimensions.nested,
+        formulas=dimensions.formulas,
         search=search,
         resources=read_resources(entry, reader.notes),
         env=read_env(entry.sections["env"]),
@@ -48,11 +50,20 @@ def build_sweep(entry: Entry, dimensions: Dimensions, reader: Reader) -> Sweep:
         notify=read_notify(entry),
     )
     _check_size(sweep, entry)
-    if search.where:
-        check_where(sweep, entry.sections["search"]["where"].location)
+    given = entry.sections["search"]
     if search.then:
-        check_stage(sweep, search.then.set, entry.sections["search"]["then"].location["set"])
-        next_resources(sweep, entry.sections["search"]["then"].location["resources"])
+        check_stage(sweep, search.then.set, given["then"].location["set"])
+        with_resources(sweep.resources, search.then.resources, given["then"].location["resources"])
+    for index, scale in enumerate(search.scales):
+        with_resources(sweep.resources, scale.resources, given["scales"].location[index]["resources"])
+    if search.scales and not grid.varying(sweep):
+        raise given["scales"].location.error(
+            "no key is searched, so there is nothing to learn; give one a range or a list"
+        )
+    for each in with_each_stages_values(sweep):
+        check_formulas(each, reader.keys, dimensions.locations)
+        if search.where and (search.scales or each is sweep):
+            check_where(own_part(each), given["where"].location)
     return sweep
 
 

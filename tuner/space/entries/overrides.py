@@ -77,6 +77,8 @@ def read_typed(dotted: str, text: str) -> Any:
         return text
     if section == PROGRAM and inner.startswith(_VERBATIM_PROGRAM):
         return None if text == "null" else text
+    if dotted.endswith(".formula"):
+        return text
     if dotted in _VERBATIM or (section == "resources" and inner in _VERBATIM_RESOURCES):
         if text.startswith("["):
             return _parse(dotted, text)

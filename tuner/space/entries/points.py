@@ -33,6 +33,7 @@ def baseline(written: Params, location: Location, dimensions: Dimensions, reader
     if "seed" in dimensions.lists:
         point.setdefault("seed", dimensions.lists["seed"][0])
     searched = [key for key in dimensions.in_every_trial() if len(dimensions.lists.get(key, ())) != 1]
+    searched = [key for key in searched if key not in dimensions.formulas]
     cases = zip(dimensions.cases, dimensions.case_ranges, strict=True)
     fitting = [(case, ranges) for case, ranges in cases if point | case == case | point]
     if len(fitting) == 1:
@@ -46,6 +47,8 @@ def baseline(written: Params, location: Location, dimensions: Dimensions, reader
 def _read(written: Params, location: Location, dimensions: Dimensions, reader: Reader) -> Params:
     known = [*dimensions.lists, *dimensions.ranges, *dimensions.in_cases]
     for key in written:
+        if key in dimensions.formulas:
+            raise location[key].error("is worked out by its formula; remove it here")
         if key not in known:
             raise location[key].error(
                 f"is not a key of this entry{did_you_mean(key, known) or '; remove it'}"

@@ -8,10 +8,8 @@ from tuner.space.entries.dimensions import Dimensions
 from tuner.space.entries.entry import Entry, Given
 from tuner.space.entries.points import baseline, starting_point
 from tuner.space.entries.sections import read_section
-from tuner.space.entries.values import Reader
-from tuner.space.schema.rules import shown
-from tuner.space.sweep import METHODS, Confirm, Params, SearchSpec, Then, TradeOff
-from tuner.space.text.document import Location
+from tuner.space.entries.values import Reader, one_of_each
+from tuner.space.sweep import METHODS, Confirm, Scale, SearchSpec, Then, TradeOff
 
 DEFAULT_TRIALS = 30
 _ADD_GOAL = 'add "goal": "min" or "max" beside it'
@@ -21,10 +19,15 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     """For a grid, this also turns stepped ranges into lists."""
     given = read_section(entry, "search")
     values = {key: item.value for key, item in given.items()}
-    method = values.setdefault("method", "auto" if dimensions.has_ranges else "grid")
+    values["scales"] = scales = dimensions.scales
+    if scales:
+        _check_beside_scales(given, scales)
+    method = values.setdefault("method", "auto" if dimensions.has_ranges or scales else "grid")
+    if scales and all(scale.trials for scale in scales) and "gpu_hours" not in values:
+        values.setdefault("trials", sum(scale.trials or 0 for scale in scales))
     if METHODS[method].is_exhaustive:
         dimensions.list_the_ranges()
-    elif "trials" not in values and "gpu_hours" not in values:
+    if (scales or not METHODS[method].is_exhaustive) and not values.keys() & {"trials", "gpu_hours"}:
         values["trials"] = DEFAULT_TRIALS
         reader.notes.append(
             f"{entry.location}: no budget is given, so the search ends after at most {DEFAULT_TRIALS} "
@@ -55,6 +58,19 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     if values.get("then"):
         values["then"] = _then(given["then"], values.get("gpu_hours"), reader)
     return SearchSpec(**values)
+
+
+def _check_beside_scales(given: dict[str, Given], scales: list[Scale]) -> None:
+    if "then" in given and given["then"].value:
+        raise given["then"].location.error("cannot go with search.scales; make it their last scale")
+    if "trials" in given and given["trials"].value < len(scales):
+        raise given["trials"].location.error(f"counts the trials of all {len(scales)} scales; give more")
+    if "baseline" in given and (both := given["baseline"].value.keys() & scales[0].set.keys()):
+        raise (
+            given["baseline"]
+            .location[both.pop()]
+            .error("is set by search.scales, and the baseline is trained at the last of them; remove it")
+        )
 
 
 def _goal(metric: Given, goal: Given | None) -> str:
@@ -92,13 +108,3 @@ def _then(given: Given, budget: float | None, reader: Reader) -> Then:
     if then.gpu_hours and then.gpu_hours >= (budget or 0):
         raise location["gpu_hours"].error("is kept out of search.gpu_hours, so give that a larger number")
     return replace(then, set=one_of_each(then.set, location["set"], reader))
-
-
-def one_of_each(written: Params, location: Location, reader: Reader) -> Params:
-    values = {}
-    for key, value in written.items():
-        read = reader.read(key, value, location[key])
-        if not isinstance(read, list) or read[1:]:
-            raise location[key].error(f"takes one value here, not {shown(value)}")
-        values[key] = read[0]
-    return values

@@ -3,19 +3,20 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tuner.common.errors import did_you_mean
 from tuner.space.entries.entry import RESERVED
 from tuner.space.entries.sections import section_of
+from tuner.space.formulas import is_formula
 from tuner.space.grid import MOST_POINTS
 from tuner.space.schema.keys import Key, Keys
 from tuner.space.schema.rules import shown
 from tuner.space.schema.validation import validate
 from tuner.space.spelling import encode_value, spell
-from tuner.space.sweep import Range
+from tuner.space.sweep import Params, Range
 from tuner.space.text.document import Location
 from tuner.space.text.syntax import read_number
 
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 _RANGE_KEYS = ("low", "high", "log", "step")
 _RANGE = '{"low": 0.01, "high": 1, "log": true}'
-_ALWAYS_WHOLE = ("seed",)  # confirming counts with it
+ALWAYS_WHOLE = ("seed",)  # confirming counts with it
 
 
 @dataclass
@@ -33,7 +34,9 @@ class Reader:
 
     def read(self, key: str, written: Any, location: Location) -> list[Any] | Range:
         """A range, or the distinct choices: one, for a fixed value."""
-        self._check_key(key, location)
+        self.check_key(key, location)
+        if is_formula(written):
+            raise location.error("a formula cannot stand here; make it a key of the entry itself")
         if isinstance(written, dict) and not _is_marked_text(written):
             return self._range(key, written, location)
         setting = self.keys.declared.get(key)
@@ -67,7 +70,7 @@ class Reader:
         with location.blamed():
             return setting.parse(written) if setting else written
 
-    def _check_key(self, key: str, location: Location) -> None:
+    def check_key(self, key: str, location: Location) -> None:
         if key in RESERVED:
             raise location.error("this applies to a whole entry; move it there")
         if not key:
@@ -118,7 +121,7 @@ class Reader:
         if log and step is not None and not (whole_steps and step == 1):
             fix = "remove one of them"
             raise location["step"].error(f"a log range has no step, except 1 for whole numbers; {fix}")
-        is_whole = setting.kind is int if setting else key in _ALWAYS_WHOLE
+        is_whole = setting.kind is int if setting else key in ALWAYS_WHOLE
         if is_whole and not (low.is_integer() and (step is None or whole_steps)):
             raise location.error("takes whole numbers; make low and step whole")
         if step is not None:
@@ -147,6 +150,18 @@ class Reader:
         for end in ("low", "high"):
             if end not in written:
                 raise location.error(f"the range has no {end}; write it like {_RANGE}")
+
+
+def one_of_each(
+    written: Params, locations: Location | Mapping[str, Location], reader: Reader, why: str = " here"
+) -> Params:
+    values = {}
+    for key, value in written.items():
+        read = reader.read(key, value, locations[key])
+        if not isinstance(read, list) or read[1:]:
+            raise locations[key].error(f"takes one value{why}, not {shown(value)}")
+        values[key] = read[0]
+    return values
 
 
 def is_range(written: Any) -> bool:

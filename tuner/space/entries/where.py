@@ -7,6 +7,7 @@ from dataclasses import replace
 from tuner.common.errors import did_you_mean
 from tuner.space import grid
 from tuner.space.conditions import allows, condition
+from tuner.space.formulas import worked_out
 from tuner.space.outline import can_be_listed
 from tuner.space.sweep import Params, Sweep
 from tuner.space.text.document import Location
@@ -37,7 +38,7 @@ def check_where(sweep: Sweep, location: Location) -> None:
         raise location.error(f"{what} {blamed}; loosen it, or change the values and ranges")
     named = [("search.start", point) for point in search.start]
     for key, point in named + ([("search.baseline", search.baseline)] if search.baseline else []):
-        if broken := first_broken(search.where, sweep.fixed | point):
+        if broken := first_broken(search.where, worked_out(sweep.formulas, sweep.fixed | point)):
             raise location.error(f"`{broken}` rules out a point of {key}; change one of them")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from tuner.common.state import State
 from tuner.search.domain import has_values
 from tuner.space.names import config_string
+from tuner.space.stages import stage_values
 from tuner.store.reading import read_sweep_trials, read_trials
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
@@ -57,12 +58,11 @@ def _left_nothing(out: Path, trial: TrialRecord) -> bool:
 
 
 def _is_of_stage(trial: TrialRecord, version: Version) -> bool:
-    """False for a trial of a later stage that the entry no longer has, or has with other values."""
-    stage = version.sweep.stage
-    if not stage:
-        return True
-    changed = {key: value for key, value in stage.set.items() if not (trial.confirms and key == "seed")}
-    return bool(version.sweep.cases) and (has_values(trial.params, changed) or trial.id in version.added)
+    """False for a trial of a stage that the entry no longer has, or has with other values."""
+    values = version.program.identity(stage_values(version.sweep))
+    changed = {key: value for key, value in values.items() if not (trial.confirms and key == "seed")}
+    is_exempt = trial.id in version.added and not version.sweep.search.scales  # `tune add` may give any value
+    return not version.sweep.is_awaiting and (has_values(trial.params, changed) or is_exempt)
 
 
 def _furthest(trials: Sequence[TrialRecord]) -> set[str]:

@@ -24,6 +24,7 @@ from tuner.metrics.files import add_evaluations, damaged_lines, read_rows
 from tuner.metrics.records import Row, Summary, last_numbers, summarise
 from tuner.programs.pausing.journal import SAVES
 from tuner.programs.program import Program
+from tuner.space.formulas import worked_out
 from tuner.space.names import config_again
 from tuner.space.sweep import Params, Sweep
 from tuner.store.paths import numbered, numbers_among
@@ -56,6 +57,8 @@ class TrialSpec:
 
     @classmethod
     def of(cls, program: Program, params: Params, confirms: str | None = None) -> "TrialSpec":
+        """Formulas are worked out again, since a repeat or `tune add` may have changed what they use."""
+        params = params | worked_out(program.sweep.formulas, params)
         return cls(*program.trial_name(params), program.identity(params), confirms)
 
     @property

@@ -12,7 +12,8 @@ from scipy.stats import qmc
 from tuner.report.load.results import text_of
 from tuner.search.domain import Domain, is_number
 from tuner.space import grid
-from tuner.space.conditions import allows, condition
+from tuner.space.conditions import condition
+from tuner.space.formulas import may_run, worked_out
 from tuner.space.sweep import Params, Range, Sweep
 
 POINTS = 2048
@@ -102,7 +103,7 @@ def space_of(sweep: Sweep, tried: Sequence[Params], *, is_part: bool = False) ->
 
 
 def _spread_over(sweep: Sweep, tried: Sequence[Params]) -> list[Params]:
-    keys = list(dict.fromkeys(key for params in tried for key in params))
+    keys = list(dict.fromkeys(key for params in tried for key in params if key not in sweep.formulas))
     domain = None if sweep.search.is_exhaustive else Domain(sweep)
     has_gaps = any(len(params) < len(keys) for params in tried)
     if domain is None and (sweep.cases or has_gaps):
@@ -117,7 +118,7 @@ def _spread_over(sweep: Sweep, tried: Sequence[Params]) -> list[Params]:
         point = domain.params_at(row[:width]) if domain else {}
         for key, position in zip(loose, row[width:], strict=False):
             point[key] = values[key][int(position * len(values[key]))]
-        if allows(sweep.search.where, sweep.fixed | point):
+        if may_run(sweep, worked_out(sweep.formulas, sweep.fixed | point)):
             points.append(
                 {key: value for key, value in point.items() if not domain or key not in sweep.fixed}
             )
