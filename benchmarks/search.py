@@ -12,7 +12,6 @@ import os
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatch
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from typing import Any
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 from benchmarks.replay import decisions, plot
-from benchmarks.replay.cache import Cache
+from benchmarks.replay.cache import measure_all
 from benchmarks.replay.engine import Setting
 from benchmarks.replay.runs import METHODS, Run
 from benchmarks.replay.summary import Row, rows_of
@@ -28,8 +27,6 @@ from benchmarks.replay.tasks import Task, load_tasks
 from benchmarks.replay.variants import relatives_of
 from tuner.cli.views.tables import print_table
 from tuner.common.errors import UserError
-
-_runs: list[Run] = []  # forked processes find them here, and so need no copy of the curves
 
 
 def main() -> None:
@@ -42,7 +39,7 @@ def main() -> None:
             print_table(list(rows[0]), [[str(value) for value in row.values()] for row in rows])
     for setting in [] if options.decisions else _settings(options):
         runs = _plan(tasks, setting, options)
-        found = list(rows_of(list(zip(runs, _measure(runs, options), strict=True))))
+        found = list(rows_of(list(zip(runs, measure_all(runs, options.cache, options.jobs), strict=True))))
         if not options.json:
             _print(found, setting)
         if options.plot and not rows:
@@ -69,19 +66,6 @@ def _plan(tasks: Sequence[Task], setting: Setting, options: argparse.Namespace) 
         for seed, method, task in itertools.product(seeds, options.methods, chosen)
     ]
     return [run for run in runs if run.relatives or run.method != "auto+related"]
-
-
-def _measure(runs: list[Run], options: argparse.Namespace) -> list[float | None]:
-    cache = Cache(options.cache)
-    _runs[:] = [run for run in runs if run.key not in cache]
-    with get_context("fork").Pool(options.jobs) as pool:
-        for run, value in zip(_runs, pool.imap(_measure_one, range(len(_runs))), strict=True):
-            cache.put(run.key, value)
-    return [cache[run.key] for run in runs]
-
-
-def _measure_one(index: int) -> float | None:
-    return _runs[index].measure()
 
 
 def _parse() -> argparse.Namespace:

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Protocol
 
 
 def digest(*parts: object) -> str:
@@ -29,3 +32,26 @@ class Cache:
         self._results[key] = value
         with self._path.open("a") as file:
             file.write("\n" + json.dumps({key: value}))
+
+
+class Measurable(Protocol):
+    @property
+    def key(self) -> str: ...
+
+    def measure(self) -> float | None: ...
+
+
+_runs: list[Measurable] = []  # forked processes find them here, and so need no copy of the curves
+
+
+def measure_all(runs: Sequence[Measurable], cache_file: Path, jobs: int) -> list[float | None]:
+    cache = Cache(cache_file)
+    _runs[:] = [run for run in runs if run.key not in cache]
+    with get_context("fork").Pool(jobs) as pool:
+        for run, value in zip(_runs, pool.imap(_measure_one, range(len(_runs))), strict=True):
+            cache.put(run.key, value)
+    return [cache[run.key] for run in runs]
+
+
+def _measure_one(index: int) -> float | None:
+    return _runs[index].measure()

@@ -14,6 +14,17 @@ def _score(training: Training) -> float:
     return 0.0 if is_broken else training.accuracy
 
 
+def suggest_all(trial: Any, space: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Have Optuna choose each value of a trial."""
+    for key, spec in space.items():
+        if "choices" in spec:
+            trial.suggest_categorical(key, spec["choices"])
+        else:
+            suggest = trial.suggest_int if spec.get("type") == "int" else trial.suggest_float
+            suggest(key, spec["low"], spec["high"], log=spec.get("log", False))
+    return trial.params
+
+
 class OptunaSearcher:
     """The TPE sampler with the Hyperband pruner."""
 
@@ -36,14 +47,8 @@ class OptunaSearcher:
 
     def pick(self) -> Training:
         trial = self._study.ask()
-        for key, spec in self._space.items():
-            if "choices" in spec:
-                trial.suggest_categorical(key, spec["choices"])
-            else:
-                suggest = trial.suggest_int if spec.get("type") == "int" else trial.suggest_float
-                suggest(key, spec["low"], spec["high"], log=spec.get("log", False))
         self._trials.append(trial)
-        return self._recordings.start(trial.params)
+        return self._recordings.start(suggest_all(trial, self._space))
 
     def report(self, training: Training) -> bool:
         trial = self._trials[training.number]

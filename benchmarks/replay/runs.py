@@ -29,7 +29,7 @@ class Run:
     @property
     def key(self) -> str:
         is_peer = self.method in PEERS
-        code = version(PEERS[self.method].library) if is_peer else _our_code(self.method.startswith("auto"))
+        code = version(PEERS[self.method].library) if is_peer else our_code(self.method.startswith("auto"))
         return digest(RULES, code, self.task.digest, self.method, self.setting, self.seed)
 
     def measure(self) -> float | None:
@@ -47,7 +47,8 @@ class Run:
 
 
 @cache
-def _our_code(with_auto: bool) -> str:
+def our_code(with_auto: bool) -> str:
+    """A digest of the code that a result of ours depends on."""
     files = [*Path(tuner.search.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")]
     used = (file for file in files if with_auto or "auto" not in (file.stem, file.parent.name))
     return digest(*sorted(file.read_text() for file in used))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.replay.engine import Recordings, Setting, Training
-from benchmarks.replay.tasks import Task
+from benchmarks.replay.tasks import Recording, Task
 from tuner.common.state import State
 from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
@@ -25,7 +25,8 @@ class PolicySearcher:
         self, task: Task, search: SearchSpec, setting: Setting, earlier: EarlierSweep | None = None
     ) -> None:
         sweep = task.sweep(replace(search, metric="val_accuracy", gpu_hours=setting.budget))
-        self.sweep = replace(sweep, earlier=[earlier] if earlier else [])
+        firsts = {key: values[0] for key, values in search.over.items()}
+        self.sweep = replace(sweep, fixed=sweep.fixed | firsts, earlier=[earlier] if earlier else [])
         self._policy = Policy(self.sweep, setting.workers)
         self._recordings = Recordings(task)
         self._trainings: list[Training] = []
@@ -39,16 +40,21 @@ class PolicySearcher:
             number = int(step.id)
             self.history[number] = replace(self.history[number], state=State.RUNNING)
             return self._trainings[number]
-        training = self._recordings.start(step.params)
+        training = Training(len(self._trainings), self.recording_for(step))
         self._trainings.append(training)
-        params = self.sweep.fixed | training.recording.params
-        self.history.append(TrialView(str(training.number), params, State.RUNNING))
+        params = step.params | training.recording.params
+        self.history.append(TrialView(str(training.number), params, State.RUNNING, confirms=step.confirms))
         return training
+
+    def recording_for(self, step: New) -> Recording:
+        return self._recordings.start(step.params).recording
 
     def report(self, training: Training) -> bool:
         before, ending = self.history[training.number], training.ending
         curve = training.recording.curve_until(training.epochs)
-        trial = TrialView(before.id, before.params, ending or State.RUNNING, curve, training.cost)
+        trial = TrialView(
+            before.id, before.params, ending or State.RUNNING, curve, training.cost, confirms=before.confirms
+        )
         self.history[training.number] = trial
         if ending or not self._policy.is_due(trial, training.epochs - 1):
             return not ending

@@ -95,13 +95,29 @@ class Task:
 
 
 def load_tasks(folder: Path) -> list[Task]:
+    return [_task(*_read(path)) for path in _tables_in(folder)]
+
+
+def load_seeded_tasks(folder: Path) -> list[list[Task]]:
+    """For tables with a `seed` column: a task for each seed, of the configurations that have every seed."""
+    found = []
+    for path in _tables_in(folder):
+        name, description, table = _read(path)
+        if "seed" not in table or (seeds := table["seed"].nunique()) < 4:
+            raise UserError(f"{path}: needs a column named seed, with at least 4 seeds")
+        table = table[table.groupby("config_id")["seed"].transform("nunique") == seeds]
+        found.append([_task(name, description, part) for _, part in table.groupby("seed")])
+    return found
+
+
+def _tables_in(folder: Path) -> list[Path]:
     tables = sorted(folder.glob("*.csv.gz"))
     if not tables:
         raise UserError(f"{folder}: no tasks; each is a NAME.csv.gz with a NAME.space.json beside it")
-    return [_load(table) for table in tables]
+    return tables
 
 
-def _load(path: Path) -> Task:
+def _read(path: Path) -> tuple[str, dict[str, Any], pd.DataFrame]:
     name = path.name.removesuffix(".csv.gz")
     described = path.with_name(f"{name}.space.json")
     try:
@@ -113,8 +129,11 @@ def _load(path: Path) -> Task:
     table = pd.read_csv(path, keep_default_na=False, na_values={"val_accuracy": ["", "nan", "NaN"]})
     if absent := [column for column in ("config_id", "epoch", "val_accuracy", *space) if column not in table]:
         raise UserError(f"{path}: no column named {', '.join(absent)}")
+    return name, description, table
 
-    table = table.sort_values(["config_id", "epoch"], kind="stable")
+
+def _task(name: str, description: dict[str, Any], table: pd.DataFrame) -> Task:
+    space, table = description["space"], table.sort_values(["config_id", "epoch"], kind="stable")
     firsts = table.drop_duplicates("config_id").to_dict("records")
     starts = np.flatnonzero(~table["config_id"].duplicated())
     runs = []

@@ -115,7 +115,7 @@ def test_submit_says_what_it_learns_from_and_what_not(project):
     assert "Does not learn from mine: its y is 1, not 2" in said(
         "--out", "mine", y=2, search={"method": "tpe"}
     )
-    assert "about x from mine (4 trials)" in said(search={"from": ["runs/mine"], "metric": "val_loss"})
+    assert "with the best x of mine (4 trials)" in said(search={"from": ["runs/mine"], "metric": "val_loss"})
     assert "it did not vary z" in said(search={"from": ["mine"]}, x=1, z={"low": 0, "high": 1})
     assert "search.from: " in said(search={"from": ["nowhere"]}, code=2)
 

@@ -2,12 +2,14 @@ import json
 import math
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -41,8 +43,8 @@ def folder(tmp_path_factory):
     return folder
 
 
-def benchmark(*arguments):
-    command = [sys.executable, "-m", "benchmarks.search", *map(str, arguments)]
+def benchmark(*arguments, name="search"):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
 
 
@@ -57,6 +59,22 @@ def test_the_command_gives_figures_by_task_and_family_and_remembers_them(folder,
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     remembered = cache.read_text()
     assert json.loads(benchmark(*arguments).stdout) == rows and cache.read_text() == remembered
+
+
+def test_the_noise_benchmark_scores_each_methods_winner_on_seeds_that_it_did_not_see(folder, tmp_path):
+    table = pd.read_csv(folder / "toy.csv.gz", keep_default_na=False, na_values=[""])
+    draw = np.random.default_rng(0)
+    seeds = [
+        table.assign(seed=n, val_accuracy=table.val_accuracy + draw.normal(0, 0.02, len(table)))
+        for n in range(10)
+    ]
+    pd.concat(seeds).to_csv(tmp_path / "toy.csv.gz", index=False)
+    shutil.copy(folder / "toy.space.json", tmp_path)
+    arguments = ["--budgets", 20, "--seeds", 2, "--json", "--jobs", 1, "--cache", tmp_path / "cache"]
+    rows = json.loads(benchmark(tmp_path, *arguments, name="noise").stdout)
+    regrets = {row["method"]: row["regret"] for row in rows if (row["task"], row["budget"]) == ("toy", 20)}
+    assert list(regrets) == ["confirm", "over", "optuna"] and regrets["over"] < min(0.2, regrets["optuna"])
+    assert "a column named seed" in benchmark(folder, name="noise").stderr
 
 
 def test_a_folder_without_tasks_is_refused(tmp_path):

@@ -120,7 +120,7 @@ def test_an_earlier_sweep_of_another_metric_and_space_guides_the_first_trials():
     sweep = make_sweep(trials=8)
     sweep = replace(sweep, earlier=[earlier.summarise("before", theirs, before.history, sweep)])
     rates = [trial.params["lr"] for trial in Simulation(sweep).run().searched]
-    assert all(0.01 < rate < 0.1 for rate in rates[:5:2])
+    assert all(0.01 < rate < 0.1 for rate in rates[:2])
 
 
 @pytest.mark.parametrize("how", [("auto",), ("random", "asha"), ("tpe", "none"), ("grid", "none")])

@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from tuner.search.domain import has_values, hashable
+from tuner.search.domain import hashable
 from tuner.space.sweep import Params, Sweep
 
 
@@ -16,6 +16,7 @@ class Over:
         over = sweep.search.over
         self.keys = list(over)
         self.runs = [dict(zip(over, values, strict=True)) for values in itertools.product(*over.values())]
+        self._numbers = {hashable(list(run.values())): number for number, run in enumerate(self.runs)}
         self._ignored = {*over}
 
     @property
@@ -26,11 +27,11 @@ class Over:
 
     def is_first(self, params: Params) -> bool:
         """First runs are what samplers propose and stoppers compare."""
-        return not self.keys or has_values(params, self.runs[0])
+        return not self.keys or self.number(params) == 0
 
     def number(self, params: Params) -> int | None:
         """Which run has these values. None if the entry does not list them, or no longer does."""
-        return next((number for number, run in enumerate(self.runs) if has_values(params, run)), None)
+        return self._numbers.get(hashable([params.get(key) for key in self.keys]))
 
     def configuration(self, params: Params) -> Hashable:
         """Equal for all the runs of one configuration."""

@@ -45,12 +45,15 @@ class _Regression:
     def slope(self) -> float:
         return 1 + _SLOPE_STD * (self._leads @ self._dual)
 
-    def predict(self, x: Array, before: Array) -> tuple[Array, Array]:
-        """The mean of the score at this look, and the variance of that mean."""
+    def mean(self, x: Array, before: Array) -> Array:
+        """Predict the score at this look."""
+        return before + self._level + self._with_rows(before, self._kernel.covariance(x, self.x)) @ self._dual
+
+    def variance(self, x: Array, before: Array) -> Array:
+        """The variance of `mean`, without the noise of one training."""
         with_rows = self._with_rows(before, self._kernel.covariance(x, self.x))
         own = self._signal * self._kernel.variance(x) + 1 + (_SLOPE_STD * (before - self._centre)) ** 2
-        explained = ((with_rows @ self._white.T) ** 2).sum(axis=1)
-        return before + self._level + with_rows @ self._dual, np.maximum(own - explained, 0)
+        return np.maximum(own - ((with_rows @ self._white.T) ** 2).sum(axis=1), 0)
 
     def loss(self) -> tuple[float, Array, list[float]]:
         """The negative log likelihood, and its gradients by the logarithms of relevances and variances."""
@@ -96,7 +99,7 @@ class Chain:
         """Forecast these trials' final scores from what they had shown up to that look."""
         scores = self.scores[rows, look]
         for regression in self._regressions[look + 1 :]:
-            scores = regression.predict(self._x[rows], scores)[0]
+            scores = regression.mean(self._x[rows], scores)
         return scores
 
     @cached_property
@@ -112,8 +115,8 @@ class Chain:
         """The mean and the std of the final scores of configurations that have not been tried."""
         mean, variance = np.zeros((2, len(x)))
         for regression in self._regressions:
-            mean, added = regression.predict(x, mean)
-            variance = regression.slope**2 * variance + added
+            variance = regression.slope**2 * variance + regression.variance(x, mean)
+            mean = regression.mean(x, mean)
         return mean, np.sqrt(variance)
 
 
