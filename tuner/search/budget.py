@@ -12,6 +12,7 @@ from tuner.search.over import Over
 from tuner.search.race import Race
 from tuner.search.stoppers import Stopper
 from tuner.search.study import Study
+from tuner.space.stages import later_names
 from tuner.space.sweep import Sweep
 
 _SAFETY = 1.1  # on the reserve: restarts and lost attempts are still to come
@@ -150,7 +151,7 @@ def most_trials(sweep: Sweep) -> int | None:
 def most_trainings(sweep: Sweep) -> int | None:
     """Every run of `most_trials` configurations, and the repeats that confirm the best of them."""
     trials, confirm = most_trials(sweep), sweep.search.confirm
-    if trials is not None and sweep.search.then:
+    if trials is not None and later_names(sweep):
         return None  # they differ in size
     if trials is None:
         return None

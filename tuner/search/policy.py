@@ -10,9 +10,9 @@ from tuner.search.budget import Budget, Pool, hours_left, most_workers
 from tuner.search.confirm import confirmations
 from tuner.search.history import New, Run, Step, TrialView, Verdict
 from tuner.search.race import Race
-from tuner.search.samplers import sampler_for
-from tuner.search.stages import barred, first_stage, hours_to_keep
+from tuner.search.stages import hours_to_keep, sampler_of, shortfall
 from tuner.search.study import Study
+from tuner.space.stages import own_part
 from tuner.space.sweep import Sweep
 
 
@@ -30,15 +30,15 @@ class Policy:
     ) -> None:
         """With `only_confirms` the search is closed: it finishes its leaders and repeats them.
 
-        `gpus` is what one trial is charged for. `spent_elsewhere` are the hours of another stage.
+        `gpus` is what one trial is charged for. `spent_elsewhere` are the hours of its other stages.
         """
         self._whole = sweep
-        self._sweep = sweep = first_stage(sweep)
+        self._sweep = sweep = own_part(sweep)
         self._spent_elsewhere = spent_elsewhere
         self._only_confirms = only_confirms
         self._search = sweep.search
         self._pool = Pool(workers, gpus)
-        self._sampler = sampler_for(sweep)
+        self._sampler = sampler_of(sweep)
         self._stopper = self._sampler.stopper()
         self._latest = Study(sweep, ())
 
@@ -128,10 +128,7 @@ class Policy:
         study = self._study(history)
         if history and not study.trials and not self._only_confirms and not self._sampler.has_untried(study):
             return "other sweeps in this folder have tried every configuration"
-        then = self._whole.search.then
-        left_out = barred(self._whole, history, then.set) if then else []
-        about_where = f"search.where keeps {len(left_out)} of the completed trials out of the second stage"
-        return "; ".join(filter(None, [about_where * bool(left_out), self._budget_shortfall(study)]))
+        return "; ".join(filter(None, [shortfall(self._whole, study), self._budget_shortfall(study)]))
 
     def _budget_shortfall(self, study: Study) -> str:
         if self._search.gpu_hours is None:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from tuner.common.state import State
 from tuner.search import pareto
-from tuner.search.baseline import baseline_params, is_baseline
-from tuner.search.confirm import finalists
+from tuner.search.baseline import is_baseline
+from tuner.search.confirm import best_configurations
 from tuner.search.domain import Domain, is_number
 from tuner.search.history import TrialView
-from tuner.search.objective import Objective, configuration
+from tuner.search.objective import configuration
 from tuner.search.requirements import second_score
-from tuner.search.samplers import Sampler, _load_scipy_with_one_thread, sampler_for
+from tuner.search.samplers import Sampler, load_scipy_with_one_thread, sampler_for
 from tuner.search.study import Study
 from tuner.space import grid
 from tuner.space.stages import carried_over, later_names, own_part, with_promoted
@@ -46,14 +46,11 @@ def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
     return min(_SAFETY * trainings * growth * study.usual_training, _MOST_KEPT * budget)
 
 
-first_stage = own_part
-
-
 def sampler_of(sweep: Sweep) -> Sampler:
     """Under `search.scales`, a method other than `auto` searches only the first scale."""
     if not (sweep.search.scales and sweep.search.method == "auto"):
         return sampler_for(sweep)
-    _load_scipy_with_one_thread()
+    load_scipy_with_one_thread()
     from tuner.search.scales.sampler import ScalesSampler
 
     return ScalesSampler(sweep)
@@ -64,7 +61,10 @@ def handed_on(sweep: Sweep, history: Sequence[TrialView], later: Sweep) -> Sweep
     assert later.stage
     if then := sweep.search.then:
         return with_promoted(later, promoted(sweep, history, then.top, then.set))
-    scales = [*(sweep.stage.measured if sweep.stage else []), measured(sweep, Study(sweep, history))]
+    scales = [
+        *(sweep.stage.measured if sweep.stage else []),
+        measured(sweep, Study(own_part(sweep), history)),
+    ]
     has_result = any(each.score is not None for scale in scales for each in scale.trainings)
     return replace(later, stage=replace(later.stage, measured=scales if has_result else []))
 
@@ -92,7 +92,9 @@ def shortfall(sweep: Sweep, study: Study) -> str:
 
 def barred(sweep: Sweep, history: Sequence[TrialView], changed: Params) -> list[TrialView]:
     """The finalists that would break `search.where` with the next stage's values."""
-    return [trial for trial in finalists(sweep.search, history) if not _may_go_on(sweep, trial, changed)]
+    return [
+        trial for trial, _ in best_configurations(sweep, history) if not _may_go_on(sweep, trial, changed)
+    ]
 
 
 def _may_go_on(sweep: Sweep, trial: TrialView, changed: Params) -> bool:
@@ -104,8 +106,8 @@ def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Para
 
     Of trials that differ only in what is `changed`, the best stands for all.
     """
-    objective, trade_off = Objective.of(sweep.search), sweep.search.trade_off
-    ranked = [trial for trial in finalists(sweep.search, history) if _may_go_on(sweep, trial, changed)]
+    best, trade_off = best_configurations(sweep, history), sweep.search.trade_off
+    ranked = [trial for trial, _ in best if _may_go_on(sweep, trial, changed)]
     distinct: dict[Hashable, TrialView] = {}
     for trial in ranked:
         if not is_baseline(sweep, trial.params):
@@ -117,5 +119,5 @@ def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Para
         pairs = {n: (-n, second_score(trade_off, trial.facts)) for n, trial in enumerate(chosen)}
         chosen = [chosen[n] for layer in pareto.layers(pairs) for n in pareto.spread(layer)]
     ids = {trial.id for trial in chosen[:top]}
-    kept = (t for t in ranked if t.id in ids or (baseline_params(sweep) and is_baseline(sweep, t.params)))
-    return [Promoted(trial.params, objective.point(trial.curve)[1]) for trial in kept]
+    ids |= {trial.id for trial in ranked if is_baseline(sweep, trial.params)}
+    return [Promoted(trial.params, value) for trial, value in best if trial.id in ids]

@@ -101,6 +101,10 @@ def own_resources(sweep: Sweep) -> Resources:
     return with_resources(sweep.resources, scales[0].resources) if scales else sweep.resources
 
 
+def at_scale(sweep: Sweep, values: Params) -> Sweep:
+    return replace(sweep, fixed=sweep.fixed | values)
+
+
 def later_stages(first: Sweep) -> list[Sweep]:
     """Those that follow an entry's own sweep, before anything has been handed on to them."""
     if then := first.search.then:
@@ -110,9 +114,8 @@ def later_stages(first: Sweep) -> list[Sweep]:
     search = replace(first.search, method="auto", stopping="none", start=[], from_=[])
     for number, scale in [] if first.stage else list(enumerate(search.scales))[1:]:
         sweep = replace(
-            first,
+            at_scale(first, scale.set),
             name=names[number],
-            fixed=first.fixed | scale.set,
             search=search,
             resources=with_resources(first.resources, scale.resources),
             earlier=[],

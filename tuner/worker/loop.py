@@ -56,7 +56,7 @@ class Worker:
 
     def run(self) -> None:
         if self.folder.is_awaiting():
-            return say("the earlier stage has promoted nothing")
+            return say("the earlier stage has handed nothing on")
         self.claimer.look()
         if self.allocation.me.job.endswith("_0"):
             self._tend()  # a follow-up job has nothing behind it yet
@@ -267,7 +267,7 @@ class Worker:
             if end is None or self.live.version is not version:
                 return self._hand_on(self.live.version)
             if end.state == SweepState.FINISHED:
-                self._start_next_stage()  # first: should we die now, the job behind us does it again
+                self._start_next_stage(self.live)  # first: should we die now, the job behind us redoes it
             self.folder.mark(version.number, end)
         say(f"the sweep is {self.folder.ending(version.number)}")
         self.allocation.cancel_waiting(version.number)
@@ -290,11 +290,12 @@ class Worker:
             return None
         return self.claimer.finish() or reason_to_halt(self.live)
 
-    def _start_next_stage(self) -> None:
-        if later := promote(self.live):
+    def _start_next_stage(self, finished: LiveSweep) -> None:
+        if later := promote(finished):
             claimer = Claimer(LiveSweep(later), lambda _owners: set())
             say(f"the next stage is {claimer.live.version.sweep.name}")
             if end := claimer.finish():
+                self._start_next_stage(claimer.live)
                 later.mark(claimer.live.version.number, end)
             else:
                 self.allocation.call_up(later, claimer.live.version, Need(claimer.demand()))

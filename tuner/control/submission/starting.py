@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from tuner.cluster.allocation import Need
@@ -19,7 +19,7 @@ from tuner.common.errors import UserError
 from tuner.common.files import is_out_of_room
 from tuner.common.shipped_files import shipped
 from tuner.control.image import fetch
-from tuner.control.stages.second_stage import plan_second_stage
+from tuner.control.stages.later_stages import plan_later_stages
 from tuner.control.submission.freezing import freeze
 from tuner.control.submission.manifests import manifest_for, warnings_about
 from tuner.control.submission.upgrading import add_manifest, freeze_tune
@@ -32,7 +32,7 @@ from tuner.store.profile import Profile
 from tuner.store.reading import read_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.live import LiveSweep
-from tuner.store.sweeps.stages import later_stage, promote
+from tuner.store.sweeps.stages import later_folders, promote
 from tuner.store.trials.claims import Claimer
 from tuner.store.trials.trial import TrialSpec
 from tuner.workspace.copying import excerpt_mode
@@ -107,7 +107,7 @@ def record(
     if manifest:
         version = replace(version, links=manifest.binds)
     version = replace(version, mode=version.mode & profile_mode(version.profile, folder.out))
-    script, second = script_for(folder, version, trials), plan_second_stage(folder, version)
+    script, stages = script_for(folder, version, trials), plan_later_stages(folder, version)
     try:
         create_run_folder(folder.out)
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -119,8 +119,8 @@ def record(
             freeze(code, version, manifest, attached or folder.code(version.code - 1).attached())
         freeze_tune(code, version.program)  # `retrain` and `promote` bring another sweep's copy
         add_manifest(code, version)
-        if second:
-            _record_second_stage(*second, code)
+        for stage in stages:
+            _record_later_stage(*stage, code)
         was_first = folder.publish(version, script, added)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
@@ -134,8 +134,8 @@ def record(
     return manifest.notes() + warnings_about(manifest, version.sweep) if manifest else []
 
 
-def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
-    """Write a version of the second stage, with links to the first's frozen code and published weights."""
+def _record_later_stage(folder: SweepFolder, version: Version, code: FrozenCode) -> None:
+    """Write a version of a later stage, with links to the first's frozen code and published weights."""
     folder.path.mkdir(exist_ok=True)
     for name in (code.folder.name, "pretrained"):
         if (code.folder.parent / name).exists() and not (folder.path / name).is_symlink():
@@ -146,7 +146,7 @@ def _record_second_stage(folder: SweepFolder, version: Version, code: FrozenCode
         fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
     ended = folder.end() if folder.latest_number() else None
     if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
-        folder.mark(version.number, ended)  # until the first stage has something new for it
+        folder.mark(version.number, ended)  # until the stage before it has something new for it
 
 
 def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = ()) -> Submitted:
@@ -167,8 +167,9 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
     need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.live.attempts)
     backend = backends[version.profile.backend]
     started = backend.start(folder, version, need)
-    if (later := later_stage(folder, version.sweep)) and (then := version.sweep.search.then):
-        backend.queue_behind(later, folder, min(then.top, later.version().parallel))
+    most = version.sweep.search.then.top if version.sweep.search.then else math.inf
+    for earlier, later in pairwise([folder, *later_folders(folder, version.sweep)]):
+        backend.queue_behind(later, earlier, int(min(most, later.version().parallel)))
     slots = version.parallel * version.sweep.resources.trials_per_gpu
     if (allowed := claimer.policy.workers_allowed(claimer.history())) < slots:
         notes.append(

@@ -44,12 +44,12 @@ class Sampler(ABC):
 
 def sampler_for(sweep: Sweep) -> Sampler:
     if not sweep.search.is_exhaustive:
-        _load_scipy_with_one_thread()
+        load_scipy_with_one_thread()
     module = import_module(f"{__name__}.{sweep.search.method}")
     return getattr(module, sweep.search.method.title().replace("_", "") + "Sampler")(sweep)
 
 
-def _load_scipy_with_one_thread() -> None:
+def load_scipy_with_one_thread() -> None:
     """A worker's cores are the trial's, which must not inherit the limit."""
     before = {name: os.environ[name] for name in _THREADS if name in os.environ}
     os.environ.update(dict.fromkeys(_THREADS, "1"))

@@ -52,7 +52,7 @@ def trainings_for_hours(
     if here == 0:
         return budget * (_FIRST_SHARE if last > 1 else _ONLY_SHARE) // hours[0]
     repeats = search.confirm.seeds * (search.confirm.top + bool(search.baseline)) if search.confirm else 0
-    needed = 1 + bool(search.baseline) + repeats
+    needed = (1 + bool(search.baseline)) * math.prod(map(len, search.over.values())) + repeats
     wanted = min(search.scales[-1].trials or math.inf, round(budget / 2 / hours[-1] - _SPARE))
     kept = (max(needed, wanted) + _SPARE) * hours[-1]
     free = min(budget - kept, _MOST_BEFORE_THE_LAST * budget) - spent

@@ -38,7 +38,7 @@ from tuner.store.trials.trial import TrialSpec
 
 ENDINGS = (SweepState.CANCELLED, SweepState.HALTED, SweepState.FINISHED)  # the first that is there counts
 SPARE_ENDING = "when-full.json"  # written in advance: renaming it needs no room
-AWAITING = "awaiting"  # in a later stage's version, while nothing has been promoted to it
+AWAITING = "awaiting"  # in a later stage's version, while nothing has been handed on to it
 TO_NOTIFY = "to-notify"  # whoever renames it runs the `notify` command
 TOKEN = ".by-"  # with a random ending, it tells a version from that of another sweep with the same name
 DISK_FULL = SweepEnd(SweepState.HALTED, "the disk or the quota is full")
@@ -139,7 +139,7 @@ class SweepFolder:
         return [folder for folder in folders if awaiting_too or not folder.is_awaiting()]
 
     def is_awaiting(self) -> bool:
-        """Whether it is a later stage to which nothing is promoted, and so no sweep to its user."""
+        """Whether it is a later stage that has been handed nothing, and so no sweep to its user."""
         return AWAITING in names_in(self.version_folder(self.latest_number()))
 
     @property
@@ -181,7 +181,7 @@ class SweepFolder:
             TOKEN + os.urandom(8).hex(): "",
             SPARE_ENDING: json.dumps({"detail": DISK_FULL.detail}) + "\n",
         }
-        if version.sweep.stage and not version.sweep.cases:
+        if version.sweep.is_awaiting:
             files[AWAITING] = ""
         if version.sweep.notify:
             files[TO_NOTIFY] = ""

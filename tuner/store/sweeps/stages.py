@@ -28,7 +28,7 @@ def later_stage(folder: SweepFolder, sweep: Sweep) -> SweepFolder | None:
     return next(iter(later_folders(folder, sweep)), None)
 
 
-def hours_of_other_stage(folder: SweepFolder, sweep: Sweep) -> float:
+def hours_of_other_stages(folder: SweepFolder, sweep: Sweep) -> float:
     names = [name for name in stage_names(sweep) if name != sweep.name and sweep.search.gpu_hours]
     others = [other for name in names if (other := SweepFolder.named(folder.out, name)).latest_number()]
     return sum(view_of(trial, gpus).gpu_hours for trials, gpus in map(_trials, others) for trial in trials)

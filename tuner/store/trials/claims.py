@@ -11,7 +11,7 @@ from tuner.store.reading import DeadAmong, lost_among
 from tuner.store.records import Owner, SweepEnd, TrialRecord
 from tuner.store.sweeps.folder import Version
 from tuner.store.sweeps.live import LiveSweep
-from tuner.store.sweeps.stages import hours_of_other_stage
+from tuner.store.sweeps.stages import hours_of_other_stages, must_wait_for_later_scale
 from tuner.store.trials.attempt import Attempt
 from tuner.store.trials.named_checkpoints import named_checkpoints
 from tuner.store.trials.trial import Trial, TrialSpec
@@ -48,12 +48,13 @@ class Claimer:
         if self._policy is None or self._policy[0] != version.number:
             shared = version.sweep.resources.trials_per_gpu
             slots, gpus = version.parallel * shared, version.gpus / shared or 1
-            elsewhere = hours_of_other_stage(self.live.folder, version.sweep)
+            elsewhere = hours_of_other_stages(self.live.folder, version.sweep)
             policy = Policy(
                 version.sweep,
                 slots,
                 gpus=gpus,
-                only_confirms=version.only_confirms,
+                only_confirms=version.only_confirms
+                or must_wait_for_later_scale(self.live.folder, version.sweep),
                 spent_elsewhere=elsewhere,
             )
             self._policy = version.number, policy

@@ -1,0 +1,174 @@
+"""The best values at a scale, with their intervals, and how far they can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tuner.common.wording import count, listing
+from tuner.search.domain import Domain, hashable
+from tuner.search.scales.coordinates import Coordinates, Ladder, Number
+from tuner.search.scales.model import Model
+from tuner.space import grid
+from tuner.space.spelling import spell
+from tuner.space.stages import at_scale, in_words
+from tuner.space.sweep import Params, Sweep, Training
+
+_EDGE = 0.02  # of a range
+_FEWEST = 3  # trainings that show anything of where a scale's best values lie
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A searched key's best value. A choice that is no number has no interval."""
+
+    key: str
+    value: Any = None  # None where nothing can be predicted
+    low: float | None = None  # also None where the interval has no end within the range
+    high: float | None = None
+    note: str = ""
+
+    def covers(self, value: Any) -> bool:
+        if self.low is None and self.high is None and not self.note:
+            return hashable(value) == hashable(self.value)
+        return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    scale: Params
+    estimates: list[Estimate]
+    params: Params = field(default_factory=dict)  # all values of that training; empty if it cannot be told
+    notes: list[str] = field(default_factory=list)
+
+
+class Predictor:
+    """`sweep` is any of the scales' sweeps. `trainings` has a list for each scale."""
+
+    def __init__(self, sweep: Sweep, trainings: Sequence[Sequence[Training]]) -> None:
+        self.sweep, self.trainings = sweep, trainings
+        self.scales = [scale.set for scale in sweep.search.scales]
+        self.ladder = Ladder(self.scales)
+        self.model = Model(Coordinates(Domain(sweep)), self.ladder, trainings)
+        # One training has no other to be compared with.
+        self.searched = [n for n, some in enumerate(trainings) if len(_sound(some)) > 1]
+
+    def predict(self, scale: Params) -> Prediction:
+        keys = [key for key in grid.varying(self.sweep) if key != "seed"]
+        place = np.array(self.ladder.place(scale))
+        if refusal := self._refusal(scale, place):
+            return Prediction(scale, [Estimate(key, note=refusal) for key in keys], notes=[refusal])
+        domain = Domain(at_scale(self.sweep, scale))
+        model = Model(Coordinates(domain), self.ladder, self.trainings)
+        best = next(filter(domain.allows, model.best(place)), None)
+        if best is None or (point := model.space.of(best)) is None:
+            refusal = "Cannot predict: at that scale, search.where rules out all values near the best."
+            return Prediction(scale, [Estimate(key, note=refusal) for key in keys], notes=[refusal])
+        found = {key: Estimate(key, best[key]) for key in keys if key in best}
+        options = np.array(point[1], dtype=int)
+        for index, number in enumerate(model.space.numbers):
+            found[number.key] = self._estimate(model, number, index, best[number.key], place, options)
+        notes = [each.note for each in found.values() if each.note]
+        if apart := self.ladder.inseparable(self.searched, place.tolist()):
+            notes.append(f"This is partly a guess: {_together(apart)}.")
+        return Prediction(scale, list(found.values()), best, notes)
+
+    def _refusal(self, scale: Params, place: np.ndarray) -> str:
+        if len(self.model.scores) < _FEWEST or not self.searched:
+            return "Cannot predict yet: too few trainings have ended."
+        if not self.searched[1:] and scale != (only := self.scales[self.searched[0]]):
+            return f"Cannot predict: only one scale has been searched so far, {in_words(only)}."
+        for key, value in scale.items():
+            known = [self.scales[n].get(key, self.sweep.fixed.get(key)) for n in self.searched]
+            if scale not in self.scales and len({*map(hashable, known)}) == 1 and value != known[0]:
+                return f"Cannot predict: every scale that was searched has {key}={spell(known[0])}."
+        for key in np.array(self.ladder.keys)[np.isnan(place)]:
+            return f"Cannot predict: {key}={spell(scale[key])} cannot be placed among the scales' values."
+        if scale not in self.scales and (apart := self.ladder.inseparable(self.searched, place.tolist())):
+            return f"Cannot predict: {_together(apart)}. Add a scale that changes only one of them."
+        return ""
+
+    def _estimate(
+        self, model: Model, number: Number, index: int, value: Any, place: np.ndarray, options: np.ndarray
+    ) -> Estimate:
+        middle, low, high = (each[index] for each in model.bottom(place, options))
+        # Where a limit or divergence keeps the value off the bottom, the interval still holds the value.
+        here = float(number.coordinate(value))
+        ends = [number.trainable(min(low, here)), number.trainable(max(high, here))]
+        for scale in [None, *self.searched]:
+            at = (
+                (middle, low, high)
+                if scale is None
+                else [each[index] for each in model.bottom(self.ladder.places[scale], options)]
+            )
+            is_low, is_high = at[0] < _EDGE and at[2] < 1, at[0] > 1 - _EDGE and at[1] > 0
+            if (is_low or is_high) and (scale is None or self._is_best_near(scale, number, int(is_high))):
+                edge = (
+                    f"high edge of its range, {spell(number.high)}"
+                    if is_high
+                    else f"low edge of its range, {spell(number.low)}"
+                )
+                where = "" if scale is None else f"at {in_words(self.scales[scale])}, "
+                note = (
+                    f"Cannot predict {number.key}: {where}its best value lies on the "
+                    f"{edge}, or beyond. Widen the range and submit again."
+                )
+                return Estimate(
+                    number.key, value, None if is_low else ends[0], None if is_high else ends[1], note
+                )
+        return Estimate(number.key, value, *ends)
+
+    def _is_best_near(self, scale: int, number: Number, end: int) -> bool:
+        """A fit may put the bottom beyond an edge that no training came near, as where they diverge."""
+        value = self.best_at(scale).get(number.key)
+        return value is not None and abs(number.coordinate(value) - end) < 0.15
+
+    def best_at(self, scale: int) -> Params:
+        return max(_sound(self.trainings[scale]), key=lambda each: each.score or 0).params
+
+    def check(self) -> str:
+        """How well the smaller scales foretold the largest that has been trained, in words."""
+        if len(self.model.trained) < 2:
+            return ""
+        largest = self.model.trained[-1]
+        name, trained = in_words(self.scales[largest]), len(_sound(self.trainings[largest]))
+        foretold = Predictor(self.sweep, self.trainings[:largest]).predict(self.scales[largest])
+        if not foretold.params:
+            return (
+                f"The prediction is unchecked: it would take two searched scales below {name} to foretell it."
+            )
+        best, parts = self.best_at(largest), []
+        if trained < _FEWEST:
+            values = in_words({each.key: each.value for each in foretold.estimates})
+            return (
+                f"For {name}, the smaller scales foretold {values}. With {count(trained, 'training')} there, "
+                "it cannot be told how well."
+            )
+        for each in foretold.estimates:
+            if each.key in best:
+                verdict = "within" if each.covers(best[each.key]) else "outside"
+                span = f" ({interval_in_words(each)})" * ((each.low, each.high) != (None, None))
+                parts.append(
+                    f"{each.key}={spell(each.value)}{span}, and got {spell(best[each.key])}"
+                    + f", {verdict} the interval" * bool(span)
+                )
+        return (
+            f"For the best of {trained} trainings at {name}, the smaller scales foretold {'; '.join(parts)}."
+        )
+
+
+def interval_in_words(estimate: Estimate) -> str:
+    if estimate.low is None:
+        return "" if estimate.high is None else f"{spell(estimate.high)} or less"
+    return f"{spell(estimate.low)} " + ("or more" if estimate.high is None else f"to {spell(estimate.high)}")
+
+
+def _sound(trainings: Sequence[Training]) -> list[Training]:
+    return [each for each in trainings if each.score is not None]
+
+
+def _together(keys: Sequence[str]) -> str:
+    if keys[1:]:
+        return f"{listing(keys)} always grew together, so their effects cannot be told apart"
+    return f"the scales that were searched hardly differ in {keys[0]} by itself"
