@@ -42,6 +42,7 @@ from tuner.space.text.document import Location
 METHODS = ("scales", "then", "direct")
 _LAST_COST = 100.0  # GPU-hours
 _SAME = 1.02  # values within this factor are one, written with other rounding
+_SHARES = {"predicted": "keys that it could predict", "coverage": "90% intervals that cover"}
 
 Losses = dict[tuple[float, ...], float]  # by the searched keys' values; infinite where it diverged
 
@@ -131,11 +132,12 @@ def by_scales(ladder: Ladder, budgets: Sequence[float], seed: int) -> Iterator[d
             ladder.scales[-1]
         )
         optimum = dict(zip(ladder.keys, min(last, key=last.__getitem__), strict=True))
-        covered = [each.covers(optimum[each.key]) for each in foretold.estimates if foretold.params]
+        covered = [each.covers(optimum[each.key]) for each in foretold.estimates if each.value is not None]
         yield {
             "regret": ladder.regret(min((t.curve[0][1] for t in history if t.curve), default=math.inf)),
             "spent": spent / _LAST_COST + len(history),
             "at_last": len(history),
+            "predicted": len(covered) / len(ladder.keys),
         } | ({"coverage": statistics.fmean(covered)} if covered else {})
 
 
@@ -185,7 +187,7 @@ def rows_of(ladder: Ladder, method: str, budgets: Sequence[float], seeds: int) -
     replay = {"scales": by_scales, "then": by_then, "direct": by_direct}[method]
     for budget, *runs in zip(budgets, *(replay(ladder, budgets, seed) for seed in range(seeds)), strict=True):
         row = {"ladder": ladder.name, "method": method, "budget": budget}
-        yield row | {key: _mean(runs, key) for key in ("regret", "spent", "at_last", "coverage")}
+        yield row | {key: _mean(runs, key) for key in ("regret", "spent", "at_last", "predicted", "coverage")}
 
 
 def _mean(rows: Sequence[dict[str, Any]], key: str) -> float | None:
@@ -202,11 +204,9 @@ def print_summary(rows: Sequence[dict[str, Any]], budgets: Sequence[float]) -> N
         # A regret of 0 would make the geometric mean 0, whatever the others are.
         means = [statistics.geometric_mean(max(row["regret"], 0.01) for row in each) for each in columns]
         lines.append([method, "geometric mean, of at least 0.01%", *(f"{mean:.2f}%" for mean in means)])
-        if method == "scales":
-            shares = [_mean(each, "coverage") for each in columns]
-            lines.append(
-                [method, "90% intervals that cover", *("-" if s is None else f"{s:.0%}" for s in shares)]
-            )
+        for key, label in _SHARES.items() if method == "scales" else ():
+            shares = [_mean(each, key) for each in columns]
+            lines.append([method, label, *("-" if share is None else f"{share:.0%}" for share in shares)])
     print_table(["method", "ladder", *(f"budget {budget:g}" for budget in budgets)], lines)
 
 

@@ -46,7 +46,9 @@ class Simulation:
         kills=0.0,
         numbers=None,
         numbers_at=None,
+        spent_elsewhere=0.0,
     ):
+        self.spent_elsewhere = spent_elsewhere
         self.numbers_at = numbers_at or (lambda params, _epoch: numbers and numbers(params))
         self.sweep, self.program, self.workers, self.pausable, self.kills = (
             sweep,
@@ -80,7 +82,10 @@ class Simulation:
 
     def run(self, most_ticks=3000):
         # A Policy each, as in real life: whatever one has cached must not matter.
-        policies = [Policy(self.sweep, self.workers) for _ in range(self.workers)]
+        policies = [
+            Policy(self.sweep, self.workers, spent_elsewhere=self.spent_elsewhere)
+            for _ in range(self.workers)
+        ]
         slots = [None] * self.workers
         for _ in range(most_ticks):
             for worker, policy in enumerate(policies):

@@ -21,7 +21,7 @@ COMMANDS = {
     "Run a sweep": ("submit", "status", "logs", "queue", "cancel", "resume", "confirm"),
     "Steer a sweep": ("add", "stop", "promote"),
     "Read the results": ("best", "worst", "show", "importance", "report", "export", "decode"),
-    "Go on from the results": ("test", "retrain", "suggest", "clean"),
+    "Go on from the results": ("test", "retrain", "suggest", "predict", "clean"),
     "Work from a laptop": ("remote", "install", "pull"),
     "Use the built-in trainer": ("train", "eval", "models", "data"),
     "Set up a cluster": ("clusters", "image", "aliases"),

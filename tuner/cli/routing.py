@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 ABOUT_HOSTS = ("pull", "install", "remote")  # they run here, and take --on themselves
 HERE_UNLESS_ASKED = ("demo", "aliases", "decode", "expand")
-READ_COPIES = ("best", "worst", "show", "report", "export", "suggest", "importance")
+READ_COPIES = ("best", "worst", "show", "report", "export", "suggest", "predict", "importance")
 NEED_NO_CODE = (*READ_COPIES, "status", "logs", "cancel", "stop", "clean", "queue", "data", "aliases")
 READ_INPUT = ("clean",)
 WATCHING = {"--watch", "--follow", "-f"}

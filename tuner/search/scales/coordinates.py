@@ -11,6 +11,9 @@ from tuner.space.sweep import Params
 
 _LOG_FROM = 4  # a list of numbers that spans this factor is taken to be logarithmic
 _ROUNDING = 0.1  # a direction in which the scales spread less than this share of their length is not one
+# A scale's best value lies off the line through the others' by about this much: as a share of the range,
+# and for a logarithmic one at most so much in logarithms, however wide the user has made it.
+USUAL_SHIFT, _MOST_LOG_SHIFT = 0.025, 0.125
 _APART = 0.2  # in logarithms: a scale this far off the others' line separates their keys
 
 
@@ -65,6 +68,7 @@ class Number:
             self.low, self.high = self._listed[0], self._listed[-1]
             self.is_log = self.low > 0 and self.high >= _LOG_FROM * self.low
         self._start, self._end = self._scaled([self.low, self.high])
+        self.shift = min(USUAL_SHIFT, _MOST_LOG_SHIFT / (self._end - self._start) if self.is_log else 1)
         # The domain's own position of each coordinate, which for a list goes by rank.
         values = self._listed or [self.low, self.high]
         self._knots = self.coordinate(values), np.array([axis.locate({self.key: each}) for each in values])
@@ -113,6 +117,7 @@ class Coordinates:
             elif axis.keys != ["seed"]:
                 self.choices[column] = axis
         self.size = len(self.numbers) + len(self.in_cases)
+        self.shifts = np.array([*(each.shift for each in self.numbers), *[USUAL_SHIFT] * len(self.in_cases)])
 
     def of(self, params: Params) -> tuple[list[float], list[int]] | None:
         """None for values that today's entry has no place for."""

@@ -15,7 +15,7 @@ _CANDIDATES, _DRAWS = 384, 48
 _FIRST_GUESSES = 12  # these many trainings set the unit of loss; later ones crowd around the best
 _BLOWN_UP = 8  # a loss so many times what was expected counts as a divergence, although it is finite
 _LARGEST_LOSS = 1e4
-_SAFE, _WORTH_A_TRY = 0.85, 0.5  # chances of not diverging, as shares of the best chance
+_SAFE, _WORTH_A_TRY = 0.92, 0.5  # chances of not diverging, as shares of the best chance
 
 
 class Model:
@@ -75,7 +75,8 @@ class Model:
     def valley(self) -> Valley:
         points = self._points_of(self._is_sound)
         counts = [1, len(self.ladder.keys), len(self.ladder.places), points.options.shape[1]]
-        spreads = np.repeat([valley.BOTTOM, valley.SLOPE, valley.SCALE_SHIFT, valley.OPTION_SHIFT], counts)
+        priors = np.broadcast_arrays(valley.BOTTOM, valley.SLOPE, self.space.shifts, valley.OPTION_SHIFT)
+        spreads = np.repeat(np.stack(priors), counts, axis=0)
         return Valley(points, np.minimum(self._gaps / self.unit, _LARGEST_LOSS), spreads)
 
     def weights_at(self, place: np.ndarray) -> np.ndarray:
@@ -99,7 +100,7 @@ class Model:
         fit, points = self.valley, self.points(np.zeros((1, self.space.size)), options[None], place)
         causes = points.causes[0]
         variance = self._spread(fit.gradient_of_bottom(causes)) ** 2
-        variance += valley.SCALE_SHIFT**2 * (not points.scales.any())
+        variance += self.space.shifts**2 * (not points.scales.any())
         variance += fit.errors[0] * np.diag(np.linalg.pinv(fit.curvature)) / 2
         value, free = fit.bottom(causes, self.weights_at(place)), fit.bottom(causes)
         margin = _QUANTILE * np.sqrt(variance)
@@ -143,11 +144,13 @@ class Model:
             heights = fit.heights(of, fit.weights)
             return fit.losses(of, fit.weights)[1] / fit.error_at(heights - min(0, heights.min()))[:, None]
 
-        covariance = fit.covariance
-        if waiting := self._placed(pending):
+        leader, covariance = fit.heights(points, fit.weights).argmin(), fit.covariance
+        waiting = self._placed(pending)
+        if not (waiting or points.scales[0].argmax() in self.trained):
+            waiting = [(rows[leader], options[leader])]  # a first training tells only once others follow it
+        if waiting:
             coming = gradients(self.points(*self._arrays(waiting), place))
             covariance = np.linalg.inv(np.linalg.inv(covariance) + coming.T @ coming)
-        leader = fit.heights(points, fit.weights).argmin()
         last = self.points(rows[[leader]], options[[leader]], self.ladder.places[-1])
         slopes = gradients(points)
         reach = slopes @ covariance
@@ -185,16 +188,20 @@ class Model:
         """Of not diverging."""
         if self._boundary is None:
             return np.ones(len(points.numbers))
-        return _logistic(self._features(points) @ self._boundary)
+        features, (weights, covariance) = self._features(points), self._boundary
+        # The further the scale lies from those that were trained, the less sure is the boundary's place.
+        variances = ((features @ covariance) * features).sum(axis=1)
+        return _logistic(features @ weights / np.sqrt(1 + np.pi * variances / 8))
 
     def _features(self, points: Points) -> np.ndarray:
         """Scaled by their priors. Unless trainings show otherwise, divergence moves along with the bottom."""
         steps = points.numbers - np.clip(self.valley.bottom(points.causes), 0, 1)
-        return np.column_stack([20 * steps, 10 * steps**2, 3 * points.causes])
+        shared = points.causes[:, : 1 + len(self.ladder.keys)]
+        return np.column_stack([40 * steps, 10 * steps**2, 3 * shared, points.scales, 3 * points.options])
 
     @cached_property
-    def _boundary(self) -> np.ndarray | None:
-        """The weights of a logistic regression of which trainings were sound. None if all were."""
+    def _boundary(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """A logistic regression of which trainings were sound: weights and covariance. None if all were."""
         is_sound = self._is_sound.copy()
         heights = self.valley.heights(self._points_of(is_sound), self.valley.weights)
         is_sound[self._is_sound] = self._gaps / self.unit < _BLOWN_UP * np.maximum(1, heights - heights.min())
@@ -202,11 +209,11 @@ class Model:
             return None
         features = self._features(self._points_of(np.arange(len(is_sound))))
         weights = np.zeros(features.shape[1])
-        for _ in range(12):
+        for _ in range(20):
             chances = _logistic(features @ weights)
             curvature = (features.T * chances * (1 - chances)) @ features + np.eye(len(weights))
             weights += np.linalg.solve(curvature, features.T @ (is_sound - chances) - weights)
-        return weights
+        return weights, np.linalg.inv(curvature)
 
 
 def _logistic(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from tuner.space.spelling import spell
 from tuner.space.stages import at_scale, in_words
 from tuner.space.sweep import Params, Sweep, Training
 
-_EDGE = 0.02  # of a range
+_EDGE, _NEAR_EDGE = 0.02, 0.15  # of a range
 _FEWEST = 3  # trainings that show anything of where a scale's best values lie
 
 
@@ -30,7 +30,8 @@ class Estimate:
     note: str = ""
 
     def covers(self, value: Any) -> bool:
-        if self.low is None and self.high is None and not self.note:
+        """Whether the value lies in the interval, or without one is the very value that was predicted."""
+        if self.low is None and self.high is None:
             return hashable(value) == hashable(self.value)
         return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)
 
@@ -96,33 +97,26 @@ class Predictor:
         # Where a limit or divergence keeps the value off the bottom, the interval still holds the value.
         here = float(number.coordinate(value))
         ends = [number.trainable(min(low, here)), number.trainable(max(high, here))]
-        for scale in [None, *self.searched]:
-            at = (
-                (middle, low, high)
-                if scale is None
-                else [each[index] for each in model.bottom(self.ladder.places[scale], options)]
+        edges = {n: self._edge_at(model, number, index, n, options) for n in self.searched}
+        reached = [(n, end) for n, end in edges.items() if end is not None]
+        if reached and len(edges) - len(reached) < 2:  # the others do not show how it moves
+            scale, end = reached[-1]
+            where = f"at {in_words(self.scales[scale])}, "
+            return Estimate(number.key, note=_on_the_edge(number, end, where))
+        if (end := _edge_reached(middle, low, high)) is not None:
+            return Estimate(
+                number.key, value, *([ends[0], None] if end else [None, ends[1]]), _on_the_edge(number, end)
             )
-            is_low, is_high = at[0] < _EDGE and at[2] < 1, at[0] > 1 - _EDGE and at[1] > 0
-            if (is_low or is_high) and (scale is None or self._is_best_near(scale, number, int(is_high))):
-                edge = (
-                    f"high edge of its range, {spell(number.high)}"
-                    if is_high
-                    else f"low edge of its range, {spell(number.low)}"
-                )
-                where = "" if scale is None else f"at {in_words(self.scales[scale])}, "
-                note = (
-                    f"Cannot predict {number.key}: {where}its best value lies on the "
-                    f"{edge}, or beyond. Widen the range and submit again."
-                )
-                return Estimate(
-                    number.key, value, None if is_low else ends[0], None if is_high else ends[1], note
-                )
         return Estimate(number.key, value, *ends)
 
-    def _is_best_near(self, scale: int, number: Number, end: int) -> bool:
+    def _edge_at(
+        self, model: Model, number: Number, index: int, scale: int, options: np.ndarray
+    ) -> int | None:
         """A fit may put the bottom beyond an edge that no training came near, as where they diverge."""
+        end = _edge_reached(*(each[index] for each in model.bottom(self.ladder.places[scale], options)))
         value = self.best_at(scale).get(number.key)
-        return value is not None and abs(number.coordinate(value) - end) < 0.15
+        is_near = end is not None and value is not None and abs(number.coordinate(value) - end) < _NEAR_EDGE
+        return end if is_near else None
 
     def best_at(self, scale: int) -> Params:
         return max(_sound(self.trainings[scale]), key=lambda each: each.score or 0).params
@@ -134,18 +128,19 @@ class Predictor:
         largest = self.model.trained[-1]
         name, trained = in_words(self.scales[largest]), len(_sound(self.trainings[largest]))
         foretold = Predictor(self.sweep, self.trainings[:largest]).predict(self.scales[largest])
-        if not foretold.params:
+        estimates = [each for each in foretold.estimates if each.value is not None]
+        if not estimates:
             return (
-                f"The prediction is unchecked: it would take two searched scales below {name} to foretell it."
+                f"The prediction is unchecked: the scales below {name} were not enough to foretell that one."
             )
         best, parts = self.best_at(largest), []
         if trained < _FEWEST:
-            values = in_words({each.key: each.value for each in foretold.estimates})
+            values = in_words({each.key: each.value for each in estimates})
             return (
                 f"For {name}, the smaller scales foretold {values}. With {count(trained, 'training')} there, "
                 "it cannot be told how well."
             )
-        for each in foretold.estimates:
+        for each in estimates:
             if each.key in best:
                 verdict = "within" if each.covers(best[each.key]) else "outside"
                 span = f" ({interval_in_words(each)})" * ((each.low, each.high) != (None, None))
@@ -162,6 +157,19 @@ def interval_in_words(estimate: Estimate) -> str:
     if estimate.low is None:
         return "" if estimate.high is None else f"{spell(estimate.high)} or less"
     return f"{spell(estimate.low)} " + ("or more" if estimate.high is None else f"to {spell(estimate.high)}")
+
+
+def _edge_reached(middle: float, low: float, high: float) -> int | None:
+    """0 for a range's low edge and 1 for its high one. None too if the interval spans the whole range."""
+    return 0 if middle < _EDGE and high < 1 else 1 if middle > 1 - _EDGE and low > 0 else None
+
+
+def _on_the_edge(number: Number, end: int, where: str = "") -> str:
+    side, limit = ("high", number.high) if end else ("low", number.low)
+    return (
+        f"Cannot predict {number.key}: {where}its best value lies on the {side} edge of its range, "
+        f"{spell(limit)}, or beyond. Widen the range, and submit again with a larger budget."
+    )
 
 
 def _sound(trainings: Sequence[Training]) -> list[Training]:

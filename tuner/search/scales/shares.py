@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tuner.search.scales import valley
-from tuner.search.scales.coordinates import Ladder
+from tuner.search.scales.coordinates import USUAL_SHIFT, Ladder
 from tuner.space.sweep import SearchSpec
 
 _FIRST_SHARE, _ONLY_SHARE = 0.2, 0.35  # of the hours: the first scale's, and that where the next is the last
@@ -76,6 +76,6 @@ def _variance_at_the_last(ladder: Ladder, counts: dict[int, float]) -> float:
     precision = np.eye(features.shape[1])
     for scale, count in counts.items():
         if count > 1:
-            variance = valley.SCALE_SHIFT**2 + _ONE_TRAINING**2 / (count - 1)
+            variance = USUAL_SHIFT**2 + _ONE_TRAINING**2 / (count - 1)
             precision += np.outer(features[scale], features[scale]) / variance
     return float(features[-1] @ np.linalg.solve(precision, features[-1]))

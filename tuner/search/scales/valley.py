@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 # The priors' standard deviations.
-BOTTOM, SLOPE, SCALE_SHIFT, OPTION_SHIFT = 0.4, 0.3, 0.025, 0.15
+BOTTOM, SLOPE, OPTION_SHIFT = 0.4, 0.3, 0.15
 _LEVEL, _LOG_DEPTH, _EFFECT, _LOG_STEEPNESS, _SKEW, _TILT = 10.0, 0.5, 3.0, 1.2, 1.5, 0.4
 _USUAL_STEEPNESS = 4.0  # a quarter of the range away from the bottom, the loss is 1
-# A loss's error is noise, and a share of its height above the bottom, since a valley fits only near there.
+# A loss's error is noise, and a misfit that grows faster than its height above the bottom.
 _USUAL_ERRORS, _LOG_ERRORS = np.array([0.1, 0.25]), np.array([1.2, 0.6])
 _ERRORS = _USUAL_ERRORS * np.exp(_LOG_ERRORS * (np.mgrid[-3:3:13j, -2:1:4j].reshape(2, -1).T))
 _ROUNDS, _STEPS = 3, 12
@@ -31,12 +31,12 @@ class Points:
 
 class Valley:
     def __init__(self, points: Points, losses: np.ndarray, spreads: np.ndarray) -> None:
-        """`losses` are counted from the best of their scale. `spreads` is the prior of each cause's part."""
+        """`losses` are counted from the best of their scale. `spreads` has the priors, cause by number."""
         self._size = size = points.numbers.shape[1]
         self._pairs = np.triu_indices(size, 1)
         scales, options = points.scales.shape[1], points.options.shape[1]
         priors = [
-            np.repeat(spreads, size),
+            spreads.ravel(),
             *map(np.full, (size, size, len(self._pairs[0])), (_LOG_STEEPNESS, _SKEW, _TILT)),
             *map(np.full, (scales, scales, options), (_LEVEL, _LOG_DEPTH, _EFFECT)),
         ]
@@ -47,7 +47,9 @@ class Valley:
         self._usual[:size], self._usual[self._parts[1]] = 0.5, np.log(_USUAL_STEEPNESS)
         self.errors = _USUAL_ERRORS
         self.weights = self._usual.copy()
-        self.weights[self._parts[0]] = _near_the_best(points, losses, spreads).ravel()
+        self.weights[self._parts[0]] = _near_the_best(
+            points, losses, spreads.max(axis=1, initial=1e-3)
+        ).ravel()
         heights = losses
         for turn in range(_ROUNDS):
             errors = self.error_at(heights)
@@ -59,7 +61,7 @@ class Valley:
                 self.errors = _likeliest_errors(misses * errors, heights, freedom)
 
     def error_at(self, heights: np.ndarray) -> np.ndarray:
-        return np.hypot(self.errors[0], self.errors[1] * heights)
+        return np.hypot(self.errors[0], self.errors[1] * _misfit(heights))
 
     @property
     def curvature(self) -> np.ndarray:
@@ -137,6 +139,11 @@ class Valley:
         return misses, slopes
 
 
+def _misfit(heights: np.ndarray) -> np.ndarray:
+    """What a square leaves out grows with the cube of the distance, which is the height to the power 1.5."""
+    return heights * np.sqrt((1 + abs(heights)) / 2)
+
+
 def _skewed(steps: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Steps that count more on one side than on the other, and their gradients by the step and the skew."""
     skew = np.where(abs(skew) < 1e-4, 1e-4, skew)
@@ -157,7 +164,7 @@ def _near_the_best(points: Points, losses: np.ndarray, spreads: np.ndarray) -> n
 
 def _likeliest_errors(misses: np.ndarray, heights: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Under Student's t, so that a training that blew up counts little. So does one that the fit follows."""
-    variances = _ERRORS[:, :1] ** 2 + (_ERRORS[:, 1:] * heights) ** 2
+    variances = _ERRORS[:, :1] ** 2 + (_ERRORS[:, 1:] * _misfit(heights)) ** 2
     surprise = 0.5 * np.log(variances) + 2.5 * np.log1p(misses**2 / (4 * freedom * variances))
     unusual = 0.5 * ((np.log(_ERRORS / _USUAL_ERRORS) / _LOG_ERRORS) ** 2).sum(axis=1)
     return _ERRORS[np.argmin(surprise @ freedom + unusual)]
