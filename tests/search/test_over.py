@@ -83,6 +83,14 @@ def test_the_hours_hold_and_pay_for_all_of_the_winners_runs(how, trainings, work
     assert [trial.state for trial in runs_of_winner(done)] == ["completed"] * 5
 
 
+def test_runs_that_the_entry_no_longer_starts_with_are_not_all_trained_to_their_end():
+    earlier = Simulation(over_folds("random", "asha", trials=9), program).run().history
+    paused = [
+        replace(trial, params=trial.params | {"fold": 9}) for trial in earlier if trial.state == "paused"
+    ]
+    assert paused and not isinstance(Policy(over_folds(trials=9), 4).next_step(paused), Run)
+
+
 def test_a_budget_that_turns_out_too_small_says_so():
     done = Simulation(over_folds(gpu_hours=3), program).run()
     assert "before any configuration had all its runs" in Policy(done.sweep, 4).shortfall(done.history)

@@ -43,6 +43,19 @@ HUGE = {key: list(range(1, 1001)) for key in ("epoch", "seed", "batch_size", "lr
         ({"step_type": SPAN}, "step_type", "list of choices"),
         ({"lr_value": SPAN, "search": {"method": "grid"}}, "lr_value", 'add a "step"'),
         ({"lr_value": SPAN | {"step": 1e-9}, "search": {"method": "grid"}}, "lr_value", "too many"),
+        ({"search": {"over": ["seed", 5]}}, "over", '{"seed": 5}'),
+        ({"search": {"over": {"sed": 5}}}, "sed", "did you mean seed?"),
+        ({"search": {"over": {"seed": 0}}}, "seed", "a count from 1"),
+        ({"search": {"over": {"seed": [1, -7]}}}, "-7", "at least 0"),
+        ({"search": {"over": {"batch_size": 3}}}, "batch_size", "as in [0, 1, 2]"),
+        ({"search": {"over": {"workers": [1, 2]}}}, "workers", "not part of a trial's name"),
+        ({"search": {"over": {"seed": 1000, "epoch": [1, 2]}}}, "over", "1,000 is the most"),
+        ({"seed": [1, 2], "search": {"over": {"seed": 5}}}, '"seed": 5', "searched too"),
+        ({"lr_value": SPAN, "search": {"over": {"lr_value": [1, 2]}}}, "lr_value", "searched too"),
+        ({"cases": [{"seed": 1}, {"seed": 2}], "search": {"over": {"seed": 5}}}, '"seed": 5', "searched too"),
+        ({"search": {"over": {"seed": 5}, "baseline": {"seed": 7}}}, '"seed": 7', "remove it here"),
+        ({"search": {"over": {"seed": 5}, "then": {"set": {"seed": 7}}}}, '"seed": 7', "remove it here"),
+        ({"search": {"over": {"seed": 5}, "where": ["seed > 1"]}}, "seed > 1", "change search.over"),
         ({"cases": []}, "cases", "list of objects"),
         ({"cases": [7]}, "7", "is an object"),
         ({"cases": [{"sed": 1}]}, "sed", "did you mean seed?"),
@@ -139,6 +152,7 @@ def test_no_odd_value_gives_a_traceback(file, odd):
     keys = "extends command cases binds env model dataset epoch lr_value milestones num_lr_samples"
     bodies = [{key: odd} for key in keys.split()]
     bodies += [{"search": {key: odd}} for key in SEARCH_KEYS]
+    bodies += [{"search": {"over": {key: odd}}} for key in ("seed", "epoch", "fold")]
     bodies += [{"resources": {key: odd}} for key in RESOURCE_KEYS]
     bodies += [{"lr_value": SPAN | {key: odd}} for key in ("low", "high", "log", "step")]
     bodies += [{"lr_value": SPAN, "search": {"start": [{"lr_value": odd}]}}, {"cases": [{"model": odd}]}]

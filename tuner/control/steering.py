@@ -15,6 +15,7 @@ from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.folders import open_folders
 from tuner.report.load.results import collect
 from tuner.search.domain import Domain, has_values
+from tuner.search.over import Over
 from tuner.space import grid
 from tuner.space.entries.overrides import COMMAND_LINE
 from tuner.space.entries.values import Reader, one_of_each
@@ -107,7 +108,7 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
     tried = (each.result.record.params for each in ranked)
     alike = (each for each in tried if has_values(each, in_cases) and in_ranges <= each.keys())
     if best := next(alike, None):
-        params = worked_out(sweep.formulas, sweep.fixed | best | given)
+        params = worked_out(sweep.formulas, sweep.fixed | Over(sweep).shared(best) | given)
     if left_out := [
         f"{key}={spell(params[key])}" for key in grid.varying(sweep) if key in params.keys() - given
     ]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from tuner.common.state import State
+from tuner.common.state import OPEN, State
 from tuner.search.domain import Domain
 from tuner.search.history import TrialView
 from tuner.search.over import Over
@@ -23,6 +23,7 @@ _MOST_FOR_STOPPING = 0.05  # of the budget
 # Until a trial has been timed, its first report is taken to be so far off, and starts get this share.
 _HOURS_TO_FIRST_REPORT = 5 / 60
 _MOST_UNTIMED = 0.1
+_HOURS_OF_SHORTEST_RUN = 2 / 3600  # to start a program and see it end
 _SILENCE_FACTOR = 4  # a trial that has not reported yet may need so many times what it has taken
 
 
@@ -141,6 +142,13 @@ class Budget:
         )
 
 
+def least_hours_for_all_runs(sweep: Sweep, history: Sequence[TrialView], gpus: float) -> float:
+    """What one configuration's runs cost, if each is as cheap as the cheapest that has completed."""
+    study = Study(sweep, history)
+    timed = [trial.useful_hours for trial in study.related if trial.state == State.COMPLETED and trial.curve]
+    return len(study.over.runs) * min(timed, default=_HOURS_OF_SHORTEST_RUN * gpus)
+
+
 def most_trials(sweep: Sweep) -> int | None:
     """How many configurations the sweep can try, repeats apart. None: only `gpu_hours` limits it."""
     size = Domain(sweep).size
@@ -176,11 +184,7 @@ def forecast(sweep: Sweep, history: Sequence[TrialView], *, only_confirms: bool 
         return None
     budget = sweep.search.gpu_hours
     left = math.inf if budget is None else max(0.0, budget - study.spent)
-    certain = [
-        t
-        for t in study.leaders + study.repeats + study.further
-        if t.state in (State.RUNNING, State.PENDING, State.PAUSED)
-    ]
+    certain = [trial for trial in study.leaders if trial.state in OPEN] + study.due_repetitions
     concluding = sum(map(study.hours_to_finish, certain)) + study.hours_to_confirm
     concluding += Race(study).hours_to_keep()
     if only_confirms:

@@ -1,5 +1,6 @@
 """Under `search.over`, trials gathered into the configurations that they are runs of."""
 
+import statistics
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,10 +16,16 @@ _MAY_COMPLETE = (State.PENDING, State.RUNNING, State.PAUSED)
 
 @dataclass(eq=False)
 class Configuration:
+    size: int  # how many runs the entry lists
     runs: dict[int, TrialView] = field(default_factory=dict)  # by their numbers, in any state
     scores: dict[int, float] = field(default_factory=dict)  # of those that completed
-    estimate: float = 0.0  # its pooled score
-    is_unmet: bool = False  # a completed run breaks `search.require`
+    value: float = 0.0  # their mean, in the metric's own units
+    estimate: float = 0.0  # its pooled score, which is comparable whichever runs it has had
+    is_unmet: bool = False  # a completed run, or a confirmation, breaks `search.require`
+
+    @property
+    def has_all_runs(self) -> bool:
+        return len(self.scores) == self.size
 
     @property
     def first(self) -> TrialView:
@@ -26,43 +33,64 @@ class Configuration:
         return self.runs[min(self.scores)]
 
     @property
+    def has_lost_a_run(self) -> bool:
+        """One has ended without a result, so it can never have all."""
+        return any(run.state not in _MAY_COMPLETE for n, run in self.runs.items() if n not in self.scores)
+
+    @property
     def is_out(self) -> bool:
-        """It cannot win, since a run has broken a requirement or has ended without a result."""
-        unscored = (run for number, run in self.runs.items() if number not in self.scores)
-        return self.is_unmet or any(run.state not in _MAY_COMPLETE for run in unscored)
+        """It cannot win."""
+        return self.is_unmet or self.has_lost_a_run
 
 
 class Configurations:
     """Those with a completed run, the best estimate first, and the noise that their runs have shown."""
 
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
-        over, objective = Over(sweep), Objective.of(sweep.search)
+        search, over, objective = sweep.search, Over(sweep), Objective.of(sweep.search)
         found: dict[Hashable, Configuration] = {}
-        unfinished = []
-        for trial in (trial for trial in history if trial.own and not trial.confirms):
-            if trial.state != State.COMPLETED and over.is_first(trial.params):
+        unfinished, unmet_on_fresh_seeds = [], set()
+        for trial in (trial for trial in history if trial.own):
+            has_score = trial.state == State.COMPLETED and bool(trial.curve)
+            if trial.confirms:
+                unmet_on_fresh_seeds |= (
+                    {trial.confirms} if has_score and unmet(search, trial.facts) else set()
+                )
+            elif not has_score and over.is_first(trial.params):
                 unfinished.append(trial)
             elif (number := over.number(trial.params)) is not None:
-                each = found.setdefault(over.configuration(trial.params), Configuration())
+                each = found.setdefault(over.configuration(trial.params), Configuration(len(over.runs)))
                 each.runs[number] = trial
-                if trial.state == State.COMPLETED and trial.curve:
+                if has_score:
                     each.scores[number] = objective.score(trial.curve)
-                    each.is_unmet |= bool(unmet(sweep.search, trial.facts))
+                    each.is_unmet |= bool(unmet(search, trial.facts))
         # They are most of a search, and belong here only if the user added a later run by hand.
         for trial in unfinished if any(0 not in each.runs for each in found.values()) else ():
-            found.get(over.configuration(trial.params), Configuration()).runs[0] = trial
+            found.get(over.configuration(trial.params), Configuration(0)).runs[0] = trial
         scored = [each for each in found.values() if each.scores]
         pooled = pool([each.scores for each in scored])
         for each, estimate in zip(scored, pooled.scores, strict=True):
-            each.estimate = estimate
+            each.estimate, each.value = estimate, objective.sign * statistics.fmean(each.scores.values())
+            each.is_unmet |= each.first.id in unmet_on_fresh_seeds
         self.all = sorted(scored, key=lambda each: -each.estimate)
         self.noise, self.freedom = pooled.noise, pooled.freedom
 
+    @property
+    def contenders(self) -> list[Configuration]:
+        """Those that the winner is one of, the best first: they have had all their runs.
+
+        Until one has, or if the budget ran out first, they are those that have had the most.
+        """
+        sound = [each for each in self.all if not each.is_out]
+        most = max((len(each.scores) for each in sound), default=0)
+        return [each for each in sound if len(each.scores) == most]
+
     def pooled(self, history: Sequence[TrialView]) -> list[TrialView]:
-        """The history, with each first run bearing its configuration's score, or any run's divergence."""
+        """The history, with each first run bearing its configuration's score, or the loss of another run."""
         changed = {}
         for each in self.all:
             if len(each.runs) > 1:
-                state = State.DIVERGED if any(run.broke for run in each.runs.values()) else State.COMPLETED
+                state = State.STOPPED if each.has_lost_a_run else State.COMPLETED
+                state = State.DIVERGED if any(run.broke for run in each.runs.values()) else state
                 changed[each.first.id] = replace(each.first, state=state, pooled_score=each.estimate)
         return [changed.get(trial.id, trial) for trial in history]

@@ -1,9 +1,8 @@
 """Repeating the best configurations on seeds that played no part in choosing them."""
 
 import itertools
-import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from tuner.common.state import State
@@ -39,13 +38,7 @@ def best_configurations(sweep: Sweep, history: Sequence[TrialView]) -> list[tupl
     objective = Objective.of(sweep.search)
     if not sweep.search.over:
         return [(trial, objective.point(trial.curve)[1]) for trial in finalists(sweep.search, history)]
-    sound = [each for each in Configurations(sweep, history).all if not each.is_out]
-    most = max((len(each.scores) for each in sound), default=0)
-    return [
-        (each.first, objective.sign * statistics.fmean(each.scores.values()))
-        for each in sound
-        if len(each.scores) == most
-    ]
+    return [(each.first, each.value) for each in Configurations(sweep, history).contenders]
 
 
 def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
@@ -57,11 +50,15 @@ def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
     seen = {hashable(params.get("seed")) for params in searched}
     unused = (seed for seed in itertools.count(FIRST_FRESH_SEED) if seed not in seen)
     fresh = list(itertools.islice(unused, confirm.seeds))
+
+    def of_any_seed(trial: TrialView) -> Hashable:
+        return over.configuration(over.another_run(trial.params, {"seed": 0}))
+
     repeated = defaultdict(list)
     own = {trial.id for trial in history if trial.own}
     for trial in history:
         if trial.confirms and (trial.own or trial.confirms in own):
-            repeated[over.configuration(trial.params | {"seed": 0})].append(trial.params)
+            repeated[of_any_seed(trial)].append(trial.params)
 
     ranked = [trial for trial, _ in best_configurations(sweep, history)]
     searched_apart = [trial for trial in ranked if not _has_baseline_values(sweep, trial)]
@@ -69,11 +66,11 @@ def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
     baselines = [t for t, _ in best_configurations(unbound, history) if _has_baseline_values(sweep, t)]
     missing, why = [], "It repeats a finalist on a fresh seed."
     for finalist in searched_apart[: confirm.top] + baselines:
-        done = repeated[over.configuration(finalist.params | {"seed": 0})]
+        done = repeated[of_any_seed(finalist)]
         seeds = list(dict.fromkeys([*(params["seed"] for params in done), *fresh]))[: confirm.seeds]
         for values in (run | {"seed": seed} for seed in seeds for run in over.for_one_seed):
             if not any(has_values(params, values) for params in done):
-                missing.append(New(sweep.fixed | finalist.params | values, finalist.id, why))
+                missing.append(New(over.another_run(finalist.params, values), finalist.id, why))
     return sorted(missing, key=lambda repeat: repeat.params["seed"])
 
 

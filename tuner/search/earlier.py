@@ -16,7 +16,7 @@ def summarise(name: str, theirs: Sweep, history: Sequence[TrialView], ours: Swee
     study, keys = Study(theirs, history), Domain(ours).keys
     ranked = reversed(study.by_merit([trial for trial in study.begun if trial.has_result]))
     return EarlierSweep(
-        name, [EarlierTrial({k: v for k, v in t.params.items() if k in keys}, []) for t in ranked]
+        name, [EarlierTrial({k: v for k, v in t.params.items() if k in keys}) for t in ranked]
     )
 
 

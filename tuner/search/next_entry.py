@@ -35,6 +35,7 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
     fixed = {
         key: value
         for key, value in sweep.fixed.items()
+        if key not in sweep.search.over
         if key in _ALWAYS_WRITTEN or key not in keys.defaults or value != keys.defaults[key]
     }
     entry = program.as_entry() | with_ranges(fixed, sweep.ranges)
@@ -46,6 +47,8 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
         search["goal"] = sweep.search.goal
     if "start" in search:
         search["start"] = [{key: written(value) for key, value in point.items()} for point in search["start"]]
+    if "over" in search:
+        search["over"] = {key: list(map(written, values)) for key, values in search["over"].items()}
     if "baseline" in search:
         search["baseline"] = {key: written(value) for key, value in search["baseline"].items()}
     for stage in filter(None, [search.get("then"), *search.get("scales", ())]):

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tuner.search.domain import hashable
+from tuner.space import grid
+from tuner.space.formulas import worked_out
 from tuner.space.sweep import Params, Sweep
 
 
@@ -17,7 +19,7 @@ class Over:
         self.keys = list(over)
         self.runs = [dict(zip(over, values, strict=True)) for values in itertools.product(*over.values())]
         self._numbers = {hashable(list(run.values())): number for number, run in enumerate(self.runs)}
-        self._ignored = {*over}
+        self._sweep, self._ignored = sweep, set(grid.run_keys(sweep))
 
     @property
     def for_one_seed(self) -> list[Params]:
@@ -35,7 +37,15 @@ class Over:
 
     def configuration(self, params: Params) -> Hashable:
         """Equal for all the runs of one configuration."""
-        return hashable({key: value for key, value in params.items() if key not in self._ignored})
+        return hashable(self.shared(params))
+
+    def shared(self, params: Params) -> Params:
+        """A run's values, without those that differ between its configuration's runs."""
+        return {key: value for key, value in params.items() if key not in self._ignored}
+
+    def another_run(self, params: Params, run: Params) -> Params:
+        """The values of the same configuration, with those of `run`."""
+        return worked_out(self._sweep.formulas, self._sweep.fixed | params | run)
 
 
 @dataclass(frozen=True)

@@ -207,10 +207,8 @@ class Policy:
             is_unjudged = trial.state == State.PAUSED and (not trial.curve or _is_at_its_end(study, trial))
             if (trial.state == State.PENDING or is_unjudged) and self._is_affordable(study, budget, trial):
                 yield trial
-        for trial in study.repeats + study.further:
-            if trial.state in (State.PENDING, State.PAUSED) and budget.can_repeat(
-                study.hours_to_finish(trial)
-            ):
+        for trial in study.due_repetitions:
+            if trial.state != State.RUNNING and budget.can_repeat(study.hours_to_finish(trial)):
                 yield trial
 
     def _promotions(self, study: Study, budget: Budget, may_start: bool) -> list[TrialView]:

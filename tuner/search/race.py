@@ -34,7 +34,7 @@ class Race:
     @property
     def lacks_runs(self) -> bool:
         """True if some configurations may win, and none of them has had all its runs."""
-        return bool(self._entrants) and all(len(each.scores) < self._size for each in self._entrants)
+        return bool(self._entrants) and not any(each.has_all_runs for each in self._entrants)
 
     def steps(self, hours: float) -> Iterator[Step]:
         """The runs that may start now within so many GPU-hours, the most telling first."""
@@ -92,7 +92,7 @@ class Race:
                 ahead = [c for c in ahead if second_score(search.trade_off, c.first.facts) >= second]
             if len(ahead) < top or (study.baseline and each.first.id == study.baseline.id):
                 finalists.append(each)
-            elif len(each.scores) < self._size and self._may_overtake(each, ahead[top - 1]):
+            elif not each.has_all_runs and self._may_overtake(each, ahead[top - 1]):
                 challengers.append(each)
         return finalists, challengers
 
@@ -133,5 +133,5 @@ class Race:
     def _step(self, each: Configuration, number: int) -> Step:
         if number in each.runs:
             return Run(each.runs[number].id)
-        params = self._study.sweep.fixed | each.first.params | self._study.over.runs[number]
+        params = self._study.over.another_run(each.first.params, self._study.over.runs[number])
         return New(params, why="It is a further run of a configuration that may win.")

@@ -41,8 +41,9 @@ def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
         if is_number(value) and is_number(usual.get(key)) and usual[key] > 0 and key != "seed"
     )
     extra, confirm = bool(search.baseline), search.confirm
-    trainings = search.then.top + extra
-    trainings += (min(confirm.top, search.then.top) + extra) * confirm.seeds if confirm else 0
+    trainings = (search.then.top + extra) * len(study.over.runs)
+    repeats = confirm.seeds * len(study.over.for_one_seed) if confirm else 0
+    trainings += (min(confirm.top, search.then.top) + extra) * repeats if confirm else 0
     return min(_SAFETY * trainings * growth * study.usual_training, _MOST_KEPT * budget)
 
 
@@ -76,7 +77,7 @@ def measured(sweep: Sweep, study: Study) -> Measured:
         is_whole = trial.state == State.COMPLETED and bool(trial.curve)
         if is_whole or trial.broke:
             params = {key: trial.params[key] for key in keys if key in trial.params}
-            trainings.append(Training(params, study.objective.score(trial.curve) if is_whole else None))
+            trainings.append(Training(params, trial.score(study.objective) if is_whole else None))
     return Measured(trainings, study.usual_training, study.spent)
 
 

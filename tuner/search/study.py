@@ -49,6 +49,12 @@ class Study:
         return [trial for trial in self.own if trial.state == State.RUNNING]
 
     @cached_property
+    def due_repetitions(self) -> list[TrialView]:
+        """Confirmations and further runs that go on to their end. The race decides for a paused run."""
+        further = [trial for trial in self.further if trial.is_under_way]
+        return [trial for trial in self.repeats if trial.is_under_way or trial.is_promotable] + further
+
+    @cached_property
     def baseline(self) -> TrialView | None:
         candidates = self.trials if self.search.baseline else []
         return next((trial for trial in candidates if is_baseline(self.sweep, trial.params)), None)
@@ -85,7 +91,7 @@ class Study:
     @cached_property
     def observed(self) -> list[TrialView]:
         """What a search may learn from: other sweeps' trials too."""
-        return [trial for trial in self._related if not (trial.is_waiting or self.is_repetition(trial))]
+        return [trial for trial in self.related if not (trial.is_waiting or self.is_repetition(trial))]
 
     def is_repetition(self, trial: TrialView) -> bool:
         """True for a confirmation or a further run. Neither is ever paused for being behind."""
@@ -93,10 +99,10 @@ class Study:
 
     @cached_property
     def lengths(self) -> Lengths:
-        return Lengths(self.sweep, self._related)
+        return Lengths(self.sweep, self.related)
 
     @cached_property
-    def _related(self) -> list[TrialView]:
+    def related(self) -> list[TrialView]:
         """Another model's results, or a shorter training's, would teach this search the wrong thing."""
         fixed = [(key, value) for key, value in self.sweep.fixed.items() if key != "seed"]
         return [t for t in self._pooled if t.own or all(t.params.get(k, v) == v for k, v in fixed)]

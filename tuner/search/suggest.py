@@ -1,6 +1,7 @@
 """The next round's space: without the parts that clearly lost, and reaching past an edge that won."""
 
 import math
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -80,11 +81,12 @@ def _best_first(study: Study, trials: Sequence[TrialView]) -> list[TrialView]:
 
     def merit(runs: list[TrialView]) -> tuple[bool, float, float]:
         furthest, _ = study.merit(runs[0])
-        curves = [run.curve for run in runs if not run.broke and study.merit(run)[0] == furthest]
-        mean = study.objective.mean(curves) if curves else None
-        return not any(run.broke for run in runs), furthest, -study.objective.sort_key(mean)
+        scores = [run.score(study.objective) for run in runs if study.merit(run)[0] == furthest]
+        return not any(run.broke for run in runs), furthest, statistics.fmean(scores)
 
     winner = max(alike.values(), key=merit, default=[])[:1]
+    for best in study.configurations.contenders[:1] if study.configurations else ():
+        winner = [trial for trial in ranked if trial.id == best.first.id] or winner
     return winner + [trial for trial in ranked if trial not in winner]
 
 

@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from tuner.space.conditions import formula
 from tuner.space.formulas import may_run, worked_out
 from tuner.space.spelling import encode_value
 from tuner.space.sweep import Params, Range, Sweep
@@ -57,6 +58,14 @@ def varying(sweep: Sweep) -> list[str]:
     return list(dict.fromkeys([*differing, *listed, *(key for key, _ in all_ranges(sweep))]))
 
 
+def run_keys(sweep: Sweep) -> list[str]:
+    """The keys that differ between the runs of one configuration: `search.over`'s, and formulas of those."""
+    keys = list(sweep.search.over)
+    for key, text in sweep.formulas.items() if keys else ():
+        keys += [key] if set(keys) & set(formula(text).names) else []
+    return keys
+
+
 def all_keys(sweep: Sweep) -> list[str]:
     """Those that any trial has."""
     in_cases = (key for case in sweep.cases for key in case)
@@ -83,4 +92,5 @@ def range_of(sweep: Sweep, key: str) -> Range | None:
 def values_of(sweep: Sweep, key: str) -> list[Any]:
     """Those that are listed for a key, wherever they are given. A range lists none."""
     in_cases = [case[key] for case in sweep.cases if key in case]
-    return sweep.choices.get(key) or in_cases or ([sweep.fixed[key]] if key in sweep.fixed else [])
+    listed = sweep.choices.get(key) or sweep.search.over.get(key)
+    return listed or in_cases or ([sweep.fixed[key]] if key in sweep.fixed else [])

@@ -1,5 +1,6 @@
 """Says in words what a search will try, where a list of config strings cannot."""
 
+from tuner.common.wording import listing
 from tuner.space import grid
 from tuner.space.schema.rules import shown
 from tuner.space.spelling import spell
@@ -15,6 +16,21 @@ def can_be_listed(sweep: Sweep) -> bool:
 
 def outline(sweep: Sweep) -> list[str]:
     """Nothing, when every point will simply be run."""
+    return _of_the_space(sweep) + about_runs(sweep)
+
+
+def about_runs(sweep: Sweep) -> list[str]:
+    """A sentence on `search.over`, if the entry has it."""
+    over = (
+        listing(f"{key} {shown(values)}" for key, values in sweep.search.over.items())
+        if sweep.search.over
+        else ""
+    )
+    sentence = f"A configuration scores its mean over {over}. Only those that may win get more than one run."
+    return [printable(sentence)] if over else []
+
+
+def _of_the_space(sweep: Sweep) -> list[str]:
     search = sweep.search
     limits = [f"{search.trials} trials"] if search.trials else []
     limits += [f"{search.gpu_hours:g} GPU-hours"] if search.gpu_hours else []

@@ -127,6 +127,12 @@ def later_stages(first: Sweep) -> list[Sweep]:
 
 def with_each_stages_values(first: Sweep) -> Iterator[Sweep]:
     """For each stage, a sweep that has every point that the stage may come to train."""
+    over = first.search.over
+    for stage in _each_stage(first):
+        yield replace(stage, choices=stage.choices | over)
+
+
+def _each_stage(first: Sweep) -> Iterator[Sweep]:
     yield first
     if not (then := first.search.then):
         yield from later_stages(first)
@@ -146,6 +152,8 @@ def with_each_stages_values(first: Sweep) -> Iterator[Sweep]:
 def check_stage(sweep: Sweep, changed: Params, location: Location) -> None:
     keys, varying = grid.all_keys(sweep), grid.varying(sweep)
     for key in changed:
+        if key in sweep.search.over:
+            raise location[key].error("takes all the values of search.over in every stage; remove it here")
         if key not in keys:
             fix = did_you_mean(key, keys) or "; give it its first stage's value there"
             raise location[key].error(f"is not a key of {sweep.name}{fix}")

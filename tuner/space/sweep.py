@@ -79,7 +79,7 @@ class Method:
 
     is_exhaustive: bool = False  # its trials are all the points, planned at submission
     has_own_stopper: bool = False
-    takes_hints: bool = False  # from earlier sweeps of other work
+    takes_earlier: bool = False  # it starts with the best of earlier sweeps of other work
 
 
 # Each name is also that of a module, in search/samplers or search/stoppers.
@@ -87,7 +87,7 @@ METHODS = {
     "grid": Method(is_exhaustive=True),
     "random": Method(),
     "tpe": Method(),
-    "auto": Method(has_own_stopper=True, takes_hints=True),
+    "auto": Method(has_own_stopper=True, takes_earlier=True),
 }
 STOPPINGS = ("none", "asha", "best_curve")
 JUDGES = ("best", "last", "tail")  # what a curve scores; see `Objective.point`
@@ -138,15 +138,13 @@ class SearchSpec:
     def is_plain_grid(self) -> bool:
         """Every point is trained to its end, whatever the others report."""
         return self.is_exhaustive and not (
-            self.stops_early or self.trials or self.gpu_hours or self.baseline or self.scales
+            self.stops_early or self.trials or self.gpu_hours or self.baseline or self.scales or self.over
         )
 
 
 @dataclass(frozen=True)
 class EarlierTrial:
     params: Params
-    scores: list[float]  # at each of auto's looks and at the end, as far as it came; higher is better
-    broke: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,7 +152,7 @@ class EarlierSweep:
     """What submitting read of a sweep in `search.from`, so that its folder may then change or go."""
 
     name: str
-    trials: list[EarlierTrial]
+    trials: list[EarlierTrial]  # the best first
 
 
 @dataclass(frozen=True)

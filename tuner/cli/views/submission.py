@@ -6,6 +6,7 @@ from tuner.common.wording import count
 from tuner.control.submission.starting import Submitted
 from tuner.report.load.folders import as_typed, short_path
 from tuner.search.budget import most_cost, most_trainings, most_trials
+from tuner.space.outline import about_runs
 from tuner.space.schema.quantities import format_time
 from tuner.space.stages import in_words, stage_values, what_follows
 
@@ -13,7 +14,7 @@ from tuner.space.stages import in_words, stage_values, what_follows
 def announce(submitted: Submitted, *, hints: bool) -> None:
     note(*submitted.notes)
     lines = [f"{submitted.sweep.name}: {_what(submitted)}, in {short_path(submitted.folder)}"]
-    lines += [_who(submitted), *_then(submitted), *_cost(submitted)]
+    lines += [_who(submitted), *_what_follows(submitted), *_cost(submitted)]
     print_lines(wrapped for line in lines for wrapped in paragraph(line, hang=2))
     if not hints:
         return
@@ -36,11 +37,12 @@ def _what(submitted: Submitted) -> str:
         return f"confirming the best {search.confirm.top} on {search.confirm.seeds} fresh seeds"
     if search.scales:
         return f"a search over {len(search.scales)} scales, now at {in_words(stage_values(submitted.sweep))}"
+    noun = "configuration" if search.over else "trial"
     if not search.is_exhaustive:
         trials = most_trials(submitted.sweep)
-        return f"{search.method} search" + (f" of up to {count(trials, 'trial')}" if trials else "")
+        return f"{search.method} search" + (f" of up to {count(trials, noun)}" if trials else "")
     if submitted.version.number == 1 and submitted.added:
-        return f"a grid of {count(submitted.added, 'trial')}"
+        return f"a grid of {count(submitted.added, noun)}"
     added = f"{count(submitted.added, 'trial')} added, " if submitted.added else ""
     return f"{added}{count(submitted.waiting, 'trial')} to start"
 
@@ -63,9 +65,9 @@ def _who(submitted: Submitted) -> str:
     return f"Submitted job {submitted.job_id} to {version.profile.name}: {workers}, {limit} at a time"
 
 
-def _then(submitted: Submitted) -> list[str]:
-    sentence = what_follows(submitted.sweep)
-    return [sentence] if sentence and _has_work(submitted) else []
+def _what_follows(submitted: Submitted) -> list[str]:
+    sentences = [*about_runs(submitted.sweep), what_follows(submitted.sweep)]
+    return list(filter(None, sentences)) if _has_work(submitted) else []
 
 
 def _cost(submitted: Submitted) -> list[str]:
@@ -74,7 +76,7 @@ def _cost(submitted: Submitted) -> list[str]:
     if (hours := most_cost(submitted.sweep)) is not None:
         return [f"It costs at most {hours:g} GPU-hours."]
     trainings = most_trainings(submitted.sweep)
-    is_plain = submitted.sweep.search.is_exhaustive and not submitted.sweep.search.confirm
-    if is_plain or trainings is None:
+    search = submitted.sweep.search
+    if (search.is_exhaustive and not (search.confirm or search.over)) or trainings is None:
         return []
     return [f"It costs at most {trainings + len(submitted.version.added)} full trainings."]

@@ -6,14 +6,18 @@ from pathlib import Path
 
 from tuner.common.errors import UserError
 from tuner.common.state import State
+from tuner.common.wording import count
 from tuner.programs.kinds import program_of
 from tuner.programs.program import declared_length, length_key
+from tuner.search.budget import least_hours_for_all_runs
+from tuner.search.over import Over
 from tuner.space import grid
+from tuner.space.stages import own_part
 from tuner.space.sweep import Params, Sweep
-from tuner.store.reading import read_trials
+from tuner.store.reading import read_sweep_trials, read_trials
 from tuner.store.sweeps.comparable import named_for
 from tuner.store.sweeps.folder import SweepFolder, Version
-from tuner.store.sweeps.history import is_same_work
+from tuner.store.sweeps.history import is_same_work, related_trials, view_of
 from tuner.store.trials.trial import TrialSpec
 
 
@@ -50,6 +54,22 @@ def plan_trials(folder: SweepFolder, ours: Version) -> TrialPlan:
     wanted = named_for(ours, folder.out, wanted, taken - own.keys())
     added, notes = _with_parents(ours, folder.out, [spec for spec in wanted if spec.id not in own], related)
     return TrialPlan(wanted, sorted(added, key=_length, reverse=True), notes)
+
+
+def check_budget(folder: SweepFolder, ours: Version) -> None:
+    """Refuse a `gpu_hours` that cannot pay for all the runs of one configuration, since none could win."""
+    sweep = own_part(ours.sweep)
+    if not (sweep.search.over and sweep.search.gpu_hours):
+        return
+    records = filter(ours.counts, read_sweep_trials(folder, sweep)) if folder.latest_number() else ()
+    history = [*(view_of(record, ours.gpus) for record in records), *related_trials(folder.out, ours)]
+    needed = least_hours_for_all_runs(sweep, history, max(1, ours.gpus))
+    if needed > sweep.search.gpu_hours:
+        raise UserError(
+            f"{sweep.name}: search.gpu_hours is {sweep.search.gpu_hours:g}, but the "
+            f"{count(len(Over(sweep).runs), 'run')} that search.over asks of the winner take at least "
+            f"{needed:.2g}; raise it, or average over fewer"
+        )
 
 
 def _may_share_names(one: Sweep, other: Sweep) -> bool:

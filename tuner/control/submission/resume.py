@@ -17,7 +17,7 @@ from tuner.control.submission.earlier_results import (
 )
 from tuner.control.submission.fingerprints import with_code_and_results
 from tuner.control.submission.freezing import with_todays_project
-from tuner.control.submission.planning import plan_trials
+from tuner.control.submission.planning import check_budget, plan_trials
 from tuner.control.submission.starting import (
     Submitted,
     absolute,
@@ -27,6 +27,7 @@ from tuner.control.submission.starting import (
     record,
 )
 from tuner.control.submission.upgrading import upgrade
+from tuner.search.over import Over
 from tuner.space.stages import first_name, number_of, own_resources
 from tuner.store.reading import read_sweep_trials
 from tuner.store.sweeps.folder import SweepFolder, Version
@@ -92,6 +93,7 @@ def _planned(folder: SweepFolder, changes: Changes) -> tuple[Version, list[str]]
         new_code=changes.new_code,
         keep_results=changes.keep_results,
     )
+    check_budget(folder, version)
     return version, notes + about_code + about_earlier_results(folder, version)
 
 
@@ -115,9 +117,8 @@ def _resume(folder: SweepFolder, changes: Changes) -> Submitted:
     again = plan_trials(folder, version).added if changes.new_code or changes.keep_results else []
     size = max(len(trials) + len(again), changes.search.get("trials", 0)) or version.parallel
     notes += record(folder, version, again, size)
-    begun = sum(
-        bool(trial.attempts) and not trial.confirms and trial.id not in version.added for trial in trials
-    )
+    searched = [trial for trial in trials if not trial.confirms and trial.id not in version.added]
+    begun = sum(map(Over(version.sweep).is_first, (trial.params for trial in searched if trial.attempts)))
     if begun >= changes.search.get("trials", math.inf):
         notes.append(
             f"--trials is the total, and the search has tried {begun}; give a larger number for more."

@@ -18,7 +18,7 @@ from tuner.control.submission import starting
 from tuner.control.submission.earlier_results import about_earlier_results, reread_results, stop_outdated_work
 from tuner.control.submission.fingerprints import how_it_runs, with_code_and_results
 from tuner.control.submission.manifests import manifest_for, warnings_about
-from tuner.control.submission.planning import TrialPlan, plan_trials
+from tuner.control.submission.planning import TrialPlan, check_budget, plan_trials
 from tuner.control.submission.starting import Submitted, absolute
 from tuner.control.submission.upgrading import upgrade
 from tuner.control.submission.warm_start import with_earlier_sweeps
@@ -208,6 +208,7 @@ def plan(options: SubmitOptions) -> Plan:
     version, learned = with_earlier_sweeps(version, folder.out)
     notes += about_code + learned
     plan_later_stages(folder, version)  # for their mistakes
+    check_budget(folder, version)
     trials = plan_trials(folder, version)
     if previous:
         notes += _compare(folder, previous, version) + about_earlier_results(folder, version)

@@ -21,8 +21,8 @@ MOST_SWEEPS = 8
 def with_earlier_sweeps(version: Version, out: Path) -> tuple[Version, list[str]]:
     """The version with what its search learns from other sweeps, and a note on each of those."""
     sweep, notes, found = version.sweep, list[str](), list[EarlierSweep]()
-    takes_hints = METHODS[sweep.search.method].takes_hints
-    if sweep.search.from_ and not takes_hints:
+    takes_earlier = METHODS[sweep.search.method].takes_earlier
+    if sweep.search.from_ and not takes_earlier:
         return version, [
             f"search.from is not used: the {sweep.search.method} method cannot learn from it; auto can."
         ]
@@ -38,7 +38,7 @@ def with_earlier_sweeps(version: Version, out: Path) -> tuple[Version, list[str]
                 notes += (
                     [f"Learns from {label} ({trials}), and repeats none of them."] if summary.trials else []
                 )
-            elif not takes_hints:
+            elif not takes_earlier:
                 notes.append(f"Does not learn from {label}: {difference}.")
             elif why := _why_useless(summary, sweep, len(found)):
                 notes.append(f"Does not learn from {label}: {why}.")

@@ -138,7 +138,8 @@ class Command(OwnProgram):
             return ""
         in_config = self._paths_in(read_config(project / self.spec.config)) if self.spec.config else ()
         if received.all("started") and _PYTHON.fullmatch(self.executable):
-            for key in sorted(set(self._unpassed(in_config)) - {"seed", "epoch"}):
+            harmless = {"seed", "epoch"} - self.sweep.search.over.keys()
+            for key in sorted(set(self._unpassed(in_config)) - harmless):
                 return _not_passed(key)
         for key, value in with_objects_whole(params, self.sweep.nested).items():
             words = self._appended({key: value}, in_config)

@@ -12,6 +12,7 @@ from tuner.common.errors import UserError
 from tuner.space.entries.cases import Alternative, check_count, crossed, read_cases, read_key
 from tuner.space.entries.entry import RESERVED, Entry, Given
 from tuner.space.entries.formula_keys import read_formulas
+from tuner.space.entries.over import read_over
 from tuner.space.entries.overrides import COMMAND_LINE
 from tuner.space.entries.scales import read_scales
 from tuner.space.entries.values import Reader, steps_of
@@ -35,6 +36,7 @@ class Dimensions:
     locations: dict[str, Location] = field(default_factory=dict)  # of the keys that the user gave
     formulas: dict[str, str] = field(default_factory=dict)
     scales: list[Scale] = field(default_factory=list)
+    over: dict[str, list[Any]] = field(default_factory=dict)  # in `lists`, each key has its first value
 
     @property
     def in_cases(self) -> list[str]:
@@ -118,6 +120,10 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
     )
     if entry.has("cases") or objects:
         _add_cases(dimensions, entry, reader, objects)
+    dimensions.over = read_over(entry, dimensions, reader)
+    for key, values in dimensions.over.items():
+        dimensions.lists[key] = values[:1]
+        dimensions.locations[key] = entry.sections["search"]["over"].location[key]
     dimensions.formulas = read_formulas(formulas, dimensions.in_every_trial())
     return dimensions
 

@@ -13,7 +13,7 @@ from tuner.space.entries.search_section import read_search
 from tuner.space.entries.sections import read_binds, read_env, read_notify, read_resources
 from tuner.space.entries.values import Reader
 from tuner.space.entries.where import check_where
-from tuner.space.stages import check_stage, own_part, with_each_stages_values, with_resources
+from tuner.space.stages import check_stage, later_stages, own_part, with_each_stages_values, with_resources
 from tuner.space.sweep import Sweep
 from tuner.space.text.document import Location, printable, read_with_location
 
@@ -62,7 +62,8 @@ def build_sweep(entry: Entry, dimensions: Dimensions, reader: Reader) -> Sweep:
         )
     for each in with_each_stages_values(sweep):
         check_formulas(each, reader.keys, dimensions.locations)
-        if search.where and (search.scales or each is sweep):
+    for each in [sweep, *later_stages(sweep)] if search.scales else [sweep]:
+        if search.where:
             check_where(own_part(each), given["where"].location)
     return sweep
 

@@ -18,7 +18,7 @@ _VERBATIM = ("data", "weights", "search.metric", "search.where", "search.require
 _VERBATIM_PROGRAM = ("config", "checkpoint", "metrics.", "progress.")
 _VERBATIM_RESOURCES = ("time", "gpu_type", "partition", "qos", "constraint", "mail")
 
-_SEARCH_OBJECTS = ("search.confirm.", "search.then.", "search.trade_off.", "search.baseline.")
+_SEARCH_OBJECTS = tuple(f"search.{key}." for key in ("confirm", "then", "trade_off", "baseline", "over"))
 
 
 class Override(NamedTuple):

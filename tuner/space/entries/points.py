@@ -30,7 +30,7 @@ def starting_point(written: Params, location: Location, dimensions: Dimensions, 
 def baseline(written: Params, location: Location, dimensions: Dimensions, reader: Reader) -> Params:
     """It may lie outside the space, but nothing is made up for it: it is what gains are measured against."""
     point = _read(written, location, dimensions, reader)
-    if "seed" in dimensions.lists:
+    if "seed" in dimensions.lists and "seed" not in dimensions.over:
         point.setdefault("seed", dimensions.lists["seed"][0])
     searched = [key for key in dimensions.in_every_trial() if len(dimensions.lists.get(key, ())) != 1]
     searched = [key for key in searched if key not in dimensions.formulas]
@@ -49,6 +49,8 @@ def _read(written: Params, location: Location, dimensions: Dimensions, reader: R
     for key in written:
         if key in dimensions.formulas:
             raise location[key].error("is worked out by its formula; remove it here")
+        if key in dimensions.over:
+            raise location[key].error("takes all the values of search.over; remove it here")
         if key not in known:
             raise location[key].error(
                 f"is not a key of this entry{did_you_mean(key, known) or '; remove it'}"

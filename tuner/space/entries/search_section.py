@@ -20,6 +20,7 @@ def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchS
     given = read_section(entry, "search")
     values = {key: item.value for key, item in given.items()}
     values["scales"] = scales = dimensions.scales
+    values["over"] = dimensions.over
     if scales:
         _check_beside_scales(given, scales)
     method = values.setdefault("method", "auto" if dimensions.has_ranges or scales else "grid")

@@ -20,6 +20,10 @@ def check_where(sweep: Sweep, location: Location) -> None:
     keys, search = grid.all_keys(sweep), sweep.search
     for index, text in enumerate(search.where):
         for name in condition(text).names:
+            if name in grid.run_keys(sweep):
+                raise location[index].error(
+                    f"{name} differs between the runs of a configuration; change search.over instead"
+                )
             if name not in keys:
                 fix = did_you_mean(name, keys) or f"; if it is text, write '{name}' in quotes"
                 raise location[index].error(f"{name} is not a key of this entry{fix}")
