@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.slurm
 
-PAGE = (Path(__file__).parents[2] / "docs" / "wishes.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "search-options.md").read_text()
 
 
 def test_from_one_submit_to_the_confirmed_winner_of_the_second_stage(project):
