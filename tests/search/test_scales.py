@@ -116,7 +116,7 @@ def test_formulas_and_conditions_follow_the_scale():
 
 def test_the_last_scale_finds_values_that_meet_a_requirement():
     last = search(entry(search={"trials": 40, "require": ["speed > 3000"]}))[-1]
-    assert 1e-4 < max(trial.params["lr"] for trial in last if trial.numbers["speed"] > 3000)
+    assert max(trial.params["lr"] for trial in last if trial.numbers["speed"] > 3000) > 1e-4
 
 
 def test_the_baseline_and_the_confirmations_are_trained_only_at_the_last_scale():

@@ -17,7 +17,7 @@ from tuner.common.errors import UserError
 
 # As --help lists them. Each is the function of that name in the module of that name.
 COMMANDS = {
-    "Get started": ("demo", "init", "doctor", "expand"),
+    "Get started": ("try", "demo", "init", "doctor", "expand"),
     "Run a sweep": ("submit", "status", "logs", "queue", "cancel", "resume", "confirm"),
     "Steer a sweep": ("add", "stop", "promote"),
     "Read the results": ("best", "worst", "show", "importance", "report", "export", "decode"),
@@ -26,6 +26,7 @@ COMMANDS = {
     "Use the built-in trainer": ("train", "eval", "models", "data"),
     "Set up a cluster": ("clusters", "image", "aliases"),
 }
+KEYWORDS = {"try": "trying"}  # no module or function can have such a name
 SHARED_MODULES = {"worst": "best", "eval": "train", "install": "remote", "pull": "remote"}
 REMEDIES = {
     **dict.fromkeys(
@@ -68,7 +69,7 @@ def build() -> typer.Typer:
     app = typer.Typer(
         name="tune",
         cls=_GroupedByTask,
-        help="Hyperparameter search on Slurm. Try `tune demo`, then `tune init` and `tune submit`.",
+        help="Hyperparameter search on Slurm. Begin with `tune try -- YOUR COMMAND`, or see `tune demo`.",
         no_args_is_help=True,
         rich_markup_mode=None,  # Rich's help would double the start-up time
         pretty_exceptions_enable=False,
@@ -76,9 +77,10 @@ def build() -> typer.Typer:
     )
     app.callback()(_options)
     for name in (name for names in COMMANDS.values() for name in names if name != "data"):
-        module = import_module(f"tuner.cli.commands.{SHARED_MODULES.get(name, name)}")
+        function = KEYWORDS.get(name, name)
+        module = import_module(f"tuner.cli.commands.{SHARED_MODULES.get(name, function)}")
         settings = getattr(module, "CONTEXT_SETTINGS", None)
-        app.command(name, context_settings=settings)(spread_groups(getattr(module, name)))
+        app.command(name, context_settings=settings)(spread_groups(getattr(module, function)))
     data_app = typer.Typer(
         help="Look at, pack, copy and time data.", no_args_is_help=True, rich_markup_mode=None
     )

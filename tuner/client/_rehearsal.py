@@ -7,7 +7,6 @@ It also keeps Python from changing or deleting files outside the trial. `_site.p
 from __future__ import annotations
 
 import atexit
-import builtins
 import os
 import re
 import sys
@@ -18,7 +17,11 @@ from typing import Any
 
 MOST_PATHS = 2000
 _WRITING = os.O_WRONLY | os.O_RDWR
-_NO_ONES = re.compile(r"^/(dev|proc|sys)/|/(__pycache__|site-packages|\.[^/]+)/|/lib/python\d|\.lock$")
+_OF_TOOLS = re.compile(
+    r"^/(dev|proc|sys)/|\.lock$|/lib/python\d"
+    r"|/(__pycache__|site-packages|torchinductor_[^/]*|\.(cache|config|local|triton|nv|keras|conda))/"
+)
+_LOG = re.compile(r"tfevents|log[^/]*\.txt$|\.(log|csv|tsv|jsonl|out|wandb|pyc)(\.\d+)?$")
 _CHANGES = {"os.remove": (0,), "shutil.rmtree": (0,), "os.rename": (0, 1), "os.truncate": (0,)}
 
 
@@ -27,48 +30,57 @@ class Watcher:
         self._parsers = parsers
         self._own = os.path.realpath(os.path.dirname(os.environ["TUNE_OUTPUT_DIR"])) + "/"
         self._cache = os.path.realpath(os.environ["TUNE_CACHE_DIR"]) + "/"
-        self._pace = float(os.environ["TUNE_REHEARSAL"])  # seconds of delay around each save
+        self._pace = float(os.environ["TUNE_REHEARSAL"])  # seconds of delay before each save
         self._began = float(os.environ["TUNE_REHEARSAL_BEGAN"])
         self._read: set[str] = set()
-        self._written: set[str] = set()
-        self._prints, self._has_just_written = 0, False
+        self._written: dict[str, int] = {}  # outside the trial, and how often
+        self._in_save: set[str] = set()  # the names written since the last output, less their numbers
+        self._prints = 0
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and arguments[2] & _WRITING:
-            self.note_write(arguments[0], is_harmless=bool(arguments[2] & (os.O_APPEND | os.O_EXCL)))
+            self.note_write(arguments[0], only_adds=bool(arguments[2] & (os.O_APPEND | os.O_EXCL)))
         elif event in ("open", "os.listdir", "os.scandir") and len(self._read) < MOST_PATHS:
             path = _absolute(arguments[0])
-            is_own = path.startswith(self._own) and not _NO_ONES.search(path[len(self._own) :])
-            if is_own and path not in self._read:
+            if path.startswith(self._own) and path not in self._read and not _OF_TOOLS.search(path):
                 self._read.add(path)
                 self._parsers.record(read=path)
         elif event in _CHANGES and not any(isinstance(each, int) and each > 2 for each in arguments[1:]):
             for index in _CHANGES[event]:
-                self.note_write(arguments[index])
+                path = _absolute(arguments[index])  # a link itself is changed, and not its target
+                real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))  # noqa: PTH118
+                if path and not real.startswith(self._own):
+                    self.note_write(real)
 
-    def note_write(self, name: Any, *, is_harmless: bool = False) -> None:
+    def note_write(self, name: Any, *, only_adds: bool = False) -> None:
         path = _absolute(name) and os.path.realpath(_absolute(name))
         if not path or path.startswith(self._cache) or os.path.basename(path) == "received.jsonl":
             return
         if path.startswith(self._own):
-            self._has_just_written = True
-            time.sleep(self._pace * ("__pycache__" not in path))
-        elif _NO_ONES.search(path):
+            self._delay_save(path)
             return
-        elif not is_harmless and os.path.exists(path) and self._is_the_users(path):
+        exists = os.path.exists(path)
+        if _OF_TOOLS.search(path):
+            return
+        if not only_adds and exists and path not in self._written and os.path.getmtime(path) < self._began:
             self._parsers.record(refused=path)
             raise PermissionError(f"tune try keeps the program from changing {path}")
-        if path not in self._written and len(self._written) < MOST_PATHS:
-            self._written.add(path)
-            self._parsers.record(wrote=path, is_harmless=is_harmless)
+        times = self._written.get(path, 0)
+        if times < 2 and len(self._written) < MOST_PATHS:
+            self._written[path] = times + 1
+            self._parsers.record(wrote={"path": path, "only_adds": only_adds, "is_new": not exists})
 
-    def _is_the_users(self, path: str) -> bool:
-        return path not in self._written and os.path.getmtime(path) < self._began
+    def _delay_save(self, path: str) -> None:
+        """A quick program is slowed down between two saves, but never between the files of one."""
+        if self._pace and not _LOG.search(path):
+            name = re.sub(r"\d+", "", path)
+            if not self._in_save or name in self._in_save:
+                self._in_save.clear()
+                time.sleep(self._pace)
+            self._in_save.add(name)
 
-    def before_print(self, frame: Any) -> None:
-        if self._has_just_written:
-            self._has_just_written = False
-            time.sleep(self._pace)
+    def note_output(self, frame: Any) -> None:
+        self._in_save.clear()
         self._prints += 1
         if self._prints < 8 or self._prints & (self._prints - 1) == 0:  # ever more seldom
             self.note_settings(frame)
@@ -82,9 +94,8 @@ class Watcher:
                 frame = frame.f_back
             values = [each for scope in scopes for each in scope.items() if not each[0].startswith("_")]
             for _, value in list(values):
-                is_settings = re.search(
-                    "(?i)config|cfg|arg|opt|namespace|param|setting", type(value).__name__
-                )
+                kind = type(value).__name__
+                is_settings = re.search("(?i)config|cfg|arg|opt|namespace|param|setting", kind)
                 if type(value) is dict or (is_settings and hasattr(value, "__dict__")):
                     values += list((value if type(value) is dict else vars(value)).items())[:200]
             plain = [(name, value) for name, value in values if isinstance(name, str) and _is_plain(value)]
@@ -97,7 +108,8 @@ def _memory() -> dict[str, int]:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     cuda = sys.modules.get("torch.cuda")
-    return {"memory": peak, "gpu_memory": cuda.max_memory_reserved() if cuda and cuda.is_initialized() else 0}
+    is_used = cuda and hasattr(cuda, "max_memory_reserved") and cuda.is_initialized()
+    return {"memory": peak, "gpu_memory": cuda.max_memory_reserved() if cuda and is_used else 0}
 
 
 def _is_plain(value: Any) -> bool:
@@ -111,12 +123,17 @@ def _absolute(name: Any) -> str:
 
 
 def install(parsers: Any) -> None:
-    watcher, original = Watcher(parsers), builtins.print
+    watcher = Watcher(parsers)
 
-    @wraps(original)
-    def watched_print(*words: Any, **keywords: Any) -> None:
-        watcher.before_print(sys._getframe(1))
-        original(*words, **keywords)
+    def watch_stream(stream: Any) -> None:
+        write = stream.write
+
+        def watched_write(text: str) -> int:
+            if "\n" in text:
+                watcher.note_output(sys._getframe(1))
+            return write(text)
+
+        stream.write = watched_write
 
     def watch_torch(module: Any) -> None:
         save = module.save
@@ -128,7 +145,8 @@ def install(parsers: Any) -> None:
 
         module.save = watched_save
 
-    builtins.print = watched_print
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        watch_stream(stream)
     parsers.PATCHES["torch.serialization"] = watch_torch
     atexit.register(watcher.note_settings)
     if hasattr(sys, "addaudithook"):

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from tuner.metrics.discovery.files import series_in_files
+from tuner.metrics.discovery.files import series_in_files, series_reported
 from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
 from tuner.metrics.sources.printed import plain_text
@@ -14,10 +14,11 @@ from tuner.workspace.trial_files import TrialFiles
 _SAME_WORD = {"accuracy": "acc", "acc1": "top1", "acc5": "top5", "average": "", "avg": "", "set": ""}
 
 
-def find_numbers(files: TrialFiles, printed: Sequence[str]) -> list[Series]:
-    """Every number, those that are best to read first. `printed`: lines of its output."""
+def find_numbers(files: TrialFiles, printed: Sequence[str], *, reported_too: bool = False) -> list[Series]:
+    """Every number, those that are best to read first. `reported_too`: those in $TUNE_METRICS."""
     lines = [plain_text(part.encode()) for line in printed for part in re.split(r"[\r\x08]+", line)]
-    return sorted([*series_in(lines), *series_in_files(files)], key=_drawback)
+    reported = series_reported(files) if reported_too else ()
+    return sorted([*reported, *series_in(lines), *series_in_files(files)], key=_drawback)
 
 
 def _drawback(series: Series) -> tuple[int, int]:

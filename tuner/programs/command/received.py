@@ -41,6 +41,14 @@ class Received:
         """That field of each record that has it."""
         return [record[field] for record in self._records if field in record]
 
+    def variables(self, *, last: bool = False) -> dict[str, list[Any]]:
+        """In a rehearsal: the values that each of the script's variables was seen to have, in their order."""
+        found: dict[str, list[Any]] = {}
+        seen = [pairs for pairs in self.all("variables") if pairs]
+        for name, value in (pair for pairs in seen[-1 if last else 0 :] for pair in pairs):
+            found.setdefault(name, []).append(value)
+        return found
+
     def is_ignored(self, argument: str) -> bool:
         """True if a parser left the argument over, and the program never looked at what was left."""
         is_unknown = any(argument in words for words in self.all("unknown"))

@@ -1,0 +1,1 @@
+"""What a rehearsal finds out, with a module for each question."""

@@ -1,0 +1,116 @@
+"""From the numbers that a run showed to the entry's metric, how it is read, and how progress is counted."""
+
+import math
+import re
+import statistics
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from tuner.common.errors import UserError
+from tuner.metrics.discovery.choice import candidates, distinct, listing
+from tuner.metrics.discovery.series import Series, name_of, words_of
+from tuner.metrics.goal import goal_by_name
+from tuner.rehearsal.drafting.draft import Draft
+from tuner.rehearsal.drafting.settings import Setting
+
+_EPOCHS = r"(num?|n|max|total|train|num_train|nb)?_?epochs?"
+_STEPS = (
+    r"(num|n|max|total|train|max_train|num_train|num_training)?_?"
+    r"((time)?steps|iters?|iterations|updates|episodes)"
+)
+FEWEST_TO_JUDGE_NOISE = 10
+
+
+def meant(numbers: Sequence[Series], wanted: str | None) -> list[Series]:
+    """As `candidates`. A program's only result needs no `val` in its name."""
+    results = distinct([each for each in numbers if each.is_result])
+    is_alone = wanted is None and len(results) == 1 and results[0].split is None
+    return candidates(numbers, wanted) or (results if is_alone else [])
+
+
+def points_of(series: Series) -> int:
+    """Of a running average, only whole epochs count."""
+    if series.is_running and (counter := series.counters.get("epoch")):
+        return len(set(counter.values)) - 1
+    return len(series.values)
+
+
+def undecided(numbers: Sequence[Series], found: Sequence[Series], wanted: str | None) -> UserError:
+    if wanted:
+        why = f"--metric {wanted} fits {'several numbers' if found else 'none of the numbers'}"
+    else:
+        why = f"The program gave {'several validation numbers' if found else 'no validation number'}"
+    example = next((each.name for each in [*found, *numbers] if each.is_result), "NAME")
+    lines = "".join(f"\n  {line}" for line in listing([*found, *numbers]))
+    return UserError(f"{why}. Choose one of these, as in --metric {example}:{lines}")
+
+
+def by_name(name: str) -> Series:
+    """For a number that was not seen: a pattern that takes what follows the words of its name."""
+    words = r"[\W_]{0,3}".join(map(re.escape, words_of(name)))
+    pattern = rf"(?i)(?<![\w/])(?<!best\W){words}[\s'\"]*[:=|]?[\s'\"]*(?P<NAME>[\d.]+)"
+    return Series(name_of(name), name, "regex", pattern, "")
+
+
+def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting]) -> None:
+    name = series.label if series.kind != "regex" else re.sub(r"^(?=\d)", "n", series.name)
+    goal = goal or goal_by_name(name) or series.goal
+    if goal is None:
+        raise UserError(
+            f"The name {series.name} does not tell whether lower or higher is better; "
+            "add --goal min or --goal max"
+        )
+    draft.search |= {"metric": name, "goal": goal} | ({"judge": "tail"} if is_noisy(series, goal) else {})
+    counter, length = _counter_and_length(series, settings)
+    progress: dict[str, Any] = {}
+    if counter and (key := counter if series.kind == "regex" else series.counters[counter].label) != "epoch":
+        progress["key"] = key
+    if length and (length.words or length.config or length.aliases):
+        draft.keys.setdefault(length.key, (length, length.value))
+    if length and counter:
+        end = next((key for key, (each, _) in draft.keys.items() if each == length), None)
+        progress["end"] = f"{{{end}}}" if end else length.value
+    progress |= {"repeats": "last"} if series.is_running else {}
+    draft.program |= {"metrics": series.setting(name, counter), "progress": progress}
+
+
+def _counter_and_length(series: Series, settings: Sequence[Setting]) -> tuple[str | None, Setting | None]:
+    """Which counter is the progress, and the setting at which it ends."""
+    numbers = [each for each in settings if type(each.value) in (int, float) and each.value > 0]
+    epochs = next((each for each in numbers if each.is_called(_EPOCHS) and _is_length(each)), None)
+    limits = [each for each in numbers if each.is_called(_STEPS)]
+    step, epoch = series.counters.get("step"), series.counters.get("epoch")
+    steps = max(
+        (each for each in limits if not step or each.value >= step.values[-1] - 1), key=_size, default=None
+    )
+    if steps and (not epochs or (steps.is_called("max_.*") and (steps.words or not epochs.words))):
+        return ("step", steps) if step else ("epoch" if epoch else None, None)
+    if epoch:
+        return "epoch", epochs if epochs and epoch.values[-1] <= epochs.value + 1 else None
+    if step:
+        counts_epochs = (
+            all(after - before == 1 for before, after in pairwise(step.values)) and step.values[0] <= 1
+        )
+        return "step", epochs if counts_epochs and epochs and step.values[-1] <= epochs.value else None
+    return None, epochs
+
+
+def _is_length(setting: Setting) -> bool:
+    """A variable that is called just `epoch` is the loop's own."""
+    return bool(setting.words or setting.aliases or setting.config) or setting.key != "epoch"
+
+
+def _size(setting: Setting) -> tuple[bool, float]:
+    return setting.is_called("(max|total)_.*"), setting.value
+
+
+def is_noisy(series: Series, goal: str) -> bool:
+    """True if the curve jumps so much that its best point would mostly be luck."""
+    values = [value for value in series.values if math.isfinite(value)]
+    if len(values) < FEWEST_TO_JUDGE_NOISE or series.is_running:
+        return False
+    moves = [after - before for before, after in pairwise(values[len(values) // 3 :])]
+    setbacks = [abs(move) for move in moves if move and (move > 0) == (goal == "min")]
+    turns = sum(before * after < 0 for before, after in pairwise(moves))
+    return turns >= len(moves) / 3 and statistics.fmean(setbacks or [0]) > 0.05 * (max(values) - min(values))
