@@ -1,10 +1,12 @@
-"""The manual's example of everything that can be said, scaled down, with the built-in trainer."""
+"""Stages on a real Slurm: the manual's example of `search.then`, scaled down, and `search.scales`."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
+
+from tests.support.project import assert_whole, until_queue_is_empty
 
 pytestmark = pytest.mark.slurm
 
@@ -31,3 +33,25 @@ def test_from_one_submit_to_the_confirmed_winner_of_the_second_stage(project):
     assert all(trial.params["batch_size"] / trial.params["accumulate"] <= 512 for trial in trials)
     assert {trial.sweep for trial in trials if trial.confirms} == {"mine_then"}
     assert {row["group"] for row in rest if row["sweep"] == "mine"}.isdisjoint([winner["group"]])
+
+
+def test_three_scales_follow_each_other_through_a_kill_where_jobs_cannot_submit(site):
+    project = site({"can_submit": False})
+    scales = [
+        {"set": {"hold_at": 9}, "trials": 2},
+        {"set": {"hold_at": 1}, "trials": 1},
+        {"set": {"hold_at": 20}, "trials": 1, "resources": {"gpus": 2}},
+    ]
+    resources = {"gpus": 1, "parallel": 1, "chain": 2}
+    project.entry(x={"low": 0, "high": 1}, epoch=2, search={"scales": scales}, resources=resources)
+    project.hold()
+    project.submit()
+    [held] = project.until(lambda: [t for t in project.trials() if t.sweep == "mine_scale2" and t.epochs])
+    project.slurm.run("scancel", "--signal=KILL", "--full", held.owner.job)
+    project.until(lambda: len(project.starts()) == 4)
+    project.let_go()
+    project.until(lambda: len(project.snapshot().sweeps) == 3)
+    assert_whole(project.wait().trials, 2)
+    starts = [(start["params"]["hold_at"], start["env"]["WORLD_SIZE"]) for start in project.starts()]
+    assert starts == [(9, "1")] * 2 + [(1, "1")] * 2 + [(20, "2")] * 2
+    until_queue_is_empty(project)

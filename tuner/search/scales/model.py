@@ -10,7 +10,8 @@ from tuner.search.scales.coordinates import Coordinates, Ladder
 from tuner.search.scales.valley import Points, Valley
 from tuner.space.sweep import Params, Training
 
-LEVEL, _QUANTILE = 0.9, 1.645
+_QUANTILE = 1.645  # of a 90% interval
+_SHOWN = 1.28  # standard errors: chance alone would give less movement than this four times in five
 _CANDIDATES, _DRAWS = 384, 48
 _FIRST_GUESSES = 12  # these many trainings set the unit of loss; later ones crowd around the best
 _BLOWN_UP = 8  # a loss so many times what was expected counts as a divergence, although it is finite
@@ -85,7 +86,7 @@ class Model:
         step = np.zeros(self._points_of(np.arange(1)).causes.shape[1])
         step[1 : 1 + len(place)] = (place - self.centre) / self.ladder.length
         moves = fit.gradient_of_bottom(step)
-        moves = moves[abs(moves @ fit.weights) < _QUANTILE * self._spread(moves)]
+        moves = moves[abs(moves @ fit.weights) < _SHOWN * self._spread(moves)]
         spread = fit.covariance @ moves.T
         return fit.weights - spread @ np.linalg.lstsq(moves @ spread, moves @ fit.weights, rcond=None)[0]
 
@@ -125,7 +126,7 @@ class Model:
         rows, options, points = self._candidates(place)
         values, vectors = np.linalg.eigh(fit.covariance)
         draws = generator.standard_normal((_DRAWS // 2, len(values))) * np.sqrt(np.maximum(values, 0))
-        draws = self.weights_at(place) + np.concatenate([draws, -draws]) @ vectors.T
+        draws = fit.weights + np.concatenate([draws, -draws]) @ vectors.T
         here = self._is_sound & (self.ladder.places[self.scales] == place).all(axis=1)
         tried = [*zip(self.rows[here], self.options[here], strict=True), *self._placed(pending)]
         if not tried:
