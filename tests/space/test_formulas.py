@@ -105,6 +105,14 @@ def test_each_scale_is_a_stage_with_its_own_values_resources_and_trials(file):
     assert [own_part(each).search.trials for each in stages] == [10, 6, 2]
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "said"), [("data", "ab", "the same data"), ("workers", (1, 2), "change no result")]
+)
+def test_the_trainers_scales_must_differ_in_what_names_a_trial(file, key, values, said):
+    scales = [{"set": {key: value}} for value in values]
+    assert said in file.refusal({"lr_value": RATE, "search": {"scales": scales}})
+
+
 def test_an_entry_that_is_written_back_has_the_same_scales_and_formulas(file):
     body = OWN | {"lr": RATE, "low": {"formula": "lr / width"}, "search": {"scales": WIDTHS, "trials": 9}}
     sweep = file.load(body)

@@ -216,8 +216,7 @@ class Study:
     @property
     def top_count(self) -> int:
         """How many of the best go on to be confirmed, or to the next stage."""
-        after = self.search.then or self.search.confirm
-        return after.top if after else 1
+        return self.search.top or 1
 
     @property
     def repeats_each(self) -> int:
@@ -225,9 +224,8 @@ class Study:
         return self.search.confirm.seeds * len(self.over.for_one_seed) if self.search.confirm else 0
 
     def _leader_count(self) -> int:
-        after = self.search.then or self.search.confirm
-        if after and not self.search.trade_off:
-            return after.top
+        if self.search.top and not self.search.trade_off:
+            return self.search.top
         size = float(len(self.begun))
         if self.search.gpu_hours and self.usual_training:
             size = min(size, self.budget / self.usual_training)

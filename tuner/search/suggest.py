@@ -16,6 +16,7 @@ from tuner.search.objective import configuration
 from tuner.search.study import Study
 from tuner.space import grid
 from tuner.space.spelling import round_sampled, spell
+from tuner.space.stages import first_name, later_names, own_part
 from tuner.space.sweep import Params, Range, Sweep
 
 NEXT = "_next"
@@ -35,6 +36,12 @@ class Suggestion:
 
 
 def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
+    if sweep.search.scales:
+        if later_names(sweep):
+            raise UserError(f"{sweep.name}: is not the last scale, whose best values `tune predict` gives")
+        # The next round searches at the last scale alone.
+        search = replace(own_part(sweep).search, scales=[])
+        sweep = replace(sweep, name=first_name(sweep), search=search, stage=None)
     domain, study = Domain(sweep), Study(sweep, history)
     judged = [t for t in study.observed if t.has_result and not t.is_under_way]
     placed = [trial for trial in judged if domain.point_of(trial) is not None]

@@ -3,7 +3,7 @@
 A field of `SearchSpec` or `Resources` is a key of that section, and its type says what the key accepts.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
 from tuner.space.conditions import condition
@@ -127,6 +127,12 @@ class SearchSpec:
         return list(dict.fromkeys([*names, *([self.trade_off.metric] if self.trade_off else [])]))
 
     @property
+    def top(self) -> int | None:
+        """How many of the best go on, to the next stage or to be confirmed. None where none do."""
+        after = self.then or self.confirm
+        return after.top if after else None
+
+    @property
     def is_exhaustive(self) -> bool:
         return METHODS[self.method].is_exhaustive
 
@@ -241,6 +247,21 @@ class Sweep:
     def is_awaiting(self) -> bool:
         """Whether it is a later stage that has been handed nothing yet."""
         return self.stage is not None and not (self.stage.measured if self.search.scales else self.cases)
+
+    def of_one_trial(self, params: Params) -> "Sweep":
+        """The same program and jobs with just these values: nothing is searched, and it is no stage."""
+        return replace(
+            self,
+            fixed=params,
+            choices={},
+            ranges={},
+            cases=[],
+            case_ranges=[],
+            formulas={},
+            search=SearchSpec(metric=self.search.metric, goal=self.search.goal),
+            earlier=[],
+            stage=None,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -75,14 +75,13 @@ def _rows(prediction: "Prediction") -> list[dict[str, Any]]:
 
 def _lines(predictor: "Predictor", prediction: "Prediction") -> list[str]:
     from tuner.cli.views.tables import table
-    from tuner.search.scales.prediction import interval_in_words
     from tuner.space.spelling import spell
     from tuner.space.stages import in_words
 
     known = [each for each in prediction.estimates if each.value is not None]
     if not known:
         return []
-    rows = [[each.key, spell(each.value), interval_in_words(each) or None] for each in known]
+    rows = [[each.key, spell(each.value), each.interval or None] for each in known]
     lines = paragraph(f"The best values at {in_words(prediction.scale)}", style="bold")
     lines += table(["key", "value", "90% interval"], rows)
     worked_out = {key: prediction.params[key] for key in predictor.sweep.formulas}

@@ -5,7 +5,6 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tuner.cluster.backend import backend_of
 from tuner.cluster.checks import check_out_folder
@@ -20,7 +19,7 @@ from tuner.control.submission.submit import SubmitOptions, set_up
 from tuner.programs.code import FrozenCode
 from tuner.report.load.results import Result
 from tuner.space.stages import later_names
-from tuner.space.sweep import Params, Resources, SearchSpec, Sweep
+from tuner.space.sweep import Params, Resources, Sweep
 from tuner.space.text.document import Location
 from tuner.store.paths import output_root, resolve_out
 from tuner.store.pulled import check_not_pulled
@@ -93,19 +92,7 @@ def fresh_folder(stem: Path, out: str | None) -> Path:
 
 
 def _one_trial(sweep: Sweep, params: Params, resources: Resources) -> Sweep:
-    search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
-    resources = replace(resources, trials_per_gpu=1)
-    searched: dict[str, Any] = {
-        "choices": {},
-        "ranges": {},
-        "cases": [],
-        "case_ranges": [],
-        "earlier": [],
-        "formulas": {},
-    }
-    return replace(
-        sweep, fixed=sweep.fixed | params, search=search, resources=resources, stage=None, **searched
-    )
+    return replace(sweep.of_one_trial(sweep.fixed | params), resources=replace(resources, trials_per_gpu=1))
 
 
 def sited(sweep: Sweep, latest: Version, changes: Changes) -> Version:

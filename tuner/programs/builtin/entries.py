@@ -13,10 +13,10 @@ from tuner.space.entries.entry import MASTER, RESERVED, Entry, Given
 from tuner.space.entries.load import build_sweep
 from tuner.space.entries.overrides import Override, apply_overrides
 from tuner.space.entries.scales import read_scales
-from tuner.space.entries.values import Reader
+from tuner.space.entries.values import Reader, distinct
 from tuner.space.formulas import may_run, worked_out
 from tuner.space.schema.keys import Keys
-from tuner.space.stages import with_each_stages_values
+from tuner.space.stages import later_stages, with_each_stages_values
 from tuner.space.sweep import Params, Sweep
 from tuner.space.text.document import Location
 from tuner.train.models.catalogue import LISTED, check_model
@@ -59,6 +59,7 @@ def read_trainer_entry(entry: Entry, overrides: Sequence[Override], notes: list[
     sweep = build_sweep(entry, dimensions, reader)
     for each in with_each_stages_values(sweep):
         _check(each, entry, dimensions.locations)
+    _check_stages_differ(sweep, entry)
     notes += _warnings(sweep, entry, dimensions.locations)
     return sweep
 
@@ -156,6 +157,18 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
         except Conflict as conflict:
             given = (locations[key] for key in conflict.keys if key in locations)
             raise next(given, entry.location).error(str(conflict)) from None
+
+
+def _check_stages_differ(first: Sweep, entry: Entry) -> None:
+    """Scales whose trials had the same names would take each other's results for their own."""
+    stages = [first, *later_stages(first)]
+    if len({stage.fixed.get("data") for stage in stages}) > 1:
+        raise entry.location.error("all stages read the same data; to train on less of it, set subset")
+    named = [{key: of for key, of in each.fixed.items() if SETTINGS[key].affects_results} for each in stages]
+    if first.search.scales and len(distinct(named)) < len(stages):
+        raise entry.sections["search"]["scales"].location.error(
+            "two scales differ only in settings that change no result; set model, epoch, subset or the like"
+        )
 
 
 def _combinations(sweep: Sweep) -> Iterator[Params]:

@@ -6,6 +6,7 @@ a second has its best value against the scale.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from tuner.report.load.folders import Folder
 from tuner.report.load.scales import predictors
 from tuner.search.domain import Options
 from tuner.search.scales.coordinates import Number
+from tuner.search.scales.model import Model
 from tuner.search.scales.prediction import Prediction, Predictor
 from tuner.space.spelling import spell
 from tuner.space.stages import in_words
@@ -52,17 +54,17 @@ class Picture:
     name: str
     scales: list[str]  # in words
     rows: list[list[Plot]]  # one for each searched key
-    prediction: Prediction  # for the last scale
-    remarks: list[str]
+    remarks: list[str]  # the prediction for the last scale, and how far it can be trusted
 
 
 def pictures(folders: Sequence[Folder]) -> list[Picture]:
-    return [
+    found = [
         _picture(f"{name} in {folder.label}" if folders[1:] else name, predictor)
         for folder in folders
         for name, predictor in predictors(folder).items()
         if predictor.searched
     ]
+    return [each for each in found if each.rows]
 
 
 def _picture(name: str, predictor: Predictor) -> Picture:
@@ -72,8 +74,10 @@ def _picture(name: str, predictor: Predictor) -> Picture:
         for index, number in enumerate(space.numbers)
     ]
     rows += [[_by_choice(predictor, index, axis)] for index, axis in enumerate(space.choices.values())]
-    remarks = [*prediction.notes, *filter(None, [predictor.check()])]
-    return Picture(name, list(map(in_words, predictor.scales)), rows, prediction, remarks)
+    values = [each.in_words() for each in prediction.estimates if each.value is not None]
+    summary = f"The best values at {in_words(prediction.scale)}: {'; '.join(values)}." if values else ""
+    remarks = list(filter(None, [summary, *prediction.notes, predictor.check()]))
+    return Picture(name, list(map(in_words, predictor.scales)), rows, remarks)
 
 
 def _by_number(predictor: Predictor, index: int, number: Number) -> Plot:
@@ -81,16 +85,10 @@ def _by_number(predictor: Predictor, index: int, number: Number) -> Plot:
     across = number.value(model.rows[:, index])
     is_hollow = np.zeros(len(across), dtype=bool)
     for scale in model.trained:
-        place, here = model.ladder.places[scale], model.scales == scale
-        options = _best_options(predictor, scale)
-        best = np.clip(model.bottom(place, options)[0], 0, 1)
-
-        def along(coordinates: np.ndarray) -> np.ndarray:
-            rows = np.tile(best, (len(coordinates), 1))  # noqa: B023
-            rows[:, index] = coordinates
-            return model.expected(rows, np.tile(options, (len(rows), 1)), place)  # noqa: B023
-
-        cost = along(model.rows[here, index]) - model.expected(model.rows[here], model.options[here], place)
+        here, options = model.scales == scale, _best_options(predictor, scale)
+        along = partial(_along, model, scale, options, index)
+        fitted = model.expected(model.rows[here], model.options[here], model.ladder.places[scale])
+        cost = along(model.rows[here, index]) - fitted
         is_hollow[here] = cost > _ELSEWHERE * model.unit
         if scale in predictor.searched:
             steps = np.linspace(0, 1, _STEPS)
@@ -99,6 +97,14 @@ def _by_number(predictor: Predictor, index: int, number: Number) -> Plot:
             values = _metric(predictor, scores[is_shown])
             marks.append(Marks("line", _pairs(number.value(steps[is_shown]), values), scale))
     return _with_trainings(predictor, PlotAxis(number.key, number.is_log), marks, across, is_hollow)
+
+
+def _along(model: Model, scale: int, options: np.ndarray, index: int, coordinates: np.ndarray) -> np.ndarray:
+    """The fitted scores at a scale as one number varies, and the others stay at their best."""
+    place = model.ladder.places[scale]
+    rows = np.tile(np.clip(model.bottom(place, options)[0], 0, 1), (len(coordinates), 1))
+    rows[:, index] = coordinates
+    return model.expected(rows, np.tile(options, (len(rows), 1)), place)
 
 
 def _by_choice(predictor: Predictor, index: int, axis: Options) -> Plot:

@@ -11,7 +11,6 @@ from tuner.search.scales.valley import Points, Valley
 from tuner.space.sweep import Params, Training
 
 _QUANTILE = 1.645  # of a 90% interval
-_SHOWN = 1.28  # standard errors: chance alone would give less movement than this four times in five
 _CANDIDATES, _DRAWS = 384, 48
 _FIRST_GUESSES = 12  # these many trainings set the unit of loss; later ones crowd around the best
 _BLOWN_UP = 8  # a loss so many times what was expected counts as a divergence, although it is finite
@@ -86,7 +85,7 @@ class Model:
         step = np.zeros(self._points_of(np.arange(1)).causes.shape[1])
         step[1 : 1 + len(place)] = (place - self.centre) / self.ladder.length
         moves = fit.gradient_of_bottom(step)
-        moves = moves[abs(moves @ fit.weights) < _SHOWN * self._spread(moves)]
+        moves = moves[abs(moves @ fit.weights) < _QUANTILE * self._spread(moves)]
         spread = fit.covariance @ moves.T
         return fit.weights - spread @ np.linalg.lstsq(moves @ spread, moves @ fit.weights, rcond=None)[0]
 

@@ -35,6 +35,16 @@ class Estimate:
             return hashable(value) == hashable(self.value)
         return (self.low is None or self.low <= value) and (self.high is None or value <= self.high)
 
+    @property
+    def interval(self) -> str:
+        """In words; empty if it has none."""
+        if self.low is None:
+            return "" if self.high is None else f"{spell(self.high)} or less"
+        return f"{spell(self.low)} " + ("or more" if self.high is None else f"to {spell(self.high)}")
+
+    def in_words(self) -> str:
+        return f"{self.key}={spell(self.value)}" + f" ({self.interval})" * bool(self.interval)
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -143,20 +153,11 @@ class Predictor:
         for each in estimates:
             if each.key in best:
                 verdict = "within" if each.covers(best[each.key]) else "outside"
-                span = f" ({interval_in_words(each)})" * ((each.low, each.high) != (None, None))
-                parts.append(
-                    f"{each.key}={spell(each.value)}{span}, and got {spell(best[each.key])}"
-                    + f", {verdict} the interval" * bool(span)
-                )
+                judged = f", {verdict} the interval" * bool(each.interval)
+                parts.append(f"{each.in_words()}, and got {spell(best[each.key])}{judged}")
         return (
             f"For the best of {trained} trainings at {name}, the smaller scales foretold {'; '.join(parts)}."
         )
-
-
-def interval_in_words(estimate: Estimate) -> str:
-    if estimate.low is None:
-        return "" if estimate.high is None else f"{spell(estimate.high)} or less"
-    return f"{spell(estimate.low)} " + ("or more" if estimate.high is None else f"to {spell(estimate.high)}")
 
 
 def _edge_reached(middle: float, low: float, high: float) -> int | None:
