@@ -37,7 +37,7 @@ def nvjpeg_pipeline(dataset, device):
 
 def assert_like_cpu(pipeline, specs):
     (ours, labels), (theirs, their_labels) = (
-        joined(each.batches(specs)) for each in (pipeline, pipeline.fallback)
+        joined(each.batches(specs)) for each in (pipeline, pipeline.on_cpu)
     )
     assert torch.equal(labels, their_labels)
     # nvJPEG smooths colours differently from libjpeg.

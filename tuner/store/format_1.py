@@ -4,6 +4,9 @@ Each function takes a stored JSON object of either format, and returns it as tod
 that format 1 merely lacks needs nothing here: it gets its default.
 """
 
+import glob
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,15 @@ def version(stored: Stored | None, version_folder: Path) -> Stored:
 def neighbours(code_folder: Path) -> list[str]:
     """A frozen project had no manifest, only this list of the paths that it reached by `../`."""
     return list(read_json(code_folder / "neighbours.json") or {})
+
+
+def decoder(out: Path, run: str) -> str | None:
+    """Each trial of the trainer chose its decoder, and named it only in its log. This is the first one's."""
+    for log in sorted(out.glob(f"*/{glob.escape(run)}_*.stdout")):
+        with suppress(OSError), log.open("rb") as file:
+            if found := re.search(rb" px, (nvjpeg|cpu) loader ", file.read(100_000)):
+                return found[1].decode()
+    return None
 
 
 def sweep_end(stored: Stored) -> Stored:

@@ -2,6 +2,11 @@
 
 LEAST = {"torch": (2, 11), "torchvision": (0, 26), "numpy": (1, 23), "PIL": (9, 1)}  # the oldest versions
 
+# How labels are read and validation is decoded. A sweep or a checkpoint keeps the format that it began with.
+# Format 1 took a table's text as it stood, sorted numbered class folders as text, and validated with nvJPEG.
+RESULTS_FORMAT = 2
+FORMAT_VARIABLE = "TUNE_RESULTS_FORMAT"  # an older sweep's
+
 # With one of these set, a trial serves `tune test` or `tune doctor --job`.
 TEST_VARIABLE = "TUNE_SCORE_TEST"  # it trains nothing, and scores its `weights` on the test split
 COMPARE_VARIABLE = "TUNE_COMPARE_PATHS"  # it first compares the fast path with the plain one

@@ -20,6 +20,11 @@ class DataError(UserError):
     """A dataset that cannot be used as it is."""
 
 
+class DecoderError(UserError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"nvJPEG cannot be used here ({reason}); set decoder to cpu, in another --out")
+
+
 class MissingLibrary(UserError):
     """The fault of the image or the environment, which the message's first words tell the worker."""
 

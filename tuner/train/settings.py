@@ -145,7 +145,9 @@ class Settings:
     tensorboard: bool = _running(False, "Write TensorBoard events into the output folder.")
 
     workers: int | None = _speed(None, "Loader threads per rank. Unset: from the cores.", at_least=0)
-    decoder: str = _speed("auto", "Where JPEGs are decoded.", choices=("auto", "cpu", "nvjpeg"))
+    decoder: str = _speed(
+        "auto", "Where training JPEGs are decoded. `auto` is the CPU.", choices=("auto", "cpu", "nvjpeg")
+    )
     servers: int | None = _speed(None, "For `ps`: how many ranks also serve. Unset: all.", at_least=1)
     precision: str = _speed(
         "auto",

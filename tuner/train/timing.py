@@ -1,6 +1,7 @@
 """Times the loader alone and the step alone, and works out how many cores a model needs."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +19,7 @@ from tuner.train.data.dataset import Dataset, FileSplit
 from tuner.train.data.loader import Batches, Loader
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.distributed.ranks import RankInfo
+from tuner.train.errors import DecoderError
 from tuner.train.models.build import build_model
 from tuner.train.models.published import model_input
 from tuner.train.settings import Settings
@@ -72,8 +74,12 @@ def survey(dataset: Dataset, models: Mapping[str, float], seconds: float, **opti
     for number, (decoder, threads) in enumerate(ways):
         loader = Loader(dataset, threads=threads, decoder=decoder, **options)
         # Each way has an epoch of its own, or it would find the last one's files in the page cache.
-        with closing(loader), closing(endless(loader, number)) as batches:
-            rate, pipeline = images_per_second(batches, seconds), loader.pipeline_name()
+        try:
+            with closing(loader), closing(endless(loader, number)) as batches:
+                rate, pipeline = images_per_second(batches, seconds), loader.pipeline_name()
+        except DecoderError as error:
+            print(f"Note: {error}", file=sys.stderr)
+            continue
         if pipeline in (decoder, "resident"):
             needed = {name: cores_needed(pipeline, threads, rate, need) for name, need in models.items()}
             measured = {"pipeline": pipeline, "threads": threads, "images_per_second": round(rate, 1)}

@@ -91,6 +91,8 @@ class Builtin(Program):
             [values["weights"]] = self.trainer.input_files(params, runtime)
         if values.get("pretrained"):
             [values["pretrained_dir"]] = self.trainer.input_files(params, runtime)
+        if any(augment != "none" for augment in grid.values_of(self.sweep, "augment")):
+            values["decoder"] = "cpu"  # which those trials need, and a sweep trains with one
         if values.get("device", "auto") == "auto":
             values["device"] = "cuda" if runtime.has_gpus else "cpu"
         return values

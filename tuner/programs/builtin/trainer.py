@@ -12,7 +12,7 @@ from tuner.programs.builtin.entries import KEYS
 from tuner.programs.program import Call, Program, Runtime
 from tuner.space import grid
 from tuner.space.sweep import Params, SearchSpec, Sweep
-from tuner.train import COMPARE_VARIABLE, COMPARISON, REMARKS, TEST_VARIABLE
+from tuner.train import COMPARE_VARIABLE, COMPARISON, FORMAT_VARIABLE, REMARKS, RESULTS_FORMAT, TEST_VARIABLE
 from tuner.train.models.catalogue import check_model
 from tuner.train.settings import DEFAULTS, SETTINGS, check_together
 
@@ -68,6 +68,19 @@ class Trainer:
                 "decides the results; keep it, or submit to another --out"
             )
 
+    def check_same_decoder(self, before: Sweep) -> None:
+        """Raises UserError if trials would train with another decoder than those of `before` have."""
+        then, now = (each.fixed.get("decoder", "auto") for each in (before, self.sweep))
+        if (then == "nvjpeg") != (now == "nvjpeg"):
+            raise UserError(
+                f"{self.sweep.name} has been training with the decoder {then}, and {now} gives other pixels; "
+                "keep it, or submit to another --out"
+            )
+
+    def format_env(self, results_format: int) -> dict[str, str]:
+        """The variable that has an older sweep's trials read their data as its first ones did."""
+        return {FORMAT_VARIABLE: str(results_format)} if results_format < RESULTS_FORMAT else {}
+
     def trying_model(self, params: Params, project: Path, data: str | None) -> Call | None:
         """Builds the model inside the image, and answers with its number of parameters."""
         arguments = [params, str(project) if self._program.needs_project else None, inputs.is_parquet(data)]
@@ -121,7 +134,10 @@ class Trainer:
         )
         search = SearchSpec(metric="test_top1", goal="max")
         env = self.sweep.env | {TEST_VARIABLE: "1"}
-        return replace(self.sweep, fixed=fixed, choices={}, ranges={}, cases=[], search=search, env=env)
+        whole = replace(self.sweep.resources, min_time=0)  # scoring cannot be continued
+        return replace(
+            self.sweep, fixed=fixed, choices={}, ranges={}, cases=[], search=search, env=env, resources=whole
+        )
 
     def weights_file(self, checkpoints: Path, *, last: bool) -> Path | None:
         """The checkpoint of the best epoch, or of the last."""

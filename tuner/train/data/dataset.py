@@ -11,11 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tuner.train import RESULTS_FORMAT
 from tuner.train.data.files.tree import WHOLE_FILE, Location
 from tuner.train.data.files.zips import unzip
 from tuner.train.errors import REPACK, BrokenImage, DataError, some_of
 
 IGNORED = -100  # the label of a broken image: torch's losses skip it
+NO_IMAGES = "no images in the classes"  # begins a note
 _MOST_OPEN_FILES = 256
 _ONE_FILE_ONLY = {errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP}
 
@@ -127,6 +129,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # for the user, once
     test: Split | None = None  # never looked at while training
     val_is_test: bool = False  # there is only a test split, and it stands in for validation
+    results_format: int = RESULTS_FORMAT  # by whose rules it was read
 
     @property
     def splits(self) -> dict[str, Split]:

@@ -14,7 +14,7 @@ from tuner.train.data.cache import Cache, Tick, no_tick
 from tuner.train.data.dataset import IGNORED, Dataset, FileSplit, Split
 from tuner.train.data.pipelines import resident
 from tuner.train.data.pipelines.batch import Augment, BatchSpec, Pipeline, draw, epoch_order, upload
-from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline, agrees_with_cpu, beats_cpu
+from tuner.train.data.pipelines.nvjpeg import NvjpegPipeline
 from tuner.train.data.pipelines.threaded import READERS, ThreadedPipeline, Threads
 from tuner.train.errors import DataError
 
@@ -49,8 +49,9 @@ class Loader:
         self.steps_per_epoch = max(1, len(dataset.train) // batch_size) if dataset.train else 0
         self._batch_per_rank = -(-batch_size // world_size)
         # RandAugment and TrivialAugment work on the CPU, so the pixels are needed there.
-        self._decoder = decoder if self.device.type == "cuda" and self.augment.augment == "none" else "cpu"
-        self._gpu_pipelines: list[NvjpegPipeline] = []
+        self._uses_nvjpeg = (
+            decoder == "nvjpeg" and self.device.type == "cuda" and self.augment.augment == "none"
+        )
         self._cache = Cache(cache, tick)
         self._pool, self._readers, self._launcher = Threads(self.threads), Threads(READERS), Threads(1)
         self._pipelines: dict[str, Pipeline] = {}
@@ -78,11 +79,6 @@ class Loader:
     def pipeline_name(self, split: str = "train") -> str:
         """Resident, cpu or nvjpeg. Choosing does what is slow, such as decoding a small dataset."""
         return self._pipeline(split).name
-
-    @property
-    def fallbacks(self) -> set[str]:
-        """What was tried and failed, as keys of REMARKS."""
-        return {"without_nvjpeg" for pipeline in self._gpu_pipelines if pipeline.has_failed}
 
     def wait_until_idle(self) -> None:
         """From its return until the next batch is taken, the loader calls nothing in CUDA."""
@@ -125,15 +121,9 @@ class Loader:
         if not isinstance(split, FileSplit):
             return resident.ResidentPipeline(split, self.device)
         on_cpu = ThreadedPipeline(split, self.device, self._pool, self._readers)
-        if self._decoder == "cpu":
-            return on_cpu
-        on_gpu = NvjpegPipeline(on_cpu, self._launcher)
-        self._gpu_pipelines.append(on_gpu)
-        samples = np.resize(split.evenly_spaced(self._batch_per_rank), self._batch_per_rank)
-        probe = BatchSpec(samples, draw(0, 0, samples), self.size, self.augment)
-        chosen = agrees_with_cpu(on_gpu, probe) and (self._decoder == "nvjpeg" or beats_cpu(on_gpu, probe))
-        self._decoder = "nvjpeg" if chosen else "cpu"  # for the other split too
-        return on_gpu if chosen else on_cpu
+        # The two decoders differ by a level or so, and all trials must be scored on the same pixels.
+        may_differ = name == "train" or self.dataset.results_format == 1
+        return NvjpegPipeline(on_cpu, self._launcher) if self._uses_nvjpeg and may_differ else on_cpu
 
 
 def _with_defaults(augment: Augment, dataset: Dataset) -> Augment:

@@ -23,7 +23,7 @@ from tuner.train.data.loader import Batches
 from tuner.train.data.selection import CHOSEN_ON_TEST, for_training, held_out, no_test_split
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.errors import DataError, some_of
-from tuner.train.loop.data_module import DataModule, open_data
+from tuner.train.loop.data_module import DataModule, open_data, results_format_of
 from tuner.train.loop.validation import validate
 from tuner.train.models.build import build_model
 from tuner.train.models.published import model_input
@@ -99,7 +99,8 @@ class Evaluator:
         return Settings.from_values(kept | self.given)
 
     def _open(self, settings: Settings, ours: Description | None) -> DataModule:
-        dataset = open_data(settings, settings.batch_size, self.tick)
+        rules = {"results_format": results_format_of(ours), "renumbers": ours is not None}
+        dataset = open_data(settings, settings.batch_size, self.tick, **rules)
         if ours and not settings.fake:
             dataset = self._as_trained(dataset, ours, settings)
         if self._split == "test":

@@ -1,5 +1,6 @@
 """For `tune doctor --job`: the same few steps on the fast path and on the plain one."""
 
+import gc
 import math
 from contextlib import closing
 from dataclasses import replace
@@ -45,7 +46,9 @@ def compare_paths(settings: Settings, data: DataModule, group: ProcessGroup, fol
     settings = replace(settings, sync="bsp", accumulate=1, dropout=0.0, ema=0.0)
     compiling = "always" if on_gpu and settings.compile == "auto" else settings.compile
     plain = _run(replace(settings, **PLAIN), data, batch, group)  # type: ignore[arg-type]
+    gc.collect()  # a step and its CUDA graph refer to each other, and so outlive the run
     fast = _run(replace(settings, compile=compiling), data, batch, group)
+    gc.collect()
     found = {"batch": batch, "steps": COMPARED_STEPS, "plain": plain, "fast": fast} | verdict(plain, fast)
     if on_gpu:  # doctor goes on to report the real trial's memory
         torch.cuda.empty_cache()
@@ -104,7 +107,7 @@ def _run(settings: Settings, like: DataModule, batch: int, group: ProcessGroup) 
         "losses": list(map(_finite, losses)),
         "update": _finite(update),
         "used": [name for name, is_used in used.items() if is_used],
-        "fallbacks": sorted(set().union(*group.all_gather(step.fallbacks | data.loader.fallbacks))),
+        "fallbacks": sorted(set().union(*group.all_gather(step.fallbacks))),
     }
 
 

@@ -1,10 +1,14 @@
 """The trainer's side of the data: opening it as the settings say, and batches for one position."""
 
+import os
 import sys
+from collections.abc import Mapping
 from dataclasses import fields
 from itertools import islice
+from typing import Any
 
 from tuner.metrics.records import Row
+from tuner.train import FORMAT_VARIABLE, RESULTS_FORMAT
 from tuner.train.data.cache import Tick, no_tick, node_cache
 from tuner.train.data.dataset import Dataset
 from tuner.train.data.loader import Batches, Loader
@@ -20,19 +24,27 @@ from tuner.train.settings import SETTINGS, Settings
 FAKE_STEPS = 50
 
 
-def training_data(settings: Settings, total_batch: int, tick: Tick = no_tick) -> Dataset:
-    dataset = open_data(settings, total_batch, tick)
+def results_format_of(checkpoint: Mapping[str, Any] | None) -> int:
+    """That of the checkpoint that a run goes on from, or else its sweep's."""
+    if checkpoint is not None:
+        return int(checkpoint.get("results_format", 1))
+    return int(os.environ.get(FORMAT_VARIABLE, RESULTS_FORMAT))
+
+
+def training_data(settings: Settings, total_batch: int, tick: Tick = no_tick, **rules: Any) -> Dataset:
+    dataset = open_data(settings, total_batch, tick, **rules)
     return dataset if settings.fake else for_training(dataset, settings.val_fraction, settings.subset)
 
 
-def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick) -> Dataset:
+def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick, **rules: Any) -> Dataset:
+    """`rules` are the options of `open_dataset` that say how labels are read."""
     if settings.fake:
         classes = 1000 if catalogue.dataset_of(settings.model) == "ImageNet" else 10
         size = model_input(settings).size
         return fake_dataset(size, classes, total_batch * (settings.max_steps or FAKE_STEPS), total_batch)
     if settings.data is None:
         raise DataError("no dataset was given; add --data PATH (`digits` is built in), or --fake for timing")
-    return open_dataset(settings.data, cache=node_cache(), tick=tick)
+    return open_dataset(settings.data, cache=node_cache(), tick=tick, **rules)
 
 
 class DataModule:

@@ -11,7 +11,7 @@ from tuner.train.data.selection import check_trainable
 from tuner.train.distributed.group import ProcessGroup
 from tuner.train.errors import DataError
 from tuner.train.loop.comparison import compare_paths
-from tuner.train.loop.data_module import DataModule, training_data
+from tuner.train.loop.data_module import DataModule, results_format_of, training_data
 from tuner.train.loop.interrupts import Signals
 from tuner.train.loop.trial import Plan, Trial
 from tuner.train.models.build import build_model, starting_model
@@ -105,7 +105,8 @@ def _open(plan: Plan, group: ProcessGroup, waiting: list[Plan]) -> DataModule:
         for other in waiting:
             other.progress.heartbeat()
 
-    dataset = group.run_on_all(lambda: training_data(plan.staged_settings, plan.total_batch, tick))
+    settings, rules = plan.staged_settings, results_format_of(plan.checkpoint)
+    dataset = group.run_on_all(lambda: training_data(settings, plan.total_batch, tick, results_format=rules))
     return group.run_on_all(lambda: DataModule(plan.settings, dataset, plan.total_batch, group, tick))
 
 

@@ -160,7 +160,7 @@ class Trial:
         }
 
     def _remarks(self) -> Row:
-        own = self.train_step.fallbacks | self.data.loader.fallbacks
+        own = self.train_step.fallbacks
         if self.data.dataset.val_is_test:
             own.add("validated_on_test")
         return dict.fromkeys(sorted(set().union(*self.group.all_gather(own))), 1)
@@ -211,6 +211,7 @@ class Trial:
             "std": list(self.data.std),
             "train_count": self.data.train_count,
             "fingerprint": self.data.fingerprint,
+            "results_format": self.data.dataset.results_format,
             "total_batch": self.total_batch,
             "totals": self._totals(),
             "seconds": self._seconds(),

@@ -105,12 +105,14 @@ def _download(name: str) -> dict[str, Tensor]:
             )
         from torchvision.models import get_model
 
-        options = {"aux_logits": False} if name == "googlenet" else {}  # its published ones are untrained
-        return get_model(_torchvision_name(name), weights="DEFAULT", progress=False, **options).state_dict()
+        # googlenet comes without its auxiliary heads, whose published weights are untrained.
+        return get_model(_torchvision_name(name), weights="DEFAULT", progress=False).state_dict()
     except ModuleNotFoundError as error:
         raise MissingLibrary(name, str(error.name).replace("_", "-")) from None
     except Exception as error:  # each library fails in its own way without a network
         reason = str(error).strip().partition("\n")[0][:200]
+        if not catalogue.timm_name(name) and not isinstance(error, OSError):
+            raise UserError(f"the published weights of {name} cannot be loaded ({reason})") from error
         fix = "repeat this where there is a network, or download the file there and give it as weights"
         raise UserError(f"the weights of {name} cannot be downloaded ({reason}); {fix}") from None
 

@@ -6,6 +6,7 @@ Format 1 is a dict of tensors and plain values:
     model                the state dict that stands for the run
     classes, image_size, train_count, total_batch
     fingerprint          of the data; may be absent
+    results_format       by whose rules the data was read; 1 if absent
     mean, std            that the images were normalised with; ImageNet's if absent
 and, in last.pt and the kept epochs, what continuing needs:
     workers              step, state dict and optimiser state: one entry, or one per easgd worker

@@ -16,6 +16,7 @@ from tuner.metrics.sources.jsonl import WANDB_LOG
 from tuner.programs.code import FrozenCode
 from tuner.programs.command.shell import after_setup
 from tuner.programs.program import Runtime
+from tuner.store import format_1
 from tuner.worker.attempts.running import RunningAttempt
 from tuner.worker.ranks.rank import RankPlan
 
@@ -42,6 +43,8 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
     )
     for run in runs:
         values = program.values(run.isolation.redirected(run.claim.spec.params), runtime)
+        if program.trainer and version.results_format == 1 and values.get("decoder", "auto") == "auto":
+            values["decoder"] = format_1.decoder(first.trial.out, run.claim.spec.run) or "auto"
         write_json(run.files.params, values, durable=False)
         run.pauser.begin()
     runtime = replace(runtime, checkpoint=runs[0].pauser.checkpoint)
@@ -62,6 +65,7 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         "TUNE_GPUS": str(request.gpus),
         "TUNE_NODES": str(request.nodes),
     }
+    env |= program.trainer.format_env(version.results_format) if program.trainer else {}
     env |= _for_watching(runs[0]) if program.has_working_folder else {}
     if sweep.resources.launch == "per_node" and request.nodes == 1:
         env.setdefault("PET_MASTER_PORT", env["MASTER_PORT"])  # torchrun's; trials on a node must differ

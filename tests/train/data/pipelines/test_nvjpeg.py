@@ -1,5 +1,7 @@
 """The GPU pipeline, with the CPU as its device. tests/train/test_gpu.py runs the same checks on a GPU."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -7,7 +9,7 @@ from tests.support import gpu_data_checks
 from tests.support.batches import loader_for, spec_for
 from tests.support.gpu_data_checks import COUNT, FULL, assert_like_cpu, mixed_dataset, nvjpeg_pipeline
 from tuner.train.data.pipelines import nvjpeg, transforms
-from tuner.train.data.pipelines.nvjpeg import agrees_with_cpu, beats_cpu
+from tuner.train.errors import DecoderError
 
 
 @pytest.fixture
@@ -78,30 +80,56 @@ def test_a_refused_file_is_decoded_on_the_cpu_and_not_offered_again(pipeline, ca
     assert (pipeline.name, list(map(len, calls))) == ("nvjpeg", [18])
 
 
-@pytest.mark.parametrize(
-    "error", [RuntimeError("not compiled with nvJPEG"), torch.OutOfMemoryError(), ImportError()]
-)
-def test_when_it_fails_midway_no_batch_is_lost(pipeline, calls, caplog, error):
+@pytest.mark.parametrize("error", [RuntimeError("not compiled with nvJPEG"), ImportError()])
+def test_when_it_fails_midway_the_trial_does_not_go_on_with_other_pixels(pipeline, calls, error):
     def fault(files):
         if len(calls) > 2:
             raise error
 
     calls.fault = fault
-    whole = spec_for(COUNT, **FULL)
-    assert_like_cpu(pipeline, [whole.part(slice(first, first + 14)) for first in range(8)])
-    assert pipeline.name == "cpu" and pipeline.has_failed
-    assert caplog.text.count("decoding on the CPU instead") == 1
+    with pytest.raises(DecoderError, match="set decoder to cpu"):
+        list(pipeline.batches([spec_for(COUNT, **FULL)] * 8))
 
 
-def test_a_decoder_that_gives_wrong_pixels_is_not_used(pipeline, monkeypatch, caplog):
-    probe, real = spec_for(COUNT, **FULL), nvjpeg.decode_batch
-    assert agrees_with_cpu(pipeline, probe)
-    monkeypatch.setattr(nvjpeg, "decode_batch", lambda *given: [image.flip(0) for image in real(*given)])
-    assert not agrees_with_cpu(pipeline, probe)
-    assert "its images differ from the CPU's" in caplog.text
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Error while decoding JPEG images: CUDA out of memory. Tried to allocate 2 MiB",
+        "Failed to decode batch: 5",
+    ],
+)
+def test_running_out_of_memory_is_not_blamed_on_the_files(pipeline, calls, words):
+    def fault(files):
+        raise RuntimeError(words)
+
+    calls.fault = fault
+    with pytest.raises(torch.OutOfMemoryError, match="^CUDA out of memory"):
+        list(pipeline.batches([spec_for(COUNT, **FULL)]))
+    assert not pipeline.refused and len(calls) == 1
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [([0, 1, 0, 3], True), ([0, 3, 0, 1], False)])
-def test_the_faster_decoder_is_chosen(pipeline, monkeypatch, seconds, expected):
-    monkeypatch.setattr("tuner.train.data.pipelines.nvjpeg.perf_counter", iter(seconds).__next__)
-    assert beats_cpu(pipeline, spec_for(4, **FULL)) == expected
+def test_one_wrong_image_in_a_batch_is_noticed_also_later_on(pipeline, monkeypatch):
+    monkeypatch.setattr(nvjpeg, "_CHECKED_EVERY", 2)
+    spec, real = spec_for(COUNT, **FULL), nvjpeg.decode_batch
+    assert len(list(pipeline.batches([spec]))) == 1
+
+    def with_one_replaced(*given):
+        first, second, *others = real(*given)
+        return [second, second, *others]
+
+    monkeypatch.setattr(nvjpeg, "decode_batch", with_one_replaced)
+    with pytest.raises(DecoderError, match="differs from the CPU's"):
+        list(pipeline.batches([spec, spec]))
+
+
+@pytest.mark.parametrize(
+    ("decoder", "results_format", "expected"),
+    [("auto", 2, ["cpu", "cpu"]), ("nvjpeg", 2, ["nvjpeg", "cpu"]), ("nvjpeg", 1, ["nvjpeg", "nvjpeg"])],
+)
+def test_on_a_gpu_nvjpeg_decodes_only_training_images_and_only_by_name(
+    tmp_path, monkeypatch, decoder, results_format, expected
+):
+    monkeypatch.setattr(torch.cuda, "Stream", lambda *_, **__: None)
+    dataset = replace(mixed_dataset(tmp_path), results_format=results_format)
+    with loader_for(dataset, device="cuda:0", decoder=decoder) as loader:
+        assert [loader.pipeline_name(split) for split in ("train", "val")] == expected

@@ -36,7 +36,7 @@ def holds_image_folders(root: Folder) -> bool:
 def check_classes(split: Folder, *, is_named: bool, is_paired: bool = False) -> None:
     """Refuse folders that are something else. In a split that `is_named` as one, classes may nest freely.
 
-    Where it `is_paired` with one of the same folders, they may also be called `valid` or `test`.
+    Where it `is_paired` with one of the same folders, they may also be called `valid`, `test` or `part_1`.
     """
     names = sorted(split.folders)
     if reason := _why_not_classes(split, names, is_named, is_paired):
@@ -49,8 +49,9 @@ def _why_not_classes(split: Folder, names: list[str], is_named: bool, is_paired:
     if all(map(is_numbered_archive, split.folders.values())):
         fix = "if each is a class, unpack it into a folder of its own"
         return f"look like shards, but their images have no NAME.cls as in WebDataset; {fix}"
-    if sum(bool(_PART.fullmatch(name)) for name in names) > max(1, len(names) / 2):
-        return f"look like the parts of a dataset, not like classes; {_EXPECTED}"
+    if sum(bool(_PART.fullmatch(name)) for name in names) > max(1, len(names) / 2) and not is_paired:
+        fix = "if they are classes, put the same ones in both train/ and val/"
+        return f"look like the parts of a dataset, not like classes; {_EXPECTED}; {fix}"
     kinds = sum(bool(NOT_CLASSES.fullmatch(name)) for name in names)
     if kinds == len(names) or (kinds > max(1, len(names) / 2) and not is_paired):
         return f"look like kinds of files, not like classes; {_EXPECTED}"

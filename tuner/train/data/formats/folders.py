@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tuner.train.data.cache import Cache, Tick
-from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
+from tuner.train.data.dataset import NO_IMAGES, Dataset, FileSplit, fingerprint
 from tuner.train.data.files.tree import WHOLE_FILE, DiskFolder, Folder, Location, is_image
 from tuner.train.data.formats.evidence import NOT_CLASSES, check_classes, holding
 from tuner.train.data.formats.format import Found, native_size, numbered_classes
@@ -145,7 +145,7 @@ def _read(layout: Layout, cache: Cache) -> Dataset:
     kind = "zip" if place.zipped else "folder" if place.size == WHOLE_FILE else "tar"
     dataset = Dataset(kind, classes, *splits, native_size(first), fingerprint(classes, *splits))
     empty = [] if layout.flat_val else [name for name in classes if not (train or val or {}).get(name)]
-    notes = [f"{first.where}: no images in the classes {some_of(empty)}"] if empty else []
+    notes = [f"{first.where}: {NO_IMAGES} {some_of(empty)}"] if empty else []
     if layout.unused:
         rule = "only train, val and test are read, with the same classes"
         notes.append(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner.train.data.cache import Cache
-from tuner.train.data.dataset import Dataset, FileSplit, fingerprint
+from tuner.train.data.dataset import NO_IMAGES, Dataset, FileSplit, fingerprint
 from tuner.train.data.decode import image_size
 from tuner.train.data.files.tree import Location
 from tuner.train.data.formats.split_names import UNDIVIDED
@@ -88,7 +88,7 @@ def assemble(
     main = train or val
     assert main is not None
     if train and (empty := sorted(set(range(len(classes))) - set(train.labels.tolist()))):
-        notes.append(f"{main.where}: no images in the classes {some_of([classes[n] for n in empty])}")
+        notes.append(f"{main.where}: {NO_IMAGES} {some_of([classes[n] for n in empty])}")
     size = native_size(main) if sample is None else _common_side(main, sample)
     return Dataset(
         kind,

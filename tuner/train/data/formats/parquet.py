@@ -5,7 +5,7 @@ Parquet compresses many rows together, so each file's images are copied out once
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
@@ -27,11 +27,13 @@ from tuner.train.data.formats.format import (
     assemble,
     named,
 )
-from tuner.train.data.formats.split_names import check_complete, parts_by_split
+from tuner.train.data.formats.split_names import UNDIVIDED, check_complete, parts_by_split, split_called
 from tuner.train.errors import DOWNLOAD, DataError, MissingLibrary, some_of
 
 _IMAGE_NAMES = ("image", "img", "jpg", "png")
 _ROWS_AT_ONCE = 128
+
+_Rows = tuple["_Part", Sequence[int]]  # those of a file that belong to one split
 
 
 def is_parquet(name: str) -> bool:
@@ -55,21 +57,30 @@ def find(root: Folder) -> Found | None:
         if odd := [part for part in others if part.class_names not in ([], first.class_names)]:
             what = f"names other classes than {first.path.name}, or in another order"
             raise DataError(f"{odd[0].path}: {what}; keep the files of one dataset together")
-        listings = {split: _listing(root.where, some) for split, some in parts.items()}
+        rows: dict[str, list[_Rows]] = {}
+        for split, some in parts.items():
+            for part in some:
+                for name, numbers in part.rows_by_split(split).items():
+                    rows.setdefault(name, []).append((part, numbers))
+        if UNDIVIDED in rows and len(rows) > 1:
+            what = "names no split, though the other files do"
+            raise DataError(f"{rows[UNDIVIDED][0][0].path}: {what}; give it a column called split")
+        listings = {split: _listing(root.where, some) for split, some in rows.items()}
         sample = next(parts.get("train", [first])[0].images(), [])[:IMAGES_TRIED]
         return assemble("parquet", listings, class_names=first.class_names, notes=notes, sample=sample)
 
     return Found("parquet", read)
 
 
-def _listing(where: str, parts: list["_Part"]) -> Listing:
-    names = [name for part in parts for name in part.names]
-    labels = [label for part in parts for label in part.labels]
-    starts = np.cumsum([0, *(len(part.names) for part in parts)])
+def _listing(where: str, parts: list[_Rows]) -> Listing:
+    names = [part.names[row] for part, rows in parts for row in rows]
+    labels = [part.labels[row] for part, rows in parts for row in rows]
+    starts = np.cumsum([0, *(len(rows) for _, rows in parts)])
 
     def locate(index: int) -> Location:
         number = int(starts.searchsorted(index, side="right")) - 1
-        return parts[number].locate(index - int(starts[number]))
+        part, rows = parts[number]
+        return part.locate(rows[index - int(starts[number])])
 
     return Listing(where, names, labels, locate)
 
@@ -85,13 +96,24 @@ class _Part:
             self.column, label, path_column = self._columns(schema, features)
             split_column = named(schema.names, SPLIT_NAMES)
             table = file.read(columns=list(filter(None, [label, path_column, split_column]))).flatten()
-        if split_column and len(splits := set(map(str, table[split_column].to_pylist()))) > 1:
-            what = f"its column {split_column} holds several splits: {some_of(sorted(splits))}"
-            raise DataError(f"{path}: {what}; write each to a file of its own, such as train.parquet")
+        self._splits = list(map(str, table[split_column].to_pylist())) if split_column else []
+        if len(values := sorted(set(self._splits))) > 1 and not all(map(split_called, values)):
+            fix = "write train, val or test there, or remove the column"
+            raise DataError(f"{path}: its column {split_column} holds {some_of(values)}; {fix}")
         self.class_names: list[str] = features.get(label, {}).get("names", [])
         self.labels = ["" if value is None else sys.intern(str(value)) for value in table[label].to_pylist()]
         paths = table[path_column].to_pylist() if path_column else [None] * len(self.labels)
         self.names = [name or f"{path.name}#{row:08}" for row, name in enumerate(paths)]
+
+    def rows_by_split(self, by_name: str) -> Mapping[str, Sequence[int]]:
+        """A column with several splits beats the file's name: the Hub calls a lone file `train`."""
+        meant = {value: split_called(value) for value in set(self._splits)}
+        if len(meant) < 2:
+            return {by_name: range(len(self.names))}
+        rows: dict[str, list[int]] = {}
+        for row, value in enumerate(self._splits):
+            rows.setdefault(meant[value], []).append(row)
+        return rows
 
     def _columns(self, schema: Any, features: dict[str, Any]) -> tuple[str, str, str | None]:
         """Those of the bytes, the label and the file's name."""

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +16,15 @@ from tuner.train.data.files.tree import Folder, Location, is_image
 from tuner.train.data.formats import folders
 from tuner.train.data.formats.columns import columns_of
 from tuner.train.data.formats.evidence import NOT_CLASSES
-from tuner.train.data.formats.format import Found, Listing, assemble
+from tuner.train.data.formats.format import (
+    FILE_NAMES,
+    LABEL_NAMES,
+    SPLIT_NAMES,
+    Found,
+    Listing,
+    assemble,
+    named,
+)
 from tuner.train.data.formats.label_files import decode_text
 from tuner.train.data.formats.split_names import UNDIVIDED, split_folders, split_in
 from tuner.train.errors import DataError, some_of
@@ -23,6 +33,10 @@ from tuner.train.errors import DataError, some_of
 _TABLE = re.compile(r"(?i)(?!loc_|.*submission).*\.[ct]sv")
 _USUAL = re.compile(r"(?i)(train|val|valid|validation|test|labels|metadata)\.[ct]sv")
 _LARGEST = 1 << 30
+_MOST_ABOVE_HEADER = 10  # lines
+_UNSEEN = re.compile("[\u200b\u2060\ufeff]")
+# True for results of format 1, whose tables began at their first line, and whose labels were never tidied.
+IS_VERBATIM = ContextVar("is_verbatim", default=False)
 
 Image = tuple[tuple[str, ...], Location]  # the parts of its path
 
@@ -80,24 +94,51 @@ def _read(where: str, file: Location, split: str, images: "_Images") -> _Table |
         return None
     try:
         text = decode_text(file.read()).lstrip("\ufeff")
-        delimiter = max("\t;,", key=text[:4096].partition("\n")[0].count)
+        top = text[:4096].split("\n")[: 1 if IS_VERBATIM.get() else 2 * _MOST_ABOVE_HEADER]
+        delimiter = max("\t;,", key=lambda mark: (sum(mark in line for line in top), top[0].count(mark)))
         lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         cells = [[cell.strip() for cell in line] for line in lines if any(line)]
     except (csv.Error, UnicodeError):
         return None
+
+    def is_there(name: str) -> bool:
+        return bool(images.named_by(_Row(name, "", split)))
+
+    cells = cells if IS_VERBATIM.get() else _from_header(cells, is_there)
     if not cells:
         return None
     for line in cells:
         line += [""] * (len(cells[0]) - len(line))
-    columns = columns_of(where, cells, lambda name: bool(images.named_by(_Row(name, "", split))))
+    columns = columns_of(where, cells, is_there)
     if columns is None:
         return None
     rows = []
     for line in cells[columns.has_header :]:
         row = _Row(line[columns.file], "", columns.split_of(line) or split)
-        label = images.folder_of(row) if columns.label is None else line[columns.label]
+        label = images.folder_of(row) if columns.label is None else _tidied(line[columns.label])
         rows.append(row._replace(label=re.sub(r"^(\d+)\.0$", r"\1", label)))
     return _Table(where, rows, columns.is_guess)
+
+
+def _from_header(cells: list[list[str]], is_there: Callable[[str], bool]) -> list[list[str]]:
+    """Without the title or the remarks that a spreadsheet may have above its header."""
+    cells = [line for line in cells if any(line)]
+    start = None
+    for at, line in enumerate(cells[:_MOST_ABOVE_HEADER]):
+        if any(map(is_image, line)) or (start is not None and any(map(is_there, filter(None, line)))):
+            return cells[at if start is None else start :]
+        if sum(map(bool, line)) > 1:
+            if named(line, (*LABEL_NAMES, *SPLIT_NAMES, *FILE_NAMES)) and not any(map(is_there, line)):
+                return cells[at:]
+            start = at if start is None else start
+    return cells[start or 0 :]
+
+
+def _tidied(label: str) -> str:
+    """Labels that look alike are alike. A no-break space from Windows-1252 arrives as an escaped byte."""
+    if IS_VERBATIM.get():
+        return label
+    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", label).replace("\udca0", " ")).split())
 
 
 class _Images:

@@ -3,32 +3,31 @@
 Everything but the streams also runs with the CPU as its device, which is how it is tested without a GPU.
 """
 
-import logging
+import re
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from itertools import chain
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from tuner.train.data.decode import plain_jpeg
-from tuner.train.data.pipelines.batch import Batch, BatchSpec, Pipeline, hand_over, upload
+from tuner.train.data.pipelines.batch import Batch, BatchSpec, hand_over, upload
 from tuner.train.data.pipelines.threaded import ThreadedPipeline, crop_samples
 from tuner.train.data.pipelines.transforms import finish, put_rows, resample_each
+from tuner.train.errors import DecoderError
 
 _AHEAD = 2
 _READ_CHUNK = 4
 _PIXELS_AT_ONCE = 96_000_000  # 288 MB; a batch of 256 from ImageNet has about 55 million
 _LARGEST_SIDE = 8192
-_TIMED_BATCHES = 4
-_CPU_MARGIN = 1.2  # the CPU must be clearly faster: its cores are not free
-_MOST_DIFFERENCE = 0.15  # of a standard deviation, about 9 levels of 255; decoders differ by a level or two
-
-log = logging.getLogger(__name__)
+_CHECKED_EVERY = 500  # batches, from the first on
+# Of a standard deviation, in the mean over one image. Another image differs by about 1.
+_MOST_DIFFERENCE = 0.25
+# torchvision wraps torch's error in one of its own. 5 is NVJPEG_STATUS_ALLOCATOR_FAILURE.
+_OUT_OF_MEMORY = re.compile(r"(?i)out of memory|Failed to .*: 5\b")
 
 
 def decode_batch(files: list[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
@@ -58,49 +57,59 @@ _Finished = tuple[Batch, torch.cuda.Event | None]  # the event marks when the ba
 class NvjpegPipeline:
     name = "nvjpeg"
 
-    def __init__(self, fallback: ThreadedPipeline, launcher: Executor) -> None:
-        """`launcher` has one thread, which issues the GPU's work; the fallback's readers fetch the files."""
-        self.fallback, self.launcher = fallback, launcher
-        self.split, self.device = fallback.split, fallback.device
+    def __init__(self, on_cpu: ThreadedPipeline, launcher: Executor) -> None:
+        """`launcher` has one thread, which issues the GPU's work; the readers of `on_cpu` fetch the files."""
+        self.on_cpu, self.launcher = on_cpu, launcher
+        self.split, self.device = on_cpu.split, on_cpu.device
         # High priority keeps this work ahead of a busy step, and can never be the stream that nvJPEG takes.
         self.stream = torch.cuda.Stream(self.device, priority=-1) if self.device.type == "cuda" else None
         self.refused: set[int] = set()
-        self.has_failed = False
+        self._made = 0  # batches
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
 
-    def fall_back(self, reason: object) -> None:
-        log.warning("nvJPEG cannot be used (%s); decoding on the CPU instead", str(reason).partition("\n")[0])
-        self.name, self.has_failed = self.fallback.name, True
-
     def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
+        """Raises DecoderError if nvJPEG fails, since the CPU would give this trial other pixels."""
         waiting = iter(specs)
         ahead: deque[tuple[BatchSpec, Future[_Finished]]] = deque()
         try:
-            while self.name != self.fallback.name:
+            while True:
                 while len(ahead) <= _AHEAD and (spec := next(waiting, None)):
                     ahead.append((spec, self._start(spec)))
                 if not ahead:
                     return
+                spec, job = ahead.popleft()
                 try:
-                    (images, labels), ready = ahead[0][1].result()
+                    (images, labels), ready = job.result()
+                except torch.OutOfMemoryError:
+                    raise
                 except (RuntimeError, ImportError, AttributeError, TypeError) as error:
-                    self.fall_back(error)  # out of memory, or a torchvision without this decoder
-                    break
-                ahead.popleft()
-                yield hand_over(images, ready), labels
+                    raise DecoderError(str(error).partition("\n")[0]) from error
+                images = hand_over(images, ready)
+                if self._made % _CHECKED_EVERY == 0:
+                    self._check(spec, images)
+                self._made += 1
+                yield images, labels
         finally:
             for _, job in ahead:
                 job.cancel()
-        yield from self.fallback.batches(chain((spec for spec, _ in ahead), waiting))
+
+    def _check(self, spec: BatchSpec, images: torch.Tensor) -> None:
+        """Compare a batch with the CPU's. Its worst image decides, since a mean hides a few wrong ones."""
+        ((reference, _),) = self.on_cpu.batches([spec])
+        differences = (images - reference).abs().flatten(1).mean(1).nan_to_num(torch.inf)
+        worst = int(differences.argmax())
+        if (difference := float(differences[worst])) > _MOST_DIFFERENCE:
+            name = self.split.name(int(spec.samples[worst]))
+            raise DecoderError(f"{name} differs from the CPU's by {difference:.2f} standard deviations")
 
     def _start(self, spec: BatchSpec) -> Future[_Finished]:
         parts = [spec.part(rows) for rows in spec.chunks(_READ_CHUNK)]
-        reads = [self.fallback.readers.submit(self._read, part) for part in parts]
+        reads = [self.on_cpu.readers.submit(self._read, part) for part in parts]
         return self.launcher.submit(self._make, spec, reads)
 
     def _read(self, spec: BatchSpec) -> list[_Encoded | _Cropped]:
         return [
-            self._encoded(int(spec.samples[row]), data) or self._on_cpu(spec, row, data)
+            self._encoded(int(spec.samples[row]), data) or self._crop_on_cpu(spec, row, data)
             for row, data in enumerate(self.split.read_many(spec.samples))
         ]
 
@@ -111,7 +120,7 @@ class NvjpegPipeline:
             return None
         return _Encoded(torch.frombuffer(bytearray(data), dtype=torch.uint8), header.height * header.width)
 
-    def _on_cpu(self, spec: BatchSpec, row: int, data: bytes) -> _Cropped:
+    def _crop_on_cpu(self, spec: BatchSpec, row: int, data: bytes) -> _Cropped:
         image = np.empty((1, spec.size, spec.size, 3), np.uint8)
         return _Cropped(image[0], crop_samples(self.split, spec.part([row]), [data], image)[0])
 
@@ -133,7 +142,7 @@ class NvjpegPipeline:
                 raise RuntimeError("it refuses every file")
             for row in files.keys() - decoded.keys():
                 self.refused.add(int(spec.samples[row]))
-                cropped[row] = self._on_cpu(spec, row, files[row].numpy().tobytes())
+                cropped[row] = self._crop_on_cpu(spec, row, files[row].numpy().tobytes())
             if decoded:
                 rows = list(decoded)
                 put_rows(images, rows, resample_each(list(decoded.values()), spec.part(rows)))
@@ -149,7 +158,9 @@ class NvjpegPipeline:
             return dict(zip(files, decode_batch(list(files.values()), self.device), strict=True))
         except torch.OutOfMemoryError:
             raise
-        except RuntimeError:
+        except RuntimeError as error:
+            if _OUT_OF_MEMORY.search(str(error)):
+                raise torch.OutOfMemoryError(f"CUDA out of memory while decoding images ({error})") from error
             if len(files) == 1:
                 return {}
         pairs, half = list(files.items()), len(files) // 2
@@ -168,28 +179,3 @@ def _runs(items: list[_Encoded | _Cropped]) -> Iterator[dict[int, torch.Tensor]]
             run[row], pixels = item.data, pixels + item.pixels
     if run:
         yield run
-
-
-def agrees_with_cpu(pipeline: NvjpegPipeline, probe: BatchSpec) -> bool:
-    """Whether nvJPEG works here and gives the CPU's images. If not, the pipeline falls back and says why."""
-    ((ours, _),) = pipeline.batches([probe])
-    if pipeline.name == pipeline.fallback.name:
-        return False
-    ((reference, _),) = pipeline.fallback.batches([probe])
-    difference = float((ours - reference).abs().mean())
-    if not difference <= _MOST_DIFFERENCE:
-        pipeline.fall_back(f"its images differ from the CPU's by {difference:.2f} standard deviations")
-    return pipeline.name != pipeline.fallback.name
-
-
-def beats_cpu(pipeline: NvjpegPipeline, probe: BatchSpec) -> bool:
-    """Cards without a JPEG engine, such as the V100, leave most of the work to a single core."""
-    return _seconds(pipeline, probe) <= _CPU_MARGIN * _seconds(pipeline.fallback, probe)
-
-
-def _seconds(pipeline: Pipeline, probe: BatchSpec) -> float:
-    start = perf_counter()
-    for images, _ in pipeline.batches([probe] * _TIMED_BATCHES):
-        if images.is_cuda:
-            torch.cuda.current_stream(images.device).synchronize()
-    return perf_counter() - start
