@@ -122,7 +122,7 @@ def test_queue_explains_real_pending_jobs(start_slurm):
     submit("later", "--begin=now+3hours")
 
     def settled():
-        jobs = {job["name"]: job for job in my_jobs()}
+        jobs = {job["name"]: job for job in my_jobs("")}
         return (jobs["waits"]["reason"], jobs["follows"]["reason"]) == ("Resources", "Dependency")
 
     wait_until(settled, "the scheduler's estimates")

@@ -61,6 +61,7 @@ class PrivateSlurm:
 
     Nodes are named 127.0.0.1, 127.0.0.2, ... so that a node's name is also its address.
     `max_submit` limits a user's queued jobs, and turns accounting on. Lines of `extra_conf` come last.
+    With `joins`, it is a further cluster behind that one's accounting database, and needs its own `name`.
     """
 
     def __init__(
@@ -77,9 +78,12 @@ class PrivateSlurm:
         kill_wait=5,
         slurmd_timeout=10,
         requeue_delay=5,
+        name="test",
+        joins=None,
     ):
-        self.folder = Path(folder)
-        self.accounting = accounting or max_submit is not None
+        self.folder, self.name = Path(folder), name
+        self.accounting = accounting or max_submit is not None or joins is not None
+        self._first = joins or self  # which runs munged and the database
         self.nodes = {f"127.0.0.{number}": node for number, node in enumerate(nodes, 1)}
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
         self._max_submit, self._max_time, self._extra_conf = max_submit, max_time, extra_conf
@@ -88,7 +92,7 @@ class PrivateSlurm:
             "MaxArraySize": max_array,
             "KillWait": kill_wait,
             "SlurmdTimeout": slurmd_timeout,
-            "AuthInfo": f"socket={self.folder}/munge.sock,cred_expire={requeue_delay}",
+            "AuthInfo": f"socket={self._first.folder}/munge.sock,cred_expire={requeue_delay}",
         }
         self._daemons = {}
 
@@ -169,15 +173,13 @@ class PrivateSlurm:
         for name in ("log", "state", "dev"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         self._ports = _free_ports(3 + len(self.nodes))
-        _write_private(folder / "munge.key", os.urandom(64).hex())
-        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
-        options = [f"--{option}={folder}/munge.{suffix}" for option, suffix in files.items()]
-        # --force: munged otherwise refuses a socket below a private folder, such as pytest's.
-        self._start("munged", "munged", "-F", "--force", "--origin=127.0.0.1", *options)
         self._write_configuration()
-        wait_until((folder / "munge.sock").exists, f"munged; see {folder}/log")
+        if self._first is self:
+            self._start_munge()
+            if self.accounting:
+                self._start_accounting()
         if self.accounting:
-            self._start_accounting()
+            self._add_to_accounting()
         self.start_controller()
         for name in self.nodes:
             self.start_node(name)
@@ -186,10 +188,19 @@ class PrivateSlurm:
             f"idle nodes; see {folder}/log",
         )
 
+    def _start_munge(self):
+        folder = self.folder
+        _write_private(folder / "munge.key", os.urandom(64).hex())
+        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
+        options = [f"--{option}={folder}/munge.{suffix}" for option, suffix in files.items()]
+        # --force: munged otherwise refuses a socket below a private folder, such as pytest's.
+        self._start("munged", "munged", "-F", "--force", "--origin=127.0.0.1", *options)
+        wait_until((folder / "munge.sock").exists, f"munged; see {folder}/log")
+
     def _write_configuration(self):
         folder, devices = self.folder, []
         lines = f"""
-            ClusterName=test
+            ClusterName={self.name}
             SlurmctldHost=localhost(127.0.0.1)
             SlurmctldPort={self._ports[0]}
             SlurmUser=root
@@ -220,8 +231,8 @@ class PrivateSlurm:
             lines += f"""
                 AccountingStorageType=accounting_storage/slurmdbd
                 AccountingStorageHost=127.0.0.1
-                AccountingStoragePort={self._ports[1]}
-                AccountingStoragePass={folder}/munge.sock
+                AccountingStoragePort={self._first._ports[1]}
+                AccountingStoragePass={self._first.folder}/munge.sock
                 AccountingStorageEnforce=associations,limits,qos
                 AccountingStorageTRES=gres/gpu
                 AccountingStoreFlags=job_comment
@@ -279,11 +290,24 @@ class PrivateSlurm:
         self.run(*client, f"grant all on slurm_acct_db.* to slurm@'127.0.0.1' identified by '{password}'")
         self._start("slurmdbd", "slurmdbd", "-D")
         self._await_port(self._ports[1])
+
+    def _add_to_accounting(self):
         limit = [] if self._max_submit is None else [f"MaxSubmitJobs={self._max_submit}"]
-        self.run("sacctmgr", "-i", "add", "cluster", "test")
-        self.run("sacctmgr", "-i", "add", "account", "def-lab")
-        self.run("sacctmgr", "-i", "add", "user", "root,nobody", "account=def-lab", *limit)
-        self.run("sacctmgr", "-i", "modify", "user", "root,nobody", "set", "DefaultAccount=def-lab")
+        here = f"cluster={self.name}"
+        self.run("sacctmgr", "-i", "add", "cluster", self.name)
+        self.run("sacctmgr", "-i", "add", "account", "def-lab", here)
+        self.run("sacctmgr", "-i", "add", "user", "root,nobody", "account=def-lab", here, *limit)
+        self.run(
+            "sacctmgr",
+            "-i",
+            "modify",
+            "user",
+            "root,nobody",
+            here,
+            "set",
+            "DefaultAccount=def-lab",
+            check=False,
+        )
 
     def _start(self, name, *argv):
         with (self.folder / "log" / f"{name}.log").open("ab") as log:

@@ -8,8 +8,10 @@ import sys
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tuner.cluster.containers.images import node_local_folder
+from tuner.cluster.devices import first_gpu_name
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
@@ -23,6 +25,13 @@ class Need:
     busy: Collection[str] = ()  # jobs that are running trials
     attempts: int = 0
     bad_nodes: Collection[str] = ()
+    min_time: int = 0  # seconds: the shortest job that is worth having; 0 for none but a whole one
+    memory: int = 0  # MB on each node, where trials need more than the sweep first asked for
+
+
+def usual_grace(time_limit: int) -> int:
+    """The seconds that a trial gets to save before a job's end, unless the user says otherwise."""
+    return max(1, min(300, time_limit // 6))
 
 
 class Allocation:
@@ -31,9 +40,12 @@ class Allocation:
     has_queue = False  # it keeps its pool itself, and its ranks and its successors may be on other nodes
     master_address = "127.0.0.1"
 
-    def __init__(self, folder: SweepFolder, version: Version, me: Owner) -> None:
+    def __init__(self, folder: SweepFolder, version: Version, me: Owner, choice: int = 0) -> None:
+        """`choice`: which of the request's types of GPU the job asked for."""
         self.folder, self.version, self.me = folder, version, me
-        self.profile, self.request = version.profile, version.request
+        self.profile, self.request = version.profile, version.request.choices[choice]
+        self.cut_to = 0  # seconds, where the scheduler shortened the job so that it could start sooner
+        self.memory = math.inf  # MB on each node, where a job with more could be had
         self.started = time.monotonic()
         self.deadline = math.inf
         self._cache_prefix = f"tune-{os.getuid()}-{me.site}-"
@@ -41,6 +53,26 @@ class Allocation:
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
+
+    @property
+    def grace_time(self) -> int:
+        is_shorter = self.cut_to and not self.request.keeps_grace
+        return usual_grace(self.cut_to) if is_shorter else self.request.grace_time
+
+    @cached_property
+    def gpu(self) -> str:
+        """The type of its GPUs: as it was asked for, or else as the driver names it. Empty if unknown."""
+        if self.request.gpu_type or not self.request.gpus or self.profile.fake_gpus:
+            return self.request.gpu_type or ""
+        return first_gpu_name()
+
+    def more_memory(self) -> int:
+        """The megabytes to ask for after a trial ran out of them here; 0 if no more can be had."""
+        return 0
+
+    def is_surplus(self) -> bool:
+        """Whether jobs for another type of GPU have started first, and filled the pool."""
+        return False
 
     def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
         """What to run, so that a Python with the arguments `launcher` starts for each rank."""
@@ -68,7 +100,8 @@ class Allocation:
         """When the scheduler may be asked again."""
         return math.inf
 
-    def requeue(self) -> bool:
+    def requeue(self, need: Need) -> bool:
+        """False if it cannot be, or if it would then not ask for what a new job would."""
         return False
 
     def cancel_waiting(self, up_to_version: int) -> None:

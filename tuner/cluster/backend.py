@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from tuner.cluster.allocation import Allocation, Need
+from tuner.cluster.allocation import Allocation, Need, usual_grace
 from tuner.common.errors import UserError
 from tuner.space.schema.quantities import format_time
 from tuner.space.sweep import Resources
@@ -51,6 +51,7 @@ class Workers:
     waiting: int
     has_jobs: bool  # of any kind, even one that is ending or stands behind others
     stuck: str | None = None  # why none will ever start by itself
+    why_waiting: str = ""  # about the worker that should start next
 
 
 class Backend(ABC):
@@ -114,15 +115,8 @@ class Backend(ABC):
         """Only the scheduler's word counts, never a clock or silence. Read the owners before asking."""
 
     @abstractmethod
-    def allocation(self, folder: SweepFolder, version: Version) -> Allocation:
-        """Called by a worker, for the job that it runs in."""
-
-    def why_waiting(self, job_id: str) -> str:
-        return "It is starting."
-
-    def peak_memory(self, job_id: str) -> int | None:
-        """Megabytes of the job's largest rank, where that is measured."""
-        return None
+    def allocation(self, folder: SweepFolder, version: Version, choice: int = 0) -> Allocation:
+        """Called by a worker, for the job that it runs in. `choice`: which type of GPU that asked for."""
 
 
 class Backends:
@@ -158,7 +152,7 @@ def backend_of(profile: Profile) -> Backend:
 
 def grace_time(resources: Resources, time_limit: int) -> int:
     if resources.grace_time is None:
-        return max(1, min(300, time_limit // 6))
+        return usual_grace(time_limit)
     if resources.grace_time > min(time_limit - 1, LONGEST_GRACE):
         raise UserError(
             f"resources.grace_time: {resources.grace_time} s to save leaves too little of a job of "

@@ -17,6 +17,7 @@ from tuner.programs.kinds import program_of
 from tuner.space.sweep import Sweep
 from tuner.store.profile import Profile
 from tuner.store.sweeps.folder import Version
+from tuner.store.sweeps.speeds import speeds_of
 
 LITTLE_SPACE = 10**9
 NO_SPACE = 10**6
@@ -30,6 +31,11 @@ def quick_checks(version: Version, out: Path) -> list[str]:
     if version.sweep.resources.memory and not version.request.memory and backend_of(profile).has_queue:
         warnings.append(
             f"resources.memory is not used: the profile {profile.name} leaves memory to the site."
+        )
+    if version.request.other_gpus and (speeds := speeds_of(version.sweep)):
+        warnings.append(
+            f"Only {version.request.gpu_type} GPUs are used, since the search compares {speeds[0]}, "
+            "which may depend on the GPU."
         )
     kind = check_image(profile, image, version.program.libraries)
     data = [Path(version.data)] if version.data else []

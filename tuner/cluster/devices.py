@@ -19,6 +19,13 @@ def visible_gpus() -> list[str]:
     return visible
 
 
+def first_gpu_name() -> str:
+    """The model of the first GPU that this process may use; empty without nvidia-smi."""
+    names = {index: ", ".join(name) for index, *name in _query("index,name")}
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0].strip()
+    return names.get(first) or next(iter(names.values()), "")
+
+
 def gpu_use() -> list[dict[str, Any]]:
     """A row for each GPU of this machine; none without nvidia-smi."""
     return [

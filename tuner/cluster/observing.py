@@ -82,7 +82,12 @@ def _with_workers(snapshot: Snapshot, record: SweepRecord, backends: Backends) -
         return record
     trials = [trial for trial in snapshot.trials if trial.sweep == name]
     busy = {trial.owner for trial in trials if trial.state == State.RUNNING}
-    record = replace(record, workers_running=max(workers.running, len(busy)), workers_waiting=workers.waiting)
+    record = replace(
+        record,
+        workers_running=max(workers.running, len(busy)),
+        workers_waiting=workers.waiting,
+        why_waiting=workers.why_waiting,
+    )
     if workers.stuck and not busy:
         snapshot.notes.append(f"{name}: {' '.join(workers.stuck.split())}")
     if workers.has_jobs or busy or folder.ending():  # if it ended while we read, the next look has it whole

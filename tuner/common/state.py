@@ -70,6 +70,7 @@ class Reason(StrEnum):
     PAUSE = auto()
     BUDGET = auto()
     TIME_LIMIT = auto()
+    SHORT_JOB = auto()  # the time limit of a job that Slurm had shortened to fit a gap
     PREEMPTED = auto()
     HUNG = auto()
     CANCEL = auto()

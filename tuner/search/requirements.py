@@ -39,6 +39,13 @@ def improves_with_training(text: str) -> bool:
     return any(map(goal_by_name, words))
 
 
+def may_be_a_speed(name: str) -> bool:
+    """False only for a number that surely does not depend on the GPU, such as a size or an accuracy."""
+    return name != "parameters" and (
+        _OF_COST.search(name) is not None or name == "gpu_hours" or not goal_by_name(name)
+    )
+
+
 def ruled_out(search: SearchSpec, trials: Sequence[TrialView]) -> set[str]:
     """The ids of those that cannot win.
 

@@ -3,7 +3,8 @@
 Both are frozen into run folders, so new fields need defaults. A field of `Profile` is a key of its file.
 """
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from tuner.common.wording import count
@@ -76,6 +77,24 @@ class Profile:
     file_quotas: dict[str, int] = field(default_factory=dict)
 
 
+_CLUSTER_OPTION = re.compile(r"(?:--clusters?=|-M )(.+)")
+
+
+def cluster_in(option: str) -> str:
+    """The cluster that an option of sbatch names; empty for any other option."""
+    found = _CLUSTER_OPTION.fullmatch(option)
+    return found[1] if found else ""
+
+
+@dataclass(frozen=True)
+class GpuChoice:
+    """A further type of GPU that a job may have, and where the site keeps it."""
+
+    gpu_type: str
+    partition: str | None = None
+    constraint: str | None = None
+
+
 @dataclass(frozen=True)
 class JobRequest:
     gpus: int  # per node
@@ -94,9 +113,24 @@ class JobRequest:
     constraint: str | None = None
     mail: str | None = None
     sbatch: list[str] = field(default_factory=list)
+    other_gpus: list[GpuChoice] = field(default_factory=list)  # the rest of a list in `gpu_type`
+    min_time: int | None = 0  # seconds, as the user gave them; 0: never less than `time`; None: worked out
+    keeps_grace: bool = True  # False: the user gave no `grace_time`, so a shorter job has a shorter one
+    may_grow: bool = False  # the user gave no `memory`, so a trial that runs out of it may get more
+
+    @property
+    def cluster(self) -> str:
+        """Slurm's name of the cluster that it is sent to; empty for the one that answers by default."""
+        return next(filter(None, map(cluster_in, reversed(self.sbatch))), "")
+
+    @property
+    def choices(self) -> list["JobRequest"]:
+        """A request for each type of GPU."""
+        return [replace(self, other_gpus=[], **each) for each in [{}, *map(vars, self.other_gpus)]]
 
     def describe(self) -> str:
-        gpus = count(self.gpus, f"{self.gpu_type or ''} GPU".strip())
+        types = " or ".join(each.gpu_type for each in self.choices if each.gpu_type)
+        gpus = count(self.gpus, f"{types} GPU".strip())
         cores = self.cpus_per_task * self.tasks_per_node
         parts = [gpus if self.gpus else "no GPU", count(cores, "core")]
         if self.memory:

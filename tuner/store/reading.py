@@ -14,6 +14,7 @@ from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
 from tuner.store.sweeps.continuing import Continuing
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.sweeps.index import Index
+from tuner.store.sweeps.speeds import is_on, speed_gpu, speeds_of, without
 from tuner.store.trials.attempt import OUTPUT, PREFIX
 from tuner.store.trials.trial import EVALUATIONS, MARK, TrialSpec, read_trial, unstarted
 
@@ -77,13 +78,19 @@ def _read_sweep(
     state = sweep_state(end.state if end else None, is_busy=is_busy)
     if state != SweepState.ACTIVE:
         settle(state)
+    gpu = speed_gpu(version.request, trials.values())
+    for trial in trials.values() if (speeds := speeds_of(sweep)) else ():
+        if not is_on(gpu, trial):
+            trial.numbers = without(speeds, trial.numbers)
     record = SweepRecord(
         sweep=sweep,
         state=state,
         end=end,
         gpus=version.gpus,
         parallel=version.parallel,
-        cluster=version.profile.name,
+        memory=version.request.memory,
+        speed_gpu=gpu,
+        cluster=version.request.cluster or version.profile.name,
         data=version.data,
         image=version.image,
         only_confirms=version.only_confirms,

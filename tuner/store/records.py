@@ -23,6 +23,7 @@ class Owner:
     site: str  # Slurm's cluster name, or the workstation's host name
     user: str
     host: str
+    cluster: str = ""  # as its job named it to Slurm, where that is not the one that answers by default
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,16 @@ class Ending:
     retry: bool = False  # it failed, and another attempt may not
     position: float = 0.0
     node: str | None = None  # where the first rank failed
+    memory_needed: int = 0  # MB for the job of its next attempt, after it ran out of host memory
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """The seconds of a job in which a trial gets no further."""
+
+    start: float  # until it trains
+    stretch: float = 0.0  # between two saves: the most that is lost at the job's end
+    save: float | None = None  # from being asked to stop until it had ended; None until it was asked
 
 
 @dataclass
@@ -47,6 +58,10 @@ class Usage:
     numbers: dict[str, float] | None = None  # the last reports of those that the search goes by
     checkpoint_bytes: int = 0  # at its end
     other_bytes: int = 0  # in the rest of the trial's folder
+    gpu: str = ""  # the type that it ran on
+    has_reported: bool = False
+    peak_memory: int = 0  # MB of host memory, on its first node
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +107,10 @@ class TrialRecord:
     mark: str = ""  # why it is to go no further, whatever the search thinks
     checkpoint_bytes: int = 0  # when its last attempt ended, unless they were deleted since
     other_bytes: int = 0
+    gpu: str = ""  # the type on which it made its last report; empty without one, and in format 1
+    peak_memory: int = 0  # MB of host memory
+    memory_needed: int = 0  # MB, once it has run out of host memory
+    timing: Timing | None = None
     # Of the last attempt
     started: float = 0.0
     outcome: Outcome | None = None
@@ -134,6 +153,9 @@ class SweepRecord:
     parallel: int = 1
     workers_running: int | None = None  # None: the scheduler was not asked, or did not answer
     workers_waiting: int | None = None
+    why_waiting: str = ""  # Slurm's reason in words, and when it expects the next worker to start
+    memory: int | None = None  # MB on each node, as its jobs first asked
+    speed_gpu: str = ""  # the type of GPU whose speeds count; see `store/sweeps/speeds.py`
     cluster: str = ""
     data: str | None = None
     image: str | None = None

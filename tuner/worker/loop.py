@@ -3,13 +3,16 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from tuner.cluster.allocation import Allocation, Need
+from tuner.cluster.sizing import may_be_cut, sized
 from tuner.common.errors import UserError
 from tuner.common.state import BROKEN_OFF, Cause, Outcome, Reason, SweepState
 from tuner.search.history import Run, Step
 from tuner.store.reading import DeadAmong
 from tuner.store.records import Ending, SweepEnd
+from tuner.store.sweeps.continuing import Continuing
 from tuner.store.sweeps.folder import DISK_FULL, Version
 from tuner.store.sweeps.live import LiveSweep
 from tuner.store.sweeps.stages import promote
@@ -41,13 +44,14 @@ class Worker:
         self.allocation = allocation
         self.signals = signals
         self.live = LiveSweep(self.folder, posts=True)
-        self.claimer = Claimer(self.live, dead_among, allocation.me)
+        self.claimer = Claimer(self.live, dead_among, allocation.me, allocation.memory)
         allocation.clear_dead_caches(dead_among)
         self.running: list[Supervisor] = []
         self._charged_until = allocation.started
         self._next_tend = 0.0
         self._seconds_to_advance = 0.0
         self._bad_nodes: set[str] = set()
+        self._is_too_small = False  # a trial has run out of this job's memory
         self._is_stale = False
         self._has_claimed = False
         self._awaits_controller = False  # srun needs it, so claiming would only use up attempts
@@ -57,6 +61,8 @@ class Worker:
     def run(self) -> None:
         if self.folder.is_awaiting():
             return say("the earlier stage has handed nothing on")
+        if self.allocation.is_surplus():
+            return say("enough workers have started on other GPUs")
         self.claimer.look()
         if self.allocation.me.job.endswith("_0"):
             self._tend()  # a follow-up job has nothing behind it yet
@@ -74,9 +80,21 @@ class Worker:
         """Having finished is no obstacle: whoever finds more work may do it."""
         return self.folder.ending(self.live.version.number) in BROKEN_OFF
 
+    def _is_warned(self) -> bool:
+        """Slurm's warning is timed for a whole job, and would take too much of a short one."""
+        return self.signals.warned and self.allocation.grace_time == self.allocation.request.grace_time
+
     def _is_out_of_time(self) -> bool:
-        grace = self.queued_for.request.grace_time
-        return self.signals.warned or self.allocation.seconds_left() < grace + 1.2 * self._seconds_to_advance
+        needed = self.allocation.grace_time + 1.2 * self._seconds_to_advance
+        return self._is_warned() or self.allocation.seconds_left() < needed
+
+    def _is_too_short(self) -> bool:
+        """Whether the job was cut, although the program is not, or no longer, known to continue."""
+        version = self.live.version
+        if not self.allocation.cut_to:
+            return False
+        known = Continuing(self.folder, version).known()
+        return not may_be_cut(version.request, known.continues if known else None)
 
     def _may_claim(self) -> bool:
         version = self.live.version
@@ -87,6 +105,8 @@ class Worker:
             or self._is_preempted
             or self._is_broken_off()
             or self._is_out_of_time()
+            or self._is_too_short()
+            or self._is_too_small
             or self._bad_nodes
             or (self._awaits_controller and not self.allocation.is_answered())
             or not version.fits_jobs_of(self.queued_for)
@@ -106,7 +126,7 @@ class Worker:
             step = self.claimer.choose()
             if self.live.version.number != number:
                 continue
-            self._found_nothing = step is None
+            self._found_nothing = step is None and not self.claimer.too_large()
             if step is None or (beside and not self._can_share(beside, step)):
                 return None
             if claim := self.claimer.take(step):
@@ -136,7 +156,7 @@ class Worker:
 
     def _start(self, claims: Sequence[Claim]) -> None:
         runs, code = [], self.folder.code(self.queued_for.code)
-        for run in (RunningAttempt(claim, code) for claim in claims):
+        for run in (RunningAttempt(claim, code, self.allocation) for claim in claims):
             if self.live.records[run.claim.spec.id].mark:
                 run.pauser.ask(Reason.MARKED, patience=0)
                 with suppress(OSError):
@@ -208,13 +228,13 @@ class Worker:
             self._is_preempted = self.allocation.is_preempted(fresh=is_news)
 
     def _pass_on_signals(self, supervisor: Supervisor) -> None:
-        left, grace = self.allocation.seconds_left(), float(self.queued_for.request.grace_time)
+        left, grace = self.allocation.seconds_left(), float(self.allocation.grace_time)
         until_the_end = min(grace + 60, left - min(LAST_SECONDS, grace / 4, left / 4))
         if self.signals.terminated:
             supervisor.stop_all(Reason.PREEMPTED, grace)
         elif self._is_preempted:
             supervisor.stop_all(Reason.PREEMPTED, until_the_end)
-        elif self.signals.warned or left < grace:
+        elif self._is_warned() or left < grace:
             supervisor.stop_all(Reason.TIME_LIMIT, until_the_end)
 
     def _record(self, run: RunningAttempt, ending: Ending) -> None:
@@ -222,6 +242,7 @@ class Worker:
         where = f"{run.claim.version.sweep.program.progress.key} {run.epochs}"
         say(f"{ending.outcome}{why} at {where} {ending.detail}".strip())
         self._seconds_to_advance = run.seconds_to_advance or self._seconds_to_advance
+        self._is_too_small |= ending.memory_needed > 0
         self.claimer.tell(run.claim.spec.id)
         if ending.outcome == Outcome.PAUSED:
             with suppress(OSError):
@@ -243,7 +264,7 @@ class Worker:
         }
         busy = {trial.owner.job for trial in self.claimer.running() if trial.owner}
         demand = 0 if reason_to_halt(self.live) else self.claimer.demand()
-        return Need(demand, busy, self.live.attempts, bad_nodes)
+        return sized(Need(demand, busy, self.live.attempts, bad_nodes), self.live)
 
     def _tend(self) -> None:
         self._next_tend = time.monotonic() + TEND_EVERY_POLLS * self.allocation.profile.poll_seconds
@@ -298,7 +319,9 @@ class Worker:
                 self._start_next_stage(claimer.live)
                 later.mark(claimer.live.version.number, end)
             else:
-                self.allocation.call_up(later, claimer.live.version, Need(claimer.demand()))
+                self.allocation.call_up(
+                    later, claimer.live.version, sized(Need(claimer.demand()), claimer.live)
+                )
 
     def _hand_on(self, version: Version) -> bool:
         need = self._need()
@@ -307,13 +330,13 @@ class Worker:
         if need.demand and can_go_on and self._is_out_of_time() and not self._is_preempted:
             say("out of time; the work goes on in another job")
             self.allocation.clear_own_cache()
-            if self.allocation.requeue():
+            if self.allocation.requeue(need):
                 return True
         if self._found_nothing:
-            need = Need(0, need.busy, need.attempts)
+            need = replace(need, demand=0, bad_nodes=())
         if self._awaits_controller and need.demand and self._may_claim():
             return False  # it has just come back
-        if self.allocation.tend(version, need, leaving=True) or self.signals.warned:
+        if self.allocation.tend(version, need, leaving=True) or self._is_warned():
             return True
         say("Slurm does not answer, so nothing is sure to come after this job; waiting")
         time.sleep(min(self.allocation.profile.poll_seconds, 30))

@@ -25,7 +25,7 @@ def main() -> None:
     folder = SweepFolder(Path(sys.argv[1]))
     version = folder.version(int(sys.argv[2]))
     backends = Backends(version.profile.poll_seconds)
-    allocation = backends[version.profile.backend].allocation(folder, version)
+    allocation = backends[version.profile.backend].allocation(folder, version, *map(int, sys.argv[3:]))
     say(f"worker {allocation.me.job} on {allocation.me.host}")
     try:
         Worker(allocation, backends.dead_among, signals).run()

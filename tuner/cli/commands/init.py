@@ -134,9 +134,10 @@ def _draft(folder: Path, account: str | None) -> dict[str, str]:
     from tuner.cluster.slurm import survey
 
     try:
-        config = slurm.configuration()
+        cluster = os.environ.get("SLURM_CLUSTERS", "")
+        config = slurm.configuration(cluster)
         member = survey.membership(config.get("ClusterName"), account)
-        profile = survey.draft_profile(config, survey.node_kinds(), member)
+        profile = survey.draft_profile(config, survey.node_kinds(cluster), member)
     except UserError as error:
         note(f"No profile was drafted, so `local` will be used.\n{error}")
         return {}

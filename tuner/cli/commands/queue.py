@@ -1,3 +1,4 @@
+import os
 import shutil
 from typing import Any
 
@@ -12,7 +13,7 @@ def queue(as_json: options.Json = False) -> None:
     from tuner.cluster.slurm.queue import my_jobs
 
     has_slurm = shutil.which("squeue") is not None
-    jobs = my_jobs() if has_slurm else []
+    jobs = [job for cluster in _clusters() for job in my_jobs(cluster)] if has_slurm else []
     if as_json:
         print_json(jobs)
         return
@@ -24,6 +25,16 @@ def queue(as_json: options.Json = False) -> None:
         _print_job(job)
     if not jobs:
         print("You have no jobs in the queue." if has_slurm else "There is no Slurm here; try `tune status`.")
+
+
+def _clusters() -> list[str]:
+    """The cluster that Slurm's commands would ask, and those to which this project has sent sweeps."""
+    from tuner.store.paths import run_folders
+    from tuner.store.sweeps.folder import SweepFolder
+
+    sweeps = (folder for out in run_folders() for folder in SweepFolder.all_in(out))
+    used = [each.version().request.cluster for each in sweeps if not each.ending()]
+    return list(dict.fromkeys([os.environ.get("SLURM_CLUSTERS", ""), *used]))
 
 
 def _print_job(job: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """A worker's own task of a job array."""
 
+import math
 import os
 import re
 import signal
@@ -13,9 +14,10 @@ from contextlib import suppress
 from tuner.cluster.allocation import Allocation, Need
 from tuner.cluster.containers.images import node_local_folder, srun_options
 from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm import options, survey
 from tuner.cluster.slurm.commands import Phase
-from tuner.cluster.slurm.pool import Pool
-from tuner.cluster.slurm.queue import Queue
+from tuner.cluster.slurm.pool import Pool, jobs_of
+from tuner.cluster.slurm.queue import Queues
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
 
@@ -23,7 +25,7 @@ from tuner.store.sweeps.folder import SweepFolder, Version
 class SlurmAllocation(Allocation):
     has_queue = True
 
-    def __init__(self, folder: SweepFolder, version: Version, queue: Queue) -> None:
+    def __init__(self, folder: SweepFolder, version: Version, choice: int, queues: Queues) -> None:
         me = Owner(
             backend="slurm",
             # Never SLURM_JOB_ID: the last task's is the whole array's.
@@ -32,21 +34,53 @@ class SlurmAllocation(Allocation):
             site=os.environ.get("SLURM_CLUSTER_NAME", ""),
             user=slurm.user_name(),
             host=os.environ.get("SLURMD_NODENAME") or socket.gethostname(),
+            cluster=version.request.cluster,
         )
-        super().__init__(folder, version, me)
-        self._queue, queue.site = queue, me.site
+        super().__init__(folder, version, me, choice)
+        queue = queues[me.cluster]
+        self._queues, self._queue, queue.site = queues, queue, me.site
         self.master_address = _address_of(me.host)
         self._pool = Pool(folder, queue, me)
         self.deadline = time.monotonic() + self.request.time
+        self._limit: int | None = None
         self._read_deadline()
         if job := (queue.jobs() or {}).get(me.job):
             self.started = min(self.started, queue.asked_at - job.seconds_used)
+        if self.request.may_grow and options.MEMORY not in self._pool.refused(version):
+            self.memory = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or math.inf
 
     def _read_deadline(self) -> None:
         """Slurm's is the true one: modules took time to load, and an administrator may have moved it."""
         job = (self._queue.jobs() or {}).get(self.me.job)
         if job and job.phase == Phase.RUNNING and job.seconds_left is not None:
             self.deadline = self._queue.asked_at + job.seconds_left
+            if self._limit != job.time_limit:
+                self._limit = job.time_limit
+                self.cut_to = job.time_limit if job.time_limit and self._was_cut(job.time_limit) else 0
+
+    def _was_cut(self, limit: int) -> bool:
+        """A site or an administrator may lower a limit too, but then no other job would get a longer one."""
+        if limit >= self.request.time:
+            return False
+        shown = slurm.ask(["scontrol", "show", "job", self.me.job], self.me.cluster) or ""
+        return "TimeMin=N/A" not in shown
+
+    def more_memory(self) -> int:
+        """Twice as much, up to the part of a node that goes with the job's GPUs."""
+        if math.isinf(self.memory):
+            return 0
+        share = 0
+        with suppress(slurm.SlurmError):
+            share = survey.memory_share(self.request, survey.node_kinds(self.me.cluster))
+        more = min(2 * int(self.memory), share)
+        return more if more > 1.05 * self.memory else 0
+
+    def is_surplus(self) -> bool:
+        if not self.version.request.other_gpus:
+            return False
+        running = jobs_of(self._pool.read_submissions(), self._queue.jobs() or {}).running
+        order = [job.id for job in sorted(running, key=lambda job: (job.start, job.id))]
+        return self.me.job in order[self.version.parallel :]
 
     def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
         request = self.request
@@ -72,20 +106,23 @@ class SlurmAllocation(Allocation):
         process.terminate()
 
     def rename(self, name: str) -> None:
-        slurm.succeeds("scontrol", "update", f"JobId={self.me.job}", f"JobName={name}")
+        slurm.scontrol(self.me.cluster, "update", f"JobId={self.me.job}", f"JobName={name}")
 
     def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
         self._read_deadline()
-        if not self.profile.can_submit or self.was_given_up():
+        has_moved = version.request.cluster != self.me.cluster  # and its workers there look after it
+        if not self.profile.can_submit or has_moved or self.was_given_up():
             return not self._queue.refusal
         answered = self._pool.tend(version, need, leaving=leaving)
+        while self._pool.notes:
+            print(self._pool.notes.pop(0), flush=True)
         if self._pool.refusal:
             print(f"Slurm refused a further job: {self._pool.refusal}", flush=True)
         return answered
 
     def call_up(self, folder: SweepFolder, version: Version, need: Need) -> None:
         if self.profile.can_submit:
-            pool = Pool(folder, self._queue, self.me)
+            pool = Pool(folder, self._queues[version.request.cluster], self.me)
             pool.tend(version, need, leaving=True)
             if pool.refusal:
                 print(f"Slurm refused the next stage's job: {pool.refusal}", flush=True)
@@ -101,8 +138,16 @@ class SlurmAllocation(Allocation):
     def next_poll(self) -> float:
         return self._queue.asked_at + self.profile.poll_seconds
 
-    def requeue(self) -> bool:
-        return self.profile.can_requeue and slurm.succeeds("scontrol", "requeue", self.me.job)
+    def requeue(self, need: Need) -> bool:
+        """A job that was cut stays cut when it is requeued, and only an operator may lengthen it again."""
+        ours = jobs_of(self._pool.read_submissions(), self._queue.last_answer or {})
+        asked = ours.submissions.get(self.me.job.partition("_")[0])
+        is_outdated = asked and options.updates(self.request, asked, need, self._pool.refused(self.version))
+        # A new job may wait for any type of GPU.
+        is_alike = not (self.cut_to or is_outdated or self.version.request.other_gpus)
+        if not self.profile.can_requeue or (self.profile.can_submit and not is_alike):
+            return False
+        return slurm.scontrol(self.me.cluster, "requeue", self.me.job)
 
     def cancel_waiting(self, up_to_version: int) -> None:
         self._pool.cancel_waiting(range(up_to_version + 1))
@@ -126,5 +171,5 @@ def _address_of(node: str) -> str:
     with suppress(OSError):
         socket.getaddrinfo(node, None)
         return node
-    found = re.search(r"\bNodeAddr=(\S+)", slurm.ask("scontrol", "show", "node", node) or "")
+    found = re.search(r"\bNodeAddr=(\S+)", slurm.ask(["scontrol", "show", "node", node], "") or "")
     return found[1] if found else socket.gethostname()

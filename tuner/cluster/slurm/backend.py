@@ -2,9 +2,7 @@
 
 import math
 import os
-import re
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from tuner.cluster.allocation import Allocation, Need
@@ -13,16 +11,15 @@ from tuner.cluster.quoting import check_log_path
 from tuner.cluster.slurm import checkup
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm.allocation import SlurmAllocation
-from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.pool import Pool, SweepJobs, jobs_of
-from tuner.cluster.slurm.queue import Queue, my_jobs, spell_start
+from tuner.cluster.slurm.queue import Queues, why_waiting
 from tuner.cluster.slurm.request import check_account, check_installed, resolve, unused_variables
 from tuner.common.wording import listing
-from tuner.space.schema.quantities import parse_memory
 from tuner.space.sweep import Resources
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.submissions import Submissions
 
 
 class Slurm(Backend):
@@ -31,11 +28,11 @@ class Slurm(Backend):
 
     def __init__(self, poll_seconds: float = math.inf) -> None:
         super().__init__(poll_seconds)
-        self._queue = Queue(poll_seconds)
+        self._queues = Queues(poll_seconds)
 
     @property
     def is_silent(self) -> bool:
-        return self._queue.refusal is not None
+        return any(queue.refusal for queue in self._queues.values())
 
     def check_out_folder(self, out: Path) -> None:
         check_log_path(out)
@@ -51,17 +48,27 @@ class Slurm(Backend):
     def examine(
         self, profile: Profile, resources: Resources, account: str | None, out: Path
     ) -> list[Finding]:
-        answers = finding("slurm", lambda: checkup.controller_answers(profile))
+        answers = finding("slurm", lambda: checkup.controller_answers(profile, resources))
         return [
             answers,
             finding("request", lambda: checkup.accepts(profile, resources, account, out), after=answers),
             finding("fair share", lambda: checkup.fair_share(profile, resources, account), after=answers),
         ]
 
+    def _pool(self, folder: SweepFolder, version: Version) -> Pool:
+        return Pool(folder, self._queues[version.request.cluster])
+
+    def _pools(self, folder: SweepFolder) -> list[Pool]:
+        """One for each cluster that the sweep has been sent to."""
+        submissions = Submissions(folder)
+        clusters = {*map(submissions.cluster_of, submissions.read())} or {folder.version().request.cluster}
+        return [Pool(folder, self._queues[cluster]) for cluster in sorted(clusters)]
+
     def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
-        pool = Pool(folder, self._queue)
+        pool = self._pool(folder, version)
         if outdated := [n for n in range(1, version.number) if not version.fits_jobs_of(folder.version(n))]:
-            pool.cancel_waiting(outdated)
+            for each in self._pools(folder):
+                each.cancel_waiting(outdated)
         pool.read_submissions()
         if pool.hidden and need.busy:
             return Started(notes=[f"Jobs of {listing(pool.hidden)} are at work on it, so none was added."])
@@ -70,60 +77,65 @@ class Slurm(Backend):
         if jobs.workers and all(job.waits_because(slurm.NEVER_FITS) for job in jobs.workers):
             pool.cancel_waiting(range(version.number + 1))  # some sites keep such a job waiting for ever
             raise NotStarted(f"Slurm: {jobs.stuck()}", folder.out)
-        refusal = pool.refusal or self._queue.refusal
-        if refusal and not pool.submitted and not jobs.versions and (need.demand or self.is_silent):
+        refusal = pool.refusal or pool.queue.refusal
+        if refusal and not pool.submitted and not jobs.submissions and (need.demand or pool.queue.refusal):
             raise NotStarted(str(refusal), folder.out)
         arrays = [each for each in pool.submitted if not each.after]
-        note = _about_the_pool(pool, jobs, version, need)
-        job_id = arrays[0].job if arrays else None
-        return Started(job_id, sum(each.workers for each in arrays), [note] if note else [])
+        notes = [*pool.notes, *filter(None, [_about_the_pool(pool, jobs, version, need)])]
+        workers = sum(each.workers for each in arrays if each.choice == arrays[0].choice)
+        return Started(arrays[0].job if arrays else None, workers, notes)
 
     def queue_behind(self, folder: SweepFolder, earlier: SweepFolder, workers: int) -> None:
         version = folder.version()
         if not version.profile.can_submit:
-            arrays = sorted(Pool(earlier, self._queue).jobs().versions)
-            Pool(folder, self._queue).stand_behind(version, arrays, workers)
+            arrays = sorted(self._pool(earlier, version).jobs().submissions)
+            self._pool(folder, version).stand_behind(version, arrays, workers)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
-        pool = Pool(folder, self._queue)
-        submissions = pool.read_submissions()
-        queued = self._queue.jobs()
-        if queued is None or pool.hidden:
-            return None
-        jobs = jobs_of(submissions, queued)
-        waiting = sum(job.phase == Phase.WAITING for job in jobs.workers)
-        return Workers(len(jobs.workers) - waiting, waiting, bool(jobs.versions), jobs.stuck())
+        ours = SweepJobs()
+        for pool in self._pools(folder):
+            submissions, queued = pool.read_submissions(), pool.queue.jobs()
+            if queued is None or pool.hidden:
+                return None
+            found = jobs_of(submissions, queued)
+            ours.workers += found.workers
+            ours.standby |= found.standby
+            ours.submissions |= found.submissions
+        # When the last worker has gone, the job that stood behind it is the next.
+        waiting = max(ours.waiting_by_choice().values(), default=int(bool(ours.standby and not ours.workers)))
+        return Workers(
+            len(ours.running), waiting, bool(ours.submissions), ours.stuck(), why_waiting(ours.workers)
+        )
 
     def cancel_waiting(self, folder: SweepFolder) -> None:
-        Pool(folder, self._queue).cancel_waiting(range(folder.latest_number() + 1))
+        for pool in self._pools(folder):
+            pool.cancel_waiting(range(folder.latest_number() + 1))
 
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
-        pool = Pool(folder, self._queue)
-        arrays = pool.jobs().versions
-        owners = {job.user for job in (self._queue.last_answer or {}).values() if job.array in arrays}
-        are_ours = not pool.hidden and owners <= {slurm.user_name()}
-        # scancel may exit 0 although it was not allowed to.
-        return slurm.cancel(list(arrays)) and not self.is_silent and (are_ours or os.geteuid() == 0)
+        answers = [_kill(pool) for pool in self._pools(folder)]
+        return all(answers)
 
     def can_ask_about(self, owner: Owner) -> bool:
-        return self._queue.can_ask_about(owner)
+        return self._queues[owner.cluster].can_ask_about(owner)
 
     def dead_among(self, owners: Collection[Owner]) -> set[Owner]:
-        return self._queue.dead_among(owners)
+        return {
+            dead
+            for cluster in {owner.cluster for owner in owners}
+            for dead in self._queues[cluster].dead_among(each for each in owners if each.cluster == cluster)
+        }
 
-    def allocation(self, folder: SweepFolder, version: Version) -> Allocation:
-        return SlurmAllocation(folder, version, self._queue)
+    def allocation(self, folder: SweepFolder, version: Version, choice: int = 0) -> Allocation:
+        return SlurmAllocation(folder, version, choice, self._queues)
 
-    def why_waiting(self, job_id: str) -> str:
-        with suppress(slurm.SlurmError):
-            for job in my_jobs():
-                if job["id"].partition("_")[0] == job_id and job["why"]:
-                    return f"It waits: {job['why']}; {spell_start(job['start'])}."
-        return super().why_waiting(job_id)
 
-    def peak_memory(self, job_id: str) -> int | None:
-        text = slurm.ask("sstat", "--allsteps", "--noheader", "-P", "-o", "MaxRSS", "-j", job_id) or ""
-        return max(map(parse_memory, re.findall(r"[1-9][\d.]*[KMGT]", text)), default=None)
+def _kill(pool: Pool) -> bool:
+    arrays = pool.jobs().submissions
+    owners = {job.user for job in (pool.queue.last_answer or {}).values() if job.array in arrays}
+    are_ours = not pool.hidden and owners <= {slurm.user_name()}
+    # scancel may exit 0 although it was not allowed to.
+    is_done = slurm.cancel(list(arrays), pool.queue.cluster)
+    return is_done and not pool.queue.refusal and (are_ours or os.geteuid() == 0)
 
 
 def _about_the_pool(pool: Pool, jobs: SweepJobs, version: Version, need: Need) -> str | None:

@@ -8,7 +8,7 @@ from tuner.cluster.scripts import render_script
 from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm import survey
 from tuner.cluster.slurm.queue import spell_start
-from tuner.cluster.slurm.request import check_account, check_installed, resolve
+from tuner.cluster.slurm.request import check_account, check_installed, cluster_for, resolve
 from tuner.cluster.storage.quotas import nearest_existing
 from tuner.common.errors import UserError
 from tuner.space.schema.quantities import format_time
@@ -18,9 +18,9 @@ from tuner.store.profile import JobRequest, Profile
 LOW_SHARE = 0.2
 
 
-def controller_answers(profile: Profile) -> Answer:
+def controller_answers(profile: Profile, resources: Resources) -> Answer:
     check_installed(profile)
-    config = slurm.configuration()
+    config = slurm.configuration(cluster_for(profile, resources))
     return "ok", f"Slurm {config.get('SLURM_VERSION')} answers, for the cluster {config.get('ClusterName')}"
 
 
@@ -29,8 +29,10 @@ def accepts(profile: Profile, resources: Resources, account: str | None, out: Pa
     check_account(profile, request)
     folder = nearest_existing(out)
     workers = min(request.parallel, profile.max_array)
-    script = render_script(profile, request, ["true"], "doctor", workers, log_folder=Path("/"))
-    answer = slurm.run(["sbatch", "--test-only"], stdin=script, cwd=folder if folder.is_dir() else None)
+    for choice in reversed(request.choices):  # the first is the one that is described
+        script = render_script(profile, choice, ["true"], "doctor", workers, log_folder=Path("/"))
+        argv, cwd = ["sbatch", "--test-only"], folder if folder.is_dir() else None
+        answer = slurm.run(argv, request.cluster, stdin=script, cwd=cwd)
     start, partition = (re.search(words + r" (\S+)", answer) for words in ("to start at", "in partition"))
     _check_time_limit(request, partition and partition[1])
     where = f" in the partition {partition[1]}" if partition else ""
@@ -43,8 +45,8 @@ def _check_time_limit(request: JobRequest, partition: str | None) -> None:
     """Unless a site enforces its limits at submission, too long a job is accepted and waits for ever."""
     if request.qos:
         return  # it may lift both limits
-    member = survey.membership(slurm.configuration().get("ClusterName"), request.account)
-    kinds = [kind for kind in survey.node_kinds() if kind.partition == partition]
+    member = survey.membership(slurm.configuration(request.cluster).get("ClusterName"), request.account)
+    kinds = [kind for kind in survey.node_kinds(request.cluster) if kind.partition == partition]
     limits = [(kind.max_time, f"the partition {partition}") for kind in kinds]
     for limit, whose in [*limits, (member.max_time, "your account")]:
         if limit and request.time > limit:
@@ -55,7 +57,10 @@ def _check_time_limit(request: JobRequest, partition: str | None) -> None:
 
 
 def fair_share(profile: Profile, resources: Resources, account: str | None) -> Answer:
-    text = slurm.ask("sshare", "-U", "-u", slurm.user_name(), "-n", "-P", "-o", "Account,FairShare") or ""
+    argv = ["sshare", "-U", "-u", slurm.user_name(), "-n", "-P", "-o", "Account,FairShare"]
+    cluster = cluster_for(profile, resources)
+    # Unlike the other commands, sshare does not read SLURM_CLUSTERS.
+    text = slurm.ask([*argv, f"--clusters={cluster}"] if cluster else argv, "") or ""
     shares = {name: float(share) for name, share in re.findall(r"^\s*(\S+)\|([\d.]+)$", text, re.MULTILINE)}
     account = account or profile.account
     kind = "cpu" if resources.gpus == 0 else "gpu"  # the Alliance keeps the two apart

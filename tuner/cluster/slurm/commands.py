@@ -33,6 +33,9 @@ ADVICE = {
     QUOTA_FULL: "you have as many jobs queued as the site allows; try again when some have ended",
     r"Invalid account|specify.*account": "give an account of yours with --account; `sshare -U` lists them",
     r"[Ii]nvalid partition": "set resources.partition to one that `sinfo` lists, or leave it out",
+    r"can't be reached now|No cluster .* known|database.*cluster": (
+        "set resources.cluster to one that `sacctmgr show clusters` lists, or leave it out"
+    ),
     r"Invalid qos": "set resources.qos to one of yours, or leave it out",
     r"Invalid feature": "set resources.constraint to a feature that `sinfo -o %f` lists",
     r"Invalid generic resource|node configuration is not available|can ?not be satisfied|Node count": (
@@ -87,6 +90,8 @@ class Job:
     comment: str  # its token, where it has one
     user: str = ""
     is_preempted: bool = False  # it is in its grace time
+    time_limit: int | None = None  # seconds
+    start: str = ""  # when it started, or when Slurm expects it to
 
     @property
     def array(self) -> str:
@@ -107,8 +112,13 @@ def explain_refusal(stderr: str) -> str:
     return "; ".join(filter(None, said)) + (f"\nWhat to do: {advice}." if advice else "")
 
 
-def clean_environment() -> dict[str, str]:
-    """Ours, without what would bend a query or leak from the job we run in into a new one."""
+def clean_environment(cluster: str = "") -> dict[str, str]:
+    """Ours, without what would bend a query or leak from the job we run in into a new one.
+
+    Slurm's commands go to the cluster that SLURM_CLUSTERS names. A job reaches its own without that, and so
+    without asking the accounting database where it is.
+    """
+    is_elsewhere = cluster not in ("", os.environ.get("SLURM_CLUSTER_NAME"))
     in_job = "SLURM_JOB_ID" in os.environ
     # SBATCH_ variables would beat the script's own lines.
     dropped = ("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_", "PMI_", "PMIX_")
@@ -116,10 +126,13 @@ def clean_environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name in KEPT_VARIABLES or not (name.startswith(dropped) or (in_job and name in JOB_VARIABLES))
-    }
+    } | ({"SLURM_CLUSTERS": cluster} if is_elsewhere else {})
 
 
-def run(argv: Sequence[str], *, timeout: float = 60, stdin: str = "", cwd: Path | None = None) -> str:
+def run(
+    argv: Sequence[str], cluster: str, *, timeout: float = 60, stdin: str = "", cwd: Path | None = None
+) -> str:
+    """The command's answer. `cluster` is empty for the one that answers by default."""
     try:
         result = subprocess.run(
             argv,
@@ -129,7 +142,7 @@ def run(argv: Sequence[str], *, timeout: float = 60, stdin: str = "", cwd: Path 
             errors="replace",
             timeout=timeout,
             cwd=cwd,
-            env=clean_environment(),
+            env=clean_environment(cluster),
         )
     except FileNotFoundError:
         raise SlurmError(argv[0], NOT_INSTALLED) from None
@@ -139,7 +152,8 @@ def run(argv: Sequence[str], *, timeout: float = 60, stdin: str = "", cwd: Path 
     if result.returncode or "error: Invalid user" in result.stderr:
         raise SlurmError(argv[0], result.stderr or f"exit status {result.returncode}")
     # `sbatch --test-only` answers on standard error.
-    return result.stdout or (result.stderr if "--test-only" in argv else "")
+    answer = result.stdout or (result.stderr if "--test-only" in argv else "")
+    return re.sub(r"(?m)^CLUSTER: \S+\n", "", answer)
 
 
 def user_name() -> str:
@@ -149,14 +163,15 @@ def user_name() -> str:
         return str(os.getuid())
 
 
-def configuration() -> dict[str, str]:
-    return dict(re.findall(r"^(\w+) *= *(.*?) *$", run(["scontrol", "show", "config"]), re.MULTILINE))
+def configuration(cluster: str = "") -> dict[str, str]:
+    text = run(["scontrol", "show", "config"], cluster)
+    return dict(re.findall(r"^(\w+) *= *(.*?) *$", text, re.MULTILINE))
 
 
-def longest_time(partitions: str | None) -> int | None:
+def longest_time(partitions: str | None, cluster: str) -> int | None:
     """The seconds that these partitions, or the default one, allow. None where no limit is known."""
     limits = []
-    for line in (ask("sinfo", "--noheader", "--all", "-o", "%P %l") or "").splitlines():
+    for line in (ask(["sinfo", "--noheader", "--all", "-o", "%P %l"], cluster) or "").splitlines():
         name, _, limit = line.strip().partition(" ")
         if name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*"):
             limits.append(seconds_in(limit))
@@ -175,28 +190,53 @@ def phase_of(state: str) -> Phase:
     return phases.pop() if len(phases) == 1 else Phase.UNKNOWN
 
 
-def queue(others: Collection[str] = ()) -> dict[str, Job]:
+def queue(cluster: str, others: Collection[str] = ()) -> dict[str, Job]:
     """All jobs of the user, and of these others, that the controller remembers, in one call."""
-    names = (
-        "JobArrayID State RestartCnt TimeLeft TimeUsed Reason Partition UserName PreemptTime WorkDir Comment"
-    )
+    names = "JobArrayID State RestartCnt TimeLeft TimeUsed TimeLimit StartTime Reason Partition UserName"
+    names += " PreemptTime WorkDir Comment"
     fields = ":|,".join(names.split()) + ":"
     # By number: Slurm 26.05 refuses some names.
     users = ",".join(map(str, [os.getuid(), *(pwd.getpwnam(name).pw_uid for name in others)]))
     # No --jobs: one forgotten id fails the whole call.
-    text = run(["squeue", "--noheader", "--array", "--all", "--states=all", "-u", users, "-O", fields])
+    text = run(
+        ["squeue", "--noheader", "--array", "--all", "--states=all", "-u", users, "-O", fields], cluster
+    )
     jobs = {}
     for line in text.splitlines():
-        parts = [part.strip() for part in line.split("|", 9)]
-        if len(parts) == 10 and parts[2].isdecimal():
-            job_id, state, restarts, left, used, reason, partitions, user, preempted, free_text = parts
+        parts = [part.strip() for part in line.split("|", 11)]
+        if len(parts) == 12 and parts[2].isdecimal():
+            (
+                job_id,
+                state,
+                restarts,
+                left,
+                used,
+                limit,
+                start,
+                reason,
+                partitions,
+                user,
+                preempted,
+                free_text,
+            ) = parts
             token = "".join(re.findall(r"\btune-[0-9a-f]{12}\b", free_text)[-1:])
             if "," in partitions and re.search(NEVER_FITS, reason):
                 reason = ""  # it is about one of the job's partitions, and another may take it
             times = seconds_in(left), seconds_in(used) or 0
             phase = phase_of(state)
             is_preempted = phase == Phase.RUNNING and preempted[:1].isdecimal()
-            jobs[job_id] = Job(job_id, phase, int(restarts), *times, reason, token, user, is_preempted)
+            jobs[job_id] = Job(
+                job_id,
+                phase,
+                int(restarts),
+                *times,
+                reason,
+                token,
+                user,
+                is_preempted,
+                seconds_in(limit),
+                start,
+            )
     if text.strip() and not jobs:  # which is no evidence that jobs are gone
         raise SlurmError("squeue", f"its answer cannot be read: {text.strip()[:200]}")
     return jobs
@@ -209,29 +249,31 @@ def seconds_in(text: str) -> int | None:
     return parse_time(text) if text.strip("0:-") else 0
 
 
-def sbatch(script: Path, options: Sequence[str], cwd: Path | None = None) -> str:
+def sbatch(script: Path, options: Sequence[str], cluster: str, cwd: Path) -> str:
     """The new job's id. It is submitted from within the run folder: some sites refuse jobs from /home."""
-    answer = run(["sbatch", "--parsable", *options, str(script)], cwd=cwd or script.parent, timeout=120)
+    answer = run(["sbatch", "--parsable", *options, str(script)], cluster, cwd=cwd, timeout=120)
     ids = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)  # sites print banners around it
     if not ids:
         raise SlurmError("sbatch", f"timed out or gave no job id: {answer.strip()}")
     return str(ids[-1])
 
 
-def ask(*argv: str) -> str | None:
+def ask(argv: Sequence[str], cluster: str) -> str | None:
     """For requests that we can do without. None when it failed."""
     try:
-        return run(argv, timeout=30)
+        return run(argv, cluster, timeout=30)
     except SlurmError:
         return None
 
 
-def succeeds(*argv: str) -> bool:
-    return ask(*argv) is not None
+def scontrol(cluster: str, *words: str) -> bool:
+    """Whether it succeeded."""
+    return ask(["scontrol", *words], cluster) is not None
 
 
-def cancel(job_ids: Sequence[str], *, only_waiting: bool = False) -> bool:
-    return not job_ids or succeeds("scancel", *(["--state=PENDING"] if only_waiting else []), *job_ids)
+def cancel(job_ids: Sequence[str], cluster: str, *, only_waiting: bool = False) -> bool:
+    argv = ["scancel", *(["--state=PENDING"] if only_waiting else []), *job_ids]
+    return not job_ids or ask(argv, cluster) is not None
 
 
 def run_on_each_node(nodes: int, argv: Sequence[str]) -> None:

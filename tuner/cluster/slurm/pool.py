@@ -2,15 +2,18 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tuner.cluster.allocation import Need
 from tuner.cluster.slurm import commands as slurm
+from tuner.cluster.slurm import options
 from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.queue import Queue
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.sweeps.speeds import speeds_of
 from tuner.store.sweeps.submissions import Submission, Submissions
 
 SBATCH_TRIES = 3
@@ -26,7 +29,19 @@ class SweepJobs:
     workers: list[slurm.Job] = field(default_factory=list)  # running, or waiting for nothing but a node
     ending: list[slurm.Job] = field(default_factory=list)
     standby: dict[str, Submission] = field(default_factory=dict)  # arrays that wait for other arrays
-    versions: dict[str, int] = field(default_factory=dict)  # by array
+    submissions: dict[str, Submission] = field(default_factory=dict)  # by array
+
+    @property
+    def running(self) -> list[slurm.Job]:
+        return [job for job in self.workers if job.phase != Phase.WAITING]
+
+    @property
+    def waiting(self) -> list[slurm.Job]:
+        return [job for job in self.workers if job.phase == Phase.WAITING]
+
+    def waiting_by_choice(self) -> Counter[int]:
+        """How many workers wait for each type of GPU."""
+        return Counter(self.submissions[job.array].choice for job in self.waiting)
 
     @property
     def arrays(self) -> list[str]:
@@ -51,9 +66,9 @@ def jobs_of(submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job]) ->
         for job in jobs.values()
         if job.phase != Phase.ENDED and (submission := by_array.get(job.array) or by_token.get(job.comment))
     ]
-    ours = SweepJobs(versions={job.array: submission.version for job, submission in found})
+    ours = SweepJobs(submissions={job.array: submission for job, submission in found})
     for job, submission in found:
-        if job.phase == Phase.WAITING and any(array in ours.versions for array in submission.after):
+        if job.phase == Phase.WAITING and any(array in ours.submissions for array in submission.after):
             ours.standby[job.array] = submission
         else:
             (ours.ending if job.phase == Phase.ENDING else ours.workers).append(job)
@@ -61,6 +76,8 @@ def jobs_of(submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job]) ->
 
 
 class Pool:
+    """A sweep's jobs on one cluster. Workers wait for each type of GPU, and the first to start stay."""
+
     def __init__(self, folder: SweepFolder, queue: Queue, me: Owner | None = None) -> None:
         self.folder = folder
         self.queue = queue
@@ -68,16 +85,20 @@ class Pool:
         self.submissions = Submissions(folder)
         self.submitted: list[Submission] = []
         self.refusal: slurm.SlurmError | None = None
+        self.notes: list[str] = []  # what Slurm refused, and jobs now do without
         self.hidden: list[str] = []  # who has submitted for this sweep, and whose jobs cannot be seen
         self._released: set[tuple[str, int]] = set()
+        self._updated: dict[str, list[str]] = {}  # by array: the last change to what it asks for
         self._largest_array = math.inf
         self._last_sbatch = -math.inf
 
     def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
         """Top the pool up, and put jobs behind it. False when Slurm did not answer, so nothing is sure."""
         profile = version.profile
-        may_grow, fresh = True, leaving or self.me is None
-        asked_for = 0  # jobs that end at once must not be replaced without end
+        fresh = leaving or self.me is None
+        choices = list(range(1 if speeds_of(version.sweep) else len(version.request.choices)))
+        # Jobs that end at once must not be replaced without end.
+        allowance = dict.fromkeys(choices, min(version.parallel, need.demand))
         self.refusal = None
         while True:
             # In this order: a job that is in the records is then in the queue too, or has ended.
@@ -89,10 +110,22 @@ class Pool:
             self._release(ours)
             if leaving and self.me:
                 ours.workers = [job for job in ours.workers if job.id != self.me.job]
+            refused = self.refused(version)
+            self._update_waiting(version, need, ours, refused)
+            if choices[1:] and ours.waiting and len(ours.running) >= version.parallel:
+                if not fresh:
+                    fresh = True
+                    continue
+                slurm.cancel([job.id for job in ours.waiting], self.queue.cluster, only_waiting=True)
+                ours.workers = ours.running
             mine = [job for job in jobs.values() if job.user in ("", slurm.user_name())]
             room = (profile.max_jobs or math.inf) - sum(job.phase != Phase.ENDED for job in mine)
-            count = _shortfall(version, need, ours, room) if may_grow else 0
-            count = min(count, version.parallel - asked_for, need.demand - asked_for)
+            usable = [each for each in choices if options.refused_gpu_type(each) not in refused] or choices
+            lacking = {
+                each: min(_shortfall(version, need, ours, room, each), allowance[each]) for each in usable
+            }
+            choice = next((each for each in usable if lacking[each]), usable[0])
+            count = lacking[choice]
             after = [] if count else _to_stand_behind(version, ours)
             if not (count or after):
                 return True
@@ -101,25 +134,45 @@ class Pool:
                 continue
             if self._leave_to_others(submissions, jobs, need):
                 return True
-            wanted = count or (1 if profile.can_submit else len(ours.workers) or 1)
+            wanted = count or (1 if profile.can_submit else min(len(ours.workers), version.parallel) or 1)
             intent = Submission(len(submissions) + 1, version.number, wanted, after, self.me, need.attempts)
+            intent = replace(intent, choice=choice, min_time=need.min_time, memory=need.memory)
             if not self.submissions.intend(intent):
                 continue
             if self._submit(version, intent, need):
-                asked_for += 0 if after else self.submitted[-1].workers
+                allowance[choice] -= 0 if after else self.submitted[-1].workers
                 if after and profile.can_submit:
-                    slurm.cancel(list(ours.standby), only_waiting=True)
+                    slurm.cancel(list(ours.standby), self.queue.cluster, only_waiting=True)
                     self.queue.jobs(fresh=True)
                     return True
             elif after:
                 return True
             else:
-                may_grow = False
+                allowance[choice] = 0
 
     def read_submissions(self) -> list[Submission]:
-        submissions = self.submissions.read()
+        """All of the sweep's. Those to another cluster have no job here, where their ids mean other jobs."""
+        submissions = [
+            each
+            if self.submissions.cluster_of(each) == self.queue.cluster
+            else replace(each, job="", token="none", by=None)
+            for each in self.submissions.read()
+        ]
         self.hidden = sorted(user for user in self.submissions.users() if not self.queue.can_see(user))
         return submissions
+
+    def refused(self, version: Version) -> set[str]:
+        """What Slurm has refused of this version's jobs. It is not asked for again."""
+        return {each.refused for each in self.submissions.read() if each.version == version.number}
+
+    def _update_waiting(self, version: Version, need: Need, ours: SweepJobs, refused: set[str]) -> None:
+        """Jobs that wait keep their place in the queue, and ask for what a new job would."""
+        for array in sorted({job.array for job in ours.waiting} | ours.standby.keys()):
+            asked = ours.submissions[array]
+            words = options.updates(version.request, asked, need, refused)
+            if asked.version == version.number and words and words != self._updated.get(array):
+                self._updated[array] = words
+                slurm.scontrol(self.queue.cluster, "update", f"JobId={array}", *words)
 
     def stand_behind(self, version: Version, arrays: list[str], workers: int) -> None:
         """For a later stage, where the earlier one's workers cannot submit."""
@@ -134,16 +187,16 @@ class Pool:
     def cancel_waiting(self, versions: Collection[int]) -> None:
         """Cancel the jobs of these versions that have not started."""
         ours = self.jobs()
-        waiting = {job.array for job in ours.workers if job.phase == Phase.WAITING} | set(ours.standby)
-        doomed = sorted(array for array in waiting if ours.versions[array] in versions)
-        slurm.cancel(doomed, only_waiting=True)
+        waiting = {job.array for job in ours.waiting} | set(ours.standby)
+        doomed = sorted(array for array in waiting if ours.submissions[array].version in versions)
+        slurm.cancel(doomed, self.queue.cluster, only_waiting=True)
 
     def _release(self, ours: SweepJobs) -> None:
         """Slurm holds a job that a node failed to launch, and whatever waits behind it waits for ever."""
         for job in ours.workers:
             if job.waits_because(slurm.HELD_BY_SLURM) and (job.id, job.restarts) not in self._released:
                 self._released.add((job.id, job.restarts))
-                slurm.succeeds("scontrol", "release", job.id)
+                slurm.scontrol(self.queue.cluster, "release", job.id)
 
     def _leave_to_others(
         self, submissions: Sequence[Submission], jobs: Mapping[str, slurm.Job], need: Need
@@ -164,13 +217,17 @@ class Pool:
         )
 
     def _submit(self, version: Version, intent: Submission, need: Need) -> bool:
-        size = int(min(intent.workers, self._largest_array))
-        script, folder = self.folder.script(version.number), self.submissions.starting_folder(intent)
-        bad_nodes, silences, job = sorted(need.bad_nodes), 0, ""
+        """Whatever Slurm may have refused the job for is left out, one thing after another."""
+        size, request = int(min(intent.workers, self._largest_array)), version.request
+        script = self.folder.script(version.number, intent.choice)
+        folder = self.submissions.starting_folder(intent)
+        without, silences, job, last, said = self.refused(version), 0, "", "", ""
+        extras = [name for name in options.extras(request, need, intent.choice) if name not in without]
         while size and not job:
             time.sleep(max(0.0, self._last_sbatch + version.profile.submit_spacing - time.monotonic()))
+            words = options.sbatch_options(request, intent, size, need, without)
             try:
-                job = slurm.sbatch(script, _options(version, intent, size, bad_nodes), folder)
+                job = slurm.sbatch(script, words, self.queue.cluster, folder)
             except slurm.SlurmError as error:
                 self.refusal = error
                 if error.says(slurm.NO_ANSWER):
@@ -183,11 +240,24 @@ class Pool:
                 elif error.says(slurm.ARRAY_TOO_LARGE) or error.says(slurm.QUOTA_FULL):
                     size = size // 2
                     self._largest_array = max(size, 1)
-                elif bad_nodes:
-                    bad_nodes = []  # they may be all the nodes there are
+                elif extras:
+                    last, said = extras.pop(0), str(error).partition("\n")[0]
+                    without.add(last)
                 else:
                     size = 0
+                    if request.other_gpus and not intent.after:
+                        intent = replace(intent, refused=options.refused_gpu_type(intent.choice))
+                        name, said = request.choices[intent.choice].gpu_type, str(error).partition("\n")[0]
+                        self.notes.append(f"Slurm refused jobs with {name} GPUs ({said}).")
             self._last_sbatch = time.monotonic()
+        if job and last in options.INSTEAD:
+            intent = replace(intent, refused=last)
+            self.notes.append(f"Slurm refused {options.INSTEAD[last]} ({said}).")
+        intent = replace(
+            intent,
+            min_time=0 if options.MIN_TIME in without else need.min_time,
+            memory=0 if options.MEMORY in without else need.memory,
+        )
         self.submissions.settle(intent, job)
         if job:
             self.submitted.append(replace(intent, job=job, workers=size))
@@ -205,11 +275,12 @@ class Pool:
         return None if jobs is None else ""
 
 
-def _shortfall(version: Version, need: Need, ours: SweepJobs, room: float) -> int:
-    profile = version.profile
-    free = sum(job.id not in need.busy for job in ours.workers)
+def _shortfall(version: Version, need: Need, ours: SweepJobs, room: float, choice: int) -> int:
+    """How many more workers should wait for this type of GPU."""
+    profile, waiting = version.profile, ours.waiting_by_choice()[choice]
+    free = sum(job.id not in need.busy for job in ours.running) + waiting
     wanted = math.ceil(need.demand / version.sweep.resources.trials_per_gpu)
-    missing = min(version.parallel - len(ours.workers), wanted - free, profile.max_array)
+    missing = min(version.parallel - len(ours.running) - waiting, wanted - free, profile.max_array)
     # Leave room under the job limit for what has to stand behind the workers.
     if profile.can_submit:
         fits = room - (not ours.standby)
@@ -227,14 +298,3 @@ def _to_stand_behind(version: Version, ours: SweepJobs) -> list[str]:
         covered = any(working <= set(standby.after) for standby in ours.standby.values())
         return [] if covered else ours.arrays
     return [] if len(ours.standby) >= version.request.chain else sorted({*ours.arrays, *ours.standby})
-
-
-def _options(version: Version, intent: Submission, size: int, bad_nodes: Sequence[str]) -> list[str]:
-    options = [f"--array=0-{size - 1}", f"--comment={intent.token}"]
-    if intent.after:
-        options.append("--dependency=afterany:" + ":".join(intent.after))
-    if bad_nodes:
-        excluded = (each for each in version.request.sbatch if each.startswith("--exclude="))
-        given = [option.partition("=")[2] for option in excluded]
-        options.append("--exclude=" + ",".join([*given, *bad_nodes]))
-    return options

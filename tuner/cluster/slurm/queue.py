@@ -57,11 +57,11 @@ REASONS = {
 
 
 class Queue:
-    """Asks Slurm as seldom as it can."""
+    """One cluster's jobs. It asks Slurm as seldom as it can."""
 
-    def __init__(self, poll_seconds: float) -> None:
-        self.poll_seconds = poll_seconds
-        self.site: str | None = None  # this cluster's name, once that is known
+    def __init__(self, poll_seconds: float, cluster: str = "") -> None:
+        self.poll_seconds, self.cluster = poll_seconds, cluster
+        self.site: str | None = cluster or None  # this cluster's name, once that is known
         self.asked_at = -math.inf
         self.refusal: slurm.SlurmError | None = None  # of the last question
         self.last_answer: dict[str, slurm.Job] | None = None
@@ -73,7 +73,7 @@ class Queue:
         """None while the controller does not answer."""
         if fresh or time.monotonic() - self.asked_at >= self.poll_seconds:
             try:
-                self.last_answer, self.refusal = slurm.queue(self._colleagues), None
+                self.last_answer, self.refusal = slurm.queue(self.cluster, self._colleagues), None
             except slurm.SlurmError as error:
                 self.last_answer, self.refusal = None, error
             self.asked_at = time.monotonic()
@@ -105,13 +105,23 @@ class Queue:
         try:
             pwd.getpwnam(user)  # squeue refuses a name that it does not know
             if self._hides_others is None:
-                self._hides_others = "jobs" in slurm.configuration().get("PrivateData", "")
+                self._hides_others = "jobs" in slurm.configuration(self.cluster).get("PrivateData", "")
         except (KeyError, slurm.SlurmError):
             return False
         if not self._hides_others:
             self._colleagues.add(user)
             self.asked_at = -math.inf
         return not self._hides_others
+
+
+class Queues(dict[str, Queue]):
+    """A queue for each cluster that is asked about, by its name; the default cluster's is empty."""
+
+    def __init__(self, poll_seconds: float) -> None:
+        self.poll_seconds = poll_seconds
+
+    def __missing__(self, cluster: str) -> Queue:
+        return self.setdefault(cluster, Queue(self.poll_seconds, cluster))
 
 
 def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Owner]:
@@ -121,10 +131,12 @@ def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Own
     return {owner for owner in owners if lives.get(owner.job, math.inf) > owner.life}
 
 
-def my_jobs() -> list[dict[str, Any]]:
+def my_jobs(cluster: str) -> list[dict[str, Any]]:
     """In one call. The pending tasks of an array share a row."""
     layout = "|".join(COLUMNS.values())
-    text = slurm.run(["squeue", "--noheader", "--all", "-u", str(os.getuid()), "-S", "i", "-o", layout])
+    text = slurm.run(
+        ["squeue", "--noheader", "--all", "-u", str(os.getuid()), "-S", "i", "-o", layout], cluster
+    )
     lines = (line.split("|", len(COLUMNS) - 1) for line in text.splitlines())
     return [_job(dict(zip(COLUMNS, cells, strict=True))) for cells in lines if len(cells) == len(COLUMNS)]
 
@@ -138,6 +150,15 @@ def _job(job: dict[str, Any]) -> dict[str, Any]:
         "start": job["start"] if job["start"][:1].isdigit() else None,
         "nodes": int(job["nodes"]) if job["nodes"].isdecimal() else None,
     }
+
+
+def why_waiting(jobs: Iterable[slurm.Job]) -> str:
+    """Why the job that should start first still waits, and when Slurm expects it to start."""
+    waiting = [job for job in jobs if job.phase == Phase.WAITING]
+    if not waiting:
+        return ""
+    job = min(waiting, key=lambda job: (not job.start[:1].isdigit(), job.start))
+    return f"{explain_reason(job.reason or 'None', job.array)}; {spell_start(job.start)}"
 
 
 def explain_reason(reason: str, job_id: str) -> str:

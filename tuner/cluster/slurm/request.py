@@ -10,13 +10,16 @@ from tuner.cluster.backend import grace_time
 from tuner.cluster.quoting import clean_options
 from tuner.cluster.slurm import commands as slurm
 from tuner.common.errors import UserError, did_you_mean
-from tuner.space.schema.quantities import format_time
+from tuner.space.schema.quantities import format_time, parse_time
 from tuner.space.sweep import Resources
-from tuner.store.profile import JobRequest, Profile
+from tuner.store.profile import GpuChoice, JobRequest, Profile, cluster_in
 
 MIG_SLICE = re.compile(r"([1-7])g\.\d+gb", re.IGNORECASE)
 _MEMORY_OPTIONS = ("--mem=", "--mem-per-")
+_MIN_TIME_OPTION = "--time-min="
+CLUSTER_VARIABLES = ("SBATCH_CLUSTERS", "SLURM_CLUSTERS")
 _USED_VARIABLES = (
+    "SBATCH_CLUSTERS",
     "SBATCH_ACCOUNT",
     "SBATCH_PARTITION",
     "SBATCH_QOS",
@@ -26,22 +29,50 @@ _USED_VARIABLES = (
 
 
 def resolve(profile: Profile, resources: Resources, account: str | None) -> JobRequest:
-    gpu_type = resources.gpu_type or profile.gpu_type
+    """With several types of GPU, every job asks for the least cores, memory and time of any of them."""
+    types = (resources.gpu_type or "").split(",") if resources.gpus != 0 else [""]
+    first, *others = requests = [
+        _resolve(profile, resources, account, name or profile.gpu_type) for name in types
+    ]
+    if not (others and first.gpus):
+        return first
+    if different := next((each for each in others if each.gpus != first.gpus), None):
+        raise UserError(
+            f"resources.gpu_type: a job gets {first.gpus} {first.gpu_type} GPUs but {different.gpus} "
+            f"{different.gpu_type}; give resources.gpus a number that both allow"
+        )
+    shortest = min(requests, key=lambda each: each.time)
+    return replace(
+        first,
+        cpus_per_task=min(each.cpus_per_task for each in requests),
+        memory=min(filter(None, (each.memory for each in requests)), default=None),
+        time=shortest.time,
+        grace_time=shortest.grace_time,
+        other_gpus=[GpuChoice(each.gpu_type or "", each.partition, each.constraint) for each in others],
+    )
+
+
+def _resolve(profile: Profile, resources: Resources, account: str | None, gpu_type: str | None) -> JobRequest:
     site = profile if resources.gpus == 0 else _with_gpu_type(profile, gpu_type)
     gpus = _gpus(site, resources, gpu_type)
     tasks = resources.ranks_per_node(gpus)
+    cluster = cluster_for(site, resources)
     options = clean_options([*site.sbatch, *_reservation(), *resources.sbatch])
+    options = [option for option in options if not cluster_in(option)] + [f"--clusters={cluster}"] * bool(
+        cluster
+    )
     if resources.memory:
         options = [option for option in options if not option.startswith(_MEMORY_OPTIONS)]
     sets_memory = any(option.startswith(_MEMORY_OPTIONS) for option in options)
+    memory = None if sets_memory else _memory(site, resources, gpus)
     partition = resources.partition or os.environ.get("SBATCH_PARTITION") or site.partition
-    time = math.ceil(_time(site, resources, partition) / 60) * 60  # Slurm counts in minutes
+    time = math.ceil(_time(site, resources, partition, cluster) / 60) * 60  # Slurm counts in minutes
     return JobRequest(
         gpus=gpus,
         nodes=resources.nodes,
         tasks_per_node=tasks,
         cpus_per_task=_cpus(site, resources, gpus, tasks) // tasks,
-        memory=None if sets_memory else _memory(site, resources, gpus),
+        memory=memory,
         time=time,
         grace_time=grace_time(resources, time),
         parallel=min(resources.parallel or site.parallel, site.max_jobs or 10**9),
@@ -52,8 +83,44 @@ def resolve(profile: Profile, resources: Resources, account: str | None) -> JobR
         qos=resources.qos or os.environ.get("SBATCH_QOS") or site.qos,
         constraint=resources.constraint or os.environ.get("SBATCH_CONSTRAINT") or site.constraint,
         mail=resources.mail or site.mail,
-        sbatch=options,
+        sbatch=[option for option in options if not option.startswith(_MIN_TIME_OPTION)],
+        min_time=_min_time(site, resources, options, time),
+        keeps_grace=resources.grace_time is not None,
+        may_grow=bool(memory) and not resources.memory and site.can_submit,
     )
+
+
+def cluster_for(profile: Profile, resources: Resources) -> str:
+    """Slurm's name of the cluster that the jobs go to; empty for the one that answers by default."""
+    places = [
+        ("resources.cluster", resources.cluster),
+        *(("resources.sbatch", cluster_in(option)) for option in clean_options(resources.sbatch)),
+        *((name, os.environ.get(name)) for name in CLUSTER_VARIABLES),
+        *((f"the profile {profile.name}", cluster_in(option)) for option in clean_options(profile.sbatch)),
+    ]
+    where, cluster = next(((where, name) for where, name in places if name), ("", ""))
+    if "," in cluster or cluster == "all":
+        raise UserError(
+            f"{where}: a sweep runs on one cluster, not on {cluster}; name one in resources.cluster"
+        )
+    return cluster
+
+
+def _min_time(site: Profile, resources: Resources, options: list[str], time: int) -> int | None:
+    wanted = resources.min_time
+    for option in options if resources.min_time is None else ():
+        if option.startswith(_MIN_TIME_OPTION):
+            wanted = parse_time(option.removeprefix(_MIN_TIME_OPTION))
+    if wanted is None:
+        # Where jobs cannot submit, short ones would use up the few that were queued for each worker.
+        return None if site.can_submit else 0
+    if 0 < wanted < site.min_time:
+        least = format_time(site.min_time)
+        raise UserError(
+            f"resources.min_time: a job on {site.name} lasts at least {least}, not {format_time(wanted)}; "
+            f"the nearest is --set resources.min_time={least}"
+        )
+    return wanted if wanted < time else 0
 
 
 def _reservation() -> list[str]:
@@ -159,10 +226,10 @@ def _memory(site: Profile, resources: Resources, gpus: int) -> int | None:
     return resources.memory
 
 
-def _time(site: Profile, resources: Resources, partition: str | None) -> int:
+def _time(site: Profile, resources: Resources, partition: str | None, cluster: str) -> int:
     wanted = resources.time or site.default_time
     if not (resources.time or site.max_time):
-        wanted = min(wanted, slurm.longest_time(partition) or wanted)
+        wanted = min(wanted, slurm.longest_time(partition, cluster) or wanted)
     nearest = max(min(wanted, site.max_time or wanted), site.min_time)
     if nearest == wanted or resources.time is None:
         return nearest

@@ -7,6 +7,7 @@ from typing import Any
 from tuner.cluster.slurm import commands as slurm
 from tuner.common.errors import UserError
 from tuner.space.schema.quantities import format_time
+from tuner.store.profile import JobRequest
 
 MEMORY_SHARE = 0.95  # sites keep some of a node's memory for the system
 MOST_CPUS_PER_GPU = 16  # beyond this a loader gains little, and the job waits longer
@@ -37,8 +38,8 @@ class Membership:
     max_time: int | None = None
 
 
-def node_kinds() -> list[NodeKind]:
-    return parse_sinfo(slurm.run(["sinfo", "--noheader", "--exact", "-o", "%P|%a|%D|%c|%m|%l|%G"]))
+def node_kinds(cluster: str = "") -> list[NodeKind]:
+    return parse_sinfo(slurm.run(["sinfo", "--noheader", "--exact", "-o", "%P|%a|%D|%c|%m|%l|%G"], cluster))
 
 
 def parse_sinfo(text: str) -> list[NodeKind]:
@@ -53,6 +54,17 @@ def parse_sinfo(text: str) -> list[NodeKind]:
         for gpu_type, number in gpus:
             kinds.append(NodeKind(name, is_default, int(count), gpu_type or None, int(number), *sizes))
     return kinds
+
+
+def memory_share(request: JobRequest, kinds: list[NodeKind]) -> int:
+    """The megabytes of a node that go with the request's GPUs, or else its cores. 0 if unknown."""
+    cores, shares = request.cpus_per_task * request.tasks_per_node, [0.0]
+    for kind in kinds:
+        is_allowed = kind.partition in request.partition.split(",") if request.partition else kind.in_default
+        if is_allowed and request.gpu_type in (None, kind.gpu_type) and kind.gpus >= request.gpus:
+            part = request.gpus / kind.gpus if request.gpus else min(1, cores / kind.cpus)
+            shares.append(kind.memory * MEMORY_SHARE * part)
+    return int(max(shares))
 
 
 def membership(cluster: str | None, account: str | None = None) -> Membership:
@@ -136,7 +148,7 @@ def _spell_memory(megabytes: float) -> str:
 
 
 def _accounting(*what: str, columns: str) -> list[list[str]]:
-    text = slurm.run(["sacctmgr", "--noheader", "-P", "show", *what, f"format={columns}"], timeout=30)
+    text = slurm.run(["sacctmgr", "--noheader", "-P", "show", *what, f"format={columns}"], "", timeout=30)
     rows = (line.split("|") for line in text.splitlines())
     return [row for row in rows if len(row) == columns.count(",") + 1]
 

@@ -107,11 +107,12 @@ class Workstation(Backend):
             submissions.settle(intent, str(pid_of(scheduler)), scheduler)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
-        """The local scheduler is the job. Its workers are counted by the trials that they hold."""
+        """The local scheduler is the job. Between two trials it counts as one running worker."""
         schedulers = [each.by for each in Submissions(folder).read() if each.by and each.by.backend == NAME]
         if schedulers and not is_here(schedulers[-1]):
             return None
-        return Workers(0, 0, has_jobs=any(map(is_alive, schedulers)))
+        has_jobs = any(map(is_alive, schedulers))
+        return Workers(int(has_jobs), 0, has_jobs)
 
     def kill(self, folder: SweepFolder, busy: Collection[Owner]) -> bool:
         for owner in filter(is_alive, busy):
@@ -125,7 +126,7 @@ class Workstation(Backend):
     def dead_among(self, owners: Collection[Owner]) -> set[Owner]:
         return {owner for owner in owners if is_here(owner) and not is_alive(owner)}
 
-    def allocation(self, folder: SweepFolder, version: Version) -> Allocation:
+    def allocation(self, folder: SweepFolder, version: Version, choice: int = 0) -> Allocation:
         return Allocation(folder, version, owner_of(os.getpid()))
 
 

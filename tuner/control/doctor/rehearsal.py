@@ -20,6 +20,7 @@ from tuner.control.submission.submit import Setup
 from tuner.search.budget import most_cost, most_trainings
 from tuner.space.sweep import SearchSpec
 from tuner.store.sweeps.folder import SweepFolder, Version
+from tuner.store.trials.attempt import read_facts
 from tuner.store.trials.causes import REMEDIES
 from tuner.store.trials.trial import Trial
 
@@ -51,7 +52,7 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
         job = str(call_up_workers(folder, 1).job_id)
         say(f"Job {job} will train for {seconds:g} s. Ctrl-C cancels it.")
         try:
-            seen = _watch(setup, folder, trial, job, seconds, say)
+            seen = _watch(setup, folder, trial, seconds, say)
         except UserError:
             keeps_logs = True
             raise
@@ -70,7 +71,9 @@ def rehearse(setup: Setup, seconds: float, say: Callable[[str], None]) -> list[F
 def _version(setup: Setup, point: dict[str, Any]) -> Version:
     sweep, profile, resolve = setup.sweep, setup.profile, backend_of(setup.profile).resolve
     limit = min(resolve(profile, sweep.resources, None).time, max(JOB_SECONDS, profile.min_time))
-    resources = replace(sweep.resources, parallel=None, time=limit, chain=1, grace_time=None, mail=None)
+    resources = replace(
+        sweep.resources, parallel=None, time=limit, min_time=0, chain=1, grace_time=None, mail=None
+    )
     search = SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal)
     one = replace(sweep, fixed=point, choices={}, ranges={}, cases=[], search=search, resources=resources)
     if trainer := setup.program.trainer:
@@ -81,7 +84,7 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
         number=1,
         sweep=one,
         profile=replace(profile, can_requeue=False, can_submit=False),
-        request=replace(request, parallel=1),
+        request=replace(request, parallel=1, may_grow=False),
         python=sys.executable,
         code=1,
         project=str(setup.project),
@@ -92,7 +95,7 @@ def _version(setup: Setup, point: dict[str, Any]) -> Version:
 
 
 def _watch(
-    setup: Setup, folder: SweepFolder, trial: Trial, job: str, seconds: float, say: Callable[[str], None]
+    setup: Setup, folder: SweepFolder, trial: Trial, seconds: float, say: Callable[[str], None]
 ) -> Observed:
     seen, next_question, last_said = Observed(), time.monotonic() + 2, ""
     is_gone = False
@@ -114,13 +117,13 @@ def _watch(
             raise UserError(f"the job ended before it had trained; see its log in {folder.logs}{hint}")
         if time.monotonic() >= next_question:
             next_question = time.monotonic() + max(2, setup.profile.poll_seconds)
-            backend = backend_of(setup.profile)
-            workers = backend.workers(folder)
+            workers = backend_of(setup.profile).workers(folder)
             is_gone = workers is not None and not workers.has_jobs  # one more look at its files first
-            if workers and workers.waiting and (why := backend.why_waiting(job)) != last_said:
-                say(last_said := why)
+            if workers and workers.why_waiting not in ("", last_said):
+                last_said = workers.why_waiting
+                say(f"It waits: {last_said}.")
         time.sleep(TICK)
-    seen.host_memory_mb = backend_of(setup.profile).peak_memory(job)
+    seen.host_memory_mb = read_facts(trial.all_attempts()[0].folder).peak_memory or None
     return seen
 
 
@@ -145,7 +148,7 @@ def _measured(trial: Trial, seen: Observed) -> Finding:
         parts[0] += f" ({progress['device']})"
     if isinstance(speed := progress.get("images_per_second"), int | float):
         parts.append(f"{speed:,.0f} images/s")
-    memories = {"GPU memory": progress.get("gpu_memory_mb"), "memory per rank": seen.host_memory_mb}
+    memories = {"GPU memory": progress.get("gpu_memory_mb"), "host memory": seen.host_memory_mb}
     parts += [
         f"{spell_bytes(mb * 2**20)} of {name}" for name, mb in memories.items() if isinstance(mb, int | float)
     ]

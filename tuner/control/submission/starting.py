@@ -15,6 +15,7 @@ from tuner.cluster.checks import check_data_given, quick_checks
 from tuner.cluster.observing import out_of_reach, take_over_notes
 from tuner.cluster.profiles.files import profile_files
 from tuner.cluster.scripts import render_script
+from tuner.cluster.sizing import sized
 from tuner.common.errors import UserError
 from tuner.common.files import is_out_of_room
 from tuner.common.shipped_files import shipped
@@ -68,13 +69,20 @@ def profile_mode(profile: Profile, out: Path) -> int:
     return mode
 
 
-def script_for(folder: SweepFolder, version: Version, trials: int) -> str:
+def script_for(folder: SweepFolder, version: Version, trials: int, choice: int = 0) -> str:
+    """The batch script for one of the request's types of GPU."""
     needed = math.ceil(trials / version.sweep.resources.trials_per_gpu)
     workers = min(version.parallel, needed, version.profile.max_array)
     worker = folder.code(version.code).entry("worker")
     command = [version.python, str(worker), str(folder.path), str(version.number)]
+    command += [str(choice)] if choice else []
     job_name = f"{escape(version.sweep.name)}@{escape(folder.out.name)}"
-    return render_script(version.profile, version.request, command, job_name, max(workers, 1), folder.logs)
+    request = version.request.choices[choice]
+    return render_script(version.profile, request, command, job_name, max(workers, 1), folder.logs)
+
+
+def _scripts(folder: SweepFolder, version: Version, trials: int) -> list[str]:
+    return [script_for(folder, version, trials, choice) for choice in range(len(version.request.choices))]
 
 
 def check(folder: SweepFolder, version: Version) -> list[str]:
@@ -107,7 +115,7 @@ def record(
     if manifest:
         version = replace(version, links=manifest.binds)
     version = replace(version, mode=version.mode & profile_mode(version.profile, folder.out))
-    script, stages = script_for(folder, version, trials), plan_later_stages(folder, version)
+    (script, *others), stages = _scripts(folder, version, trials), plan_later_stages(folder, version)
     try:
         create_run_folder(folder.out)
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -121,7 +129,7 @@ def record(
         add_manifest(code, version)
         for stage in stages:
             _record_later_stage(*stage, code)
-        was_first = folder.publish(version, script, added)
+        was_first = folder.publish(version, script, added, others)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             fix = f". `tune clean {shlex.quote(str(folder.out))}` frees space" * is_out_of_room(error)
@@ -145,7 +153,8 @@ def _record_later_stage(folder: SweepFolder, version: Version, code: FrozenCode)
     ):
         fetch(call, version.image, version.profile, version.profile.env | version.sweep.env)
     ended = folder.end() if folder.latest_number() else None
-    if folder.publish(version, script_for(folder, version, version.parallel), []) and ended:
+    script, *others = _scripts(folder, version, version.parallel)
+    if folder.publish(version, script, [], others) and ended:
         folder.mark(version.number, ended)  # until the stage before it has something new for it
 
 
@@ -166,7 +175,7 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
         return submitted
     need = Need(demand, {trial.owner.job for trial in running if trial.owner}, claimer.live.attempts)
     backend = backends[version.profile.backend]
-    started = backend.start(folder, version, need)
+    started = backend.start(folder, version, sized(need, claimer.live))
     most = version.sweep.search.then.top if version.sweep.search.then else math.inf
     for earlier, later in pairwise([folder, *later_folders(folder, version.sweep)]):
         backend.queue_behind(later, earlier, int(min(most, later.version().parallel)))
@@ -183,6 +192,10 @@ def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -
     if version.program.trainer and version.gpus != previous.gpus and has_results(folder, previous):
         with Location(str(folder.out)).blamed():
             version.program.trainer.check_other_gpu_count(previous.gpus)
+    has_changed = version.sweep.fixed.get("decoder") != previous.sweep.fixed.get("decoder")
+    if version.program.trainer and has_changed and previous.gpus and has_results(folder, previous):
+        with Location(str(folder.out)).blamed():
+            version.program.trainer.check_same_decoder(previous.sweep)
 
 
 def has_results(folder: SweepFolder, version: Version) -> bool:

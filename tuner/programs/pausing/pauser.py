@@ -114,6 +114,11 @@ class Pauser(ABC):
         if reason.overrides(self.reason):
             self.reason = reason
 
+    @property
+    def asked_at(self) -> float:
+        """When the program was first asked to stop, by the monotonic clock."""
+        return self._asked.time
+
     def _now(self) -> Request:
         points = self._reporter.points
         return Request(time.monotonic(), points.progress, len(points), points.reports, self.saves.count)

@@ -1,10 +1,11 @@
 """How far a sweep is and what it has cost, in the words that `tune status` and the page share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.common.state import State, SweepState
-from tuner.common.wording import count, duration, hours, spell_bytes, value_format
+from tuner.common.wording import count, duration, hours, listing, spell_bytes, value_format
 from tuner.metrics.axis import Counting
 from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spending
 from tuner.report.analysis.ranking import Group
@@ -12,6 +13,7 @@ from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
 from tuner.store.records import SweepRecord
+from tuner.store.sweeps.speeds import is_on, speeds_of
 
 Facts = list[tuple[str, str]]  # each with its label
 
@@ -39,6 +41,7 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
         tally += f"; the search tries up to {ahead.most_trials:,}"
     facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
     facts += _counting_facts(record, trials) + _disk_facts(record, trials)
+    facts += _memory_facts(record, trials) + _gpu_facts(record, trials)
     if (
         record.continues
         and record.continues.continues
@@ -47,8 +50,9 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
         facts.append(("Pausing", "the program has continued from a pause, so a search may pause it"))
     if record.state == SweepState.ACTIVE and record.workers_running is not None:
         waiting = f", {record.workers_waiting} queued" if record.workers_waiting else ""
-        why = "; `tune queue` says why they wait" if state == "queued" else ""
-        facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}{why}"))
+        facts.append(("Workers", f"{record.workers_running} running{waiting} on {record.cluster}"))
+        if record.why_waiting:
+            facts.append(("Next job", record.why_waiting))
     if record.state == SweepState.FINISHED and record.end and record.end.detail:
         facts.append(("Ended", record.end.detail))
     title = name if name == folder.label else f"{name} in {folder.label}"
@@ -112,6 +116,38 @@ def _counting_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
     if not counting.is_known and record.state != SweepState.ACTIVE:
         return []
     return [("Progress", counting.describe(seen[0].progress_name))]
+
+
+def _memory_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
+    peak = max((each.record.peak_memory for each in trials), default=0)
+    raised = max((each.record.memory_needed for each in trials), default=0)
+    if not (peak or raised):
+        return []
+    parts = [f"a trial's peak is {_memory(peak)}"] if peak else []
+    if record.memory and raised > record.memory and not record.sweep.resources.memory:
+        parts.append(f"jobs ask for {_memory(raised)}, since a trial ran out of {_memory(record.memory)}")
+    elif record.memory:
+        parts.append(f"jobs ask for {_memory(record.memory)}")
+    return [("Memory", "; ".join(parts))] if parts else []
+
+
+def _memory(megabytes: int) -> str:
+    """In Slurm's units, so that a request for 24G reads as 24 GB."""
+    return f"{megabytes / 1024:.3g} GB" if 1000 <= megabytes < 10**6 else f"{megabytes:,} MB"
+
+
+def _gpu_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
+    """Only where the trials did not all run on the type whose speeds count."""
+    if all(is_on(record.speed_gpu, each.record) for each in trials):
+        return []
+    types = Counter(each.record.gpu for each in trials if each.record.gpu)
+    text = ", ".join(f"{count(number, 'trial')} on {name}" for name, number in types.most_common())
+    if speeds := speeds_of(record.sweep):
+        text += (
+            f". Only on {record.speed_gpu} does {listing(speeds)} count, so the others cannot meet the "
+            "search's conditions; name one type in resources.gpu_type"
+        )
+    return [("GPUs", text)]
 
 
 def _disk_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:

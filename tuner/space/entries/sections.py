@@ -63,7 +63,7 @@ def read_resources(entry: Entry, notes: list[str]) -> Resources:
 def _fix_for(key: str, section: str) -> str:
     if other := section_of(key):
         return f'; it belongs in "{other}"'
-    if key in ("account", "image", "cluster"):
+    if key in ("account", "image"):
         return f"; give it as `tune submit --{key}`, or save it with `tune init`"
     near = did_you_mean(_SLURM_WORDS.get(key, key), _KEYS[section])
     return near or f"; {section} has {', '.join(_KEYS[section])}"

@@ -34,6 +34,23 @@ def _one_line(value: Any) -> str:
     return str(value).strip()
 
 
+def _names(value: Any) -> str:
+    """One name, or several as a list or with commas. They are kept as Slurm writes them, with commas."""
+    items = value if isinstance(value, list) else [value]
+    names = [name.strip() for item in items for name in _one_line(item).split(",") if name.strip()]
+    if not names:
+        raise UserError(f'expected a name or a list of names, got {shown(value)}; write ["a100", "h100"]')
+    return ",".join(dict.fromkeys(names))
+
+
+def _time_or_off(value: Any) -> int | None:
+    """0 for false; None for true, which leaves it to tune."""
+    word = str(value).strip().lower()
+    if word in ("true", "yes", "on", "auto"):
+        return None
+    return 0 if word in ("false", "no", "off", "0") else parse_time(value)
+
+
 def _short_time(value: Any) -> int:
     """Unlike in Slurm's time limit, a bare number is seconds here."""
     number = read_number(str(value))
@@ -59,6 +76,8 @@ def _pattern(value: Any) -> str:
 Count = Annotated[int, Rule(at_least=1)]
 CountOrZero = Annotated[int, Rule(at_least=0)]
 Line = Annotated[str, Rule(read=_one_line)]
+Names = Annotated[str, Rule(read=_names)]
+TimeOrOff = Annotated[int, Rule(read=_time_or_off)]  # seconds
 Pattern = Annotated[str, Rule(read=_pattern)]
 SbatchOption = Annotated[str, Rule(read=_sbatch_option)]
 TimeLimit = Annotated[int, Rule(read=parse_time)]  # seconds

@@ -156,8 +156,9 @@ class SweepFolder:
     def version_folder(self, number: int) -> Path:
         return self.path / f"version-{number}"
 
-    def script(self, number: int) -> Path:
-        return self.version_folder(number) / "job.sh"
+    def script(self, number: int, choice: int = 0) -> Path:
+        """There is one for each of the request's types of GPU."""
+        return self.version_folder(number) / (f"job-{choice + 1}.sh" if choice else "job.sh")
 
     def latest_number(self) -> int:
         return max(numbered(self.path, "version-"), default=0)
@@ -166,7 +167,9 @@ class SweepFolder:
         folder = self.version_folder(number or self.latest_number())
         return msgspec.convert(format_1.version(read_json(folder / VERSION_FILE), folder), Version)
 
-    def publish(self, version: Version, script: str, added: Sequence[TrialSpec]) -> bool:
+    def publish(
+        self, version: Version, script: str, added: Sequence[TrialSpec], other_scripts: Sequence[str] = ()
+    ) -> bool:
         """Write a version in one step. False when another command published this number first."""
         common = _common_values(added)
         trials = [
@@ -177,7 +180,7 @@ class SweepFolder:
         files = {
             VERSION_FILE: json.dumps(asdict(version), indent=1) + "\n",
             "trials.json": json.dumps({"common": common, "trials": trials}) + "\n",
-            "job.sh": script,
+            **{self.script(version.number, n).name: text for n, text in enumerate([script, *other_scripts])},
             TOKEN + os.urandom(8).hex(): "",
             SPARE_ENDING: json.dumps({"detail": DISK_FULL.detail}) + "\n",
         }

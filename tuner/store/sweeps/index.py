@@ -21,7 +21,7 @@ from tuner.space.sweep import Sweep
 from tuner.store.records import TrialRecord
 
 FOLDER = "index"
-_FORMAT = 4  # raise it when a record gains a field; another format's files are then not read
+_FORMAT = 5  # raise it when a record gains a field; another format's files are then not read
 _MERGED_AT = 8
 
 Stamp = tuple[float, int, bool, int, float]

@@ -15,6 +15,7 @@ from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.history import held_back, related_trials, view_of
 from tuner.store.sweeps.index import Index, stamp_of
+from tuner.store.sweeps.speeds import is_on, speed_gpu, speeds_of, without
 from tuner.store.trials.trial import TrialSpec, read_trial
 
 
@@ -198,7 +199,14 @@ class LiveSweep:
                 else related_trials(self.folder.out, self.version)
             )
         others = [trial for trial in self._others if trial.id not in self.records]
-        return self._views_of(self._views, given_up) + others
+        return self._with_comparable_speeds(self._views_of(self._views, given_up) + others)
+
+    def _with_comparable_speeds(self, views: list[TrialView]) -> list[TrialView]:
+        if not (speeds := speeds_of(self.version.sweep)):
+            return views
+        gpu = speed_gpu(self.version.request, filter(self.version.counts, self.records.values()))
+        elsewhere = {trial.id for trial in self.records.values() if not is_on(gpu, trial)}
+        return [replace(v, numbers=without(speeds, v.numbers)) if v.id in elsewhere else v for v in views]
 
     def front(self, given_up: frozenset[str]) -> list[TrialView]:
         """The history without the trials that have ended, and those behind the head of the queue."""

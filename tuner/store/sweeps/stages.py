@@ -71,6 +71,7 @@ def promote(live: LiveSweep) -> SweepFolder | None:
         known = {spec.id for spec in later.specs()}
         points = grid.points(wanted) if wanted.search.is_exhaustive else ()
         specs = named_for(version, later.out, [TrialSpec.of(version.program, point) for point in points])
-        script = later.script(before.number).read_text(errors="surrogateescape")
-        later.publish(version, script, [spec for spec in specs if spec.id not in known])
+        files = (later.script(before.number, choice) for choice in range(len(before.request.choices)))
+        script, *others = (file.read_text(errors="surrogateescape") for file in files)
+        later.publish(version, script, [spec for spec in specs if spec.id not in known], others)
     return None if later.is_awaiting() or later.ending() else later

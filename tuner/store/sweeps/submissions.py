@@ -12,7 +12,7 @@ import msgspec
 from tuner.common.files import names_in, publish_folder, read_json, write_json
 from tuner.store.paths import numbered
 from tuner.store.records import Owner
-from tuner.store.sweeps.folder import SweepFolder
+from tuner.store.sweeps.folder import SweepFolder, Version
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Submission:
     token: str = field(default_factory=lambda: f"tune-{os.urandom(6).hex()}")  # the job's comment
     made: float = field(default_factory=time.time)
     job: str | None = None  # the array's id; empty when refused; None while that is not known
+    choice: int = 0  # which of the request's types of GPU
+    min_time: int = 0  # seconds; 0 where it asked for its whole time
+    memory: int = 0  # MB, where it asked for more than its script says
+    refused: str = ""  # what Slurm would not take it with
 
 
 class Submissions:
@@ -34,7 +38,7 @@ class Submissions:
         self.folder = sweep.path / "jobs"
         self._known: dict[int, Submission] = {}
         self._owners: dict[int, str] = {}
-        self._copied: dict[int, bool] = {}
+        self._versions: dict[int, Version] = {}
 
     def read(self) -> list[Submission]:
         for number in numbered(self.folder):
@@ -60,15 +64,20 @@ class Submissions:
         folder.mkdir(exist_ok=True)
         return folder
 
+    def cluster_of(self, submission: Submission) -> str:
+        return self._version(submission.version).request.cluster
+
+    def _version(self, number: int) -> Version:
+        if number not in self._versions:
+            self._versions[number] = self.sweep.version(number)
+        return self._versions[number]
+
     def _is_the_originals(self, version: int) -> bool:
         """True in a copied run folder, which must neither count on nor cancel the original's jobs."""
-        if version not in self._copied:
-            place = Path(self.sweep.version(version).place or self.sweep.path)
-            try:
-                self._copied[version] = not place.samefile(self.sweep.path)
-            except OSError:
-                self._copied[version] = False
-        return self._copied[version]
+        try:
+            return not Path(self._version(version).place or self.sweep.path).samefile(self.sweep.path)
+        except OSError:
+            return False
 
     def intend(self, submission: Submission) -> bool:
         """Record a job before it is submitted. False if someone else has done so since the last read."""
@@ -76,5 +85,7 @@ class Submissions:
         return publish_folder(folder, {"intent.json": json.dumps(asdict(submission)) + "\n"})
 
     def settle(self, submission: Submission, job: str, by: Owner | None = None) -> None:
+        """Record Slurm's answer, and what the job asked for in the end."""
         result = {"job": job} | ({"by": asdict(by)} if by else {})
+        result |= {key: getattr(submission, key) for key in ("min_time", "memory", "refused")}
         write_json(self.folder / str(submission.number) / "result.json", result)

@@ -27,7 +27,7 @@ from tuner.metrics.axis import Axis
 from tuner.metrics.files import Reports, read_rows, records_of
 from tuner.metrics.records import Row, Summary, summarise
 from tuner.store import format_1
-from tuner.store.records import AttemptRecord, Ending, Owner, Usage
+from tuner.store.records import AttemptRecord, Ending, Owner, Timing, Usage
 from tuner.workspace.trial_files import TrialFiles
 
 PREFIX, OUTPUT = "attempt-", "output"
@@ -52,6 +52,11 @@ class Facts(msgspec.Struct):
     numbers: dict[str, float] | None = None
     checkpoint_bytes: int = 0
     other_bytes: int = 0
+    gpu: str = ""
+    has_reported: bool = False
+    peak_memory: int = 0
+    memory_needed: int = 0
+    timing: Timing | None = None
     outcome: Outcome | None = None
     cause: Cause | None = None
     reason: Reason | None = None

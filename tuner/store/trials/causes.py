@@ -32,6 +32,7 @@ REASON_WORDS = {
     Reason.SHARED_FAILURE: "the process that it shared failed, so it goes on alone",
     Reason.BUDGET: "the gpu_hours budget is spent",
     Reason.TIME_LIMIT: "time limit",
+    Reason.SHORT_JOB: "time limit of a job that was shortened to start sooner",
     Reason.PREEMPTED: "preempted, or its job was cancelled",
     Reason.HUNG: "hung: no sign of life for longer than resources.hang_time",
 }

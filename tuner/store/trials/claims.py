@@ -1,9 +1,10 @@
 """Chooses the next trial for a free worker, and claims it so that no other worker runs it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import count
 
-from tuner.common.state import State, SweepState
+from tuner.common.state import WAITING, State, SweepState
 from tuner.search.history import New, Step, TrialView
 from tuner.search.policy import Policy
 from tuner.space.sweep import Params
@@ -35,7 +36,11 @@ class Claim:
 class Claimer:
     """Asks the search what to run, and claims that for the worker `me`. Without `me`, it cannot claim."""
 
-    def __init__(self, live: LiveSweep, dead_among: DeadAmong, me: Owner | None = None) -> None:
+    def __init__(
+        self, live: LiveSweep, dead_among: DeadAmong, me: Owner | None = None, memory: float = math.inf
+    ) -> None:
+        """`memory`: the megabytes that the worker's job has."""
+        self._memory = memory
         self.live = live
         self.me = me
         self._dead_among = dead_among
@@ -119,8 +124,21 @@ class Claimer:
             return None
         # The same answer, in a time that does not grow with the grid.
         is_in_order = version.sweep.search.is_plain_grid and not version.only_confirms
-        step = self.policy.next_step(self.live.front(self._given_up)) if is_in_order else None
-        return step or self.policy.next_step(self.history())
+        step = self._step_after(self.live.front(self._given_up)) if is_in_order else None
+        return step or self._step_after(self.history())
+
+    def too_large(self) -> set[str]:
+        """The ids of the waiting trials that need more memory than this worker has."""
+        waiting = (
+            each for each in self.live.open.values() if each.state in WAITING or each.id in self._given_up
+        )
+        return {trial.id for trial in waiting if trial.memory_needed > self._memory}
+
+    def _step_after(self, history: list[TrialView]) -> Step | None:
+        """To the search, a trial that is left to a larger job is as good as running there."""
+        if left := self.too_large():
+            history = [replace(each, state=State.RUNNING) if each.id in left else each for each in history]
+        return self.policy.next_step(history)
 
     def demand(self) -> int:
         """How many trials could start now."""

@@ -267,6 +267,7 @@ def read_trial(out: Path, spec: TrialSpec, sweep: Sweep) -> TrialRecord:
         is_lost = facts.outcome == Outcome.FAILED or (number != numbers[-1] and facts.outcome is None)
         is_lost |= facts.outcome == Outcome.INTERRUPTED and facts.reason != Reason.PAUSE
         record.cut_off_seconds += is_lost * facts.seconds
+        _add_measurements(record, facts)
     record.attempts, record.note = numbers[-1], facts.note
     _set_state(record, attempt, facts)
     _set_results(record, folder, facts, sweep.search.metric)
@@ -277,6 +278,17 @@ def read_trial(out: Path, spec: TrialSpec, sweep: Sweep) -> TrialRecord:
     if facts.checkpoint_bytes and CLEANED not in names_in(attempt):
         record.checkpoint_bytes = facts.checkpoint_bytes
     return record
+
+
+def _add_measurements(record: TrialRecord, facts: Facts) -> None:
+    """Take in what one more attempt showed of the machine that it ran on."""
+    if facts.has_reported or not record.gpu:
+        record.gpu = facts.gpu
+    record.peak_memory = max(record.peak_memory, facts.peak_memory)
+    record.memory_needed = max(record.memory_needed, facts.memory_needed)
+    if (timing := facts.timing) and record.timing and timing.save is None:
+        timing = replace(timing, save=record.timing.save)
+    record.timing = timing or record.timing
 
 
 def _set_state(record: TrialRecord, attempt: str, facts: Facts) -> None:

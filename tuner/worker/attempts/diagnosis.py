@@ -22,7 +22,7 @@ SIGNS: list[tuple[Cause | None, str]] = [
     (Cause.DISK, r"No space left on device|Disk quota exceeded|File too large"),
     (Cause.DISK, r"PytorchStreamWriter failed writing"),
     (Cause.GPU_MEMORY, r"CUDA (error: )?out of memory|cuda\.OutOfMemoryError|_STATUS_ALLOC_FAILED"),
-    (Cause.HOST_MEMORY, r"oom[-_]kill|Out Of Memory|[Ee]xceeded (job|step) memory limit"),
+    (Cause.HOST_MEMORY, r"oom[-_]kill|Out Of Memory|[Ee]xceeded (job |step )?memory limit"),
     (Cause.HOST_MEMORY, r"\bMemoryError|[Cc]an(no|')t allocate memory|std::bad_alloc"),
     (Cause.CONTAINER, r"^(FATAL: {2,}|Image error:)"),
     (Cause.DATA, r"^Data error:"),

@@ -64,6 +64,7 @@ def finish(
     ending = _unless_stalled(run, replace(ending, position=run.attempt.position(run.epochs)))
     damaged = trial.damage_before(run.attempt) + run.reader.reports.damaged
     run.note_numbers()
+    run.note_timing(has_ended=True)
     with suppress(OSError):
         named = named_in(run.files, run.claim.version.program, run.claim.spec.params)
         usage.checkpoint_bytes = trial.checkpoint_bytes(named)
@@ -107,8 +108,16 @@ def _ending(run: RunningAttempt, failure: Diagnosis | None, exited: bool) -> End
         return Ending(Outcome.COMPLETED)
     if reason == Reason.PAUSE and run.is_probe:
         return Ending(Outcome.INTERRUPTED, reason=reason, detail="paused once, to see whether it continues")
+    if reason == Reason.TIME_LIMIT and run.allocation and run.allocation.cut_to:
+        reason = Reason.SHORT_JOB  # which is not the trial's fault, even if it got nowhere
     if reason and (failure is None or failure.cause != Cause.DISK):
         return Ending(reason.outcome, reason=reason, detail=REASON_WORDS.get(reason, ""))
+    if (
+        failure
+        and failure.cause == Cause.HOST_MEMORY
+        and (more := run.allocation and run.allocation.more_memory())
+    ):
+        return Ending(Outcome.FAILED, failure.cause, detail=failure.detail, retry=True, memory_needed=more)
     if failure and failure.cause:
         retry = may_retry(failure.cause, run.earlier)
         return Ending(Outcome.FAILED, failure.cause, detail=failure.detail, retry=retry, node=failure.node)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from tuner.cluster.allocation import Allocation
 from tuner.common.state import Reason, State
 from tuner.metrics.discovery.choice import candidates, find_numbers, suggestion
 from tuner.metrics.progress import Points
@@ -22,13 +23,15 @@ from tuner.store.sweeps.continuing import Continuing
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.claims import Claim
 from tuner.worker.attempts.isolation import Isolation
+from tuner.worker.attempts.measuring import memory_in_use, timing_of
 from tuner.worker.attempts.reports import ReportReader
 
 SO_FAR = "so far "  # begins a note that the attempt's end may prove wrong
 
 
 class RunningAttempt:
-    def __init__(self, claim: Claim, code: FrozenCode) -> None:
+    def __init__(self, claim: Claim, code: FrozenCode, allocation: Allocation | None = None) -> None:
+        self.allocation = allocation
         self.claim, self.attempt, version = claim, claim.attempt, claim.version
         self.earlier = claim.trial.attempts()[: claim.attempt.number - 1]
         self.isolation = Isolation(claim, code)
@@ -39,7 +42,7 @@ class RunningAttempt:
         kind = pauser_for(version.program, self._known.continues if self._known else None)
         pattern = version.program.checkpoint_pattern(claim.spec.params)
         self.pauser = kind(self.files, self.reader, version.request.grace_time, pattern)
-        self.usage = Usage()
+        self.usage = Usage(gpu=allocation.gpu if allocation else "")
         self.misfit = ""  # why the entry does not fit the program
         self._project, self._points_checked = code.project, 0
         self.reviewed_epoch = 0.0
@@ -153,6 +156,7 @@ class RunningAttempt:
 
     def _note_advance(self) -> None:
         added = self.points.reports - self._reports_before
+        self.usage.has_reported |= added > 0
         if added > 0 and self._points_before:
             kept = max(0, len(self.points) - added)
             self.usage.redone, self._points_before = max(0.0, 1 - kept / self._points_before), 0
@@ -165,8 +169,18 @@ class RunningAttempt:
     def beat(self) -> None:
         """Record the time used. For a long metrics file it adds a summary, which spares readers the whole."""
         self.note_numbers()
+        self.note_timing()
         with suppress(OSError):
             self.attempt.beat(self.usage, None if self.reader.is_small else self.points.summary(0))
+
+    def note_timing(self, *, has_ended: bool = False) -> None:
+        self.usage.timing = timing_of(
+            self.pauser, self.usage.seconds, self.seconds_to_advance, has_ended=has_ended
+        )
+
+    def note_memory(self) -> None:
+        if self.allocation and self.allocation.has_queue:
+            self.usage.peak_memory = max(self.usage.peak_memory, memory_in_use(self.files))
 
     def note_numbers(self) -> None:
         if wanted := self.claim.version.sweep.search.numbers:

@@ -128,6 +128,7 @@ class Supervisor:
         for run in self.runs:
             if now > self._next_hint:
                 run.note_silence(self.launch.printed())
+            run.note_memory()
             run.beat()
         if now > self._next_hint:
             self._next_hint = now + (now - self.started)
