@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuner.train.data.dataset import NO_IMAGES, Dataset, Split, fingerprint
+from tuner.train.data.dataset import NO_IMAGES, Dataset, PixelSplit, Split, fingerprint
 
 
 def in_numeric_order(dataset: Dataset) -> Dataset:
     """Classes called 1, 2 and 10 get the indices 0, 1 and 2, and a number without images gets none.
 
     Validation images on their own are left as they are, since their numbers may count a model's outputs.
+    So are the binary formats of MNIST and CIFAR, whose labels are indices already.
     """
     names = dataset.classes
-    if not all(name.isascii() and name.isdecimal() for name in names):
+    if isinstance(dataset.val, PixelSplit) or not all(name.isascii() and name.isdecimal() for name in names):
         return dataset
     if (dataset.train is None and not dataset.is_undivided) or len(set(map(int, names))) < len(names):
         return dataset

@@ -278,7 +278,7 @@ REFUSED = {
         "1.jpg 2.jpg",
         {"x.csv": "file,label,partition\n1.jpg,a,0\n2.jpg,b,1"},
     ),
-    "holds several splits": ("", {"all.parquet": parquet(label=[0, 1], split=["train", "test"])}),
+    "its column split holds a, b": ("", {"all.parquet": parquet(label=[0, 1], split=["a", "b"])}),
     "TFRecord": ("", {"train.tfrecord-00000-of-00001": ""}),
 }
 
