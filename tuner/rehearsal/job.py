@@ -67,7 +67,6 @@ class Job:
         run = self._start(sweep, point, how)
         self._follow(run, lambda: is_enough(run) or run.seconds >= self.seconds_left)
         if not run.has_ended:
-            run.memory = self._backend.peak_memory(self._id)
             run.trial.mark_stopped(run.spec, "The rehearsal has seen enough")
             run.was_stopped = True
             self._follow(run, lambda: False)
@@ -102,7 +101,7 @@ class Job:
         setup, resolve, number = self.setup, self._backend.resolve, self._folder.latest_number() + 1
         limit = max(math.ceil(self.seconds) + SPARE_SECONDS, setup.profile.min_time)
         limit = min(resolve(setup.profile, sweep.resources, None).time, limit)
-        resources = replace(sweep.resources, time=limit, chain=1, grace_time=None, mail=None)
+        resources = replace(sweep.resources, time=limit, min_time=0, chain=1, grace_time=None, mail=None)
         # With the cores that each of the real sweep's workers would get.
         request = resolve(setup.profile, resources, setup.account)
         one = Sweep(
@@ -121,7 +120,7 @@ class Job:
             number=number,
             sweep=one,
             profile=replace(setup.profile, can_requeue=False, can_submit=False),
-            request=replace(request, parallel=1),
+            request=replace(request, parallel=1, may_grow=False),
             python=sys.executable,
             code=number,
             project=str(self.project),
@@ -150,8 +149,9 @@ class Job:
                 next_question = began + max(2, self.setup.profile.poll_seconds)
                 workers = self._backend.workers(self._folder)
                 is_gone = workers is not None and not workers.has_jobs  # one more look at its files first
-                if workers and workers.waiting and (why := self._backend.why_waiting(self._id)) != last_said:
-                    self.say(last_said := why)
+                if workers and workers.why_waiting not in ("", last_said):
+                    last_said = workers.why_waiting
+                    self.say(f"It waits: {last_said}.")
             # Looking must not keep a login node busy.
             time.sleep(max(TICK, min(run.seconds / 100, 2), 4 * (time.monotonic() - began)))
 

@@ -74,7 +74,6 @@ class Run:
         self.seconds = 0.0  # since its first attempt began
         self.timeline: list[tuple[float, float]] = []  # seconds and progress, whenever that grew
         self.was_stopped = False  # by the rehearsal
-        self.memory: int | None = None  # megabytes, by the scheduler
         self._began: float | None = None
         self._logs: dict[Path, Log] = {}
         self._numbers: list[Series] | None = None

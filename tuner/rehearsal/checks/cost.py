@@ -37,11 +37,11 @@ def sweep_cost(setup: Setup, sweep: Sweep, seconds: float) -> str:
 def cost_check(setup: Setup, sweep: Sweep, run: Run, seconds: float | None, *, continues: bool) -> Check:
     received = run.received
     peaks = {
-        "memory": max([(run.memory or 0) * 2**20, *received.all("memory")]),
+        "memory": max([run.record.peak_memory * 2**20, *received.all("memory")]),
         "GPU memory": max([0, *received.all("gpu_memory")]),
     }
     memory = " and ".join(f"{spell_bytes(peak)} of {name}" for name, peak in peaks.items() if peak)
-    memory = f", with {memory} for a process" * bool(memory)
+    memory = f", with {memory} at its peak" * bool(memory)
     if seconds is None:
         return Check("cost", None, f"a training takes more than {duration(run.seconds)}{memory}")
     detail = f"a full training takes about {duration(seconds)}{memory}{sweep_cost(setup, sweep, seconds)}"
