@@ -13,10 +13,12 @@ from tuner.space.schema.rules import (
     CountOrZero,
     Line,
     Megabytes,
+    Names,
     Rule,
     SbatchOption,
     Seconds,
     TimeLimit,
+    TimeOrOff,
 )
 
 Params = dict[str, Any]
@@ -201,12 +203,14 @@ class Resources:
     gpus: CountOrZero | None = None  # per node
     nodes: Count = 1
     time: TimeLimit | None = None
+    min_time: TimeOrOff | None = None  # the shortest job that is worth having; 0 for none but a whole one
     parallel: Count | None = None
     launch: Annotated[str, Rule(choices=("per_gpu", "per_node"))] = "per_gpu"
     cpus: Count | None = None  # per node
     memory: Megabytes | None = None  # per node
-    gpu_type: Line | None = None  # a MIG slice is a type too
-    partition: Line | None = None
+    gpu_type: Names | None = None  # a MIG slice is a type too
+    partition: Names | None = None
+    cluster: Line | None = None  # as Slurm's --clusters
     qos: Line | None = None
     constraint: Line | None = None
     mail: Line | None = None

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -111,7 +112,7 @@ def _download(name: str) -> dict[str, Tensor]:
         raise MissingLibrary(name, str(error.name).replace("_", "-")) from None
     except Exception as error:  # each library fails in its own way without a network
         reason = str(error).strip().partition("\n")[0][:200]
-        if not catalogue.timm_name(name) and not isinstance(error, OSError):
+        if not catalogue.timm_name(name) and not isinstance(error, OSError | EOFError | UnpicklingError):
             raise UserError(f"the published weights of {name} cannot be loaded ({reason})") from error
         fix = "repeat this where there is a network, or download the file there and give it as weights"
         raise UserError(f"the weights of {name} cannot be downloaded ({reason}); {fix}") from None
