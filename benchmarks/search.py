@@ -115,6 +115,8 @@ def _print(rows: Sequence[Row], setting: Setting) -> None:
         if row["level"] == "all" and "ratio" in row:
             ratio = f"{row['ratio']} ({row['ratio_low']}-{row['ratio_high']})"
             lines.setdefault("times auto's", {})[row["method"]] = ratio
+            least = min(each["ratio"] for each in rows if each["method"] == row["method"] and "ratio" in each)
+            lines.setdefault("auto's worst task, times dearer", {})[row["method"]] = f"{1 / least:.2f}"
     what = "Median cost, in full trainings"
     if setting.budget:
         what = f"Percent of configurations that beat the winner, after {setting.budget:g} trainings"

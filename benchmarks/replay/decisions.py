@@ -12,17 +12,21 @@ from tuner.search.history import TrialView
 from tuner.search.policy import Policy
 
 TRIALS, WORKERS = 1000, 4
+_SEEDS, _RACED = 5, 25  # under `search.over`, so many configurations have had all their seeds
 _MOMENTS = 6  # histories that differ a little, since some decisions are easier than others
 
 
 def time_decisions(task: Task) -> list[dict[str, Any]]:
     rows = []
-    for method, search in SPECS.items():
+    with_over = replace(SPECS["auto"], judge="tail", over={"seed": list(range(_SEEDS))})
+    for method, search in (SPECS | {"auto with over": with_over}).items():
         sweep = task.sweep(replace(search, trials=2 * TRIALS))
+        sweep = replace(sweep, fixed=sweep.fixed | {key: values[0] for key, values in search.over.items()})
         seconds = []
         # Fully trained trials make for the largest history; then comes the usual mixture of stages.
         for moment in range(_MOMENTS):
             history = _history(task, sweep.fixed, moment)
+            history = _further_runs(history) + history if search.over else history
             started = time.process_time()
             Policy(sweep, WORKERS).next_step(history)
             between = time.process_time()
@@ -30,6 +34,17 @@ def time_decisions(task: Task) -> list[dict[str, Any]]:
             seconds.append(max(between - started, time.process_time() - between))
         rows.append({"method": method, "trials": len(history), "seconds": round(max(seconds), 2)})
     return rows
+
+
+def _further_runs(history: list[TrialView]) -> list[TrialView]:
+    raced = [trial for trial in history if trial.state == State.COMPLETED][: _RACED + _SEEDS]
+    return [
+        replace(
+            trial, id=f"{trial.id}-{seed}", params=trial.params | {"seed": seed}, curve=raced[n + seed].curve
+        )
+        for n, trial in enumerate(raced[:-_SEEDS])
+        for seed in range(1, _SEEDS)
+    ]
 
 
 def _history(task: Task, fixed: dict[str, Any], moment: int) -> list[TrialView]:

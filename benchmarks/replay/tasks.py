@@ -95,7 +95,13 @@ class Task:
 
 
 def load_tasks(folder: Path) -> list[Task]:
-    return [_task(*_read(path)) for path in _tables_in(folder)]
+    """Of a table with several seeds, each configuration's first is taken."""
+    tasks = []
+    for name, description, table in map(_read, _tables_in(folder)):
+        if "seed" in table:
+            table = table[table["seed"] == table.groupby("config_id")["seed"].transform("min")]
+        tasks.append(_task(name, description, table))
+    return tasks
 
 
 def load_seeded_tasks(folder: Path) -> list[list[Task]]:
@@ -106,6 +112,8 @@ def load_seeded_tasks(folder: Path) -> list[list[Task]]:
         if "seed" not in table or (seeds := table["seed"].nunique()) < 4:
             raise UserError(f"{path}: needs a column named seed, with at least 4 seeds")
         table = table[table.groupby("config_id")["seed"].transform("nunique") == seeds]
+        if table.empty:
+            raise UserError(f"{path}: no configuration has all {seeds} seeds; leave out the rare seeds")
         found.append([_task(name, description, part) for _, part in table.groupby("seed")])
     return found
 
@@ -129,6 +137,10 @@ def _read(path: Path) -> tuple[str, dict[str, Any], pd.DataFrame]:
     table = pd.read_csv(path, keep_default_na=False, na_values={"val_accuracy": ["", "nan", "NaN"]})
     if absent := [column for column in ("config_id", "epoch", "val_accuracy", *space) if column not in table]:
         raise UserError(f"{path}: no column named {', '.join(absent)}")
+    if table.duplicated([column for column in ("config_id", "seed", "epoch") if column in table]).any():
+        raise UserError(
+            f"{path}: two rows have the same config_id and epoch; tell runs apart by a seed column"
+        )
     return name, description, table
 
 

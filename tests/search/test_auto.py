@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from tests.support.simulated_workers import Simulation, make_sweep, quality, toy_program
+from tuner.search.auto.model import Model, is_random
+from tuner.search.domain import Domain
 from tuner.search.history import New, TrialView
 from tuner.search.policy import Policy
-from tuner.space.sweep import Range
+from tuner.search.study import Study
+from tuner.space.sweep import Confirm, Range
 
 LR = Range(1e-4, 1, log=True)
 
@@ -26,6 +29,30 @@ def test_regularisation_that_starts_badly_and_ends_best_is_found():
         return statistics.fmean(winner(done)["decay"] for done in runs)
 
     assert decays("random", "asha") < 0.7 < 0.8 < decays("auto")
+
+
+def test_proposals_that_start_fast_leave_room_for_random_trials_that_start_slowly():
+    def trial(number):
+        is_drawn = number < 8 or is_random(number)
+        params = {"epoch": 27, "lr": (1e-4 if is_drawn else 0.1) * 1.05**number, "decay": 0.5}
+        return TrialView(str(number), params, "paused", [(1, 50 * (not is_drawn) + number / 10)], 0.1)
+
+    sweep, history = make_sweep(trials=99), [trial(number) for number in range(40)]
+    going_on = Model(sweep, Domain(sweep)).going_on(Study(sweep, history), history)
+    slow = [each.id for each in going_on if each.curve[0][1] < 50]
+    assert slow == ["38", "35", "32", "28", "25", "22"] and len(going_on) == 16
+
+
+@pytest.mark.parametrize("how", [("auto",), ("random", "asha"), ("tpe", "none")])
+@pytest.mark.parametrize(("judge", "is_spiky"), [("best", True), ("last", False), ("tail", False)])
+def test_the_search_trains_and_confirms_what_the_judge_favours(how, judge, is_spiky):
+    def program(params, epoch):
+        return params["lr"] + ((500 if epoch == 1 else 20) if params["spiky"] else 400)
+
+    space = {"ranges": {"lr": LR}, "choices": {"spiky": [False, True]}}
+    sweep = make_sweep(*how, epoch=9, trials=8, grace=3, judge=judge, confirm=Confirm(1, 1), **space)
+    [repeat] = [trial for trial in Simulation(sweep, program).run().history if trial.confirms]
+    assert repeat.params["spiky"] == is_spiky
 
 
 def test_it_finds_the_best_category_and_its_own_best_rate():

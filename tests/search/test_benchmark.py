@@ -75,6 +75,7 @@ def test_the_noise_benchmark_scores_each_methods_winner_on_seeds_that_it_did_not
     regrets = {row["method"]: row["regret"] for row in rows if (row["task"], row["budget"]) == ("toy", 20)}
     assert list(regrets) == ["confirm", "over", "optuna"] and regrets["over"] < min(0.2, regrets["optuna"])
     assert "a column named seed" in benchmark(folder, name="noise").stderr
+    assert load_tasks(tmp_path)[0].full_training == load_tasks(folder)[0].full_training
 
 
 def test_a_folder_without_tasks_is_refused(tmp_path):

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, toy_program
+from tests.support.simulated_workers import HOURS_PER_EPOCH, Simulation, make_sweep, quality, toy_program
 from tuner.search import earlier, pareto
 from tuner.search.history import TrialView
 from tuner.search.policy import Policy
 from tuner.search.stages import promoted
 from tuner.space.program import ProgramSpec, ProgressSpec
-from tuner.space.sweep import METHODS, Confirm, Range, Then, TradeOff
+from tuner.space.sweep import METHODS, Confirm, EarlierSweep, EarlierTrial, Range, Then, TradeOff
 
 SAMPLED = [name for name, method in METHODS.items() if not method.is_exhaustive]
 TRAINING = 27 * HOURS_PER_EPOCH
@@ -121,6 +121,14 @@ def test_an_earlier_sweep_of_another_metric_and_space_guides_the_first_trials():
     sweep = replace(sweep, earlier=[earlier.summarise("before", theirs, before.history, sweep)])
     rates = [trial.params["lr"] for trial in Simulation(sweep).run().searched]
     assert all(0.01 < rate < 0.1 for rate in rates[:2])
+
+
+def test_a_misleading_earlier_sweep_costs_two_starts():
+    sweep = make_sweep(epoch=9, trials=24)
+    worst = [EarlierTrial({"lr": 1e-4 * 1.1**place, "decay": 1}) for place in range(24)]
+    done = Simulation(replace(sweep, earlier=[EarlierSweep("before", worst)])).run()
+    assert [n for n, trial in enumerate(done.searched) if trial.params["decay"] == 1][:3] == [0, 1]
+    assert max(quality(trial.params) for trial in completed(done)) > 89
 
 
 @pytest.mark.parametrize("how", [("auto",), ("random", "asha"), ("tpe", "none"), ("grid", "none")])

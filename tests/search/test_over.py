@@ -96,6 +96,23 @@ def test_a_budget_that_turns_out_too_small_says_so():
     assert "before any configuration had all its runs" in Policy(done.sweep, 4).shortfall(done.history)
 
 
+def test_a_budget_that_the_best_used_up_before_it_diverged_says_so():
+    def breaking(params, epoch):
+        return "diverged" if (params["fold"], epoch) == (4, 9) else program(params, epoch)
+
+    done = Simulation(over_folds("random", gpu_hours=5), breaking, workers=1).run()
+    assert not best_configurations(done.sweep, done.history)
+    assert "before any configuration had all its runs" in Policy(done.sweep, 1).shortfall(done.history)
+
+
+def test_a_tie_on_the_first_runs_does_not_end_the_race():
+    def coarse(params, epoch):
+        return float(params["fold"] >= 2 and params["lr"] == 0.1)
+
+    sweep = over_folds("grid", choices={"lr": [0.01, 0.1]})
+    assert runs_of_winner(Simulation(sweep, coarse, workers=1).run())[0].params["lr"] == 0.1
+
+
 def test_finalists_and_the_baseline_are_confirmed_on_every_fold_of_each_fresh_seed():
     sweep = over_folds(gpu_hours=36, baseline={"lr": 5, "decay": 0}, confirm=Confirm(1, 2))
     done = Simulation(sweep, program).run()

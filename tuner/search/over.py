@@ -74,4 +74,5 @@ def pool(scores: Sequence[dict[int, float]]) -> Pooled:
     means = np.nansum(table, axis=1, keepdims=True) / counts
     freedom = int(has.sum() - len(scores) - rank)
     noise = math.sqrt(np.nansum((table - means) ** 2) / freedom) if freedom else 0.0
-    return Pooled(means[:, 0].tolist(), noise, freedom)
+    is_rounding = noise <= 1e-12 * np.abs(means).max(initial=0)
+    return Pooled(means[:, 0].tolist(), 0.0 if is_rounding else noise, freedom)

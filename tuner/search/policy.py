@@ -139,7 +139,8 @@ class Policy:
                 cost = f"about {study.usual_training:.3g} GPU-hours"
                 return f"the gpu_hours budget did not cover one whole training, which takes {cost}; {advice}"
             return f"the gpu_hours budget ran out before any trial reached its end; {advice}"
-        if Race(study).lacks_runs:
+        starts = min((self._search.trials or math.inf) - len(study.begun), self._sampler.most_left(study))
+        if Race(study).lacks_runs(has_more_to_try=starts > 0 or bool(study.paused)):
             return f"the gpu_hours budget ran out before any configuration had all its runs; {advice}"
         wanted = study.trials if self._sweep.stage else study.pinned
         if untrained := sum(trial.state in WAITING for trial in wanted):

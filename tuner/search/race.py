@@ -23,18 +23,21 @@ class Race:
 
     def __init__(self, study: Study) -> None:
         self._study, self._size = study, len(study.over.runs)
-        self._freedom = study.configurations.freedom if study.configurations else 0
-        self._entrants = [c for c in study.configurations.all if not c.is_out] if study.configurations else []
+        found = study.configurations
+        self._entrants = [each for each in found.all if not each.is_out] if found else []
+        # A coarse metric may tie on the first few runs, which does not show that the others have no noise.
+        is_measured = found and (found.noise or found.freedom >= self._size - 1)
+        self._freedom = found.freedom if found and is_measured else 0
 
     @property
     def early_runs(self) -> int:
         """How many may start while the search goes on, so that one lucky run does not steer it."""
         return max(0, len(self._entrants) // _COMPLETED_PER_EARLY_RUN - len(self._study.further))
 
-    @property
-    def lacks_runs(self) -> bool:
-        """True if some configurations may win, and none of them has had all its runs."""
-        return bool(self._entrants) and not any(each.has_all_runs for each in self._entrants)
+    def lacks_runs(self, has_more_to_try: bool) -> bool:
+        """True if no configuration that may win has had all its runs, and one still could."""
+        could = bool(self._entrants) or (has_more_to_try and bool(self._study.further))
+        return could and not any(each.has_all_runs for each in self._entrants)
 
     def steps(self, hours: float) -> Iterator[Step]:
         """The runs that may start now within so many GPU-hours, the most telling first."""
