@@ -6,7 +6,7 @@ It needs `pip install scikit-learn`, for Optuna's fANOVA.
 import argparse
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -15,11 +15,11 @@ import numpy as np
 from benchmarks.importance.functions import EPOCHS, FUNCTIONS
 from benchmarks.importance.peers import peer_shares
 from benchmarks.importance.problems import Problem, Recorded
-from benchmarks.importance.searching import search
 from benchmarks.replay.tasks import load_tasks
 from tuner.common.state import State
 from tuner.report.analysis.effects.rungs import Run
-from tuner.report.analysis.effects.summary import Effects
+from tuner.report.analysis.effects.summary import MAP_BINS, Effects
+from tuner.report.render.importances import cell_value
 from tuner.search.domain import Domain
 from tuner.search.objective import Objective
 
@@ -30,25 +30,32 @@ COLUMNS = (
     "covered",
     "covered if over 1%",
     "cannot tell",
+    "cells covered",
+    "cells without a number",
 )
 Scores = dict[str, dict[str, list[float]]]  # by method and column
 
 
-def score(problem: Problem, seeds: range, trials: int) -> Scores:
+def score(problem: Problem, seeds: range, trials: int, *, with_peers: bool = True) -> Scores:
     truth = problem.truth()
     strongest = max(truth, key=truth.__getitem__)
     idle = [key for key in truth if key.startswith("junk")]
     scores: Scores = defaultdict(lambda: defaultdict(list))
     for seed in seeds:
         sweep = problem.sweep(trials, seed)
-        runs = search(sweep, problem.training(seed))
-        ours = Effects(sweep, runs, Objective.of(sweep.search)).importances
+        runs = problem.runs(trials, seed)
+        effects = Effects(sweep, runs, Objective.of(sweep.search))
+        ours = effects.importances
+        if (expected := problem.expected(effects.space.points)) is not None:
+            cells = list(cells_covered(effects, expected))
+            scores["tune"]["cells covered"] += [each for each in cells if each is not None]
+            scores["tune"]["cells without a number"] += [each is None for each in cells]
         # "Cannot tell" is scored as the middle of its interval, so that saying it gains nothing.
         told = {
             each.key: (each.low + each.high) / 2 if each.importance is None else each.importance
             for each in ours
         }
-        for method, shares in {"tune": told, **peer_shares(sweep, runs)}.items():
+        for method, shares in {"tune": told, **(peer_shares(sweep, runs) if with_peers else {})}.items():
             scores[method]["strongest first"].append(next(iter(shares), None) == strongest)
             scores[method]["mean error"] += [abs(shares.get(key, 0) - truth[key]) for key in truth]
             if idle:
@@ -59,6 +66,18 @@ def score(problem: Problem, seeds: range, trials: int) -> Scores:
             scores["tune"]["covered if over 1%"] += [is_covered] if truth[each.key] > 0.01 else []
             scores["tune"]["cannot tell"].append(each.importance is None)
     return scores
+
+
+def cells_covered(effects: Effects, expected: np.ndarray) -> Iterator[bool | None]:
+    """For each cell of each heat map, whether its interval holds the true mean; None where it shows none."""
+    places = effects.space.positions
+    for heat in effects.heat_maps:
+        columns, rows = (axis.cells(places[axis.key], MAP_BINS) for axis in (heat.across, heat.down))
+        for down, cells in enumerate(heat.cells):
+            for across, cell in enumerate(cells):
+                if len(inside := expected[(columns == across) & (rows == down)]):
+                    shown = cell.average if cell_value(heat, cell) is not None else None
+                    yield shown and bool(shown.low <= inside.mean() <= shown.high)
 
 
 def row(name: str, scores: dict[str, list[float]]) -> str:
@@ -98,6 +117,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--only", default="", help="a part of the names of the problems to run")
     parser.add_argument("--large", type=int, default=1000, help="the trials of the sweep that is timed, or 0")
+    parser.add_argument("--no-peers", action="store_true", help="leave out Optuna's methods, which are slow")
     options = parser.parse_args(argv)
     problems: Sequence[Problem] = (
         list(map(Recorded, load_tasks(options.curves))) if options.curves else FUNCTIONS
@@ -106,7 +126,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(heading)
     overall: Scores = defaultdict(lambda: defaultdict(list))
     for problem in (each for each in problems if options.only in each.name):
-        scores = score(problem, range(options.seeds), options.trials)
+        scores = score(problem, range(options.seeds), options.trials, with_peers=not options.no_peers)
         print(row(problem.name, scores["tune"]), flush=True)
         for method, columns in scores.items():
             for column, values in columns.items():

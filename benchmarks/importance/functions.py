@@ -1,19 +1,21 @@
 """Learning curves whose dependence on each key is known. `junk` never does anything."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from benchmarks.importance.searching import Training
+from benchmarks.importance.searching import Training, search
+from tuner.report.analysis.effects.rungs import Run
 from tuner.search.domain import Domain
 from tuner.space.sweep import Params, Range, SearchSpec, Sweep
 
 EPOCHS = 27
 UNIT, RATE = Range(0.0, 1.0), Range(1e-4, 1.0, log=True)
+LOW_RATES, HIGH_RATES = Range(1e-4, 0.046, log=True), Range(0.0022, 1.0, log=True)  # two thirds of RATE
 
 
 def _decay(final: float, epoch: int, _: Params) -> float:
@@ -35,11 +37,27 @@ class Function:
     goal: str = "min"
     seed_noise: float = 0.005  # a trial's luck, which lasts
     epoch_noise: float = 0.005
+    searched: dict[str, Range | list[Any]] = field(default_factory=dict)  # where only a part was tried
 
     def sweep(self, trials: int, seed: int) -> Sweep:
         search = SearchSpec("auto", metric="value", goal=self.goal, trials=trials, seed=seed)
         ranges = self.ranges | {"junk": UNIT}
         return Sweep(self.name, ["program"], {"epoch": EPOCHS}, self.choices, ranges, self.cases, search)
+
+    def runs(self, trials: int, seed: int) -> list[Run]:
+        sweep = self.sweep(trials, seed)
+        ranges = {key: self.searched.get(key, bounds) for key, bounds in sweep.ranges.items()}
+        choices = {key: self.searched.get(key, values) for key, values in sweep.choices.items()}
+        return search(replace(sweep, ranges=ranges, choices=choices), self.training(seed))  # type: ignore[arg-type]
+
+    def expected(self, points: Sequence[Params]) -> np.ndarray:
+        """The score at each point, without a trial's lasting luck."""
+        rng, pick, calm = (
+            np.random.default_rng(0),
+            min if self.goal == "min" else max,
+            replace(self, seed_noise=0),
+        )
+        return np.array([pick(calm.curve(point, rng)) for point in points])
 
     def training(self, seed: int) -> Training:
         rng = np.random.default_rng(seed)
@@ -165,4 +183,14 @@ FUNCTIONS = [
         {"lr": RATE, "wd": UNIT},
         shape=_slow_regulariser,
     ),
+    Function("untried, smooth", _bowl, {"lr": RATE, "wd": UNIT}, OPT, searched={"lr": LOW_RATES}),
+    Function(
+        "untried, cliff", _cliff, {"lr": RATE, "width": UNIT}, searched={"lr": LOW_RATES},
+        shape=_rise, goal="max", seed_noise=0.5, epoch_noise=0.5,
+    ),
+    Function(
+        "untried, peak", _accuracy, {"lr": RATE, "width": UNIT, "wd": UNIT}, searched={"lr": HIGH_RATES},
+        shape=_rise, goal="max", seed_noise=0.5, epoch_noise=0.5,
+    ),
+    Function("untried, choice", _bowl, {"lr": RATE, "wd": UNIT}, OPT, searched={"opt": ["sgd", "adam"]}),
 ]  # fmt: skip

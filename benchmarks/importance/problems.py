@@ -1,13 +1,14 @@
 """What the benchmark runs on: a search, and the shares that an analysis of it should find."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from benchmarks.importance.searching import Training
+from benchmarks.importance.searching import search
 from benchmarks.replay.tasks import Task
 from tuner.common.state import State
 from tuner.report.analysis.effects.rungs import Run
@@ -22,7 +23,9 @@ class Problem(Protocol):
 
     def sweep(self, trials: int, seed: int) -> Sweep: ...
 
-    def training(self, seed: int) -> Training: ...
+    def runs(self, trials: int, seed: int) -> list[Run]: ...
+
+    def expected(self, points: Sequence[Params]) -> np.ndarray | None: ...
 
     def truth(self) -> dict[str, float]: ...
 
@@ -48,7 +51,10 @@ class Recorded:
             runs.append((fixed | run.params, values + [math.nan] * run.diverges))
         return runs
 
-    def training(self, seed: int) -> Training:
+    def expected(self, points: Sequence[Params]) -> None:
+        """Unknown between the recorded configurations."""
+
+    def runs(self, trials: int, seed: int) -> list[Run]:
         tried: list[int] = []
 
         def nearest(params: Params) -> tuple[Params, list[float]]:
@@ -57,7 +63,7 @@ class Recorded:
             tried.append(int(distances.argmin()))
             return self._runs[tried[-1]]
 
-        return nearest
+        return search(self.sweep(trials, seed), nearest)
 
     def truth(self) -> dict[str, float]:
         sweep, runs = self.sweep(1, 0), []

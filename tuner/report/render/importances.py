@@ -47,4 +47,4 @@ def cell_text(heat: HeatMap, cell: Cell, written: Callable[[float], str]) -> str
         return written(value) if cell.measured is not None else f"≈{estimate_texts(cell)[0]}"
     if cell.only_broke:
         return " or ".join(state for state in (State.FAILED, State.DIVERGED) if state in cell.states)
-    return "?" if cell.exists else ""
+    return ("untried" if cell.is_untried else "?") if cell.exists else ""

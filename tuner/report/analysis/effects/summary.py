@@ -12,8 +12,10 @@ from tuner.common.state import State
 from tuner.common.wording import listing
 from tuner.report.analysis.effects.model import Posterior, fit
 from tuner.report.analysis.effects.rungs import Run, rungs_of
-from tuner.report.analysis.effects.space import Axis, space_of
+from tuner.report.analysis.effects.screening import MOST_KEYS, screened
+from tuner.report.analysis.effects.space import Axis, Space, space_of
 from tuner.report.analysis.effects.terms import terms_of
+from tuner.report.analysis.effects.untried import untried_cells, with_doubt
 from tuner.search.objective import LEVEL, Objective
 from tuner.space.sweep import Sweep
 
@@ -24,6 +26,7 @@ PROFILE_BINS, MAP_BINS = 32, 5
 _MOST_UNKNOWN = 0.2  # of a cell's trials; a few diverge in every cell of a map that lacks the key to blame
 _TAILS = [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]
 NOT_YET = "cannot tell yet"
+WEAKER = f"not among the {MOST_KEYS} keys with the clearest effect"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Cell:
     best: float | None  # of its completed trials
     states: list[State]  # of its trials
     exists: bool
+    is_untried: bool = False  # no trial with a result is near its row, or its column
 
     @property
     def only_broke(self) -> bool:
@@ -89,8 +93,25 @@ class Effects:
     def _posterior(self) -> Posterior | None:
         if len(self.used) < FEWEST_TRIALS or self._is_level:
             return None
-        terms = terms_of(self.space, self._telling)
-        return fit(terms, self.rungs, len(self.space.points)) if terms else None
+        if not (terms := terms_of(self._modelled, self._telling)):
+            return None
+        posterior = fit(terms, self.rungs, len(self.space.points))
+        return with_doubt(posterior, self._modelled, [run.params for run in self.used])
+
+    @cached_property
+    def _modelled(self) -> Space:
+        return screened(self.space, self._telling, self.rungs.scores[:, 0])
+
+    def untried(self, axis: Axis, bins: int) -> np.ndarray:
+        """For each of the axis's levels or bins, whether no trial with a result is in it or near it."""
+        return untried_cells(axis, bins, axis.positions([run.params for run in self.used]))
+
+    def _why_unknown(self) -> str:
+        """Names the first untried values, since trying them is what would narrow the intervals."""
+        for axis in self._modelled.axes:
+            if len(cells := np.flatnonzero(self.untried(axis, MAP_BINS))):
+                return f"{NOT_YET}: {axis.key} {axis.labels(MAP_BINS)[cells[0]]} is untried"
+        return NOT_YET
 
     @property
     def _is_level(self) -> bool:
@@ -114,8 +135,14 @@ class Effects:
         modelled = {key for term in posterior.terms for key in term.keys}
         # Medians need not add up as the draws do.
         excess = max(sum(np.median(each) for each in shares.values()), 1.0)
-        weighed = []
-        for key in keys:
+        screened_out = set(keys) - {axis.key for axis in self._modelled.axes}
+        unexplained = np.quantile(1 - sum(shares.values()), _TAILS[-1]).item()
+        weighed = [
+            (-1.0, Importance(key, high=math.ceil(100 * unexplained) / 100, remark=WEAKER))
+            for key in keys
+            if key in screened_out
+        ]
+        for key in (key for key in keys if key not in screened_out):
             together = self._inseparable_from(key)
             low, middle, high = np.quantile(sum(shares[each] for each in [key, *together]), _TAILS).tolist()
             middle = math.floor(1000 * middle / excess) / 1000
@@ -129,7 +156,7 @@ class Effects:
                 remark = f"changes only with {listing(together)}; {both}"
                 found = Importance(key, high=found.high, remark=remark)
             elif found.high - found.low > WIDEST:
-                found = replace(found, importance=None, remark=NOT_YET)
+                found = replace(found, importance=None, remark=self._why_unknown())
             weighed.append((middle, found))
         return [found for _, found in sorted(weighed, key=lambda each: (-each[0], -each[1].high))]
 
@@ -150,9 +177,9 @@ class Effects:
 
     @cached_property
     def axes(self) -> list[Axis]:
-        """The most important first."""
+        """The axes that are plotted, the most important first."""
         by_key = {axis.key: axis for axis in self.space.axes}
-        return [by_key[each.key] for each in self.importances]
+        return [by_key[each.key] for each in self.importances][:MOST_KEYS]
 
     def profile(self, axis: Axis) -> list[Average | None]:
         """For each level, or each of PROFILE_BINS. Empty where nothing is known."""
@@ -164,11 +191,13 @@ class Effects:
         ):
             return []
         cells = axis.cells(self.space.positions[axis.key], PROFILE_BINS)
-        return self._averages({axis.key}, cells, len(axis.levels) or PROFILE_BINS)
+        averages = self._averages({axis.key}, cells, len(axis.levels) or PROFILE_BINS)
+        untried = self.untried(axis, PROFILE_BINS)
+        return [None if is_untried else each for each, is_untried in zip(averages, untried, strict=True)]
 
     def best_of(self, share: Importance) -> str:
         """Where a key that surely matters does best on average. At an end of its range, look beyond."""
-        axis = next(axis for axis in self.axes if axis.key == share.key)
+        axis = next(axis for axis in self.space.axes if axis.key == share.key)
         known = [(each.value, n) for n, each in enumerate(self.profile(axis)) if each] if share.low else []
         if not known or share.importance is None or axis.has_several_ranges:
             return ""
@@ -211,6 +240,8 @@ class Effects:
                 members[number].append(run)
         existing = set(in_space.tolist())
         cells = [self._cell(averages[n], runs, n in existing) for n, runs in enumerate(members)]
+        for n in np.flatnonzero(self.untried(down, MAP_BINS)[:, None] | self.untried(across, MAP_BINS)):
+            cells[n] = replace(cells[n], average=None, is_untried=True)
         rows = [cells[row * width : (row + 1) * width] for row in range(height)]
         return HeatMap(across, down, rows, self._span)
 
