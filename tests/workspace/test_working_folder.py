@@ -161,6 +161,15 @@ def test_a_write_in_a_common_folder_is_noticed_unless_it_adds_to_a_log(files, na
     assert places.written() == ((str(out), str(out / name)) if is_noticed else None)
 
 
+def test_a_new_file_passes_for_a_log_only_while_it_is_added_to(files):
+    files.write({"out/other": ""})
+    out = files.root / "out"
+    places = CommonPlaces([str(out)], lambda _path: False)
+    for text, is_noticed in [("1 0.5\n", False), ("1 0.5\n2 0.4\n", False), ("3 0.3 and more\n", True)]:
+        (out / "state.txt").write_text(text)
+        assert bool(places.written()) == is_noticed
+
+
 def test_a_folder_too_large_to_list_is_judged_by_its_time(files):
     files.write({f"set/{number}": "" for number in range(MOST_LISTED + 1)})
     os.utime(files.root / "set", (0, 0))

@@ -37,6 +37,11 @@ class CommonPlaces:
             for path in sorted(before.keys() | now.keys()):
                 if not self._is_harmless(path, before.get(path), now.get(path)):
                     return place, path
+            # A new file passes for a log only until it is seen to be rewritten.
+            new = {path: state for path, state in now.items() if _may_be_log(path) and state.size > 0}
+            new = {path: state for path, state in new.items() if state != before.get(path)}
+            before |= new
+            self._log_ends |= {path: _end_of(path, state.size) for path, state in new.items()}
         return None
 
     def _is_harmless(self, path: str, before: _State | None, now: _State | None) -> bool:
