@@ -20,11 +20,9 @@ from tuner.control.stages import promoting
 from tuner.control.submission import submit as submitting
 from tuner.control.submission.resume import Changes, resume_all
 from tuner.programs.function.naming import name_of, named
-from tuner.report.analysis.ranking import rank
-from tuner.report.load.filters import select
 from tuner.report.load.folders import Out, open_folders
-from tuner.report.load.results import Result, collect
 from tuner.report.render import frames
+from tuner.report.standings.standings import Options, Standings
 from tuner.space import grid
 from tuner.space.entries.entry import SECTIONS
 from tuner.space.entries.overrides import Override, read_typed
@@ -196,12 +194,12 @@ def trials(
     judge: Literal["best", "last", "tail"] | None = None,
 ) -> pd.DataFrame:
     """A row for each trial, the best of each group first, with a column for each hyperparameter."""
-    return frames.trials_frame(rank(select(*_load(outs, where, last, metric, goal, judge))))
+    return frames.trials_frame(_load(outs, where, last, metric, goal, judge))
 
 
 def curves(*outs: Out, where: str | Sequence[str] = ()) -> pd.DataFrame:
     """A row for each epoch of each trial, with the hyperparameters that vary and all that it reported."""
-    return frames.curves_frame(rank(select(*_load(outs, where))))
+    return frames.curves_frame(_load(outs, where))
 
 
 def importance(
@@ -213,9 +211,9 @@ def importance(
     judge: Literal["best", "last", "tail"] | None = None,
 ) -> pd.DataFrame:
     """A row for each searched key of each sweep, the most important first, as `tune importance` gives."""
-    from tuner.report.analysis.findings import COLUMNS, comparable, findings  # SciPy is slow to import
+    from tuner.report.analysis.findings import COLUMNS, findings  # SciPy is slow to import
 
-    found = findings(comparable(*_load(outs, where, last, metric, goal, judge)))
+    found = findings(_load(outs, where, last, metric, goal, judge))
     rows = [row for finding in found for row in finding.rows()]
     return pd.DataFrame(rows, columns=COLUMNS).astype({"importance": float})
 
@@ -227,8 +225,7 @@ def _load(
     metric: str | None = None,
     goal: str | None = None,
     judge: str | None = None,
-) -> tuple[list[Result], list[str]]:
-    """Every trial, and the conditions."""
+) -> Standings:
     for out in outs:
         _expect(_PATH, "a path; write several as separate arguments", out=out)
     conditions = (
@@ -237,7 +234,8 @@ def _load(
     for condition in conditions:
         _expect(str, 'text, such as "momentum=0.9", or a list of such', where=condition)
     _expect(str | None, "text", metric=metric, goal=goal, judge=judge)
-    return collect(open_folders(outs), last=last, metric=metric, goal=goal, judge=judge), conditions
+    options = Options(where=conditions, last=last, metric=metric, goal=goal, judge=judge)
+    return Standings(open_folders(outs), options)
 
 
 def _expect(kind: Any, wanted: str, **arguments: Any) -> None:

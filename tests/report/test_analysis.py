@@ -2,17 +2,15 @@ import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.report.analysis.costs import spending, unit_of
-from tuner.report.analysis.ranking import rank
-from tuner.report.analysis.reasons import why
 from tuner.report.analysis.studies import studies, thinned
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.standings import Standings
 from tuner.space.sweep import SearchSpec
 
 
 def study_of(runs, trials, **options):
     write_run(runs / "out", trials, **options)
-    return studies(rank(collect(open_folders(["out"]))))[0]
+    return studies(Standings(open_folders(["out"])))[0]
 
 
 def test_where_the_hours_went(runs):
@@ -37,10 +35,12 @@ def test_a_paused_trial_has_saved_nothing_yet_and_says_why_it_waits(run, runs):
         MadeUp({"lr": 3}, [1], "stopped"),
     ]
     search = SearchSpec(stopping="asha", gpu_hours=30)
-    results = study_of(runs, trials, fixed={"epoch": 9}, search=search, ending=None).group.results
+    write_run(runs / "out", trials, fixed={"epoch": 9}, search=search, ending=None)
     status = " ".join(run("status", "out").split())
     assert "Budget 26.0 GPU-hours left Saved about 8.0 GPU-hours, by stopping 1 trial" in status
-    assert [why(each) for each in results if each.record.state in ("paused", "stopped")] == [
+    assert [
+        row["why"] for row in run("status", "out", "--json") if row["state"] in ("paused", "stopped")
+    ] == [
         "Paused for other trials: number 2 of the 3 that reached epoch 1, with val_top1 3.000; "
         "it may yet go on.",
         "Stopped by the search: number 3 of the 3 that reached epoch 1, with val_top1 1.000.",

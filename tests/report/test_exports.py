@@ -124,19 +124,6 @@ def test_a_table_with_no_ranked_trial_says_why_it_is_empty(run, runs):
     assert "No trial is ranked" in run.notes
 
 
-def test_figures_for_a_paper(run, runs):
-    values = [(lr, name) for lr in (1, 2, 3) for name in ("$\\bad{$", "plain")]
-    write_run(
-        runs / "paper", [MadeUp({"lr": lr, "$name$": name}, [lr, 2 * lr + len(name)]) for lr, name in values]
-    )
-    run("report", "paper", "--figures", "png,pdf")
-    figures = {path.name: path.read_bytes()[:4] for path in (runs / "paper" / "report-figures").iterdir()}
-    names = ("curves", "hyperparameters", "heat-map", "importance", "cost")
-    assert figures == {f"{name}.png": b"\x89PNG" for name in names} | {
-        f"{name}.pdf": b"%PDF" for name in names
-    }
-
-
 def test_data_frames(runs):
     write_search(runs / "search", 12, epochs=10)
     trials = tuner.trials("search")

@@ -4,18 +4,17 @@ import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
 from tuner.common.errors import UserError
-from tuner.report.analysis.ranking import contests, rank
 from tuner.report.analysis.studies import studies
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.standings import Options, Standings
 
 
-def groups_in(*outs, **options):
-    return rank(collect(open_folders(outs)), **options)
+def standings_of(*outs, **options):
+    return Standings(open_folders(outs), Options(**options))
 
 
 def winners(*outs, **options):
-    return sorted(whole.ranked[0].value for whole, _ in contests(groups_in(*outs, **options)))
+    return sorted(contest.whole.ranked[0].value for contest in standings_of(*outs, **options).contests)
 
 
 def test_trials_that_validate_on_other_images_do_not_compete(runs):
@@ -32,7 +31,7 @@ def test_each_dataset_has_its_own_winner(run, runs):
         for rate, value in zip([0.1, 0.2], values[dataset], strict=True)
     ]
     write_run(runs / "pets", trials, built_in=True)
-    assert [group.name for group in groups_in("pets")] == ["my_dogs_resnet18", "my_cats_resnet18"]
+    assert [group.name for group in standings_of("pets").groups] == ["my_dogs_resnet18", "my_cats_resnet18"]
     assert winners("pets") == winners("pets", by=["dataset"]) == [70, 90]
     assert winners("pets", by=["lr_value"]) == [90]
     assert "70.00 on my_cats" in run("status", "pets") and "90.00 on my_dogs" in run("status", "pets")
@@ -76,7 +75,7 @@ def test_a_searched_model_is_one_comparison(run, runs):
     ]
     choices = {"model": list(models), "lr_value": rates}
     write_run(runs / "out", trials, name="both", built_in=True, data="/data/cifar10", choices=choices)
-    [study] = studies(groups_in("out"))
+    [study] = studies(standings_of("out"))
     assert (study.group.name, len(study.group.ranked)) == ("CIFAR10 (both)", 6)
     first = run("importance", "out", "--json")[0]
     assert first["key"] == "model" and first["importance"] > 0.6

@@ -9,10 +9,10 @@ from benchmarks.importance.functions import FUNCTIONS
 from benchmarks.importance.searching import search
 from tests.support.made_up_runs import MadeUp, write_run, write_search
 from tuner.report.analysis.effects import regression
-from tuner.report.analysis.findings import comparable, findings
+from tuner.report.analysis.findings import findings
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
 from tuner.report.render.importances import cell_text
+from tuner.report.standings.standings import Standings
 from tuner.space.sweep import Range, SearchSpec
 
 RANDOM = SearchSpec("random", "asha", trials=60)
@@ -23,7 +23,7 @@ def shares(run, *arguments):
 
 
 def effects_of(out):
-    [finding] = findings(comparable(collect(open_folders([out])), []))
+    [finding] = findings(Standings(open_folders([out])))
     return finding.effects
 
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,6 +17,11 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 from tests.support.made_up_runs import MadeUp, write_run, write_search
 from tests.support.project import Project
 from tests.support.slurm import require, wait_until
+from tuner.report.load.folders import open_folders
+from tuner.report.render import html
+from tuner.report.render.html import update, view_of
+from tuner.report.standings.standings import Standings
+from tuner.space.program import ProgramSpec, ProgressSpec
 from tuner.space.sweep import Range, SearchSpec
 
 pytestmark = pytest.mark.browser
@@ -125,7 +131,7 @@ def test_2000_trials(page, run, runs):
     ]
     best = run("best", "large", "--json")
     assert texts(browser, ".score") == [f"{best[0]['value']:.2f}"]
-    assert texts(browser, ".command pre")[0] == f"tune retrain large {best[0]['config']}/mine"
+    assert texts(browser, ".command pre")[0] == f"tune retrain large {best[0]['id']}"
     assert len(texts(browser, ".js-plotly-plot")) == 2 + 4
     assert 100 < len(texts(browser, ".by-cost .js-line")) < 200
     first = run("importance", "large", "--json")[0]
@@ -138,8 +144,8 @@ def test_2000_trials(page, run, runs):
     browser.find_element(By.ID, "filter").send_keys("completed momentum=0.9 lr<0.1")
     wanted = [row for row in best if row["params"]["momentum"] == 0.9 and row["params"]["lr"] < 0.1]
     assert texts(browser, "#trial-count") == [f"{len(wanted)} of 2,000"]
-    click(browser, "#trial-headers th", 3)
-    rates = list(map(float, texts(browser, "#trial-rows td:nth-child(4)")))
+    click(browser, "#trial-headers th", 4)
+    rates = list(map(float, texts(browser, "#trial-rows td:nth-child(5)")))
     assert rates == sorted(row["params"]["lr"] for row in wanted)[:100]
     click(browser, "#trial-rows tr")
     assert texts(browser, ".legend span")[0] == "chosen in the table"
@@ -257,7 +263,7 @@ def test_a_watched_page_follows_the_sweep_and_keeps_the_readers_place(browser, t
         show_on(browser, 1280, "light", height=400)
         visit(browser, project.root / watcher.stdout.readline().strip())
         assert psutil.Process(watcher.pid).net_connections() == []
-        assert texts(browser, "#age")[0].startswith("Live")
+        wait_until(lambda: texts(browser, "#age")[0].startswith("Live"), "the first update")
         assert "2 pending, 2 running" in texts(browser, "#progress dd")[0]
         assert texts(browser, "#progress td:first-child") == ["running"] * 2
         filtered(browser, "x<0.4")
@@ -273,12 +279,136 @@ def test_a_watched_page_follows_the_sweep_and_keeps_the_readers_place(browser, t
         assert (texts(browser, "#winner h2"), texts(browser, "#trial-count")) == (["Winner"], ["3 of 4"])
         assert browser.execute_script(state) == before and before[1] == [20, 45]
         assert watcher.wait() == 0 and browser.get_log("browser") == []
-        browser.execute_script("DATA.feed = 'gone.js'; DATA.written -= 900; drawAge()")
-        assert "15 min ago. No update has come since" in texts(browser, "#age")[0]
     finally:
         watcher.send_signal(signal.SIGINT)
         watcher.communicate()
         project.close()
+
+
+def watched(out, file, *, next_within, age=0):
+    """Writes what `--watch` writes at one look."""
+    view = view_of(Standings(open_folders([out])), []) | {"feed": "live.js", "next_within": next_within}
+    view["written"] -= age
+    file.with_name("live.js").write_text(update(view))
+    file.write_text(html.page(view))
+    return view["written"]
+
+
+def test_the_sticky_bar_says_whether_a_watcher_is_at_work(browser, runs, project):
+    write_search(runs / "out", 4, epochs=3)
+    file = project / "live.html"
+
+    def says(words):
+        wait_until(lambda: texts(browser, "nav #age")[0].startswith(words), words)
+        browser.execute_script("scrollTo(0, document.body.scrollHeight)")
+        assert 0 <= browser.execute_script("return byId('age').getBoundingClientRect().top") < 100
+
+    watched("out", file, next_within=600, age=900)
+    show_on(browser, 390, "light")
+    visit(browser, file)
+    says("No update for 15 min")
+    watched("out", file, next_within=None)
+    says("Written")
+    watched("out", file, next_within=600)
+    says("Live")
+    visit(browser, Path(shutil.copy(file, runs)))
+    says("A copy")
+    browser.get("about:blank")
+    browser.get_log("browser")  # the copy has looked for the watcher's script
+
+
+def test_a_zoom_keeps_its_data_when_the_axes_change_their_scale(browser, runs, project):
+    trials = [MadeUp({"lr": n}, [4, 3, 2 + n / 10]) for n in (1, 2)]
+    options = {"search": SearchSpec(metric="loss", goal="min"), "gpus": 0, "epoch_seconds": 60}
+    write_run(runs / "early", trials, **options)
+    write_run(runs / "late", [*trials, MadeUp({"lr": 3}, [900] * 9)], **options)
+    watched("early", project / "live.html", next_within=600)
+    show_on(browser, 1280, "light")
+    visit(browser, project / "live.html")
+    plot = "document.querySelector('.by-cost')"
+    browser.execute_script(f"Plotly.relayout({plot}, {{'xaxis.range': [60, 180], 'yaxis.range': [2, 4]}})")
+    written = watched("late", project / "live.html", next_within=600)
+    wait_until(lambda: float(browser.execute_script("return document.body.dataset.drawn")) == written, "it")
+    x, y = browser.execute_script(f"return [{plot}.layout.xaxis, {plot}.layout.yaxis]")
+    assert (x["title"]["text"], x["range"]) == ("minutes of the trial", [1, 3])
+    assert y["type"] == "log" and [10**end for end in y["range"]] == pytest.approx([2, 4])
+
+
+def test_merged_seeds_are_drawn_and_listed_as_means(page, runs):
+    values = {1: [60, 70, 95], 2: [79, 80, 81]}
+    trials = [MadeUp({"lr": lr, "seed": n}, [50, v]) for lr in values for n, v in enumerate(values[lr])]
+    write_run(runs / "seeds", trials)
+    browser = page("seeds", "--merge-seeds")
+    assert texts(browser, "#trial-rows td:nth-child(3)")[:5] == [
+        "80.00 ±1.00",
+        "79.00",
+        "80.00",
+        "81.00",
+        "75.00 ±18.03",
+    ]
+    drawn = browser.execute_script("return document.querySelector('.by-epoch').data.map(each => each.y)")
+    assert drawn[1:] == [[50, 79, 81, 50], [50, 60, 95, 50], [50, 75, None], [50, 80, None]]
+    assert [filtered(browser, typed)[0] for typed in ("", "seed=1", "seed!=1", "val_top1=75.00")] == [
+        6,
+        2,
+        4,
+        3,
+    ]
+
+
+def test_long_values_stay_readable_and_whatever_is_shown_can_be_filtered(page, run, runs):
+    paths = [f"/scratch/{'a-long-folder/' * 4}run-{n}/{'and-another/' * 5}model.pt" for n in range(2)]
+    prompts = ['It\'s a "cat", or is it? ' * 9, "猫の写真"]
+    trials = [
+        MadeUp(
+            {"path": path, "prompt": prompt}, [50, 91.80555 + n + 2 * m], also={"step": [100, 200 + 50 * m]}
+        )
+        for n, path in enumerate(paths)
+        for m, prompt in enumerate(prompts)
+    ]
+    program = ProgramSpec(progress=ProgressSpec(key="step"))
+    write_run(
+        runs / "odd",
+        trials,
+        name="猫",
+        search=SearchSpec(metric="acc"),
+        program=program,
+        gpus=0,
+        epoch_seconds=2,
+    )
+    browser = page("odd")
+    widths = browser.execute_script(
+        "return [...document.querySelectorAll('table')].map(each => each.offsetWidth)"
+    )
+    assert max(widths) < 1180
+    for typed, count in {
+        run("best", "odd", "--json")[0]["id"]: 1,
+        **{"acc=91.81": 1, "seconds>3": 4, "step>200": 2, "steps<=200": 2, "prompt='猫の写真'": 2, "it's": 2},
+        **{"prompt = “猫の写真” acc>94": 1, '"or is it"': 2, f"path={paths[0]}, {paths[1]}": 4},
+    }.items():
+        assert filtered(browser, typed) == (count, ""), typed
+    click(browser, "#trial-rows tr")
+    assert texts(browser, ".winner h3") == ["猫"] and "%" not in texts(browser, "#chosen")[0]
+    assert_readable(browser)
+    tooltip = """const plot = document.querySelector('.by-epoch');
+        Plotly.Fx.hover(plot, [{curveNumber: 1, pointNumber: 1}]);
+        const [tip, frame] = [plot.querySelector('.hovertext'), plot].map((each) => each.getBoundingClientRect());
+        return frame.left <= tip.left && tip.right <= frame.right"""
+    assert browser.execute_script(tooltip)
+
+
+def test_in_the_dark_the_leaders_outshine_the_rest_and_the_baseline_is_marked(page, runs):
+    trials = [MadeUp({"lr": n}, [50, 60 + n]) for n in range(8)]
+    write_run(runs / "out", trials, search=SearchSpec(baseline={"lr": 0}))
+    browser = page("out")
+    assert texts(browser, ".legend span")[5] == "baseline"
+    assert texts(browser, "#trial-rows td:nth-child(2)")[-1] == "completed (baseline)"
+    assert_readable(browser, [(390, "dark")])
+    colours = browser.execute_script(
+        "return document.querySelector('.by-epoch').data.map(each => each.line.color)"
+    )
+    grey, *named = (sum(bytes.fromhex(colour[1:7])) for colour in colours)
+    assert 1.4 * grey < min(named)
 
 
 def test_one_trial_and_none(page, runs):

@@ -94,7 +94,7 @@ def test_the_gain_over_the_baseline_comes_from_fresh_seeds(tmp_path, repeats, sa
             MadeUp({"lr": number + 1, "seed": n}, [value], confirms=number) for n, value in enumerate(values)
         ]
     write_run(tmp_path, trials, search=SearchSpec(baseline={"lr": 1}))
-    assert says in said("best", tmp_path)
+    assert says in said("best", tmp_path) and "the baseline's 70.00 (#2)" in said("best", tmp_path)
     assert tune_json("best", tmp_path)[0]["gain"] == sum(repeats) / 3 - 70
 
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.made_up_runs import MadeUp, write_run
-from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.standings import Options, Standings
 from tuner.search.confirm import finalists
 from tuner.search.objective import Objective, configuration, estimate, tied_with_best
 from tuner.space.sweep import SearchSpec
@@ -67,7 +66,7 @@ def test_the_search_confirms_what_the_report_ranks_first(mirrored, tmp_path):
     ]
     write_run(tmp_path / "out", trials, search=SearchSpec(metric="x", goal=objective.goal))
     [folder] = open_folders([tmp_path / "out"])
-    [group] = rank(collect([folder]), merge_seeds=True)
+    [group] = Standings([folder], Options(merge_seeds=True)).groups
     finalist = finalists(folder.snapshot.sweeps["mine"].sweep.search, history(folder.snapshot, "mine"))[0]
     assert finalist.params["lr"] == group.ranked[0].result.get("lr") == 2
 

@@ -30,6 +30,7 @@ class MadeUp:
     confirms: int | None = None  # the position of the trial that it repeats
     also: dict = field(default_factory=dict)  # further keys of its rows: one value, or one for each epoch
     lost_epochs: int = 0  # that an earlier attempt spent for nothing
+    fingerprint: str = ""  # any other is that of earlier code
 
 
 def version_of(sweep, *, gpus=0, parallel=1, project="", data=None):
@@ -82,10 +83,12 @@ def _run(stored, spec, trial, sweep, gpus, epoch_seconds):
 
     if trial.lost_epochs:
         stored.claim(spec, 1, FAR_WORKER, sweep.name, 1).beat(usage(trial.lost_epochs))
-    attempt = stored.claim(spec, 1 + bool(trial.lost_epochs), FAR_WORKER, sweep.name, 1)
+    attempt = stored.claim(
+        spec, 1 + bool(trial.lost_epochs), FAR_WORKER, sweep.name, 1, fingerprint=trial.fingerprint
+    )
     stored.hand_over(attempt)
     rows = [
-        {"epoch": n + 1}
+        {"epoch": trial.also.get(sweep.program.progress.key, range(1, 10**9))[n]}
         | ({} if value is None else {metric: value})
         | {key: each[n] if isinstance(each, list) else each for key, each in trial.also.items()}
         for n, value in enumerate(trial.values)

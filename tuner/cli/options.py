@@ -13,9 +13,8 @@ from tuner.cli import completion
 from tuner.cli.views.text import note
 
 if TYPE_CHECKING:
-    from tuner.report.analysis.ranking import Group
     from tuner.report.load.folders import Folder
-    from tuner.report.load.results import Result
+    from tuner.report.standings.standings import Standings
     from tuner.space.entries.overrides import Override
 
 DEFAULT_PARAMS = Path("models/parameters.json")
@@ -142,26 +141,21 @@ class Selection(NamedTuple):
     goal: Goal = None
     judge: Judge = None
 
-    def measure(self, folders: "Sequence[Folder]") -> "list[Result]":
-        """Every trial of these folders, with its value."""
-        from tuner.report.load.results import collect
+    def standings(self, folders: "Sequence[Folder]") -> "Standings":
+        from tuner.report.standings.standings import Options, Standings
 
-        return collect(folders, last=self.last, judge=self.judge, metric=self.metric, goal=self.goal)
+        return Standings(
+            folders, Options(**self._replace(by=self.by or [], where=self.where or [])._asdict())
+        )
 
-    def load(self, outs: Sequence[str | os.PathLike[str]] | None) -> "tuple[list[Folder], list[Group]]":
-        """Says so, on standard error, when nothing is left."""
-        from tuner.report.analysis.ranking import rank
-        from tuner.report.load.filters import select, why_none
+    def load(self, outs: Sequence[str | os.PathLike[str]] | None) -> "Standings":
+        """Says so, on standard error, when no trial is left."""
         from tuner.report.load.folders import nothing_yet, open_folders
 
-        folders = open_folders(outs or [])
-        results = self.measure(folders)
-        chosen = select(results, self.where or [])
-        if not folders:
-            note(nothing_yet())
-        elif not chosen:
-            note(why_none(results, self.where) if results and self.where else "There are no trials yet.")
-        return folders, rank(chosen, by=self.by or [], merge_seeds=self.merge_seeds)
+        standings = self.standings(open_folders(outs or []))
+        if not standings.chosen:
+            note(standings.why_empty if standings.folders else nothing_yet())
+        return standings
 
 
 NO_JOB_OPTIONS = JobOptions()

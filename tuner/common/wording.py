@@ -1,7 +1,12 @@
-"""Numbers as people read them, the same in the terminal, the report and exported tables."""
+"""Numbers and names as people read them, the same in the terminal, the report and exported tables."""
 
 import math
-from collections.abc import Callable, Iterable
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
+LONGEST_NAME = 40  # characters, where a value labels something
 
 
 def count(number: int, noun: str) -> str:
@@ -62,3 +67,29 @@ def spell_bytes(amount: float) -> str:
 def listing(words: Iterable[str]) -> str:
     *first, last = words
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def without_colours(text: str) -> str:
+    """A program's output without the escape sequences that it meant for a terminal."""
+    return _ESCAPE_SEQUENCE.sub("", text)
+
+
+def shortened(text: str, width: int = LONGEST_NAME) -> str:
+    """On one line, and without its middle if it is too long."""
+    text = " ".join(text.splitlines())
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - (width + 1) // 2 :]}"
+
+
+def short_names(texts: Sequence[str], width: int = LONGEST_NAME) -> list[str]:
+    """Each text shortened, so that different ones still differ. What all begin or end with goes first."""
+    distinct = list(dict.fromkeys(texts))
+    names = [shortened(text, width) for text in distinct]
+    if len(set(names)) < len(names):
+        start = max(len(os.path.commonprefix(distinct)) - 8, 0)
+        end = max(len(os.path.commonprefix([text[::-1] for text in distinct])) - 8, 0)
+        middles = (text[start : max(len(text) - end, start + 8)] for text in distinct)
+        names = [shortened("…" * bool(start) + text + "…" * bool(end), width) for text in middles]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    by_text = dict(zip(distinct, names, strict=True))
+    return [by_text[text] for text in texts]

@@ -7,9 +7,10 @@ from tuner.common.files import size_of
 from tuner.common.state import Outcome, State, SweepState
 from tuner.programs.kinds import program_of
 from tuner.report.analysis.fronts import front_of, trade_off_of
-from tuner.report.analysis.ranking import Group, Standing, rank
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.group import Group
+from tuner.report.standings.standing import Standing
+from tuner.report.standings.standings import Standings
 from tuner.search.policy import Policy
 from tuner.store.paths import check_run_folder
 from tuner.store.pulled import check_not_pulled
@@ -47,7 +48,8 @@ def plan_cleaning(folder: Path, *, keep: int, resumable_too: bool) -> Cleaning:
     check_not_pulled(folder)
     [opened] = open_folders([folder])
     snapshot = opened.snapshot
-    kept = [standing.result.record for group in rank(collect([opened])) for standing in _best(group, keep)]
+    best = [standing for group in Standings([opened]).groups for standing in _best(group, keep)]
+    kept = [run.record for standing in best for run in standing.completed]
     spared = {trial.id for trial in kept} | _parents_of_unfinished(snapshot)
     doomed, dispensable = [], _dispensable(snapshot)
     programs = {name: program_of(record.sweep) for name, record in snapshot.sweeps.items()}

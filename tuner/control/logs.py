@@ -9,11 +9,9 @@ from pathlib import Path
 from tuner.common.errors import UserError
 from tuner.common.state import Outcome, State
 from tuner.remote.pulling import refresh
-from tuner.report.analysis.lookup import find_trial
-from tuner.report.analysis.ranking import rank
-from tuner.report.load.filters import select, why_none
 from tuner.report.load.folders import open_for_trial
-from tuner.report.load.results import collect
+from tuner.report.standings.lookup import find_trial
+from tuner.report.standings.standings import Options, Standings
 from tuner.store.records import TrialRecord
 from tuner.store.sweeps.folder import SweepFolder
 from tuner.store.trials.trial import Trial
@@ -23,13 +21,13 @@ BYTES_PER_LINE = 2000  # enough to find the last lines without reading a log of 
 
 def choose_trial(folder: Path, wanted: str | None, where: Sequence[str]) -> TrialRecord | None:
     """Without a wish: one that is running, else one that failed, else the last to have started."""
-    results = collect(open_for_trial(folder, wanted))
-    chosen = select(results, where)
+    standings = Standings(open_for_trial(folder, wanted), Options(where=where))
+    chosen = standings.chosen
     if where and not chosen:
-        raise UserError(why_none(results, where))
+        raise UserError(standings.why_empty)
     in_job = [each for each in chosen if each.record.owner and each.record.owner.job == wanted]
     if wanted and not in_job:
-        return find_trial(rank(chosen), wanted).record
+        return find_trial(standings, wanted).record
     started = [each.record for each in in_job or chosen if each.record.attempts]
     urgency = {State.RUNNING: 2, State.FAILED: 1}
     return max(reversed(started), key=lambda trial: urgency.get(trial.state, 0), default=None)

@@ -10,10 +10,9 @@ from tuner.common.wording import listing
 from tuner.control.submission import starting
 from tuner.control.submission.starting import Submitted
 from tuner.control.submission.upgrading import upgrade
-from tuner.report.analysis.lookup import find_trial
-from tuner.report.analysis.ranking import Group, rank
 from tuner.report.load.folders import open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.lookup import find_trial
+from tuner.report.standings.standings import Standings
 from tuner.search.domain import Domain, has_values
 from tuner.search.over import Over
 from tuner.space import grid
@@ -101,9 +100,9 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
     """What is left out is the best trial's, of the same case, or else the middle of its range."""
     sweep, domain = version.sweep, Domain(version.sweep)
     params = domain.complete(given)
-    results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == sweep.name]
+    group = Standings(open_folders([folder.out])).sweep(sweep.name)
     in_cases = {key: value for key, value in given.items() if any(key in case for case in sweep.cases)}
-    ranked = Group(sweep.name, results).ranked if results else []
+    ranked = group.ranked if group else []
     in_ranges = given.keys() & {key for ranges in sweep.case_ranges for key in ranges}
     tried = (each.result.record.params for each in ranked)
     alike = (each for each in tried if has_values(each, in_cases) and in_ranges <= each.keys())
@@ -124,8 +123,8 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
 
 def stop(folders: Sequence[SweepFolder], names: Sequence[str]) -> list[TrialRecord]:
     """Returns the trials as they stood before. A running one saves first, within the time of a cancel."""
-    groups = rank(collect(open_folders([folders[0].out])))
-    records = list({(record := find_trial(groups, name).record).id: record for name in names}.values())
+    standings = Standings(open_folders([folders[0].out]))
+    records = list({(record := find_trial(standings, name).record).id: record for name in names}.values())
     versions = {version.sweep.name: (folder, version) for folder in folders for version in [folder.version()]}
     upgrade(folders[0].out)
     for record in records:

@@ -10,10 +10,9 @@ from pathlib import Path
 from tuner.common.errors import UserError
 from tuner.common.state import Outcome, State
 from tuner.remote.wire import Message, Wire
-from tuner.report.analysis.lookup import find_trial, winner
-from tuner.report.analysis.ranking import rank
 from tuner.report.load.folders import Folder, open_folders
-from tuner.report.load.results import collect
+from tuner.report.standings.lookup import find_trial
+from tuner.report.standings.standings import Standings
 from tuner.store.paths import FORMAT_FILE, run_folders
 from tuner.store.pulled import Standing, check_not_pulled
 from tuner.store.sweeps import index
@@ -58,8 +57,8 @@ def listing(_wire: Wire, out: str, weights: bool, trial: str | None) -> Message:
 
 
 def _with_weights(folder: Folder, trial: str | None) -> list[Path]:
-    groups = rank(collect([folder]))
-    chosen = find_trial(groups, trial) if trial else winner(groups)
+    standings = Standings([folder])
+    chosen = find_trial(standings, trial) if trial else standings.winner()
     if chosen.record.state != State.COMPLETED:  # a later pull would pair its results with older weights
         raise UserError(
             f"{chosen.record.id}: is {chosen.record.state}; only a completed trial's weights come"

@@ -51,17 +51,16 @@ def _is_our_turn(folder: SweepFolder, version: Version, end: SweepEnd) -> bool:
 
 def _variables(folder: SweepFolder, version: Version, end: SweepEnd) -> dict[str, str]:
     from tuner.common.wording import value_format
-    from tuner.report.analysis.ranking import Group
     from tuner.report.analysis.verdicts import about_requirements
     from tuner.report.load.folders import open_folders
-    from tuner.report.load.results import collect, describe
-    from tuner.report.render.tables import why_unconfirmed
+    from tuner.report.load.results import describe
+    from tuner.report.render.certainty import why_unconfirmed
+    from tuner.report.standings.standings import Standings
 
     name, metric = version.sweep.name, version.sweep.search.metric
-    results = [each for each in collect(open_folders([folder.out])) if each.record.sweep == name]
     message = f"{name} {end.state}" + (f": {end.detail}." if end.detail else ".")
     winner = dict.fromkeys(["TUNE_WINNER", "TUNE_WINNER_ID", "TUNE_WINNER_VALUE", "TUNE_WINNER_PARAMS"], "")
-    group = Group(name, results) if results else None
+    group = Standings(open_folders([folder.out])).sweep(name)
     if group and group.ranked:
         best, record = group.ranked[0], group.ranked[0].result.record
         told = [record.config, record.short_id, repr(best.score), json.dumps(record.params)]

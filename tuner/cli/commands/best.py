@@ -15,7 +15,7 @@ Every = Annotated[bool, flag("--all", "Every trial, also those not ranked.")]
 def print_ranking(folders: Sequence[Path], *, worst: bool = False, top: int | None = None) -> None:
     from tuner.cli.views.ranking import ranking_lines
 
-    print_lines(ranking_lines(options.ALL_TRIALS.load(folders)[1], worst=worst, top=top))
+    print_lines(ranking_lines(options.ALL_TRIALS.load(folders), worst=worst, top=top))
 
 
 def best(
@@ -58,22 +58,22 @@ def _rank(
     from tuner.report.analysis.problems import notices
     from tuner.report.analysis.verdicts import about_requirements
 
-    folders, groups = selection.load(outs)
-    results = [result for group in groups for result in group.results]
-    warnings = [notice for folder in folders for notice in notices(folder, results)]
+    standings = selection.load(outs)
+    groups = standings.groups
+    warnings = [notice for folder in standings.folders for notice in notices(folder, standings.chosen)]
     if as_json:
         print_json(
-            list(front_json(groups, pareto))
+            list(front_json(standings, pareto))
             if pareto
-            else ranking_json(groups, worst=worst, top=top, every=every)
+            else ranking_json(standings, worst=worst, top=top, every=every)
         )
         note_notices(warnings)
         note(*filter(None, (about_requirements(group) for group in groups if not group.ranked)))
         return
     if pareto:
-        lines = front_lines(groups, pareto)
+        lines = front_lines(standings, pareto)
     else:
-        lines = ranking_lines(groups, worst=worst, top=top, every=every)
+        lines = ranking_lines(standings, worst=worst, top=top, every=every)
     print_lines(stacked([lines, *map(notice_lines, warnings)]))
     if not worst and sys.stdout.isatty():
-        print_lines(next_steps(folders, groups))
+        print_lines(next_steps(standings))

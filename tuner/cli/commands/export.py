@@ -1,7 +1,6 @@
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,8 +14,8 @@ from tuner.common.files import replacing
 from tuner.report.trackers import TRACKERS
 
 if TYPE_CHECKING:
-    from tuner.report.analysis.ranking import Group
     from tuner.report.load.folders import Folder
+    from tuner.report.standings.standings import Standings
 
 FORMATS = {
     "csv": (".csv",),
@@ -58,16 +57,16 @@ def export(
         raise UserError(f"--top is for tables, not {kind}; choose trials with --where")
     if kind == "weights" and not output:
         raise UserError("weights need a file; add --output winner.pt")
-    folders, groups = selection.load(outs)
-    if not folders:
+    standings = selection.load(outs)
+    if not standings.folders:
         raise UserError(options.NO_FOLDER)
     if kind in TRACKERS:
-        _feed(kind, output or Path(f"{kind}-runs"), folders, selection, follow)
+        _feed(kind, output or Path(f"{kind}-runs"), standings.folders, selection, follow)
         return
     if kind == "weights" and output:
-        _export_weights(groups, output)
+        _export_weights(standings, output)
         return
-    text = _text(kind, groups, top, curves)
+    text = _text(kind, standings, top, curves)
     if not output:
         sys.stdout.buffer.write(text.encode(errors="replace"))
         return
@@ -90,7 +89,8 @@ def format_of(kind: str | None, output: Path | None) -> str:
     return kind
 
 
-def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool) -> str:
+def _text(kind: str, standings: "Standings", top: int | None, curves: bool) -> str:
+    groups = standings.groups
     if kind == "optuna":
         from tuner.report.render.optuna_journal import journal
 
@@ -98,7 +98,7 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool) -
     if kind == "csv":
         from tuner.report.render.frames import curves_frame, to_csv, trials_frame
 
-        return to_csv(curves_frame(groups, top) if curves else trials_frame(groups, top))
+        return to_csv(curves_frame(standings, top) if curves else trials_frame(standings, top))
     from tuner.report.render.markup import tables
 
     if groups and not any(group.ranked for group in groups):
@@ -109,18 +109,14 @@ def _text(kind: str, groups: "Sequence[Group]", top: int | None, curves: bool) -
 def _feed(
     kind: str, output: Path, folders: "Sequence[Folder]", selection: options.Selection, follow: bool
 ) -> None:
+    from tuner.cli.views.watch import looks_at
     from tuner.common.wording import count
-    from tuner.control import waiting
-    from tuner.report.load.filters import select
     from tuner.report.trackers import tracker
 
     with writing(output):
         fed = tracker.open_tracker(kind, output)
-    first = [folder.snapshot for folder in folders]
-    for snapshots in waiting.follow(first) if follow else [first]:
-        fresh = [replace(folder, snapshot=each) for folder, each in zip(folders, snapshots, strict=True)]
-        results = selection.measure(fresh)
-        runs, points = tracker.export(fed, select(results, selection.where or []))
+    for fresh, _ in looks_at(folders) if follow else [(folders, False)]:
+        runs, points = tracker.export(fed, selection.standings(fresh).chosen)
         if runs or not follow:
             note(f"Added {count(points, 'point')} to {count(runs, 'run')}.")
     note(f"To look at them: {fed.how_to_look}")
@@ -138,13 +134,12 @@ def _copy_checkpoint(source: Path, output: Path) -> None:
                 shutil.copyfileobj(saved, copy)
 
 
-def _export_weights(groups: "Sequence[Group]", output: Path) -> None:
-    from tuner.report.analysis.lookup import winner
+def _export_weights(standings: "Standings", output: Path) -> None:
     from tuner.report.render.commands import checkpoint
     from tuner.store.trials.named_checkpoints import named_checkpoints
     from tuner.workspace.manifest import some_of
 
-    best = winner(groups)
+    best = standings.winner()
     source = checkpoint(best)
     if source is None and (named := list(named_checkpoints(best.folder.path, best.record, best.program))):
         _copy_checkpoint(named[-1], output)

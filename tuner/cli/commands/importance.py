@@ -13,21 +13,18 @@ def importance(
 ) -> None:
     """Estimate how much each searched key mattered."""
     from tuner.cli.views.importance import finding_lines
-    from tuner.report.analysis.findings import comparable, findings
-    from tuner.report.load.filters import about_values, why_none
+    from tuner.report.analysis.findings import findings
     from tuner.report.load.folders import nothing_yet, open_folders
-    from tuner.report.load.results import collect
 
-    folders = open_folders(outs or [])
-    results, where = collect(folders, last=last, judge=judge, metric=metric, goal=goal), where or []
-    if ignored := [each for each in where if each not in about_values(where, results)]:
+    selection = options.Selection(where=where, last=last, judge=judge, metric=metric, goal=goal)
+    standings = selection.standings(open_folders(outs or [])).by_values_only
+    if ignored := [each for each in where or [] if each not in standings.options.where]:
         note(f"Ignored {' and '.join(ignored)}: to pick trials by how they did would bias the estimates.")
-    groups = comparable(results, where)
-    found = findings(groups)
-    if not results:
-        note("There are no trials yet." if folders else nothing_yet())
+    found = findings(standings)
+    if not standings.chosen:
+        note(standings.why_empty if standings.folders else nothing_yet())
     elif not found:
-        note("No key varies among these trials." if groups else why_none(results, where))
+        note("No key varies among these trials.")
     if as_json:
         print_json(row for finding in found for row in finding.rows())
     else:

@@ -6,6 +6,7 @@ from tuner.cli.options import flag, option
 from tuner.cli.views.files import write_file, writing
 from tuner.cli.views.text import note
 from tuner.common.errors import UserError
+from tuner.common.wording import listing
 
 if TYPE_CHECKING:
     from tuner.report.load.folders import Folder
@@ -22,8 +23,9 @@ def report(
 ) -> None:
     """Write one HTML file, with plots, that opens offline."""
     from tuner.cli.views.live_page import keep_current
+    from tuner.report.analysis.findings import findings
     from tuner.report.load.folders import open_folders, short_path
-    from tuner.report.render.html import Contents, page, view_of
+    from tuner.report.render.html import page, view_of
 
     kinds = list(dict.fromkeys(kind.strip().lower() for each in figures or [] for kind in each.split(",")))
     if unknown := set(kinds) - {"png", "pdf"}:
@@ -33,25 +35,24 @@ def report(
         raise UserError(options.NO_FOLDER)
     output = output.expanduser() if output else _default_output(folders)
 
-    def look() -> Contents:
-        results = selection.measure(folders)
-        return Contents(folders, results, selection.where or [], selection.by or [], selection.merge_seeds)
-
     if watch:
-        contents = keep_current(output, folders, look)
+        standings, found = keep_current(output, folders, selection.standings)
     else:
-        contents = look()
-        write_file(output, page(view_of(contents)))
+        standings = selection.standings(folders)
+        found = findings(standings)
+        write_file(output, page(view_of(standings, found)))
         print(short_path(output))
-    if not contents.chosen:
-        note(contents.why_empty)
+    if not standings.chosen:
+        note(standings.why_empty)
     if kinds:
-        from tuner.report.render.figures import write_figures
+        from tuner.report.figures.files import write_figures
 
         folder = output.with_name(f"{output.stem}-figures")
         with writing(folder / "figure"):
-            written = write_figures(contents.groups, contents.findings, folder, kinds)
+            written = write_figures(standings, found, folder, kinds)
         print("\n".join(map(short_path, written)) or "No figures: there is nothing to plot yet.")
+        if others := sorted(path.name for path in folder.glob("[!.]*") if path not in written):
+            note(f"Also in that folder, and not of this report: {listing(others)}.")
 
 
 def _default_output(folders: "list[Folder]") -> Path:

@@ -4,7 +4,6 @@ import typer
 
 from tuner.cli import options
 from tuner.cli.commands.resume import changes_from
-from tuner.cli.commands.show import choose_trial
 from tuner.cli.commands.submit import wait_for_result
 from tuner.cli.options import flag, option
 from tuner.cli.views.text import paragraph, print_lines
@@ -23,11 +22,11 @@ def retrain(
     from tuner.cli.views.submission import announce
     from tuner.control.submission import retrain as retraining
     from tuner.report.load.folders import open_folders
-    from tuner.report.load.results import collect
+    from tuner.report.standings.lookup import find_trial
 
     changes = changes_from(job_options, new_code=new_code)
     # Without a completed trial there is no winner, and the best so far is not what was asked for.
-    result = choose_trial(collect(open_folders([out])), trial or "1", where)
+    result = find_trial(options.Selection(where=where).standings(open_folders([out])), trial or "1")
     submitted = retraining.retrain(result, new, changes)
     print_lines(paragraph(f"Retraining {result.record.run} {result.record.config}", hang=2))
     announce(submitted, hints=not wait)

@@ -1,11 +1,7 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from tuner.cli import options
 from tuner.cli.views.text import print_json, print_lines
-from tuner.common.errors import UserError
-
-if TYPE_CHECKING:
-    from tuner.report.load.results import Result
 
 
 def show(
@@ -20,25 +16,16 @@ def show(
 ) -> None:
     """Show one trial: its values, curve, attempts and paths."""
     from tuner.cli.views.trial import full_json, trial_lines
-    from tuner.report.analysis.ranking import rank
     from tuner.report.load.folders import open_for_trial
-    from tuner.report.load.results import collect
+    from tuner.report.standings.lookup import find_trial
 
-    results = collect(open_for_trial(out, trial), last=last, judge=judge, metric=metric, goal=goal)
-    result = choose_trial(results, trial, where)
-    group = next(group for group in rank(results) if result in group.results)
+    selection = options.Selection(where=where, last=last, judge=judge, metric=metric, goal=goal)
+    standings = selection.standings(open_for_trial(out, trial))
+    result = find_trial(standings, trial)
+    if where:  # it only picks the trial, whose rank is among all
+        standings = standings.unfiltered
+        result = next(each for each in standings.results if each.record is result.record)
     if as_json:
-        print_json([full_json(result, group)])
+        print_json([full_json(result, standings)])
     else:
-        print_lines(trial_lines(result, group))
-
-
-def choose_trial(results: "list[Result]", trial: str | None, where: list[str] | None) -> "Result":
-    from tuner.report.analysis.lookup import find_trial
-    from tuner.report.analysis.ranking import rank
-    from tuner.report.load.filters import select, why_none
-
-    chosen = select(results, where or [])
-    if where and results and not chosen:
-        raise UserError(why_none(results, where))
-    return find_trial(rank(chosen), trial)
+        print_lines(trial_lines(result, standings))

@@ -1,9 +1,12 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from tuner.cli import options
 from tuner.cli.options import flag
 from tuner.cli.views.text import note, print_json, print_lines, stacked
 from tuner.common.errors import UserError
+
+if TYPE_CHECKING:
+    from tuner.report.load.folders import Folder
 
 
 def status(
@@ -16,10 +19,9 @@ def status(
     """Show progress, the best so far, time left, and what failed."""
     from tuner.cli.views.status import note_notices, overview_lines, status_lines
     from tuner.report.analysis.problems import notices
-    from tuner.report.analysis.ranking import trial_json
     from tuner.report.load.filters import select
     from tuner.report.load.folders import nothing_yet, open_folders
-    from tuner.report.load.results import collect
+    from tuner.report.standings.standings import Standings
 
     if keep_watching and as_json:
         raise UserError("--json prints one array, so it cannot --watch; leave one of them out")
@@ -27,19 +29,22 @@ def status(
     if not folders:
         note(nothing_yet())
     if as_json:
-        results = collect(folders)
-        earlier = collect([apart for folder in folders for apart in folder.set_apart])
-        counted = set(results)
+        counted, earlier = (
+            Standings(folders),
+            Standings([each for folder in folders for each in folder.set_apart]),
+        )
+        results = counted.results
+        owner = {each: standings for standings in (earlier, counted) for each in standings.results}
         print_json(
-            trial_json(each)
+            owner[each].trial_json(each)
             | {"detail": each.record.detail, "damaged_lines": each.record.damaged_lines}
-            | {"fingerprint": each.record.fingerprint, "set_apart": each not in counted}
-            for each in select(earlier + results, where or [])
+            | {"fingerprint": each.record.fingerprint, "set_apart": owner[each] is earlier}
+            for each in select(list(owner), where or [])
         )
         note_notices(notice for folder in folders for notice in notices(folder, results))
         return
 
-    def view() -> list[str]:
+    def view(folders: "list[Folder]") -> list[str]:
         if len(folders) > 1 and not (outs or where or every):
             return overview_lines(folders)
         return stacked([status_lines(folder, where=where or [], every=every) for folder in folders])
@@ -47,5 +52,5 @@ def status(
     if keep_watching:
         from tuner.cli.views.watch import follow
 
-        follow(folders, None, view)
-    print_lines(view())
+        folders = follow(folders, None, view)
+    print_lines(view(folders))

@@ -21,11 +21,10 @@ def test(
     from tuner.cluster.observing import observe
     from tuner.control import waiting
     from tuner.control.submission.testing import Scoring
-    from tuner.report.analysis.lookup import winner
     from tuner.report.load.results import describe, varying
 
-    groups = options.Selection(where=where, last=last, judge=judge).load([out])[1]
-    best = winner(groups)
+    standings = options.Selection(where=where, last=last, judge=judge).load([out])
+    best = standings.winner()
     scoring = Scoring.of(best)
     if job_options.data:
         scoring.check_data(job_options.data)
@@ -49,10 +48,10 @@ def test(
         chosen = {"run": best.record.run, "config": best.record.config, "metric": best.metric}
         print_json([chosen | {"value": best.value, "other_tests": others} | scores])
         return
-    values = describe(best, varying([result for group in groups for result in group.results]))
+    values = describe(best, varying(standings.chosen))
     top1, images = scores["test_top1"], scores["test_count"]
     error = (top1 * (100 - top1) / images) ** 0.5
-    name = next(group.name for group in groups if best in group.results)
+    name = standings.group_of(best).name
     lines = [
         f"Winner: {name} {values}".strip() + f", chosen by {best.metric} {best.value:.4g}",
         f"Test: top1 {top1:.2f}% (standard error {error:.2f}), top5 {scores['test_top5']:.2f}%, "

@@ -74,11 +74,12 @@ def _sample(result: Result, epochs: float, width: int) -> list[float]:
     return values
 
 
-def trial_table(
-    texts: TextTable, results: Sequence[Result], scale: Scale, *, has_winner: bool = False
-) -> list[str]:
+def trial_table(texts: TextTable, scale: Scale, *, has_winner: bool = False) -> list[str]:
     """The table with colours, and with curves unless they alone would make it too wide."""
     rows: list[list[Any]] = [list(row) for row in texts.rows]
+    results = texts.drawn
+    for number in texts.minor:
+        rows[number] = [Styled(cell, "dim") for cell in rows[number]]
     if texts.headers[0] == "state":
         rows = [[Styled(state, STATE_STYLES[state]), *rest] for state, *rest in rows]
     if has_winner:

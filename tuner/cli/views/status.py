@@ -9,12 +9,13 @@ from tuner.common.state import State
 from tuner.common.wording import duration, value_format
 from tuner.report.analysis import problems
 from tuner.report.analysis.costs import outlook
-from tuner.report.analysis.ranking import Group
 from tuner.report.load.filters import select, why_none
 from tuner.report.load.folders import Folder
-from tuner.report.load.results import Result, collect
+from tuner.report.load.results import Result
 from tuner.report.render import tables
-from tuner.report.render.progress import Progress, by_sweep, leader, progress_of, state_of
+from tuner.report.render.progress import Progress, by_sweep, progress_of, state_of
+from tuner.report.standings.group import Group
+from tuner.report.standings.standings import Standings
 
 MOST_ROWS, MOST_EXAMPLES = 12, 2
 _STYLES = {"running": "cyan", "active": "cyan", "queued": "cyan", "finished": "green", "halted": "red"}
@@ -30,20 +31,20 @@ def status_lines(
     sweep: str | None = None,
     with_trials: bool = True,
 ) -> list[str]:
-    results = [result for result in collect([folder]) if sweep in (None, result.record.sweep)]
+    standings = Standings([folder])
+    results = [result for result in standings.results if sweep in (None, result.record.sweep)]
     chosen = select(results, where)
     blocks = []
     for name, trials in by_sweep(folder, results, sweep).items():
-        group = Group(name, trials) if trials else None  # one group, whatever the run names
-        blocks.append(_summary(progress_of(folder, name, trials)))
+        group = standings.sweep(name)  # one group, whatever the run names
+        blocks.append(_summary(progress_of(standings, folder, name, trials)))
         if group and with_trials:
             blocks.append(_trials(group, set(chosen), every or bool(where)))
-    earlier = collect(folder.set_apart) if with_trials and not where else []
-    for name in dict.fromkeys(each.record.sweep for each in earlier if sweep in (None, each.record.sweep)):
-        trials = [each for each in earlier if each.record.sweep == name]
-        blocks.append(
-            paragraph(f"{name}, set apart", style="bold") + _trials(Group(name, trials), set(trials), every)
-        )
+    earlier = Standings(folder.set_apart if with_trials and not where else [])
+    for name in dict.fromkeys(each.record.sweep for each in earlier.results):
+        if sweep in (None, name) and (group := earlier.sweep(name)):
+            heading = paragraph(f"{name}, set apart", style="bold")
+            blocks.append(heading + _trials(group, set(group.results), every))
     if results and not chosen:
         blocks.append(paragraph(why_none(results, where)))
     blocks += map(_failure, problems.failures(results))
@@ -53,12 +54,12 @@ def status_lines(
 
 def progress_lines(folder: Folder, sweep: str | None) -> list[tuple[str, str]]:
     """A line for each sweep, in two parts: what counts as a change, and the estimate that drifts."""
-    lines = []
-    for name, trials in by_sweep(folder, collect([folder]), sweep).items():
+    lines, standings = [], Standings([folder])
+    for name, trials in by_sweep(folder, standings.results, sweep).items():
         record = folder.snapshot.sweeps[name]
         facts = [f"{name} {state_of(record, trials)}: {tables.tally(trials) or 'no trials yet'}"]
-        if best := leader([trial for trial in trials if trial.is_complete]):
-            facts.append(f"best {best.metric} {value_format([best.value])(best.value)}")
+        if best := _best_score(standings, name):
+            facts.append(f"best {trials[0].metric} {best}")
         left = outlook(folder.snapshot, name, trials).seconds_left
         lines.append((printable("; ".join(facts)), f"; about {duration(left)} left" if left else ""))
     return lines
@@ -68,19 +69,24 @@ def overview_lines(folders: Sequence[Folder]) -> list[str]:
     """A row for each sweep of several folders."""
     rows = []
     for folder in folders:
-        for name, trials in by_sweep(folder, collect([folder]), None).items():
+        standings = Standings([folder])
+        for name, trials in by_sweep(folder, standings.results).items():
             state = state_of(folder.snapshot.sweeps[name], trials)
             ahead = outlook(folder.snapshot, name, trials)
             label = folder.label if len(folder.snapshot.sweeps) == 1 else f"{folder.label} {name}"
             done = None if ahead.share_done is None else f"{int(100 * ahead.share_done)}%"
             failed = sum(trial.record.state == State.FAILED for trial in trials) or None
-            ranked = Group(name, trials).ranked if trials else []
-            best = value_format([ranked[0].score])(ranked[0].score) if ranked else None
+            best = _best_score(standings, name)
             left = duration(ahead.seconds_left) if ahead.seconds_left else None
             coloured = Styled(state, _STYLES.get(state, "yellow"))
             rows.append([label, coloured, done, len(trials), failed, best, left])
     lines = table(["out", "state", "done", "trials", "failed", "best", "left"], rows)
     return stacked([lines, paragraph("`tune status OUT` shows one of them in full.", style="dim")])
+
+
+def _best_score(standings: Standings, sweep: str) -> str | None:
+    group = standings.sweep(sweep)
+    return value_format([group.ranked[0].score])(group.ranked[0].score) if group and group.ranked else None
 
 
 def _summary(progress: Progress) -> list[str]:
@@ -102,7 +108,7 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
         shown = [result for result in listed[:MOST_ROWS] if result.record.state != State.PENDING]
     if not shown:
         return []
-    lines = trial_table(tables.trials_table(shown, group.keys), shown, Scale.of(group.results))
+    lines = trial_table(tables.trials_table(shown, group.trial_keys), Scale.of(group.results))
     if more := len(listed) - len(shown):
         lines += paragraph(f"and {more:,} more; --all lists them", indent=2, style="dim")
     return lines
@@ -110,6 +116,7 @@ def _trials(group: Group, chosen: set[Result], every: bool) -> list[str]:
 
 def _failure(failure: problems.Failure) -> list[str]:
     lines = paragraph(failure.heading, hang=2, style="bold red" if failure.examples else "bold magenta")
+    lines += [line for name in failure.trials for line in paragraph(name, indent=2, hang=2, style="dim")]
     for example in failure.examples[:MOST_EXAMPLES]:
         if example.source:
             lines += paragraph(example.source + (":" if example.lines else ""), indent=2, style="dim")

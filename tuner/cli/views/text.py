@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+from tuner.common.wording import without_colours
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -53,7 +54,7 @@ def paint(text: str, style: str) -> str:
 
 def printable(text: str) -> str:
     """Text from a user or a log, without anything that a terminal would obey."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(" ", _ESCAPE_SEQUENCE.sub("", text))
+    return text if text.isprintable() else _UNPRINTABLE.sub(" ", without_colours(text))
 
 
 def width_of(text: str) -> int:

@@ -11,33 +11,38 @@ from tuner.cli.views.text import labelled, paint, paragraph, printable, stacked
 from tuner.common.state import State
 from tuner.common.wording import count, duration, hours, value_format
 from tuner.metrics.records import NOT_JUDGED
-from tuner.report.analysis.ranking import Group, trial_json
-from tuner.report.analysis.reasons import why
 from tuner.report.load.folders import short_path
 from tuner.report.load.results import Result, describe, progress_heading
 from tuner.report.render import tables
+from tuner.report.render.certainty import why_unconfirmed
 from tuner.report.render.commands import commands
+from tuner.report.standings.group import Group
+from tuner.report.standings.standings import Standings
 from tuner.search.domain import is_number
+from tuner.space.spelling import unescape
 from tuner.store.trials.named_checkpoints import named_checkpoints
 
 MOST_ROWS = 6
 _NOT_METRICS = ("epoch", "parameters", "val_count")
 
 
-def trial_lines(result: Result, group: Group) -> list[str]:
+def trial_lines(result: Result, standings: Standings) -> list[str]:
+    group = standings.group_of(result)
     # Paths and commands stay on one line, so that they can be copied.
     items = _paths(result) + commands(result)
     to_copy = [f"  {paint(label.ljust(10), 'dim')}{printable(text)}" for label, text in items]
     curve = chart(result) if result.curve else []
-    facts = [_heading(result, group), _values(result, group)]
+    facts = [_heading(result, group, standings.why(result)), _values(result, group)]
     return stacked([*facts, curve, _epochs(result), _attempts(result), to_copy])
 
 
-def full_json(result: Result, group: Group) -> dict[str, Any]:
-    standing = group.standing(result)
+def full_json(result: Result, standings: Standings) -> dict[str, Any]:
+    """A run of a configuration has its own `value` and `params`, beside the configuration's rank and mean."""
+    group = standings.group_of(result)
+    standing = group.standing_of.get(result)
     return {
-        "group": group.name,
-        **(standing.to_json() if standing else {"rank": None} | trial_json(result)),
+        **(standings.row_json(standing) if standing else {"group": group.name, "rank": None}),
+        **standings.trial_json(result),
         "detail": result.record.detail,
         "metrics": result.trial.rows(),
         "history": list(map(asdict, result.trial.attempts())),
@@ -48,7 +53,7 @@ def full_json(result: Result, group: Group) -> dict[str, Any]:
     }
 
 
-def _heading(result: Result, group: Group) -> list[str]:
+def _heading(result: Result, group: Group, why: str) -> list[str]:
     record = result.record
     written = value_format([result.value])
     facts = [
@@ -56,20 +61,20 @@ def _heading(result: Result, group: Group) -> list[str]:
         record.state + (f" ({record.cause})" if record.state == State.FAILED and record.cause else ""),
     ]
     facts.append(f"{tables.epochs_text(result)} {progress_heading([result])}")
-    standing = group.standing(result)
+    standing = group.standing_of.get(result)
     if standing:
         facts.append(f"rank {standing.rank:,} of {len(group.ranked):,}")
     if result.value is not None:
         facts.append(f"{result.metric} {written(result.value)} {result.value_place}")
-    lines = [paint(printable(f"{record.run} {record.config}"), "bold")]
+    lines = [paint(printable(unescape(f"{record.run} {record.config}")), "bold")]
     lines += paragraph(", ".join(facts), indent=2, style=STATE_STYLES[record.state].replace("dim", ""))
-    lines += paragraph(why(result), indent=2) if not (record.confirms or result.folder.is_standalone) else []
+    lines += paragraph(why, indent=2) if not (record.confirms or result.folder.is_standalone) else []
     if record.confirms:
         lines += paragraph(f"A confirmation, on a fresh seed, of {record.confirms}", indent=2)
     if standing and standing.estimate:
-        seeds = f"{count(len(standing.seeds), 'fresh seed')}: {', '.join(map(written, standing.seeds))}"
+        seeds = f"{count(len(standing.seeds), standing.basis)}: {', '.join(map(written, standing.seeds))}"
         lines += paragraph(f"Mean {written(standing.score)} on {seeds}", indent=2)
-    if standing and (doubt := tables.why_unconfirmed(group, standing)):
+    if standing and (doubt := why_unconfirmed(group, standing)):
         lines += paragraph(f"Not confirmed: {doubt}.", indent=2, style="yellow")
     if record.state != State.COMPLETED:
         lines += [part for line in record.detail.splitlines() for part in paragraph(line, indent=4)]
@@ -81,10 +86,15 @@ def _heading(result: Result, group: Group) -> list[str]:
 
 def _values(result: Result, group: Group) -> list[str]:
     params, trainer = result.record.params, result.program.trainer
-    fixed = [key for key in (trainer.telling_values(params) if trainer else params) if key not in group.keys]
+    fixed = [
+        key for key in (trainer.telling_values(params) if trainer else params) if key not in group.trial_keys
+    ]
     rest = " (the rest are defaults)" if result.program.keys.defaults else ""
     lines = []
-    for label, text in (("Varied", describe(result, group.keys)), ("Fixed", describe(result, fixed) + rest)):
+    for label, text in (
+        ("Varied", describe(result, group.trial_keys)),
+        ("Fixed", describe(result, fixed) + rest),
+    ):
         if text:
             lines += labelled(f"  {label}", text, margin=10)
     return lines

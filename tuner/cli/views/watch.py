@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -19,36 +20,38 @@ from tuner.store.records import Snapshot
 def watch(folder: Path, sweep: str | None = None) -> Snapshot:
     """Show live progress until the folder's sweeps, or the one named, are no longer active."""
     (opened,) = open_folders([folder])
-    follow([opened], sweep, lambda: status_lines(opened, sweep=sweep))
+    (opened,) = follow([opened], sweep, lambda folders: status_lines(folders[0], sweep=sweep))
     # A ranking usually follows, so the trials are not listed twice.
     print_lines(status_lines(opened, sweep=sweep, with_trials=False))
     return opened.snapshot
 
 
-def follow(folders: list[Folder], sweep: str | None, view: Callable[[], list[str]]) -> None:
-    """On a terminal `view` is redrawn in place; a pipe gets a line for each change."""
-    console = Console()
+def follow(
+    folders: list[Folder], sweep: str | None, view: Callable[[list[Folder]], list[str]]
+) -> list[Folder]:
+    """Returns the folders as they end. A terminal has `view` redrawn; a pipe gets a line for each change."""
+    console, looks = Console(), looks_at(folders, sweep)
     if sys.stdout.isatty() and not console.is_dumb_terminal:
         try:
             with Live(console=console, auto_refresh=False, transient=True) as live:
-                for _ in _while_active(folders, sweep):
-                    live.update(Text.from_ansi("\n".join(view()[: console.height])), refresh=True)
+                for folders, is_at_work in looks:  # noqa: PLR1704
+                    if is_at_work:
+                        live.update(Text.from_ansi("\n".join(view(folders)[: console.height])), refresh=True)
         except KeyboardInterrupt:
-            print_lines(view())  # what was on the screen stays there
+            print_lines(view(folders))  # what was on the screen stays there
             raise
-        return
+        return folders
     before: set[str] = set()
-    for _ in _while_active(folders, sweep):
-        lines = [line for folder in folders for line in progress_lines(folder, sweep)]
+    for folders, is_at_work in looks:  # noqa: PLR1704
+        lines = [line for folder in folders if is_at_work for line in progress_lines(folder, sweep)]
         now = time.strftime("%H:%M:%S")
         print_lines(f"{now} {facts}{left}" for facts, left in lines if facts not in before)
         before = {facts for facts, _ in lines}
+    return folders
 
 
-def _while_active(folders: list[Folder], sweep: str | None) -> Iterator[None]:
-    """Yields for each look, having brought the folders up to date."""
+def looks_at(folders: Sequence[Folder], sweep: str | None = None) -> Iterator[tuple[list[Folder], bool]]:
+    """The folders as they are at each look, and whether any is still at work. After the last, none is."""
     for snapshots in waiting.follow([folder.snapshot for folder in folders], sweep):
-        for folder, snapshot in zip(folders, snapshots, strict=True):
-            folder.snapshot = snapshot
-        if any(waiting.is_at_work(snapshot, sweep) for snapshot in snapshots):
-            yield
+        fresh = [replace(folder, snapshot=each) for folder, each in zip(folders, snapshots, strict=True)]
+        yield fresh, any(waiting.is_at_work(snapshot, sweep) for snapshot in snapshots)

@@ -4,13 +4,13 @@ import re
 import time
 from collections.abc import Sequence
 
+from tuner.common.wording import without_colours
 from tuner.metrics.progress import echo_mark
 from tuner.metrics.records import Row, as_numbers, number_in
 
 LONGEST_LINE = 10_000
 ECHO_SECONDS = 30.0  # within which all ranks print the same line
 
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
 _REST_OF_NUMBER = re.compile(r"(?<=[\d.])(?:,\d+(?:\.\d+)?)*(?:[eE][-+]\d+)?")
 _DIGITS_GROUP = re.compile(r"\(\?P<(\w+)>(?=\\d|\[(?:\\d|0-9|\\?\.))")  # its opening
@@ -119,4 +119,4 @@ def _captured(match: re.Match[str], name: str) -> str:
 
 
 def plain_text(line: bytes) -> str:
-    return _ESCAPES.sub("", line[:LONGEST_LINE].decode(errors="replace"))
+    return without_colours(line[:LONGEST_LINE].decode(errors="replace"))

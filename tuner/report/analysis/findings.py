@@ -8,9 +8,10 @@ from tuner.common.state import State
 from tuner.common.wording import count
 from tuner.report.analysis.effects.rungs import Run
 from tuner.report.analysis.effects.summary import FEWEST_TRIALS, Effects
-from tuner.report.analysis.ranking import Group, contests, rank
-from tuner.report.load.filters import about_values, select
 from tuner.report.load.results import Result, varying
+from tuner.report.standings.group import Group
+from tuner.report.standings.standings import Standings
+from tuner.search.over import Over
 from tuner.space import grid
 
 COLUMNS = ("key", "importance", "low", "high", "remark", "best", "trials", "group", "out", "sweep", "metric")
@@ -44,8 +45,11 @@ class Finding:
             sentences.append(
                 f"{count(effects.rungs.fenced, 'extreme value')} counted as the worst of the rest."
             )
-        if outside := int((~effects.is_inside).sum()):
-            sentences.append(f"{count(outside, 'trial')} outside today's ranges left out.")
+        outside = [each for each, inside in zip(self.trials, effects.is_inside, strict=True) if not inside]
+        if others := sum(not each.is_baseline for each in outside):
+            sentences.append(f"{count(others, 'trial')} outside today's ranges left out.")
+        if others < len(outside):
+            sentences.append("The baseline is no point of the searched space, and plays no part here.")
         return " ".join(sentences)
 
     def rows(self) -> list[dict[str, Any]]:
@@ -58,19 +62,15 @@ class Finding:
         ]
 
 
-def comparable(
-    results: Sequence[Result], where: Sequence[str], *, by: Sequence[str] = (), merge_seeds: bool = False
-) -> list[Group]:
-    """Only conditions on hyperparameters count. To pick trials by how they did would bias every estimate."""
-    return rank(select(results, about_values(where, results)), by=by, merge_seeds=merge_seeds)
+def findings(standings: Standings) -> list[Finding]:
+    contests = standings.by_values_only.contests
+    return [
+        each for contest in contests for each in findings_in(contest.whole, is_union=bool(contest.parts[1:]))
+    ]
 
 
-def findings(groups: Sequence[Group]) -> list[Finding]:
-    return [finding for whole, _ in contests(groups) for finding in findings_in(whole)]
-
-
-def findings_in(group: Group) -> list[Finding]:
-    """One for each of its sweeps that searches something."""
+def findings_in(group: Group, *, is_union: bool = False) -> list[Finding]:
+    """One for each of its sweeps that searches something. `is_union`: it is several groups as one."""
     by_sweep: dict[Hashable, list[Result]] = {}
     for result in group.results:
         if not result.record.confirms:
@@ -78,13 +78,16 @@ def findings_in(group: Group) -> list[Finding]:
             is_by_hand = result.folder.is_standalone and result.record.sweep == "train"
             by_sweep.setdefault(None if is_by_hand else id(result.sweep), []).append(result)
     found = []
-    for trials in by_sweep.values():
+    for runs in by_sweep.values():
+        # Further runs go only to the best configurations, so they would bias the estimates.
+        over = Over(runs[0].sweep.sweep)
+        trials = [each for each in runs if over.is_first(each.record.params)] or runs
         first = trials[0]
         name = group.name
-        if len(by_sweep) > 1 or group.is_union:
+        if len(by_sweep) > 1 or is_union:
             name = " in ".join(dict.fromkeys([first.record.sweep, first.folder.label]))
-            name += f", {first.dataset}" if first.dataset and _is_part(trials) else ""
-        if (effects := _effects(trials)).space.axes:
+            name += f", {first.dataset}" if first.dataset and _is_part(runs) else ""
+        if (effects := _effects(trials, is_part=_is_part(runs))).space.axes:
             found.append(Finding(name, trials, effects))
     return found
 
@@ -95,7 +98,7 @@ def _is_part(trials: Sequence[Result]) -> bool:
     return len(trials) < sum(each.sweep == first.record.sweep and not each.confirms for each in records)
 
 
-def _effects(trials: Sequence[Result]) -> Effects:
+def _effects(trials: Sequence[Result], *, is_part: bool) -> Effects:
     first = trials[0]
     sweep, defaults = first.sweep.sweep, first.program.keys.defaults
     keys = {*varying(trials), *grid.varying(sweep)}
@@ -103,4 +106,4 @@ def _effects(trials: Sequence[Result]) -> Effects:
     for trial in trials:
         params = {key: value for key, value in {**defaults, **trial.record.params}.items() if key in keys}
         runs.append(Run(params, trial.record.state, trial.curve, trial.planned_epochs))
-    return Effects(sweep, runs, first.objective, is_part=_is_part(trials))
+    return Effects(sweep, runs, first.objective, is_part=is_part)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from tuner.common.errors import UserError, did_you_mean
 from tuner.metrics.goal import goal_of
-from tuner.report.analysis.ranking import Group, Standing
 from tuner.report.load.results import Result, parameter_count, reported_keys
+from tuner.report.standings.group import Group
+from tuner.report.standings.standing import Standing
 from tuner.search import pareto
 from tuner.search.domain import is_number
 from tuner.space.sweep import TradeOff

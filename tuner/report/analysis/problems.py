@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.common.state import Cause, State, SweepState
-from tuner.common.wording import count
+from tuner.common.wording import count, shortened, without_colours
 from tuner.metrics.records import missing_metric
 from tuner.report.analysis.doubts import doubts
 from tuner.report.load.folders import Folder, as_typed, short_path
@@ -38,6 +38,7 @@ class Failure:
     heading: str
     remedy: Notice
     examples: list[Example]
+    trials: Sequence[str] = ()  # the ids and values of the diverged, which have no telling lines
 
 
 def failures(results: Sequence[Result]) -> list[Failure]:
@@ -57,7 +58,7 @@ def failures(results: Sequence[Result]) -> list[Failure]:
         whose = f" of {label}" if several else ""
         heading = f"{count(len(hit), 'trial')}{whose} {what}{_in_common(hit, peers, keys)}"
         if cause is None:
-            found.append(Failure(heading, Notice(_DIVERGED), []))
+            found.append(Failure(heading, Notice(_DIVERGED), [], _names(hit, keys)))
         else:
             remedy = REMEDIES[cause]
             resume = f"tune resume {as_typed(hit[0].folder.path)} --failed {remedy.flags}".strip()
@@ -99,7 +100,7 @@ def notices(folder: Folder, results: Sequence[Result]) -> list[Notice]:
     found += _remarks(mine)
     if damaged := [result for result in mine if result.record.damaged_lines]:
         lines = count(sum(result.record.damaged_lines for result in damaged), "damaged line")
-        which = describe(damaged[0], varying(mine)) or damaged[0].record.run
+        which = describe(damaged[0], varying(mine), short=True) or damaged[0].record.run
         whose = f"{len(damaged):,} trials, such as {which}" if damaged[1:] else which
         found.append(Notice(f"Skipped {lines} in the metrics of {whose}. The rest was read."))
     return found
@@ -138,6 +139,13 @@ def _missing_metric(name: str, trials: list[Result]) -> Notice | None:
     return Notice(text, f"tune best {as_typed(first.folder.path)} --metric KEY")
 
 
+def _names(hit: Sequence[Result], keys: Sequence[str]) -> list[str]:
+    names = [
+        f"{each.record.short_id} {describe(each, keys, short=True)}".strip() for each in hit[:_MOST_LINES]
+    ]
+    return names + [f"and {len(hit) - len(names):,} more"] * (len(hit) > len(names))
+
+
 def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
     alike: dict[str, list[Result]] = {}
     for result in hit:
@@ -146,7 +154,7 @@ def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
     examples = []
     for same in sorted(alike.values(), key=len, reverse=True):
         first = same[0]
-        which = describe(first, keys) or first.record.run
+        which = describe(first, keys, short=True) or first.record.run
         logs = [log for log in first.trial.log_files()[-2:] if log.stat().st_size]
         source = f"{len(same):,} like this, such as {which}" if same[1:] else f"From {which}"
         source = source if hit[1:] else ""  # the heading names a lone trial
@@ -155,14 +163,16 @@ def _examples(hit: list[Result], keys: Sequence[str]) -> list[Example]:
 
 
 def last_words(result: Result) -> list[str]:
-    lines = [line[:_LONGEST_LINE] for line in result.record.detail.splitlines() if line.strip()]
+    lines = [
+        line[:_LONGEST_LINE] for line in without_colours(result.record.detail).splitlines() if line.strip()
+    ]
     return lines[-_MOST_LINES:]
 
 
 def _in_common(hit: Sequence[Result], results: Sequence[Result], keys: Sequence[str]) -> str:
     """The values that set these trials apart from the others, which often is the whole explanation."""
     if len(hit) == 1:
-        return f", with {describe(hit[0], keys)}" if keys else ""
+        return f", with {describe(hit[0], keys, short=True)}" if keys else ""
     if len(hit) == len(results):
         return ""
     shared = []
@@ -172,7 +182,7 @@ def _in_common(hit: Sequence[Result], results: Sequence[Result], keys: Sequence[
         if all(value is None for value in values):
             continue
         if len(set(map(text_of, values))) == 1:
-            shared.append(f"{key}={text_of(values[0])}")
+            shared.append(f"{key}={shortened(text_of(values[0]))}")
         elif len(hit) > 3 and all(map(is_number, values)):
             # Only a bound that rules out most trials is unlikely to be chance.
             low, high = min(values), max(values)

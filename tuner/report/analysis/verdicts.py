@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from tuner.common.state import SweepState
 from tuner.common.wording import count, listing, value_format
-from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, describe
+from tuner.report.standings.group import Group
 from tuner.search.domain import CaseSpan, Domain, Span, is_number
-from tuner.search.objective import LEVEL, Estimate, configuration, difference
+from tuner.search.objective import LEVEL, configuration
 from tuner.search.requirements import shortfall
 from tuner.search.suggest import validity
 from tuner.space.conditions import condition
@@ -32,7 +32,7 @@ def about_spike(group: Group) -> str:
     """For a winner that is judged by its best point, and ended far from it."""
     if not group.ranked or group.objective.judge != "best":
         return ""
-    result = group.ranked[0].result
+    result = group.ranked[0].as_result()
     best, last = group.objective.point(result.curve)[1], result.curve[-1][1]
     if abs(best - last) <= _FAR * abs(best):
         return ""
@@ -52,41 +52,24 @@ def about_ending(group: Group) -> str:
     return " ".join(f"{detail[0].upper()}{detail[1:]}." for detail in details)
 
 
-def gain(group: Group) -> Estimate | None:
-    """The winner's value less the baseline's. It has an interval where both were repeated."""
-    baseline = _baseline(group)
-    if baseline is None or not group.ranked:
-        return None
-    winner = group.ranked[0]
-    if winner.result is baseline:
-        return Estimate(0.0, None, None, 1)
-    repeats = [each.value for each in baseline.repeats if each.is_complete and each.value is not None]
-    if winner.is_fresh and winner.seeds[1:] and repeats[1:]:
-        return difference(winner.seeds, repeats)
-    return Estimate(winner.value - (baseline.value or 0), None, None, 1)
-
-
-def _baseline(group: Group) -> Result | None:
-    return next((each for each in group.results if each.is_baseline and each.is_complete), None)
-
-
 def about_baseline(group: Group) -> str:
-    baseline, gained = _baseline(group), gain(group)
+    baseline, gained = group.baseline, group.gain
     if baseline is None or gained is None:
         state = next((each.record.state for each in group.results if each.is_baseline), None)
         return f"The baseline is {state}, so there is no gain to give." if state and group.ranked else ""
-    if group.ranked[0].result is baseline:
+    if group.ranked[0] is baseline:
         return "#1 is the baseline: nothing that was tried has beaten it."
     written = value_format(each.value for each in group.ranked)
 
     def signed(value: float) -> str:
         return f"{'+' if value >= 0 else '-'}{written(abs(value))}"
 
-    standing = group.standing(baseline)
-    place = f" (#{standing.rank})" if standing else ""
-    text = f"Against the baseline{place}: {group.metric} {signed(gained.mean)}"
+    score = written(baseline.value if gained.low is None else baseline.score)
+    text = f"Against the baseline's {score}{f' (#{baseline.rank})' * bool(baseline.rank)}: "
+    text += f"{group.metric} {signed(gained.mean)}"
     if gained.low is None or gained.high is None:
-        return f"{text}, on one run each, which flatters the best of many."
+        runs = "the runs that chose #1" if baseline.merged_over else "one run each"
+        return f"{text}, on {runs}, which flatters the best of many."
     text += f" ({LEVEL:.0%} interval {signed(gained.low)} to {signed(gained.high)}, on fresh seeds)"
     if gained.low <= 0 <= gained.high:
         return f"{text}. That may be seed noise."

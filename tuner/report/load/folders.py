@@ -17,8 +17,10 @@ from tuner.store.trials.trial import Trial
 Out = str | os.PathLike[str]
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Folder:
+    """A folder of results as it was at one look."""
+
     snapshot: Snapshot
     label: str  # tells it from the other folders that are shown with it
     standalone: Sequence[Trial] | None = None  # where no worker wrote it: the files of each of its trials

@@ -11,12 +11,12 @@ from tuner.classic.fields import EXTRA_FIELDS
 from tuner.common.errors import UserError, did_you_mean
 from tuner.common.files import read_json
 from tuner.common.state import State
+from tuner.common.wording import shortened
 from tuner.metrics.goal import goal_of
 from tuner.metrics.records import Curve, curve_of, last_numbers
 from tuner.programs.kinds import program_of
 from tuner.programs.program import Program
 from tuner.report.load.folders import Folder
-from tuner.report.load.places import Places
 from tuner.search.baseline import is_baseline
 from tuner.search.objective import Objective
 from tuner.search.requirements import unmet
@@ -28,6 +28,7 @@ from tuner.store.trials.trial import Trial
 
 # What --where and --by accept beside the hyperparameters.
 FACTS = ("out", "run", "sweep", "config", "state", "cause", "epochs", "attempts", "gpu_hours", "value", "id")
+_MOST_KEYS = 12  # in a short description
 _ANY_DATA = re.compile(r"(?i)(data(set)?s?|images|imgs|raw|processed|pack(ed)?|archive)(\.zip)?")
 # The names that these datasets' folders usually have, without case and punctuation.
 _USUAL_NAMES = {
@@ -43,7 +44,6 @@ class Result:
     record: TrialRecord
     trial: Trial  # its files
     objective: Objective
-    places: Places  # of its sweep's trials
     curve: Curve
     value: float | None = None  # what the objective makes of its curve
     value_epoch: float | None = None
@@ -181,15 +181,7 @@ def collect(
         raise UserError(f"--metric: no trial reported `{metric}`, only {', '.join(keys)}{hint}")
     results: list[Result] = []
     for folder in folders:
-        measured, snapshot = [], folder.snapshot
-        places = {
-            name: Places(
-                [t for t in snapshot.trials if t.sweep == name],
-                Objective.of(each.sweep.search),
-                each.sweep.program.progress.key,
-            )
-            for name, each in snapshot.sweeps.items()
-        }
+        measured = []
         for record, trial in zip(folder.snapshot.trials, folder.trials(), strict=True):
             search = folder.snapshot.sweeps[record.sweep].sweep.search
             if metric in (None, search.metric):
@@ -201,9 +193,7 @@ def collect(
                 objective = Objective(metric, goal or _goal_among(folders, metric), judge or search.judge)
                 curve = curve_of(trial.rows(), metric) if metric in record.keys else ()
             epoch, value = objective.point(curve) if curve else (None, None)
-            measured.append(
-                Result(folder, record, trial, objective, places[record.sweep], curve, value, epoch)
-            )
+            measured.append(Result(folder, record, trial, objective, curve, value, epoch))
         by_id = {result.record.id: result for result in measured}
         for result in measured:
             if result.record.confirms in by_id:
@@ -258,8 +248,11 @@ def text_of(value: Any) -> str:
     return "-" if value is None else spell(value)
 
 
-def describe(result: Result, keys: Sequence[str]) -> str:
-    return " ".join(f"{key}={text_of(result.get(key))}" for key in keys if result.get(key) is not None)
+def describe(result: Result, keys: Sequence[str], *, short: bool = False) -> str:
+    """Its values of these keys, as in `lr=0.1 momentum=0.9`. With `short`, it fits a heading."""
+    pairs = [(key, text_of(value)) for key in keys if (value := result.get(key)) is not None]
+    shown = [f"{key}={shortened(text) if short else text}" for key, text in pairs]
+    return " ".join([*shown[:_MOST_KEYS], "…"] if short and shown[_MOST_KEYS:] else shown)
 
 
 def parameter_count(result: Result) -> int | None:

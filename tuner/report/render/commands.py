@@ -20,8 +20,8 @@ def commands(result: Result) -> list[tuple[str, str]]:
 
 
 def command_for(verb: str, result: Result) -> str:
-    """It names the trial itself, since its rank may change."""
-    return f"tune {verb} {result.folder.as_typed} {shlex.quote(result.record.id)}"
+    """It names the trial by its id, since its rank may change."""
+    return f"tune {verb} {result.folder.as_typed} {result.record.short_id}"
 
 
 def checkpoint(result: Result) -> Path | None:

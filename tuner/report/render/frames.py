@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from tuner.report.analysis.ranking import Group
-from tuner.report.analysis.reasons import why
 from tuner.report.load.results import text_of, varying
+from tuner.report.standings.standings import Standings
 
 TRIAL_COLUMNS = (
     *("out", "run", "config", "sweep", "state", "cause", "rank", "metric", "value", "value_epoch"),
@@ -16,21 +15,23 @@ TRIAL_COLUMNS = (
 CURVE_COLUMNS = ("out", "run", "config", "state", "epoch")
 
 
-def trials_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFrame:
-    """A row for each trial, the ranked ones first, with a column for every hyperparameter."""
-    results = [result for group in groups for result in group.results]
+def trials_frame(standings: Standings, top: int | None = None) -> pd.DataFrame:
+    """A row for each trial, the ranked ones first. The runs of a configuration share its rank and mean."""
+    results = [result for group in standings.groups for result in group.results]
     keys = list(dict.fromkeys([*varying(results), *(key for each in results for key in each.record.params)]))
     rows = []
-    for group in groups:
-        standings = {standing.result: standing.to_json() for standing in group.ranked}
+    for group in standings.groups:
+        ranks = {
+            run: row for each in group.ranked for row in [standings.row_json(each)] for run in each.completed
+        }
         for result in group.in_order(top):
             record = result.record
-            row = standings.get(result, {})
+            row = dict(ranks.get(result, {}))
             row |= {name: getattr(record, name) for name in TRIAL_COLUMNS if hasattr(record, name)}
             row |= {"out": result.folder.label, "metric": result.metric, "value": result.value}
             row["value_epoch"] = result.value_epoch
             rows.append([row.get(name) for name in TRIAL_COLUMNS] + [record.params.get(key) for key in keys])
-            rows[-1] += [record.short_id, why(result)]
+            rows[-1] += [record.short_id, standings.why(result)]
     # These two come last, and give way to a hyperparameter of their name.
     later = [f"trial_{name}" if name in keys else name for name in ("id", "why")]
     frame = pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, *_apart_from(TRIAL_COLUMNS, keys), *later])
@@ -38,8 +39,9 @@ def trials_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFram
     return frame.astype(whole_numbers | {"value": float, "tied": "boolean"})
 
 
-def curves_frame(groups: Sequence[Group], top: int | None = None) -> pd.DataFrame:
+def curves_frame(standings: Standings, top: int | None = None) -> pd.DataFrame:
     """A row for each epoch of each trial: the hyperparameters that vary, and all that it reported."""
+    groups = standings.groups
     results = [result for group in groups for result in group.in_order(top)]
     keys = varying([result for group in groups for result in group.results])
     keys += ["seed"] if "seed" not in keys and any(each.record.confirms for each in results) else []

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tuner.report.analysis.fronts import Front
-from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import describe
+from tuner.report.standings.group import Group
 
 WIDTH, HEIGHT, LEFT, BELOW, MARGIN = 420, 260, 62, 44, 14
 _TICKS = 4
@@ -21,7 +21,7 @@ def front_plot(group: Group, front: Front) -> dict[str, Any]:
         {
             "at": place,
             "is_member": each in front.members,
-            "title": f"#{each.rank} {describe(each.result, group.keys)}",
+            "title": f"#{each.rank} {describe(each.result, group.keys, short=True)}",
         }
         for each, place in places.items()
     ]

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tuner.report.analysis.ranking import Group
-from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table, why_unconfirmed
+from tuner.report.render.certainty import why_unconfirmed
+from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table
+from tuner.report.standings.group import Group
 
 _LATEX = {
     "\\": r"\textbackslash{}",

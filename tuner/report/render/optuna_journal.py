@@ -12,8 +12,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from tuner.common.state import State
-from tuner.report.analysis.ranking import Group
 from tuner.report.load.results import Result, text_of
+from tuner.report.standings.group import Group
 from tuner.search.domain import is_number
 from tuner.space import grid
 
@@ -48,7 +48,7 @@ def journal(groups: Sequence[Group]) -> str:
         study = optuna.create_study(storage=storage, study_name=group.name, direction=direction)
         study.set_user_attr("metric", group.metric)
         started = [each for each in group.results if each.record.attempts and not each.record.confirms]
-        distributions = {key: _distribution(key, started) for key in group.keys if started}
+        distributions = {key: _distribution(key, started) for key in group.trial_keys if started}
         study.add_trials(_trial(result, distributions) for result in started)
     return "".join(json.dumps(record) + "\n" for record in collector.records)
 

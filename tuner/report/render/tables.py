@@ -1,18 +1,18 @@
 """What a ranking says, as text: the same tables and sentences serve the terminal, the page and exports."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tuner.common.state import State
-from tuner.common.wording import count, listing, size, value_format
+from tuner.common.wording import size, value_format
 from tuner.report.analysis.costs import unit_of
 from tuner.report.analysis.fronts import Front
-from tuner.report.analysis.ranking import Group, Standing
-from tuner.report.load.results import Result, parameter_count, progress_heading, text_of
+from tuner.report.load.results import Result, describe, parameter_count, progress_heading, text_of
+from tuner.report.standings.group import Group, Worst
+from tuner.report.standings.standing import Standing
 from tuner.search.objective import LEVEL
-
-_MOST_NAMED = 8
+from tuner.search.over import Over
 
 
 @dataclass
@@ -20,6 +20,8 @@ class TextTable:
     headers: list[str]
     rows: list[list[str]]
     words: set[int] = field(default_factory=set)  # the columns that are not numbers
+    drawn: list[Result] = field(default_factory=list)  # for each row, the trial whose curve goes beside it
+    minor: set[int] = field(default_factory=set)  # the rows that are runs of the row above them
 
     def add(self, header: str, cells: Sequence[str], *, is_words: bool = False) -> None:
         if is_words:
@@ -43,29 +45,88 @@ class TextTable:
 def ranking_table(
     group: Group, shown: Sequence[Standing], *, worst: bool = False, ids: bool = True
 ) -> TextTable:
-    """With `worst`, ranks count from the bottom."""
+    """With `worst`, ranks count from the bottom. With `ids`, raced configurations have their runs beneath."""
     written = value_format(each.value for each in group.ranked)
     table = TextTable(["#"], [[str(place(group, each, worst))] for each in shown])
-    if not group.merge_seeds or any(each.is_fresh for each in shown):
+    table.drawn = [each.as_result() for each in shown]
+    is_raced, is_fresh = any(each.is_raced for each in shown), any(each.is_fresh for each in shown)
+    if is_raced or is_fresh or not group.merged_over:
         table.add(group.metric, [written(each.value) for each in shown])
-    if any(each.estimate or each.diverged_seeds or each.failed_seeds for each in shown):
-        table.add("mean", [written(each.estimate.mean) if each.estimate else "" for each in shown])
-        half_widths = [each.half_width for each in shown]
+    if is_raced:
+        table.add("std", ["" if each.spread is None else written(each.spread) for each in shown])
+        table.add(
+            "runs", [f"{len(each.completed)}/{len(Over(each.result.sweep.sweep).runs)}" for each in shown]
+        )
+    repeated = [each if each.was_repeated or not each.is_raced else None for each in shown]
+    if any(each and (each.estimate or each.diverged_seeds or each.failed_seeds) for each in repeated):
+        table.add(
+            "mean", [written(each.estimate.mean) if each and each.estimate else "" for each in repeated]
+        )
+        half_widths = [each.half_width if each else None for each in repeated]
         table.add(f"{LEVEL:.0%}", ["" if each is None else f"±{written(each)}" for each in half_widths])
-        table.add("seeds", [_seeds(each) for each in shown])
-    if any(each.tied for each in group.ranked[1:]):
-        table.add("", ["tied" if each.tied else "" for each in shown], is_words=True)
+        table.add("seeds", [_seeds(each) if each else "" for each in repeated])
+    any_tied = any(each.tied for each in group.ranked[1:])
+    marks = [["tied"] * bool(any_tied and each.tied) + ["baseline"] * each.is_baseline for each in shown]
+    if any(marks):
+        table.add("", [", ".join(each) for each in marks], is_words=True)
     if ids:
         table.add("id", [each.result.record.short_id for each in shown], is_words=True)
     table.add_keys(group.keys, [each.result for each in shown])
     if "epoch" not in group.keys and len({each.result.record.epochs for each in group.ranked}) > 1:
         table.add(progress_heading(group.results), [str(each.result.record.epochs) for each in shown])
+    if is_raced and ids:
+        _put_runs_beneath(table, shown, written)
     return table
+
+
+def _put_runs_beneath(
+    table: TextTable, shown: Sequence[Standing], written: Callable[[float | None], str]
+) -> None:
+    rows, drawn, table.rows, table.drawn = table.rows, table.drawn, [], []
+    for row, mean, standing in zip(rows, drawn, shown, strict=True):
+        table.rows.append(row)
+        table.drawn.append(mean)
+        for run in standing.runs if standing.runs[1:] else ():
+            cells = [""] * len(row)
+            cells[1] = written(run.value) if run.is_complete else run.record.state
+            cells[table.headers.index("runs")] = describe(run, standing.merged_over)
+            cells[table.headers.index("id")] = run.record.short_id
+            table.minor.add(len(table.rows))
+            table.rows.append(cells)
+            table.drawn.append(run)
+
+
+def with_baseline(group: Group, shown: Sequence[Standing]) -> list[Standing]:
+    """The best rows, and then the baseline's if it is ranked below them."""
+    baseline = group.baseline
+    return [*shown, baseline] if baseline and baseline.rank > len(shown) else list(shown)
+
+
+def worst_table(group: Group, worst: Worst, top: int | None) -> TextTable:
+    """Trials in any state, with the value that each had at the progress that all reached."""
+    shown = worst.trials[:top]
+    table = trials_table(shown, group.keys)
+    if any(each.curve and each.curve[-1][0] != worst.progress for each in shown if each in worst.values):
+        written = value_format(worst.values.values())
+        table.headers.insert(2, f"at {shown[0].progress_name} {worst.progress:.8g}")
+        table.words = {column + (column >= 2) for column in table.words}
+        for row, each in zip(table.rows, shown, strict=True):
+            row.insert(2, written(worst.values.get(each)))
+    return table
+
+
+def worst_basis(group: Group, worst: Worst) -> str:
+    if worst.progress is None:
+        return "by how soon they diverged"
+    return f"by {group.metric} at {group.results[0].progress_name} {worst.progress:.8g}, which all reached"
 
 
 def front_table(group: Group, front: Front) -> TextTable:
     written = value_format(each.value for each in group.ranked)
     table = TextTable(["#"], [[str(each.rank)] for each in front.members])
+    table.drawn = [each.as_result() for each in front.members]
+    if len({each.group for each in group.ranked}) > 1:
+        table.add("group", [each.group for each in front.members], is_words=True)
     table.add(group.metric, [written(each.score) for each in front.members])
     table.add(
         front.second.metric,
@@ -93,7 +154,7 @@ def place(group: Group, standing: Standing, worst: bool) -> int:
 
 def trials_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable:
     """For trials in any state, with the value that they have reached."""
-    table = TextTable([], [[] for _ in results])
+    table = TextTable([], [[] for _ in results], drawn=list(results))
     table.add("state", [each.record.state for each in results], is_words=True)
     table.add(progress_heading(results), list(map(epochs_text, results)))
     written = value_format(each.value for each in results)
@@ -118,7 +179,9 @@ def remark(result: Result) -> str:
         return f"seed {text_of(record.params.get('seed'))}"
     if result.is_complete and (unmet := result.unmet):
         return f"not {unmet[0]}"
-    return "no value" if record.state == State.COMPLETED and result.value is None else ""
+    if record.state == State.COMPLETED and result.value is None:
+        return "no value"
+    return "baseline" if result.is_baseline else ""
 
 
 def comparison_table(groups: Sequence[Group]) -> TextTable:
@@ -150,7 +213,7 @@ def comparison_table(groups: Sequence[Group]) -> TextTable:
 
 def measure(group: Group) -> str:
     name = group.results[0].progress_name
-    metric = f"{'mean ' * group.merge_seeds}{group.metric} {group.objective.in_words(name)}"
+    metric = f"{'mean ' * bool(group.merged_over)}{group.metric} {group.objective.in_words(name)}"
     return metric if group.goal == "max" else f"{metric} (lower is better)"
 
 
@@ -158,67 +221,6 @@ def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.record.state for result in results)
     in_order = sorted(counts, key=lambda state: (state != State.COMPLETED, list(State).index(state)))
     return ", ".join(f"{counts[state]:,} {state}" for state in in_order)
-
-
-def certainty(group: Group) -> str:
-    """How far the winner can be trusted. The group has one."""
-    winner, *rest = group.ranked
-    written = value_format(each.value for each in group.ranked)
-    known, doubt = winner.estimate, why_unconfirmed(group, winner)
-    if known is None or known.low is None:
-        sentences = [] if rest else ["It is the only completed trial."]
-        if rest and not winner.is_fresh and not any(each.estimate for each in rest[:1]):
-            lead = abs(winner.score - rest[0].score)
-            if not (winner.failed_seeds or winner.diverged_seeds):
-                sentences = [f"#1 leads #2 by {written(lead)}." if lead else "#1 and #2 are level."]
-        if rest and not doubt:
-            sentences.append("One run each cannot tell a lead from seed noise.")
-    else:
-        seeds = count(known.seeds, "fresh seed" if winner.is_fresh else "seed")
-        interval = f"{LEVEL:.0%} interval {written(known.low)} to {written(known.high)}"
-        sentences = [f"#1 averages {written(known.mean)} on {seeds} ({interval})."]
-        if known.low == known.high:
-            sentences.append("Every seed gave the same value: does the program use its seed?")
-        if tied := [each for each in rest if each.tied]:
-            sentences.append(f"Tied with it, within seed noise: {_places(tied)}.")
-        if behind := [each for each in rest if each.tied is False]:
-            sentences.append(f"Clearly behind: {_places(behind)}.")
-        if rest and not tied and not behind:
-            sentences.append("No other was repeated enough to compare.")
-    if shaky := [each for each in group.ranked if each.diverged_seeds]:
-        sentences.append(f"Diverged on some seeds, which the means leave out: {_places(shaky)}.")
-    if crashed := [each for each in group.ranked if each.failed_seeds]:
-        sentences.append(f"Failed on some seeds, which the means leave out: {_places(crashed)}.")
-    return " ".join([f"#1 is not confirmed: {doubt}.", *sentences] if doubt else sentences)
-
-
-def why_unconfirmed(group: Group, standing: Standing) -> str:
-    """Empty for a trial that is confirmed, or was never repeated."""
-    if standing.is_confirmed or not standing.was_repeated:
-        return ""
-    written = value_format(each.value for each in group.ranked)
-    counts = {
-        "failed": standing.failed_seeds,
-        "diverged": standing.diverged_seeds,
-        "not finished": standing.open_seeds,
-    }
-    good = len(standing.seeds) if standing.is_fresh else 0
-    reasons = []
-    if bad := [f"{number} {what}" for what, number in counts.items() if number]:
-        reasons.append(f"of {count(good + sum(counts.values()), 'repeat')}, {listing(bad)}")
-    if rival := standing.overtaken_by:
-        whose = "the one that completed gave" if good == 1 else "those that completed average"
-        ours = whose if bad else "its one repeat gave" if good == 1 else "its repeats average"
-        theirs = "" if rival.is_fresh else ", which was not repeated"
-        reasons.append(
-            f"{ours} {written(standing.score)}, behind the {written(rival.score)} of #{rival.rank}{theirs}"
-        )
-    return "; ".join(reasons) or "it was repeated only once"
-
-
-def _places(standings: Sequence[Standing]) -> str:
-    named = [f"#{each.rank}" for each in standings[:_MOST_NAMED]]
-    return listing(named + ([f"{len(standings) - _MOST_NAMED} more"] if standings[_MOST_NAMED:] else []))
 
 
 def _seeds(standing: Standing) -> str:

@@ -95,7 +95,7 @@ def space_of(sweep: Sweep, tried: Sequence[Params], *, is_part: bool = False) ->
     points = _spread_over(sweep, tried)
     if is_part:
         points = _spanned(sweep, points, tried) or list(tried)
-    keys = dict.fromkeys(key for point in points for key in point)
+    keys = dict.fromkeys(key for point in points for key in point if key not in sweep.formulas)
     partial = {key for key in keys if any(key not in point for point in points)}
     axes = [axis for key in keys if len((axis := _axis(key, sweep, points)).levels) != 1 or key in partial]
     partial |= {name for text in sweep.search.where for name in condition(text).names}

@@ -106,6 +106,12 @@ class Effects:
         """For each of the axis's levels or bins, whether no trial with a result is in it or near it."""
         return untried_cells(axis, bins, axis.positions([run.params for run in self.used]))
 
+    def untried_spans(self, axis: Axis) -> list[tuple[float, float]]:
+        """The untried stretches of a key, in its values. A level lies at its number, and is one wide."""
+        edges = np.flatnonzero(np.diff(np.r_[False, self.untried(axis, PROFILE_BINS), False])).tolist()
+        places = [n - 0.5 if axis.levels else axis.value_at(n / PROFILE_BINS) for n in edges]
+        return list(zip(places[::2], places[1::2], strict=True))
+
     def _why_unknown(self) -> str:
         """Names the first untried values, since trying them is what would narrow the intervals."""
         for axis in self._modelled.axes:

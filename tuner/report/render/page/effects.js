@@ -59,13 +59,13 @@ function drawProfile(target, finding, effect) {
   const [along, up] = isSideways(effect) ? ["y", "x"] : ["x", "y"];
   const jitter = (n) => (effect.levels.length ? 0.3 * (((n * 0.618) % 1) - 0.5) : 0);
   const valueOf = (each, n) => (each.levels.length ? each.levels[each.places[n]] : each.places[n]);
-  const about = (n) => finding.axes.filter((each) => each.places[n] !== null).map((each) => `${each.key} = ${valueOf(each, n)}`);
+  const about = (n) => finding.axes.filter((each) => each.places[n] !== null).map((each) => [each.key, valueOf(each, n)]);
   const trace = (states, marker, isOnEdge) => {
     const mine = [...finding.states.keys()].filter((n) => effect.places[n] !== null && states.includes(finding.states[n]));
     return {
       [along]: mine.map((n) => effect.places[n] + jitter(n)),
       [up]: mine.map((n) => (isOnEdge ? 0.02 : finding.values[n])),
-      text: mine.map((n) => [`${finding.values[n] ?? ""} ${finding.states[n]}`, ...about(n)].map(literal).join("<br>")),
+      text: mine.map((n) => tooltip(`${finding.values[n] ?? ""} ${finding.states[n]}`, about(n))),
       mode: "markers", hoverinfo: "text", marker: { size: finding.states.length > 150 ? 4 : 7, ...marker },
       ...(isOnEdge && { [`${up}axis`]: `${up}2` }),
     };
@@ -81,7 +81,11 @@ function drawProfile(target, finding, effect) {
   const key = keyAxis(effect);
   const lines = Math.max(...(key.ticktext ?? []).map((text) => text.split("<br>").length), 1);
   const height = up === "x" ? 70 + key.tickvals.length * (14 + 15 * lines) : 260;
-  draw(target, traces, { [`${along}axis`]: key, [`${up}axis`]: values, [`${up}axis2`]: edge }, Math.max(height, 180));
+  const shade = ([from, to]) => ({
+    [`${along}0`]: from, [`${along}1`]: to, [`${up}ref`]: "paper", [`${up}0`]: 0, [`${up}1`]: 1,
+    type: "rect", layer: "below", fillcolor: `${colour("others")}50`, line: { width: 0 }, label: { text: "untried", font: { size: 11 } },
+  });
+  draw(target, traces, { shapes: effect.untried.map(shade), [`${along}axis`]: key, [`${up}axis`]: values, [`${up}axis2`]: edge }, Math.max(height, 180));
 }
 
 // One range for all keys, or a key that does nothing would look as steep as one that decides everything.

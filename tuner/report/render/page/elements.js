@@ -29,6 +29,14 @@ function morph(old, fresh) {
   });
 }
 
+const shortened = (text, width) => {
+  const letters = [...String(text)];
+  return letters.length > width ? `${letters.slice(0, width >> 1).join("")}…${letters.slice(1 - (width >> 1)).join("")}` : String(text);
+};
+
+// Long text wraps in a box of its own, so that a path or a prompt does not widen its table.
+const boxed = (text) => (String(text).length > 24 ? element("div", { className: "long" }, [text]) : text);
+
 const fill = (target, children) => morph(target, element("div", {}, children));
 
 // A child for each name, in order. One that was there before is kept, with its plots and controls.

@@ -2,7 +2,7 @@
 "use strict";
 
 const POLL_SECONDS = 2;
-const STALE_SECONDS = 300; // the watcher looks at least once a minute, and rests longer after a large sweep
+let hasFeed = null; // whether the last look found the watcher's script beside the page
 const scope = () => DATA.scopes[byId("scope").selectedIndex];
 
 // Two sweeps may have one name.
@@ -41,10 +41,12 @@ function drawAge() {
   const seconds = Math.max(Date.now() / 1000 - DATA.written, 0);
   const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= 2 * each) ?? [1, "s"];
   const age = `${Math.floor(seconds / size)} ${unit} ago`;
-  const isStale = Boolean(DATA.feed) && seconds > STALE_SECONDS;
+  const isLate = DATA.next_within !== null && seconds > DATA.next_within;
   let text = `Written ${DATA.written_text}, ${age}`;
-  if (DATA.feed) text = isStale ? `${text}. No update has come since: is “tune report --watch” still running?` : `Live · updated ${age}`;
-  Object.assign(byId("age"), { textContent: text, className: isStale ? "warning" : "faint" });
+  if (DATA.next_within !== null && hasFeed === false) text = `A copy, written ${age}. It does not update.`;
+  else if (isLate) text = `No update for ${age.replace(" ago", "")}: is “tune report --watch” still running?`;
+  else if (DATA.next_within !== null && hasFeed) text = `Live · updated ${age}`;
+  Object.assign(byId("age"), { textContent: text, className: isLate && hasFeed !== false ? "warning" : "faint" });
 }
 
 // Called by the script that the watcher writes. What was at the top of the window stays there.
@@ -59,12 +61,15 @@ function receive(update) {
 }
 
 // A page that was opened from a file may not fetch another file, but it may load it as a script.
+// It goes on looking after the watcher has ended, since another may be started.
 function poll() {
   if (!DATA.feed) return;
   const script = element("script", { src: `${encodeURIComponent(DATA.feed)}?${Date.now()}` });
-  script.onload = script.onerror = () => {
+  script.onload = script.onerror = ({ type }) => {
     script.remove();
-    setTimeout(poll, 1000 * POLL_SECONDS);
+    hasFeed = type === "load";
+    drawAge();
+    setTimeout(poll, 1000 * POLL_SECONDS * (DATA.next_within === null ? 2 : 1));
   };
   document.head.append(script);
 }

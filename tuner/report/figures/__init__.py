@@ -1,0 +1,1 @@
+"""The report's plots as PNG or PDF files, sized for a paper."""
