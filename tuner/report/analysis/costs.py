@@ -9,6 +9,7 @@ from tuner.common.state import OPEN, Outcome, State, SweepState
 from tuner.common.wording import duration, hours
 from tuner.report.load.results import Result
 from tuner.search import budget
+from tuner.space.stages import own_part
 from tuner.store.records import Snapshot
 from tuner.store.sweeps.history import history
 
@@ -116,7 +117,7 @@ def outlook(snapshot: Snapshot, name: str, trials: Sequence[Result]) -> Outlook:
     if record.state == SweepState.FINISHED:
         return Outlook(used, share_done=1.0)
     is_growing = not record.sweep.search.is_exhaustive and not record.only_confirms
-    most = budget.most_trials(record.sweep) if is_growing else None
+    most = budget.most_trials(own_part(record.sweep)) if is_growing else None
     to_use = budget.forecast(record.sweep, history(snapshot, name), only_confirms=record.only_confirms)
     if to_use is None or record.state == SweepState.CANCELLED or not used:
         done = sum(map(_share_trained, trials)) / max(len(trials), most or 0, 1)
