@@ -8,10 +8,12 @@ from tuner.common.state import State, SweepState
 from tuner.common.wording import count, duration, hours, listing, spell_bytes, value_format
 from tuner.metrics.axis import Counting
 from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spending
-from tuner.report.analysis.ranking import Group
 from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
+from tuner.report.render.certainty import why_unconfirmed
+from tuner.report.standings.group import Group
+from tuner.report.standings.standings import Standings
 from tuner.store.records import SweepRecord
 from tuner.store.sweeps.speeds import is_on, speeds_of
 
@@ -27,11 +29,11 @@ class Progress:
     headline: str = ""
 
 
-def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
+def progress_of(standings: Standings, folder: Folder, name: str, trials: list[Result]) -> Progress:
     record = folder.snapshot.sweeps[name]
     tally = tables.tally(trials) or "none yet"
     if folder.is_standalone:
-        return Progress(folder.label, [("Trials", tally), *_best_facts(trials)])
+        return Progress(folder.label, [("Trials", tally), *_best_facts(standings, trials)])
     ahead, state = outlook(folder.snapshot, name, trials), state_of(record, trials)
     headline = f"{state}, {int(100 * (ahead.share_done or 0))}%"
     headline += f", about {duration(ahead.seconds_left)} left" if ahead.seconds_left else ""
@@ -39,7 +41,7 @@ def progress_of(folder: Folder, name: str, trials: list[Result]) -> Progress:
         headline = state
     if ahead.most_trials:
         tally += f"; the search tries up to {ahead.most_trials:,}"
-    facts = [("Trials", tally), *_best_facts(trials), *_cost_facts(record, ahead, trials)]
+    facts = [("Trials", tally), *_best_facts(standings, trials), *_cost_facts(record, ahead, trials)]
     facts += _counting_facts(record, trials) + _disk_facts(record, trials)
     facts += _memory_facts(record, trials) + _gpu_facts(record, trials)
     if (
@@ -73,32 +75,32 @@ def state_of(record: SweepRecord, trials: Sequence[Result]) -> str:
     return "queued" if record.workers_waiting else "active"
 
 
-def leader(trials: Sequence[Result]) -> Result | None:
+def _leader(trials: Sequence[Result]) -> Result | None:
     alive = (each for each in trials if each.value is not None and not (each.record.confirms or each.unmet))
     return min(alive, key=lambda each: each.sort_key, default=None)
 
 
-def _best_facts(trials: Sequence[Result]) -> Facts:
-    """A line for each dataset."""
+def _best_facts(standings: Standings, trials: Sequence[Result]) -> Facts:
+    """The best of these trials, in a line for each dataset."""
     datasets = dict.fromkeys(each.dataset for each in trials)
-    parts = [Group(name, [each for each in trials if each.dataset == name]) for name in datasets]
+    parts = [standings.part(name, [each for each in trials if each.dataset == name]) for name in datasets]
     return [fact for part in parts for fact in _best_fact(part, f" on {part.name}" if parts[1:] else "")]
 
 
 def _best_fact(group: Group, where: str) -> Facts:
     written = value_format(each.value for each in group.results)
     healthy = [each for each in group.results if each.record.state not in (State.DIVERGED, State.FAILED)]
-    doubt = tables.why_unconfirmed(group, group.ranked[0]) if group.ranked else ""
+    doubt = why_unconfirmed(group, group.ranked[0]) if group.ranked else ""
     if group.ranked:
         winner = group.ranked[0]
         best, score = winner.result, written(winner.score)
-        remark = f" (mean of {count(len(winner.seeds), 'fresh seed')})" if winner.estimate else ""
-    elif ahead := leader(healthy):
+        remark = f" (mean of {count(len(winner.seeds), winner.basis)})" if winner.estimate else ""
+    elif ahead := _leader(healthy):
         best, score = ahead, written(ahead.value)
         remark = f" (unfinished, at {ahead.progress_name} {ahead.value_epoch})"
     else:
         return []
-    if values := describe(best, group.keys):
+    if values := describe(best, group.keys, short=True):
         remark += f" with {values}"
     if doubt:
         remark += f". Not confirmed: {doubt}."
