@@ -77,7 +77,7 @@ def cells_covered(effects: Effects, expected: np.ndarray) -> Iterator[bool | Non
             for across, cell in enumerate(cells):
                 if len(inside := expected[(columns == across) & (rows == down)]):
                     shown = cell.average if cell_value(heat, cell) is not None else None
-                    yield shown and bool(shown.low <= inside.mean() <= shown.high)
+                    yield bool(shown.low <= inside.mean() <= shown.high) if shown else None
 
 
 def row(name: str, scores: dict[str, list[float]]) -> str:

@@ -50,7 +50,7 @@ def test_a_classic_folder_is_ranked_and_left_untouched(run, old, project):
     assert "Left out tmps/notes" in run.notes
     assert run("worst", "old", "--last", "--json")[0]["value"] == 25
     assert "Not ranked: 1 pending, 1 paused, 1 diverged" in run("best", old)
-    assert "/ImageNet_shufflenet_v2_x0_5 --data DATA" in run("show", old)
+    assert f"tune retrain ./old {rows[0]['id']} --data DATA" in run("show", old)
     run("report", old)
     assert "ImageNet_resnet18" in (project / "report.html").read_text()
     assert listing(old) == before

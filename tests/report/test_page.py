@@ -138,7 +138,8 @@ def test_2000_trials(page, run, runs):
     shown = ["lr", f"{first['importance']:.0%}", f"{first['low']:.0%} to {first['high']:.0%}"]
     assert texts(browser, ".importance td")[:3] == shown
     assert "saved about" in texts(browser, "#cost p")[0]
-    assert "CUDA out of memory" in texts(browser, "#failures pre")[0]
+    diverged, _, log = texts(browser, "#failures pre")[:3]
+    assert "lr=1.89" in diverged and "CUDA out of memory" in log
 
     assert len(texts(browser, "#trial-rows tr")) == 100
     browser.find_element(By.ID, "filter").send_keys("completed momentum=0.9 lr<0.1")
@@ -392,7 +393,8 @@ def test_long_values_stay_readable_and_whatever_is_shown_can_be_filtered(page, r
     assert_readable(browser)
     tooltip = """const plot = document.querySelector('.by-epoch');
         Plotly.Fx.hover(plot, [{curveNumber: 1, pointNumber: 1}]);
-        const [tip, frame] = [plot.querySelector('.hovertext'), plot].map((each) => each.getBoundingClientRect());
+        const tip = plot.querySelector('.hovertext').getBoundingClientRect();
+        const frame = plot.getBoundingClientRect();
         return frame.left <= tip.left && tip.right <= frame.right"""
     assert browser.execute_script(tooltip)
 

@@ -225,8 +225,9 @@ def test_folders_and_models_side_by_side(run, project):
             data="/datasets/ILSVRC2012",
         )
     lines = run("best", "a/out", "b/out", "a/out/").splitlines()
-    assert lines[-2].split() == ["ImageNet_resnet50@b/out", "76.00", "25.6", "M", "1/1", "1.0"]
-    assert lines[-1].split()[:3] == ["ImageNet_resnet18@a/out", "70.00", "11.7"]
+    assert lines[-2].strip().startswith("The best of all is #1 of ImageNet_resnet50@b/out")
+    assert lines[-4].split() == ["ImageNet_resnet50@b/out", "76.00", "25.6", "M", "1/1", "1.0"]
+    assert lines[-3].split()[:3] == ["ImageNet_resnet18@a/out", "70.00", "11.7"]
 
 
 def test_everything_fits_80_columns_and_is_plain(run, runs):

@@ -108,8 +108,8 @@ def about_stage(group: Group) -> str:
     sweep = group.results[0].sweep.sweep
     if later_names(sweep) and group.ranked:
         if scales := sweep.search.scales:
-            place = f"{number_of(sweep) + 1} of {len(scales)}"
-            return f"These are results of scale {place}. The winner comes from the last."
+            which = f"{number_of(sweep) + 1} of {len(scales)}"
+            return f"These are results of scale {which}. The winner comes from the last."
         return "These are results of the first stage. The winner comes from the second."
     if not (sweep.stage and group.ranked[1:]):
         return ""

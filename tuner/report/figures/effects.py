@@ -3,6 +3,7 @@
 import textwrap
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
 from matplotlib.figure import Figure
@@ -39,7 +40,7 @@ def hyperparameters(finding: Finding) -> Figure:
     figure = new_figure(PAGE if columns > 1 else COLUMN, 2.1 * rows)
     plots = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
     values = [trial.value for trial in finding.trials if trial.is_complete and trial.value is not None]
-    entries = {}
+    entries: dict[str, Artist] = {}
     for plot, axis in zip(plots, axes, strict=False):
         _profile(plot, finding, axis)
         _scatter(plot, finding, axis)
