@@ -15,7 +15,7 @@ def test_show(run, runs):
     assert "completed, 3/3 epochs, rank 1 of 2, val_top1 30.00 at epoch 2" in printed
     assert "1.0 lost" in printed and "3.0 completed" in printed
     assert str(folders[0].relative_to(runs.parent)) in printed
-    assert f"Retrain tune retrain one {run('show', 'one', '--json')['id']}" in printed
+    assert f"Retrain tune retrain one {run('show', 'one', '--json')[0]['id']}" in printed
     config = folders[1].parent.name
     for words in (
         ["2"],
