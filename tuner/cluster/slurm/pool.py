@@ -170,7 +170,7 @@ class Pool:
         for array in sorted({job.array for job in ours.waiting} | ours.standby.keys()):
             asked = ours.submissions[array]
             words = options.updates(version.request, asked, need, refused)
-            if asked.version == version.number and words and words != self._updated.get(array):
+            if words and words != self._updated.get(array):
                 self._updated[array] = words
                 slurm.scontrol(self.queue.cluster, "update", f"JobId={array}", *words)
 
