@@ -118,6 +118,17 @@ def test_with_room_for_every_type_no_more_than_parallel_run(project):
     assert len(project.starts()) == 2
 
 
+def test_ranges_and_lists_cost_the_controller_nothing_for_each_trial(site):
+    project = site({"poll_seconds": 600})
+    for name in ("sbatch", "scancel", "scontrol", "sinfo", "squeue"):
+        shadow(project, name, f'echo {name} "$*" >>calls\ncd "$OLDPWD"\nexec "$REAL" "$@"')
+    resources = {"min_time": "10m", "gpu_type": ["v100l", "h100"], "parallel": 1}
+    project.entry(x=list(range(24)), epoch=1, resources=resources)
+    project.run()
+    calls = (project.stage / "calls").read_text().splitlines()
+    assert len([call for call in calls if "JobName=" not in call]) < 24, calls
+
+
 def test_a_trial_that_runs_out_of_memory_gets_more_up_to_the_share_of_its_gpu(site):
     project = site({"memory_per_gpu": "100M"}, nodes=[Node(memory=1400)])
     (project.root / "train.py").write_text(NEEDS_MEMORY + (project.root / "train.py").read_text())

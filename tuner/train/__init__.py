@@ -20,5 +20,6 @@ REMARKS = {
     ),
     "without_cuda_graph": "capturing a CUDA graph failed, so training went on without one; the log says why",
     "without_compile": "compiling failed, so training went on without it; the log says why",
+    # Only in results of format 1.
     "without_nvjpeg": "decoding on the GPU failed, so the CPU decoded the images; the log says why",
 }

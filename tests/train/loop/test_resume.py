@@ -155,6 +155,19 @@ def test_last_best_and_the_newest_few_are_kept_and_load_with_weights_only(tmp_pa
     assert torch.equal(model.fc.weight, load(tmp_path, "best.pt")["model"]["fc.weight"])
 
 
+def test_an_older_sweeps_checkpoint_keeps_its_order_of_numbered_classes(tmp_path):
+    data = trainer.write_photos(tmp_path / "data", classes=("1", "2", "10"))
+    options = {"data": data, "image_size": 16, "batch_size": 8, "epoch": 1}
+    train(tmp_path / "new", **options)
+    train(tmp_path / "old", env={"TUNE_RESULTS_FORMAT": 1}, **options)
+    assert load(tmp_path / "new")["classes"] == ["1", "2", "10"]
+    old = {key: value for key, value in load(tmp_path / "old").items() if key != "results_format"}
+    assert old["classes"] == ["1", "10", "2"]
+    torch.save(old, tmp_path / "released.pt")
+    [scored] = evaluate("--load", tmp_path / "released.pt")
+    assert scored["val_loss"] == pytest.approx(rows(tmp_path / "old")[-1]["val_loss"], rel=1e-4)
+
+
 def test_a_checkpoint_of_format_1_still_evaluates_and_continues(tmp_path):
     """The fixture was stopped in its second epoch. Never regenerate it: users have files like it."""
     expected = json.loads((FIXTURE / "expected.json").read_text())

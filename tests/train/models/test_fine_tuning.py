@@ -141,6 +141,16 @@ def test_fetching_keeps_the_librarys_download_and_names_its_failure(tmp_path, mo
     torch.testing.assert_close(published.published_weights("squeezenet1_1", str(tmp_path / "kept")), theirs)
 
 
+@pytest.mark.parametrize("name", ["googlenet", "inception_v3", "mobilenetv2"])
+def test_models_that_we_build_in_our_own_way_take_torchvisions_download(name, monkeypatch):
+    options = {} if name == "mobilenetv2" else {"init_weights": False, "aux_logits": True}
+    theirs = torchvision.models.get_model(name.replace("v2", "_v2"), **options).state_dict()
+    monkeypatch.setattr("torchvision.models._api.load_state_dict_from_url", lambda *_, **__: theirs)
+    model, _ = starting_model(settings(model=name, pretrained=True), 3, 299)
+    first = next(iter(theirs))
+    assert model.state_dict()[first].equal(theirs[first])
+
+
 class AttributeDict(dict):
     pass
 

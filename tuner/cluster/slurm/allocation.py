@@ -46,7 +46,7 @@ class SlurmAllocation(Allocation):
         self._read_deadline()
         if job := (queue.jobs() or {}).get(me.job):
             self.started = min(self.started, queue.asked_at - job.seconds_used)
-        if self.request.may_grow and options.MEMORY not in self._pool.refused(version):
+        if self.request.may_grow and options.MEMORY not in self._pool.submitter.refused(version):
             self.memory = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or math.inf
 
     def _read_deadline(self) -> None:
@@ -114,18 +114,18 @@ class SlurmAllocation(Allocation):
         if not self.profile.can_submit or has_moved or self.was_given_up():
             return not self._queue.refusal
         answered = self._pool.tend(version, need, leaving=leaving)
-        while self._pool.notes:
-            print(self._pool.notes.pop(0), flush=True)
-        if self._pool.refusal:
-            print(f"Slurm refused a further job: {self._pool.refusal}", flush=True)
+        while self._pool.submitter.notes:
+            print(self._pool.submitter.notes.pop(0), flush=True)
+        if self._pool.submitter.refusal:
+            print(f"Slurm refused a further job: {self._pool.submitter.refusal}", flush=True)
         return answered
 
     def call_up(self, folder: SweepFolder, version: Version, need: Need) -> None:
         if self.profile.can_submit:
             pool = Pool(folder, self._queues[version.request.cluster], self.me)
             pool.tend(version, need, leaving=True)
-            if pool.refusal:
-                print(f"Slurm refused the next stage's job: {pool.refusal}", flush=True)
+            if pool.submitter.refusal:
+                print(f"Slurm refused the next stage's job: {pool.submitter.refusal}", flush=True)
 
     def is_preempted(self, *, fresh: bool = False) -> bool:
         jobs = self._queue.jobs(fresh=True) if fresh else self._queue.last_answer
@@ -142,7 +142,9 @@ class SlurmAllocation(Allocation):
         """A job that was cut stays cut when it is requeued, and only an operator may lengthen it again."""
         ours = jobs_of(self._pool.read_submissions(), self._queue.last_answer or {})
         asked = ours.submissions.get(self.me.job.partition("_")[0])
-        is_outdated = asked and options.updates(self.request, asked, need, self._pool.refused(self.version))
+        is_outdated = asked and options.updates(
+            self.request, asked, need, self._pool.submitter.refused(self.version)
+        )
         # A new job may wait for any type of GPU.
         is_alike = not (self.cut_to or is_outdated or self.version.request.other_gpus)
         if not self.profile.can_requeue or (self.profile.can_submit and not is_alike):

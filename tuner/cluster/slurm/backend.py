@@ -77,11 +77,16 @@ class Slurm(Backend):
         if jobs.workers and all(job.waits_because(slurm.NEVER_FITS) for job in jobs.workers):
             pool.cancel_waiting(range(version.number + 1))  # some sites keep such a job waiting for ever
             raise NotStarted(f"Slurm: {jobs.stuck()}", folder.out)
-        refusal = pool.refusal or pool.queue.refusal
-        if refusal and not pool.submitted and not jobs.submissions and (need.demand or pool.queue.refusal):
+        refusal = pool.submitter.refusal or pool.queue.refusal
+        if (
+            refusal
+            and not pool.submitter.submitted
+            and not jobs.submissions
+            and (need.demand or pool.queue.refusal)
+        ):
             raise NotStarted(str(refusal), folder.out)
-        arrays = [each for each in pool.submitted if not each.after]
-        notes = [*pool.notes, *filter(None, [_about_the_pool(pool, jobs, version, need)])]
+        arrays = [each for each in pool.submitter.submitted if not each.after]
+        notes = [*pool.submitter.notes, *filter(None, [_about_the_pool(pool, jobs, version, need)])]
         workers = sum(each.workers for each in arrays if each.choice == arrays[0].choice)
         return Started(arrays[0].job if arrays else None, workers, notes)
 
@@ -140,7 +145,7 @@ def _kill(pool: Pool) -> bool:
 
 def _about_the_pool(pool: Pool, jobs: SweepJobs, version: Version, need: Need) -> str | None:
     is_short = len(jobs.workers) < min(version.parallel, need.demand)
-    if is_short and pool.refusal and pool.refusal.says(slurm.QUOTA_FULL):
+    if is_short and pool.submitter.refusal and pool.submitter.refusal.says(slurm.QUOTA_FULL):
         return f"The site's job limit leaves room for {len(jobs.workers)} workers; all trials still run."
     if jobs.workers and not jobs.standby and not version.profile.can_submit:
         return "No further job could be queued; if this one runs out of time, use `tune resume`."

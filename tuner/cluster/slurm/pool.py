@@ -11,12 +11,12 @@ from tuner.cluster.slurm import commands as slurm
 from tuner.cluster.slurm import options
 from tuner.cluster.slurm.commands import Phase
 from tuner.cluster.slurm.queue import Queue
+from tuner.cluster.slurm.submitter import Submitter
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.speeds import speeds_of
 from tuner.store.sweeps.submissions import Submission, Submissions
 
-SBATCH_TRIES = 3
 IN_FLIGHT_SECONDS = 600  # the longest that someone else's sbatch, with its repeats, can take
 USERS_IN_FLIGHT_SECONDS = 10
 MOST_BARREN = 8  # submissions by workers without a single attempt in between
@@ -83,14 +83,10 @@ class Pool:
         self.queue = queue
         self.me = me
         self.submissions = Submissions(folder)
-        self.submitted: list[Submission] = []
-        self.refusal: slurm.SlurmError | None = None
-        self.notes: list[str] = []  # what Slurm refused, and jobs now do without
+        self.submitter = Submitter(self.submissions, queue)
         self.hidden: list[str] = []  # who has submitted for this sweep, and whose jobs cannot be seen
         self._released: set[tuple[str, int]] = set()
         self._updated: dict[str, list[str]] = {}  # by array: the last change to what it asks for
-        self._largest_array = math.inf
-        self._last_sbatch = -math.inf
 
     def tend(self, version: Version, need: Need, *, leaving: bool = False) -> bool:
         """Top the pool up, and put jobs behind it. False when Slurm did not answer, so nothing is sure."""
@@ -99,7 +95,7 @@ class Pool:
         choices = list(range(1 if speeds_of(version.sweep) else len(version.request.choices)))
         # Jobs that end at once must not be replaced without end.
         allowance = dict.fromkeys(choices, min(version.parallel, need.demand))
-        self.refusal = None
+        self.submitter.refusal = None
         while True:
             # In this order: a job that is in the records is then in the queue too, or has ended.
             submissions = self.read_submissions()
@@ -110,7 +106,7 @@ class Pool:
             self._release(ours)
             if leaving and self.me:
                 ours.workers = [job for job in ours.workers if job.id != self.me.job]
-            refused = self.refused(version)
+            refused = self.submitter.refused(version)
             self._update_waiting(version, need, ours, refused)
             if choices[1:] and ours.waiting and len(ours.running) >= version.parallel:
                 if not fresh:
@@ -139,8 +135,8 @@ class Pool:
             intent = replace(intent, choice=choice, min_time=need.min_time, memory=need.memory)
             if not self.submissions.intend(intent):
                 continue
-            if self._submit(version, intent, need):
-                allowance[choice] -= 0 if after else self.submitted[-1].workers
+            if self.submitter.submit(version, intent, need):
+                allowance[choice] -= 0 if after else self.submitter.submitted[-1].workers
                 if after and profile.can_submit:
                     slurm.cancel(list(ours.standby), self.queue.cluster, only_waiting=True)
                     self.queue.jobs(fresh=True)
@@ -161,10 +157,6 @@ class Pool:
         self.hidden = sorted(user for user in self.submissions.users() if not self.queue.can_see(user))
         return submissions
 
-    def refused(self, version: Version) -> set[str]:
-        """What Slurm has refused of this version's jobs. It is not asked for again."""
-        return {each.refused for each in self.submissions.read() if each.version == version.number}
-
     def _update_waiting(self, version: Version, need: Need, ours: SweepJobs, refused: set[str]) -> None:
         """Jobs that wait keep their place in the queue, and ask for what a new job would."""
         for array in sorted({job.array for job in ours.waiting} | ours.standby.keys()):
@@ -178,7 +170,7 @@ class Pool:
         """For a later stage, where the earlier one's workers cannot submit."""
         self.cancel_waiting(range(version.number + 1))
         intent = Submission(len(self.read_submissions()) + 1, version.number, workers, arrays)
-        if arrays and self.submissions.intend(intent) and self._submit(version, intent, Need(0)):
+        if arrays and self.submissions.intend(intent) and self.submitter.submit(version, intent, Need(0)):
             self.tend(version, Need(0))
 
     def jobs(self) -> SweepJobs:
@@ -215,64 +207,6 @@ class Pool:
             and all(job.comment != last.token for job in jobs.values())
             and not (last.by and self.queue.dead_among([last.by]))
         )
-
-    def _submit(self, version: Version, intent: Submission, need: Need) -> bool:
-        """Whatever Slurm may have refused the job for is left out, one thing after another."""
-        size, request = int(min(intent.workers, self._largest_array)), version.request
-        script = self.folder.script(version.number, intent.choice)
-        folder = self.submissions.starting_folder(intent)
-        without, silences, job, last, said = self.refused(version), 0, "", "", ""
-        extras = [name for name in options.extras(request, need, intent.choice) if name not in without]
-        while size and not job:
-            time.sleep(max(0.0, self._last_sbatch + version.profile.submit_spacing - time.monotonic()))
-            words = options.sbatch_options(request, intent, size, need, without)
-            try:
-                job = slurm.sbatch(script, words, self.queue.cluster, folder)
-            except slurm.SlurmError as error:
-                self.refusal = error
-                if error.says(slurm.NO_ANSWER):
-                    silences += 1
-                    found = self._look_for(intent)
-                    if found is None:
-                        return False  # it may be queued; whoever sees its comment will count it
-                    job = found
-                    size = size if job or silences < SBATCH_TRIES else 0
-                elif error.says(slurm.ARRAY_TOO_LARGE) or error.says(slurm.QUOTA_FULL):
-                    size = size // 2
-                    self._largest_array = max(size, 1)
-                elif extras:
-                    last, said = extras.pop(0), str(error).partition("\n")[0]
-                    without.add(last)
-                else:
-                    size = 0
-                    if request.other_gpus and not intent.after:
-                        intent = replace(intent, refused=options.refused_gpu_type(intent.choice))
-                        name, said = request.choices[intent.choice].gpu_type, str(error).partition("\n")[0]
-                        self.notes.append(f"Slurm refused jobs with {name} GPUs ({said}).")
-            self._last_sbatch = time.monotonic()
-        if job and last in options.INSTEAD:
-            intent = replace(intent, refused=last)
-            self.notes.append(f"Slurm refused {options.INSTEAD[last]} ({said}).")
-        intent = replace(
-            intent,
-            min_time=0 if options.MIN_TIME in without else need.min_time,
-            memory=0 if options.MEMORY in without else need.memory,
-        )
-        self.submissions.settle(intent, job)
-        if job:
-            self.submitted.append(replace(intent, job=job, workers=size))
-        return bool(job)
-
-    def _look_for(self, intent: Submission) -> str | None:
-        """The id of a job that Slurm took without saying so; empty when it took none; None when unknown."""
-        jobs = None
-        for _ in range(2):
-            time.sleep(min(5.0, max(1.0, self.queue.poll_seconds)))
-            jobs = self.queue.jobs(fresh=True)
-            for job in (jobs or {}).values():
-                if job.comment == intent.token:
-                    return job.array
-        return None if jobs is None else ""
 
 
 def _shortfall(version: Version, need: Need, ours: SweepJobs, room: float, choice: int) -> int:

@@ -189,13 +189,15 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
 
 
 def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:
-    if version.program.trainer and version.gpus != previous.gpus and has_results(folder, previous):
-        with Location(str(folder.out)).blamed():
-            version.program.trainer.check_other_gpu_count(previous.gpus)
-    has_changed = version.sweep.fixed.get("decoder") != previous.sweep.fixed.get("decoder")
-    if version.program.trainer and has_changed and previous.gpus and has_results(folder, previous):
-        with Location(str(folder.out)).blamed():
-            version.program.trainer.check_same_decoder(previous.sweep)
+    """The built-in trainer's new trials must get the batches that its earlier ones got."""
+    if not (trainer := version.program.trainer):
+        return
+    has_other_decoder = version.sweep.fixed.get("decoder") != previous.sweep.fixed.get("decoder")
+    with Location(str(folder.out)).blamed():
+        if version.gpus != previous.gpus and has_results(folder, previous):
+            trainer.check_other_gpu_count(previous.gpus)
+        if has_other_decoder and previous.gpus and has_results(folder, previous):
+            trainer.check_same_decoder(previous.sweep)
 
 
 def has_results(folder: SweepFolder, version: Version) -> bool:

@@ -29,6 +29,7 @@ class Submission:
     choice: int = 0  # which of the request's types of GPU
     min_time: int = 0  # seconds; 0 where it asked for its whole time
     memory: int = 0  # MB, where it asked for more than its script says
+    partition: str = ""  # the one that it went to, where Slurm refused the list
     refused: str = ""  # what Slurm would not take it with
 
 
@@ -87,5 +88,5 @@ class Submissions:
     def settle(self, submission: Submission, job: str, by: Owner | None = None) -> None:
         """Record Slurm's answer, and what the job asked for in the end."""
         result = {"job": job} | ({"by": asdict(by)} if by else {})
-        result |= {key: getattr(submission, key) for key in ("min_time", "memory", "refused")}
+        result |= {key: getattr(submission, key) for key in ("min_time", "memory", "partition", "refused")}
         write_json(self.folder / str(submission.number) / "result.json", result)
