@@ -39,6 +39,7 @@ def status(
             owner[each].trial_json(each)
             | {"detail": each.record.detail, "damaged_lines": each.record.damaged_lines}
             | {"fingerprint": each.record.fingerprint, "set_apart": owner[each] is earlier}
+            | {"gpu": each.record.gpu or None, "peak_memory_mb": each.record.peak_memory or None}
             for each in select(list(owner), where or [])
         )
         note_notices(notice for folder in folders for notice in notices(folder, results))
