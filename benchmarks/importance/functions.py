@@ -167,6 +167,8 @@ FUNCTIONS = [
     Function("wavy", lambda p: 0.6 * math.sin(11 * p["a"]) + p["b"] + 0.3 * p["c"], ABC),
     Function("interacting, ridge", lambda p: 2 * (1.5 * p["a"] - p["b"] - 0.1) ** 2 + 0.3 * p["c"], ABC),
     Function("interacting, product", lambda p: 3 * p["a"] ** 2 * (0.3 + p["b"]) * (0.7 + 0.6 * p["c"]), ABC),
+    Function("interacting, pure product", lambda p: 4 * p["a"] * p["b"] * p["c"], ABC),
+    Function("interacting, saddle", lambda p: 4 * (p["a"] - 0.5) * (p["b"] - 0.4) + 0.3 * p["c"], ABC),
     Function(
         "interacting, peak", _accuracy, {"lr": RATE, "width": UNIT, "wd": UNIT},
         shape=_rise, goal="max", seed_noise=0.5, epoch_noise=0.5,

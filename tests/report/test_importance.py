@@ -1,5 +1,6 @@
 import math
 import random
+import statistics
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -62,7 +63,7 @@ def test_known_effects_are_found_after_the_default_search(run, runs, name):
 
 def test_shares_are_of_the_declared_space_and_not_of_where_the_search_looked(run, runs):
     draw = random.Random(0)
-    points = [(draw.random() if n < 12 else draw.gauss(0.8, 0.02), draw.random()) for n in range(80)]
+    points = [(n / 11 if n < 12 else draw.gauss(0.8, 0.02), draw.random()) for n in range(80)]
     trials = [
         MadeUp({"a": a, "b": b, "follower": a * draw.uniform(0.8, 1)}, [10 + 2 * a + b]) for a, b in points
     ]
@@ -71,6 +72,42 @@ def test_shares_are_of_the_declared_space_and_not_of_where_the_search_looked(run
     assert [rows[key]["importance"] for key in rows] == pytest.approx([0.8, 0.2, 0], abs=0.02)
     assert rows["a"]["best"] == "its high end, 1"
     assert next(iter(shares(run, "out", "--where", "a>0.7"))) == "b"
+
+
+def test_where_nothing_was_tried_no_average_is_shown_and_the_intervals_allow_for_a_collapse(run, runs):
+    def accuracy(a, b):
+        return 70 + 6 * a + 3 * b - 40 * max(a - 0.7, 0)
+
+    draw = random.Random(0)
+    points = [(draw.uniform(0, 0.66), draw.random()) for _ in range(40)]
+    trials = [MadeUp({"a": a, "b": b}, [accuracy(a, b)]) for a, b in points]
+    write_run(runs / "out", trials, ranges=dict.fromkeys("ab", Range(0, 1)), search=RANDOM)
+    variance = statistics.pvariance(accuracy(n / 999, 0) for n in range(1000))
+    truth = variance / (variance + 3**2 / 12)
+    rows = shares(run, "out")
+    assert (
+        rows["a"]["low"] <= truth <= rows["a"]["high"] and rows["b"]["low"] <= 1 - truth <= rows["b"]["high"]
+    )
+
+    effects = effects_of("out")
+    [heat] = effects.heat_maps
+    assert heat.across.key == "a"
+    assert all(row[-1].is_untried and not row[-1].average and row[0].average for row in heat.cells)
+    [(start, end)] = effects.untried_spans(heat.across)
+    assert 0.66 < start < 0.85 and end == 1 and not effects.untried_spans(heat.down)
+
+
+def test_of_many_keys_the_clearest_are_modelled_and_the_others_get_no_figure(run, runs):
+    draw, keys = random.Random(0), [f"key{n}" for n in range(40)]
+    points = [{key: draw.random() for key in keys} for _ in range(100)]
+    trials = [MadeUp(each, [2 * each["key37"] + each["key5"]]) for each in points]
+    write_run(runs / "out", trials, ranges=dict.fromkeys(keys, Range(0, 1)), search=RANDOM)
+    rows = shares(run, "out")
+    assert [(key, rows[key]["importance"]) for key in list(rows)[:2]] == [
+        ("key37", pytest.approx(0.8, abs=0.03)),
+        ("key5", pytest.approx(0.2, abs=0.03)),
+    ]
+    assert sum(row["importance"] is None and "clearest" in row["remark"] for row in rows.values()) == 24
 
 
 def test_no_average_is_given_beside_a_diverged_trial_nor_a_best_among_equal_choices(run, runs):
