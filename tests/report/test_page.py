@@ -14,7 +14,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from tests.support.made_up_runs import MadeUp, write_run, write_search
+from tests.support.made_up_runs import MadeUp, write_run, write_scales, write_search
 from tests.support.project import Project
 from tests.support.slurm import require, wait_until
 from tuner.report.load.folders import open_folders
@@ -459,3 +459,12 @@ def test_text_stays_text(page, runs):
     assert odd in texts(browser, "#trial-rows td") and odd in texts(browser, "#failures pre")
     assert {odd, "<i>x</i>"} <= set(texts(browser, ".multiples :is(.xtick, .ytick)"))
     assert texts(browser, ".by-epoch .ytitle") == ["<b>loss</b>"]
+
+
+def test_a_search_over_scales_has_its_picture(page, runs):
+    write_scales(runs / "out")
+    section = page("out").find_element(By.ID, "scales")
+    assert "The best values at width=100: lr=0.001" in section.text
+    by_rate, by_scale = section.find_elements(By.CSS_SELECTOR, ".js-plotly-plot")
+    assert len(by_rate.find_elements(By.CSS_SELECTOR, ".js-line")) == 2
+    assert [tick.text for tick in by_scale.find_elements(By.CSS_SELECTOR, ".xtick")] == ["1", "10", "100"]

@@ -184,6 +184,14 @@ def test_it_says_how_well_the_smaller_scales_foretold_the_largest():
     assert "unchecked" in predictor(entry()).check()
 
 
+def test_a_prediction_that_was_trained_is_no_proof_of_its_own_interval():
+    small = predictor(entry())
+    rate = small.predict({"width": 64}).params["lr"]
+    last = [Training({"lr": rate * times}, -loss({"width": 64, "lr": rate * times})) for times in (1, 9, 0.1)]
+    said = Predictor(entry(), [*small.trainings, last]).check()
+    assert "None of 3 trainings did better" in said and "interval" not in said
+
+
 def test_it_says_when_it_cannot_predict():
     def said(found, **scale):
         prediction = found.predict(scale)

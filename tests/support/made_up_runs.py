@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tuner.common.state import SweepState
 from tuner.metrics.records import summarise
 from tuner.programs.kinds import program_of
-from tuner.space.sweep import Range, SearchSpec, Sweep
+from tuner.space.sweep import Measured, Range, Scale, SearchSpec, Stage, Sweep
 from tuner.store.paths import create_run_folder
 from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Ending, Owner, SweepEnd, Usage
@@ -127,3 +127,15 @@ def write_search(out, count, *, epochs=27, ending="finished"):
     ranges = {"lr": Range(0.001, 2, log=True), "noise": Range(0, 1)}
     search = SearchSpec("random", "asha", trials=max(count, 1))
     return write_run(out, trials, ending=ending, fixed={"epoch": epochs}, ranges=ranges, search=search)
+
+
+def write_scales(out):
+    """A search whose first two scales have ended. The best rate falls from 0.1 to 0.01, and will be 0.001."""
+    scales = [Scale({"width": width}) for width in (1, 10, 100)]
+    sweep = {"ranges": {"lr": Range(1e-4, 1, log=True)}, "search": SearchSpec(method="auto", scales=scales)}
+    stage = Stage("mine", scales[1].set, shares_budget=True, measured=[Measured([], 1, 1)])
+    for number, (name, before) in enumerate([("mine", None), ("mine_scale2", stage)]):
+        trials = [
+            MadeUp({"lr": 10 ** (-n / 2)}, [70 + 9 * number - (n / 2 - 1 - number) ** 2]) for n in range(8)
+        ]
+        write_run(out, trials, name=name, fixed=scales[number].set, stage=before, **sweep)

@@ -13,7 +13,7 @@ import numpy as np
 
 from tuner.report.load.folders import Folder
 from tuner.report.load.scales import predictors
-from tuner.search.domain import Options
+from tuner.search.domain import Options, is_number
 from tuner.search.scales.coordinates import Number
 from tuner.search.scales.model import Model
 from tuner.search.scales.prediction import Prediction, Predictor
@@ -59,7 +59,7 @@ class Picture:
 
 def pictures(folders: Sequence[Folder]) -> list[Picture]:
     found = [
-        _picture(f"{name} in {folder.label}" if folders[1:] else name, predictor)
+        picture_of(f"{name} in {folder.label}" if folders[1:] else name, predictor)
         for folder in folders
         for name, predictor in predictors(folder).items()
         if predictor.searched
@@ -67,7 +67,7 @@ def pictures(folders: Sequence[Folder]) -> list[Picture]:
     return [each for each in found if each.rows]
 
 
-def _picture(name: str, predictor: Predictor) -> Picture:
+def picture_of(name: str, predictor: Predictor) -> Picture:
     space, prediction = predictor.model.space, predictor.predict(predictor.scales[-1])
     rows = [
         [_by_number(predictor, index, number), _by_scale(predictor, index, number, prediction)]
@@ -145,7 +145,8 @@ def _by_scale(predictor: Predictor, index: int, number: Number, prediction: Pred
         # Just beside each scale, so that the line is the trend, without that scale's own shift.
         steps = np.linspace(0, across[-1], _STEPS)
         between = np.column_stack([np.interp(steps, across, column) for column in places.T]) + 1e-6
-        bottoms = np.array([model.bottom(place, options) for place in between])[:, :, index]
+        weights = model.weights_at(places[-1])
+        bottoms = np.array([model.bottom(place, options, weights) for place in between])[:, :, index]
         middle, low, high = number.value(np.clip(bottoms, 0, 1)).T
         ends = [number.low if estimate.low is None else estimate.low]
         ends += [number.high if estimate.high is None else estimate.high]
@@ -159,9 +160,14 @@ def _by_scale(predictor: Predictor, index: int, number: Number, prediction: Pred
         best = number.value(model.rows[_best_training(predictor, scale), index])
         marks.append(Marks("dots", _pairs([across[scale]], [best]), scale))
     keys = predictor.ladder.keys
-    names = [", ".join(spell(scale[key]) for key in keys) for scale in predictor.scales]
+    names = [", ".join(_briefly(scale[key]) for key in keys) for scale in predictor.scales]
     x = PlotAxis(", ".join(keys), names=dict(zip(across.tolist(), names, strict=True)))
     return Plot(x, PlotAxis(f"best {number.key}", number.is_log), marks)
+
+
+def _briefly(value: Any) -> str:
+    """40000000000 as 4e10."""
+    return f"{value:g}".replace("e+0", "e").replace("e+", "e") if is_number(value) else spell(value)
 
 
 def _best_training(predictor: Predictor, scale: int) -> int:

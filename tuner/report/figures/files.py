@@ -12,9 +12,11 @@ from tuner.common.files import read_bytes, replacing, write_text
 from tuner.report.analysis.costs import spending, unit_of
 from tuner.report.analysis.findings import Finding
 from tuner.report.analysis.fronts import front_of, trade_off_of
+from tuner.report.analysis.scales import pictures
 from tuner.report.analysis.studies import studies, study_of
 from tuner.report.figures import effects, results
 from tuner.report.figures.layout import clear_ticks, style
+from tuner.report.figures.scales import scales
 from tuner.report.standings.standings import Standings
 
 
@@ -63,6 +65,9 @@ def figures(standings: Standings, findings: Sequence[Finding]) -> Iterator[tuple
             yield f"{prefix}heat-map{pair}", effects.heat_map(finding, heat)
         if any(each.importance is not None for each in finding.effects.importances):
             yield f"{prefix}importance", effects.importances(finding)
+    drawn = pictures(standings.folders)
+    for prefix, picture in zip(_prefixes([each.name for each in drawn]), drawn, strict=True):
+        yield f"{prefix}scales", scales(picture)
     if unit:
         yield "cost", results.cost(spending(standings.chosen, unit).uses, unit)
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -17,6 +18,7 @@ from tuner.report.analysis import problems
 from tuner.report.analysis.costs import LOST, Unit, spending, unit_of
 from tuner.report.analysis.findings import Finding, findings_in
 from tuner.report.analysis.fronts import Front, front_of, trade_off_of
+from tuner.report.analysis.scales import pictures
 from tuner.report.analysis.studies import studies, study_of
 from tuner.report.analysis.verdicts import about_requirements, verdicts
 from tuner.report.load.folders import Folder
@@ -32,7 +34,7 @@ from tuner.space import grid
 from tuner.space.spelling import unescape
 
 PAGE = Path(__file__).with_name("page")
-SCRIPTS = ("elements.js", "charts.js", "effects.js", "filter.js", "trials.js", "page.js")
+SCRIPTS = ("elements.js", "charts.js", "effects.js", "scales.js", "filter.js", "trials.js", "page.js")
 PARTS = ("summary", "notices", "progress", "winner", "ranking", "cost", "failures")  # blocks of parts.html.j2
 TOP = 5
 MOST_WINNERS = 4  # more groups than this are compared in a table only
@@ -42,7 +44,7 @@ LONGEST_VALUE = 200  # characters, on the winner's card
 
 def page(view: dict[str, Any]) -> str:
     scripts = [(PAGE / name).read_text("utf-8") for name in SCRIPTS]
-    has_plots = view["trials"] or view["scopes"][0]["findings"] or view["feed"]
+    has_plots = view["trials"] or view["scopes"][0]["findings"] or view["scales"] or view["feed"]
     return (
         _environment()
         .get_template("report.html.j2")
@@ -75,6 +77,7 @@ def view_of(standings: Standings, findings: Sequence[Finding]) -> dict[str, Any]
         "unit": unit and unit.name,
         "unit_seconds": unit and unit.seconds,
         "scopes": _scopes(standings, findings, table),
+        "scales": [asdict(each) for each in pictures(standings.folders)],
         **table.to_json(),
     }
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.special import stdtrit
 
 from tuner.search.scales import valley
 from tuner.search.scales.coordinates import Coordinates, Ladder
 from tuner.search.scales.valley import Points, Valley
 from tuner.space.sweep import Params, Training
 
-_QUANTILE = 1.645  # of a 90% interval
+_SHOWN = 1.645  # standard errors: chance alone would give more movement than this one time in ten
 _CANDIDATES, _DRAWS = 384, 48
 _FIRST_GUESSES = 12  # these many trainings set the unit of loss; later ones crowd around the best
 _BLOWN_UP = 8  # a loss so many times what was expected counts as a divergence, although it is finite
@@ -85,14 +86,16 @@ class Model:
         step = np.zeros(self._points_of(np.arange(1)).causes.shape[1])
         step[1 : 1 + len(place)] = (place - self.centre) / self.ladder.length
         moves = fit.gradient_of_bottom(step)
-        moves = moves[abs(moves @ fit.weights) < _QUANTILE * self._spread(moves)]
+        moves = moves[abs(moves @ fit.weights) < _SHOWN * self._spread(moves)]
         spread = fit.covariance @ moves.T
         return fit.weights - spread @ np.linalg.lstsq(moves @ spread, moves @ fit.weights, rcond=None)[0]
 
     def _spread(self, gradients: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(0, ((gradients @ self.valley.covariance) * gradients).sum(axis=1)))
 
-    def bottom(self, place: np.ndarray, options: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def bottom(
+        self, place: np.ndarray, options: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best coordinates, even beyond the ranges, and the two ends of their intervals.
 
         An interval is for the best that trainings would show, so it includes values that noise may put first.
@@ -102,8 +105,10 @@ class Model:
         variance = self._spread(fit.gradient_of_bottom(causes)) ** 2
         variance += self.space.shifts**2 * (not points.scales.any())
         variance += fit.errors[0] * np.diag(np.linalg.pinv(fit.curvature)) / 2
-        value, free = fit.bottom(causes, self.weights_at(place)), fit.bottom(causes)
-        margin = _QUANTILE * np.sqrt(variance)
+        value = fit.bottom(causes, self.weights_at(place) if weights is None else weights)
+        free = fit.bottom(causes)
+        # The size of the errors is itself estimated, from few trainings and a prior that is worth about one.
+        margin = stdtrit(fit.degrees_of_freedom + 1, 0.95) * np.sqrt(variance)
         return value, np.minimum(value, free - margin), np.maximum(value, free + margin)
 
     def expected(self, rows: np.ndarray, options: np.ndarray, place: np.ndarray) -> np.ndarray:

@@ -113,11 +113,10 @@ class Predictor:
             scale, end = reached[-1]
             where = f"at {in_words(self.scales[scale])}, "
             return Estimate(number.key, note=_on_the_edge(number, end, where))
-        if (end := _edge_reached(middle, low, high)) is not None:
-            return Estimate(
-                number.key, value, *([ends[0], None] if end else [None, ends[1]]), _on_the_edge(number, end)
-            )
-        return Estimate(number.key, value, *ends)
+        if (edge := _edge_reached(middle, low, high)) is not None:
+            ends[edge] = None
+            return Estimate(number.key, value, ends[0], ends[1], _on_the_edge(number, edge))
+        return Estimate(number.key, value, ends[0], ends[1])
 
     def _edge_at(
         self, model: Model, number: Number, index: int, scale: int, options: np.ndarray
@@ -144,11 +143,16 @@ class Predictor:
                 f"The prediction is unchecked: the scales below {name} were not enough to foretell that one."
             )
         best, parts = self.best_at(largest), []
+        values = in_words({each.key: each.value for each in estimates})
         if trained < _FEWEST:
-            values = in_words({each.key: each.value for each in estimates})
             return (
                 f"For {name}, the smaller scales foretold {values}. With {count(trained, 'training')} there, "
                 "it cannot be told how well."
+            )
+        if all(hashable(best.get(each.key)) == hashable(each.value) for each in estimates):
+            # The prediction is always trained, so that it lies within its own interval would say nothing.
+            return (
+                f"For {name}, the smaller scales foretold {values}. None of {trained} trainings did better."
             )
         for each in estimates:
             if each.key in best:

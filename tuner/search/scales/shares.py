@@ -64,7 +64,7 @@ def trainings_for_hours(
     ]
     best = min(plans, key=lambda plan: _variance_at_the_last(ladder, dict(enumerate(counts)) | plan))
     # Until a second scale is timed, all of the above rests on a guess.
-    return max(best.get(here, 0), np.count_nonzero(timed) < 2)
+    return max(best.get(here, 0), int(np.count_nonzero(timed) < 2))
 
 
 def _variance_at_the_last(ladder: Ladder, counts: dict[int, float]) -> float:

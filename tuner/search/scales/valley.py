@@ -56,9 +56,10 @@ class Valley:
             misses, slopes = self._descend(points, losses, errors)
             self.covariance = np.linalg.inv(slopes.T @ slopes + np.diag(self._prior))
             heights = np.maximum(0, losses - points.scales @ self.weights[self._parts[4]])
+            freedom = np.maximum(1e-3, 1 - ((slopes @ self.covariance) * slopes).sum(axis=1))
             if turn < _ROUNDS - 1:
-                freedom = np.maximum(1e-3, 1 - ((slopes @ self.covariance) * slopes).sum(axis=1))
                 self.errors = _likeliest_errors(misses * errors, heights, freedom)
+        self.degrees_of_freedom = float(freedom.sum())  # the losses that the weights have not used up
 
     def error_at(self, heights: np.ndarray) -> np.ndarray:
         return np.hypot(self.errors[0], self.errors[1] * _misfit(heights))

@@ -20,6 +20,11 @@ function drawFindings() {
   childrenFor(byId("findings"), namesOf(findings), fromTemplate("finding-card")).forEach((card, n) => drawFinding(card, findings[n]));
 }
 
+function drawScales() {
+  byId("scales").hidden = !DATA.scales.length;
+  childrenFor(byId("pictures"), namesOf(DATA.scales), fromTemplate("picture-card")).forEach((card, n) => drawPicture(card, DATA.scales[n]));
+}
+
 function drawPage() {
   for (const [name, html] of Object.entries(DATA.parts)) {
     morph(byId(name), element("div", { innerHTML: html }));
@@ -29,6 +34,7 @@ function drawPage() {
   byId("scope-label").hidden = DATA.scopes.length < 2;
   byId("trials").hidden = !DATA.trials.length;
   drawTable();
+  drawScales();
   drawStudies();
   drawFindings();
   const headings = [...document.querySelectorAll("section:not([hidden]) > h2")];
