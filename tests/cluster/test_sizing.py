@@ -34,6 +34,12 @@ def test_at_most_a_tenth_of_the_shortest_job_is_the_slowest_trials_overhead(seco
     assert 40 * seconds <= minutes * MINUTE <= max(80 * seconds, MINUTE)
 
 
+def test_short_jobs_are_given_up_where_they_wait_far_longer_than_they_last():
+    assert least(Timing(5, wait_ratio=2)) == 10
+    assert least(Timing(5), Timing(5, wait_ratio=4)) == 0
+    assert least(Timing(5, wait_ratio=4), min_time=600) == 10
+
+
 def test_a_slow_start_raises_the_least_time_before_any_save():
     assert least(Timing(170)) == 30
     assert least(Timing(2 * HOUR)) == 0

@@ -64,8 +64,10 @@ def test_a_short_job_starts_before_maintenance_and_the_next_asks_for_the_whole_r
     [again] = project.until_held(attempt=2)
     assert project.attempts(trial)[0].reason == "short_job"
     assert again.owner.job != trial.owner.job
-    assert field_of(project, again.owner.job, "TimeLimit") == "01:00:00"
     assert "00:01:00" <= field_of(project, again.owner.job, "TimeMin") < "01:00:00"
+    # Backfill may have shortened this one too, so the job behind it shows what is asked for.
+    assert project.until(lambda: jobs(project, "%l", "-t", "pending")) == ["1:00:00"]
+    assert 0 < project.trials()[0].timing.wait_ratio < 3
     project.let_go()
     assert_whole(project.wait().trials, 3)
 
@@ -105,7 +107,7 @@ def test_workers_go_to_the_gpus_and_the_partition_that_have_room(site):
     project.until(lambda: set(jobs(project, "%r", "-t", "pending")) == {"Dependency"})
     project.let_go()
     assert_whole(project.wait().trials, 3)
-    assert {start["env"]["SLURM_JOB_PARTITION"] for start in project.starts()} == {"new"}
+    assert {start["env"]["SLURMD_NODENAME"] for start in project.starts()} == {"127.0.0.2"}
     assert {row["gpu"] for row in project.json("status", "mine")} == {"h100"}
 
 
@@ -157,12 +159,11 @@ def test_every_command_goes_to_the_sweeps_cluster(site):
         PrivateSlurm(folder, name="far", joins=project.slurm, nodes=[Node()]) as far,
     ):
         # The user's own job at home gets the id that the sweep's will have over there.
-        at_home = ["sbatch", "--hold", "--array=0-1", "--uid=nobody", "-D/", "--wrap=true"]
-        project.slurm.run(*at_home)
-        assert "for the cluster far" in project.tune("doctor", "mine", "--cluster", "test", code=None).stdout
+        project.slurm.run("sbatch", "--hold", "--array=0-1", "--uid=nobody", "-D/", "--wrap=true")
         project.hold()
         project.submit()
         assert {trial.owner.job for trial in project.until_held(2)} == set(jobs(project))
+        assert "for the cluster far" in project.tune("doctor", "mine", "--cluster", "test", code=None).stdout
         status = status_of(project)
         assert "2 running on far" in status and "take-over" not in status
         assert sum(job["state"] == "running" for job in project.json("queue")) == 2

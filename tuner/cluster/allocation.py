@@ -45,6 +45,7 @@ class Allocation:
         self.folder, self.version, self.me = folder, version, me
         self.profile, self.request = version.profile, version.request.choices[choice]
         self.cut_to = 0  # seconds, where the scheduler shortened the job so that it could start sooner
+        self.wait_ratio = 0.0  # of such a job: its wait in the queue, over its length
         self.memory = math.inf  # MB on each node, where a job with more could be had
         self.started = time.monotonic()
         self.deadline = math.inf

@@ -12,6 +12,8 @@ from tuner.store.sweeps.live import LiveSweep
 
 FIRST_MIN_TIME = 600  # seconds, until a start, a stretch between saves and a save have all been timed
 MOST_OVERHEAD = 0.1  # of a short job
+# A short job spends its place in the queue, and Slurm 22.05's backfill never gives it more than its least.
+MOST_WAIT_RATIO = 3
 # Minutes. The steps are coarse, so that waiting jobs are not updated after every trial.
 _STEPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 60, 90)
 
@@ -43,6 +45,10 @@ def shortest_job(
 ) -> int:
     """The seconds for `--time-min`, in whole minutes. 0 where a job must have its whole time."""
     if not may_be_cut(request, continues):
+        return 0
+    if not request.min_time and any(
+        each.timing and each.timing.wait_ratio > MOST_WAIT_RATIO for each in trials
+    ):
         return 0
     seconds = request.min_time or _worth_having(trials)
     if request.keeps_grace:

@@ -47,6 +47,7 @@ class Timing:
     start: float  # until it trains
     stretch: float = 0.0  # between two saves: the most that is lost at the job's end
     save: float | None = None  # from being asked to stop until it had ended; None until it was asked
+    wait_ratio: float = 0.0  # where its job was shortened: that job's wait in the queue, over its length
 
 
 @dataclass

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from tuner.cluster.allocation import Allocation, Need
 from tuner.cluster.containers.images import node_local_folder, srun_options
@@ -56,14 +57,16 @@ class SlurmAllocation(Allocation):
             self.deadline = self._queue.asked_at + job.seconds_left
             if self._limit != job.time_limit:
                 self._limit = job.time_limit
-                self.cut_to = job.time_limit if job.time_limit and self._was_cut(job.time_limit) else 0
+                self._note_cut(job.time_limit or self.request.time)
 
-    def _was_cut(self, limit: int) -> bool:
+    def _note_cut(self, limit: int) -> None:
         """A site or an administrator may lower a limit too, but then no other job would get a longer one."""
+        self.cut_to, self.wait_ratio = 0, 0.0
         if limit >= self.request.time:
-            return False
+            return
         shown = slurm.ask(["scontrol", "show", "job", self.me.job], self.me.cluster) or ""
-        return "TimeMin=N/A" not in shown
+        if "TimeMin=N/A" not in shown:
+            self.cut_to, self.wait_ratio = limit, _seconds_waited(shown) / limit
 
     def more_memory(self) -> int:
         """Twice as much, up to the part of a node that goes with the job's GPUs."""
@@ -166,6 +169,15 @@ class SlurmAllocation(Allocation):
             cache = node_local_folder(self.profile) / self.cache
             slurm.run_on_each_node(self.request.nodes, ["rm", "-rf", str(cache)])
         super().clear_own_cache()
+
+
+def _seconds_waited(shown: str) -> float:
+    """From when a job could have started until it did, by the text of `scontrol show job`. 0 if unknown."""
+    times = dict(re.findall(r"\b(EligibleTime|StartTime)=(\S+)", shown))
+    with suppress(KeyError, ValueError):
+        began, ended = (datetime.fromisoformat(times[name]) for name in ("EligibleTime", "StartTime"))
+        return (ended - began).total_seconds()
+    return 0.0
 
 
 def _address_of(node: str) -> str:

@@ -286,8 +286,9 @@ def _add_measurements(record: TrialRecord, facts: Facts) -> None:
         record.gpu = facts.gpu
     record.peak_memory = max(record.peak_memory, facts.peak_memory)
     record.memory_needed = max(record.memory_needed, facts.memory_needed)
-    if (timing := facts.timing) and record.timing and timing.save is None:
-        timing = replace(timing, save=record.timing.save)
+    if (timing := facts.timing) and (before := record.timing):
+        save = before.save if timing.save is None else timing.save
+        timing = replace(timing, save=save, wait_ratio=max(timing.wait_ratio, before.wait_ratio))
     record.timing = timing or record.timing
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from tuner.cluster.allocation import Allocation
 from tuner.common.state import Reason, State
@@ -174,9 +175,9 @@ class RunningAttempt:
             self.attempt.beat(self.usage, None if self.reader.is_small else self.points.summary(0))
 
     def note_timing(self, *, has_ended: bool = False) -> None:
-        self.usage.timing = timing_of(
-            self.pauser, self.usage.seconds, self.seconds_to_advance, has_ended=has_ended
-        )
+        timing = timing_of(self.pauser, self.usage.seconds, self.seconds_to_advance, has_ended=has_ended)
+        wait_ratio = self.allocation.wait_ratio if self.allocation else 0.0
+        self.usage.timing = timing and replace(timing, wait_ratio=wait_ratio)
 
     def note_memory(self) -> None:
         if self.allocation and self.allocation.has_queue:
