@@ -19,6 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
@@ -336,6 +337,12 @@ class PrivateSlurm:
                 in_a_job = any(variable.startswith(b"SLURMD_NODENAME=") for variable in variables)
                 if by_daemon in variables or (in_a_job and our_conf in variables):
                     os.kill(int(process.name), signal.SIGKILL)
+        # slurmstepd overwrites its variables with its title, so it is known by its socket in our folder.
+        for step in psutil.process_iter(["name"]):
+            with suppress(psutil.Error):
+                sockets = step.net_connections("unix") if step.info["name"] == "slurmstepd" else []
+                if any(each.laddr.startswith(f"{self.folder}/spool/") for each in sockets):
+                    step.kill()
 
     def _await_port(self, port):
         def listening():
