@@ -81,7 +81,7 @@ def fit(features: Features, x: Array, table: Array) -> Array:
     def loss(z: Array) -> tuple[float, Array]:
         parts = (each.loss() for each in _regressions(features, x, scores, z * stds))
         losses, by_relevance, by_variances = zip(*parts, strict=True)
-        return sum(losses) + z @ z / 2, np.concatenate([sum(by_relevance), *by_variances]) * stds + z
+        return float(sum(losses) + z @ z / 2), np.concatenate([sum(by_relevance), *by_variances]) * stds + z
 
     start, limits = np.zeros(len(stds)), {"maxfun": _FITTING_STEPS, "ftol": 1e-3}
     return stds * minimize(loss, start, jac=True, bounds=[(-4, 4)] * len(stds), options=limits).x
