@@ -117,6 +117,11 @@ class PrivateSlurm:
         assert not check or result.returncode == 0, f"{argv}: {result.stdout}{result.stderr}"
         return result.stdout
 
+    @property
+    def release(self):
+        """The year in Slurm's version."""
+        return int(self.run("slurmd", "-V").split()[-1].partition(".")[0])
+
     def up(self):
         require("sbatch", "slurmctld", "slurmd", "munged")
         if self.accounting:
@@ -259,7 +264,7 @@ class PrivateSlurm:
         for index in range(max(node.gpus for node in self.nodes.values())):
             (folder / "dev" / f"gpu{index}").symlink_to(os.devnull)
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
-        if int(self.run("slurmd", "-V").split()[-1].partition(".")[0]) >= 23:
+        if self.release >= 23:
             (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
         (folder / "gres.conf").write_text("\n".join(devices) + "\n")
 

@@ -107,11 +107,13 @@ def test_no_attempts_are_used_up_while_the_controller_is_down(site):
     project.until_held()
     project.slurm.stop_controller()
     project.let_go()
-    project.until(lambda: "Slurm does not answer" in project.logs())
+    # Slurm 22.05's srun ends, and the next one fails. 26.05's waits for the controller before it ends.
+    next_fails = project.slurm.release == 22
+    project.until(lambda: ("nothing is sure" if next_fails else "Slurm does not answer") in project.logs())
     project.slurm.start_controller()
     trials = project.wait().trials
     assert_whole(trials, 3)
-    assert [attempt.cause for attempt in project.attempts(trials[1])] == [None, None]
+    assert [attempt.cause for attempt in project.attempts(trials[1])] == [None] * (1 + next_fails)
 
 
 def test_a_job_that_slurm_held_is_shown_and_released_by_resume(project):

@@ -37,7 +37,7 @@ def submit(
     )
     if dry_run:
         plan = submitting.plan(wanted)
-        note(*plan.notes, *plan.about_files())
+        note(*plan.notes, *plan.about_files(), *plan.about_time())
         print(plan.script, end="")
         return
     submitted = submitting.submit(wanted)

@@ -44,6 +44,7 @@ class SlurmAllocation(Allocation):
         self._pool = Pool(folder, queue, me)
         self.deadline = time.monotonic() + self.request.time
         self._limit: int | None = None
+        self._was_answered = True
         self._read_deadline()
         if job := (queue.jobs() or {}).get(me.job):
             self.started = min(self.started, queue.asked_at - job.seconds_used)
@@ -117,6 +118,9 @@ class SlurmAllocation(Allocation):
         if not self.profile.can_submit or has_moved or self.was_given_up():
             return not self._queue.refusal
         answered = self._pool.tend(version, need, leaving=leaving)
+        if self._was_answered and not (answered or leaving):
+            print("Slurm does not answer; what runs goes on", flush=True)
+        self._was_answered = answered
         while self._pool.submitter.notes:
             print(self._pool.submitter.notes.pop(0), flush=True)
         if self._pool.submitter.refusal:

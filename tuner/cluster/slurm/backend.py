@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from tuner.store.profile import JobRequest, Profile
 from tuner.store.records import Owner
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.submissions import Submissions
+
+CHECK_PAUSES = (1, 2, 4, 8, 16, 30)  # seconds; by default Slurm tries at least once a minute
 
 
 class Slurm(Backend):
@@ -73,7 +76,7 @@ class Slurm(Backend):
         if pool.hidden and need.busy:
             return Started(notes=[f"Jobs of {listing(pool.hidden)} are at work on it, so none was added."])
         pool.tend(version, need)
-        jobs = pool.jobs()
+        jobs = _once_checked(pool, version.request)
         if jobs.workers and all(job.waits_because(slurm.NEVER_FITS) for job in jobs.workers):
             pool.cancel_waiting(range(version.number + 1))  # some sites keep such a job waiting for ever
             raise NotStarted(f"Slurm: {jobs.stuck()}", folder.out)
@@ -132,6 +135,24 @@ class Slurm(Backend):
 
     def allocation(self, folder: SweepFolder, version: Version, choice: int = 0) -> Allocation:
         return SlurmAllocation(folder, version, choice, self._queues)
+
+
+def _once_checked(pool: Pool, request: JobRequest) -> SweepJobs:
+    """The sweep's jobs. Slurm 26.05 finds a job too long only when it first tries to schedule it.
+
+    Its word is waited for, since a QOS may lift the partition's limit.
+    """
+
+    def is_unchecked(jobs: SweepJobs) -> bool:
+        return bool(jobs.workers) and all(job.waits_because("^(None)?$") for job in jobs.workers)
+
+    jobs = pool.jobs()
+    longest = is_unchecked(jobs) and slurm.longest_time(request.partition, request.cluster)
+    for pause in CHECK_PAUSES if longest and request.time > longest else ():
+        time.sleep(pause)
+        if not is_unchecked(jobs := pool.jobs()):
+            break
+    return jobs
 
 
 def _kill(pool: Pool) -> bool:

@@ -11,6 +11,7 @@ from tuner.cluster.backend import backend_of
 from tuner.cluster.checks import check_out_folder
 from tuner.cluster.profiles.detection import choose_profile
 from tuner.cluster.profiles.user_settings import load_settings
+from tuner.cluster.sizing import shortest_job
 from tuner.common.errors import UserError
 from tuner.common.state import BROKEN_OFF, OPEN, State
 from tuner.control.stages.later_stages import plan_later_stages
@@ -28,6 +29,7 @@ from tuner.search.budget import most_trials
 from tuner.space import grid
 from tuner.space.entries.entry import gather
 from tuner.space.entries.overrides import Override
+from tuner.space.schema.quantities import format_time
 from tuner.space.spelling import escape
 from tuner.space.stages import own_resources
 from tuner.space.sweep import Sweep
@@ -36,6 +38,7 @@ from tuner.store.paths import check_run_folder, is_run_folder, resolve_out
 from tuner.store.profile import Profile
 from tuner.store.pulled import check_not_pulled
 from tuner.store.reading import read_trials
+from tuner.store.sweeps.continuing import Continuing
 from tuner.store.sweeps.folder import SweepFolder, Version
 from tuner.store.sweeps.submissions import Submissions
 from tuner.store.trials.attempt import Attempt
@@ -81,6 +84,13 @@ class Plan:
         project = str(code.project) if code.project.is_dir() else version.project
         manifest = manifest_for(replace(version, project=project), self.folder.out)
         return manifest.describe() + warnings_about(manifest, version.sweep) if manifest else []
+
+    def about_time(self) -> list[str]:
+        """The range of time, which is given to sbatch beside the script because it changes."""
+        version, known = self.version, Continuing(self.folder, self.version).known()
+        continues = known.continues if known else None
+        least = shortest_job(version.request, version.profile.min_time, continues, [])
+        return [f"Its first jobs also get --time-min={format_time(least)}, to start sooner."] * bool(least)
 
     @property
     def script(self) -> str:
