@@ -77,7 +77,7 @@ def without_colours(text: str) -> str:
 def shortened(text: str, width: int = LONGEST_NAME) -> str:
     """On one line, and without its middle if it is too long."""
     text = " ".join(text.splitlines())
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - (width + 1) // 2 :]}"
+    return text if len(text) <= width else f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
 
 
 def short_names(texts: Sequence[str], width: int = LONGEST_NAME) -> list[str]:

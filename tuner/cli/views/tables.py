@@ -45,7 +45,7 @@ class _Column:
         texts = {cell.text for cell in self.cells[1:]} - {""}
         self.is_numeric = bool(texts) and all(map(_NUMBER.fullmatch, texts))
         self.width = max(1, *map(width_of, texts | {header}))
-        longest_word = max(map(width_of, header.split()), default=0)
+        longest_word = max((width_of(word) for text in texts | {header} for word in text.split()), default=0)
         squeezed = max(NARROWEST, min(longest_word, 2 * NARROWEST))
         self.min_width = self.width if self.is_numeric else min(self.width, squeezed)
 

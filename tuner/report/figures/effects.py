@@ -57,8 +57,8 @@ def hyperparameters(finding: Finding) -> Figure:
     return figure
 
 
-def _name_ticks(axis: PlotAxis, names: list[str]) -> None:
-    axis.set_ticks(range(len(names)), labels(names))
+def _name_ticks(axis: PlotAxis, names: list[str], width: int = 22) -> None:
+    axis.set_ticks(range(len(names)), labels(names, width))
     axis.set_gid("names")
 
 
@@ -134,10 +134,12 @@ def heat_map(finding: Finding, heat: HeatMap) -> Figure:
         if cell.average and cell.measured is None and not np.isnan(value):
             text += f"\n{estimate_texts(cell)[1]}"
         plot.text(column, row, text, ha="center", va="center", size=6, color="black" if is_light else "white")
-    _name_ticks(plot.xaxis, columns)
+    _name_ticks(plot.xaxis, columns, 22 if across.levels else 10)
     _name_ticks(plot.yaxis, rows)
     plot.set(xlabel=label(across.key, 30), ylabel=label(down.key, 22))
-    figure.suptitle(label(f"average {objective.metric} (≈ marks an estimate)", 44), size=8)
+    figure.suptitle(
+        label(f"average {objective.metric}", 44) + "\n≈ an estimate, ± its interval, ? cannot tell", size=8
+    )
     return figure
 
 

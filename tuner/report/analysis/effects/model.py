@@ -88,11 +88,13 @@ def _anchoring(terms: Sequence[Term], group: np.ndarray, x: np.ndarray) -> np.nd
     """
     change, centred = np.eye(len(group)), x - x.mean(axis=0)
     trends = {term.keys: n for n, term in reversed(list(enumerate(terms))) if len(term.keys) == 1}
+    lowest = trends | {term.keys: n for n, term in enumerate(terms) if len(term.keys) == 2}
     for number, term in enumerate(terms):
-        if len(term.keys) == 2:
-            own, pair = np.isin(group, [trends[(key,)] for key in term.keys]), group == number
+        if len(term.keys) > 1:
+            parts = [n for keys, n in lowest.items() if set(keys) < set(term.keys)]
+            own, joint = np.isin(group, parts), group == number
             gram = centred[:, own].T @ centred[:, own] + np.eye(own.sum())
-            change[np.ix_(own, pair)] = -np.linalg.solve(gram, centred[:, own].T @ centred[:, pair])
+            change[np.ix_(own, joint)] = -np.linalg.solve(gram, centred[:, own].T @ centred[:, joint])
     return change
 
 

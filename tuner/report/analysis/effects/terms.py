@@ -1,9 +1,10 @@
-"""Functional ANOVA: a function over the space as a sum of terms, each of one key or of a pair.
+"""Functional ANOVA: a function over the space as a sum of terms, each of one, two or three keys.
 
 The terms average to zero over the space and are uncorrelated there, so their variances add up. That is what
 makes a share independent of where the search happened to look.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,13 +18,14 @@ MOST_CATEGORIES = 64  # a key with more is left to the unexplained rest
 _WAVES = np.arange(1, 11)
 _MOST_COLUMNS = 170  # the pairs get what the keys themselves leave; time grows with its cube
 # How large each kind of term is expected to be, beside the trend of a key.
-_DETAIL, _PAIR, _REST = 0.35, 0.3, 0.6
+_DETAIL, _PAIR, _TRIPLE, _REST = 0.35, 0.3, 0.15, 0.6
+_MOST_TRIPLES = 20  # six keys have that many
 _REST_COLUMNS = 24
 
 
 @dataclass(frozen=True)
 class Term:
-    keys: tuple[str, ...]  # none: what three keys or more do together
+    keys: tuple[str, ...]  # none: whatever the other terms leave
     columns: np.ndarray  # a row for each point of the space and then each trial; their variances sum to 1
     size: float  # expected, as a standard deviation
 
@@ -42,6 +44,7 @@ def terms_of(space: Space, tried: Sequence[Params]) -> list[Term]:
             if columns.size:
                 mains.append(Term((axis.key,), columns, size))
     terms = mains + _pairs(mains, space, constant)
+    terms += _triples(terms, space, constant)
     return terms + _rest(terms, inside, constant)
 
 
@@ -96,6 +99,16 @@ def _pairs(mains: Sequence[Term], space: Space, constant: np.ndarray) -> list[Te
         if new.size:
             pairs.append(Term(pair, new, _PAIR))
     return pairs
+
+
+def _triples(terms: Sequence[Term], space: Space, constant: np.ndarray) -> list[Term]:
+    """The product of three keys' trends, which a function such as a * b * c cannot do without."""
+    trends = {term.keys[0]: term.columns[:, :1] for term in reversed(terms) if len(term.keys) == 1}
+    threes = list(combinations([key for key in trends if key not in space.linked], 3))
+    return [
+        Term(keys, _new_part(math.prod(trends[key] for key in keys), constant, len(space.points)), _TRIPLE)
+        for keys in (threes if len(threes) <= _MOST_TRIPLES else [])
+    ]
 
 
 def _rest(terms: Sequence[Term], inside: int, constant: np.ndarray) -> list[Term]:
