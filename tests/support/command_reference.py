@@ -1,6 +1,7 @@
 """Writes docs/commands.md from the command line's own declarations."""
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 import typer
@@ -18,6 +19,7 @@ With `--json`, a command prints one JSON array of objects and nothing else. An `
 a bare name lies under `runs/`, or `$TUNE_RUNS`. In `tune train` and `tune eval`, a setting that is true or
 false is turned off with `--no-`, as in `--no-channels-last`.
 """
+COMMON = "## Common flags\n\nEach command below says which of these it takes.\n"
 OWN_PARSERS = {"tune train": train.parser, "tune eval": evaluate.parser}
 
 
@@ -36,27 +38,44 @@ def options(name, command):
     return [(each.opts, each.help or "") for each in command.params if each.param_type_name == "option"]
 
 
-def _section(name, command):
+def _flag_rows(name, command):
+    settings = {"--" + key.replace("_", "-") for key in SETTINGS} if name == "tune train" else set()
+    rows = [
+        (", ".join(f"`{flag}`" for flag in flags), text)
+        for flags, text in options(name, command)
+        if flags and "--help" not in flags and not settings & set(flags) and text != argparse.SUPPRESS
+    ]
+    return rows + [("`--lr-value`, ...", "A flag for each [setting](settings.md).")] * bool(settings)
+
+
+def _table(rows):
+    lines = "".join(f"| {flag} | {' '.join(text.split()).replace('|', '/')} |\n" for flag, text in rows)
+    return f"\n| | |\n|---|---|\n{lines}" if rows else ""
+
+
+def _section(name, command, common):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     words = [
         (each.metavar or each.name).strip("[].").upper() + "..." * (each.nargs < 0) for each in arguments
     ]
     usage = [word if each.required else f"[{word}]" for word, each in zip(words, arguments, strict=True)]
     rows = [(f"`{word}`", each.help or "") for word, each in zip(words, arguments, strict=True)]
-    settings = {"--" + key.replace("_", "-") for key in SETTINGS} if name == "tune train" else set()
-    rows += [
-        (", ".join(f"`{flag}`" for flag in flags), text)
-        for flags, text in options(name, command)
-        if flags and "--help" not in flags and not settings & set(flags) and text != argparse.SUPPRESS
-    ]
-    rows += [("`--lr-value`, ...", "A flag for each [setting](settings.md).")] * bool(settings)
-    table = "".join(f"| {flag} | {' '.join(text.split()).replace('|', '/')} |\n" for flag, text in rows)
-    heading = f"## `{' '.join([name, *usage])}`\n\n{' '.join(command.help.split())}\n"
-    return heading + (f"\n| | |\n|---|---|\n{table}" if rows else "")
+    flags = _flag_rows(name, command)
+    shared = ", ".join(flag for flag, text in flags if (flag, text) in common)
+    return (
+        f"## `{' '.join([name, *usage])}`\n\n{' '.join(command.help.split())}\n"
+        + _table(rows + [row for row in flags if row not in common])
+        + (f"\nCommon flags: {shared}\n" if shared else "")
+    )
 
 
 def page():
-    return "\n".join([INTRO, *(_section(name, command) for name, command in commands())])
+    uses = Counter(row for name, command in commands() for row in _flag_rows(name, command))
+    # Where a flag has two meanings, only the more frequent is common.
+    meanings = {flag: text for (flag, text), number in reversed(uses.most_common()) if number > 2}
+    common = sorted(meanings.items())
+    sections = (_section(name, command, common) for name, command in commands())
+    return "\n".join([INTRO, COMMON + _table(common), *sections])
 
 
 if __name__ == "__main__":
