@@ -88,6 +88,11 @@ def test_the_last_scale_is_paid_for_however_the_cost_grows(power):
     assert stages[-1] and budget - 1.3 * 64**power < hours(stages) <= budget
 
 
+def test_the_last_scale_is_paid_for_where_starting_up_is_most_of_a_small_trainings_cost():
+    stages = search(entry(search={"gpu_hours": 100}), cost=lambda params: 3 + params["width"])
+    assert stages[-1] and hours(stages) <= 100
+
+
 def test_where_trainings_diverge_is_learned_at_the_small_scales():
     def program(params):  # the loss would still fall where it diverges
         return math.nan if params["lr"] > best_rate(params) / 2 else loss(params)

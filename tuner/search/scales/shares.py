@@ -27,9 +27,7 @@ def costs(ladder: Ladder, timed: Sequence[float]) -> np.ndarray:
     It is a power law in the scales' values. Only with one scale timed is its exponent a guess, of 1.
     """
     known = np.flatnonzero(timed)
-    growth = (ladder.places - ladder.places[known[-1]]) * np.where(
-        ladder.places[-1] < ladder.places[0], -1, 1
-    )
+    growth = _growth(ladder, known[-1])
     guess = growth.sum(axis=1)
     features = np.column_stack([np.full(len(guess), 100), 3 * guess, 0.3 * growth])  # scaled by their priors
     logs = np.log(np.array(timed)[known] / timed[known[-1]]) - guess[known]
@@ -40,6 +38,24 @@ def costs(ladder: Ladder, timed: Sequence[float]) -> np.ndarray:
     hours[-1] = max(hours[-1], *timed)
     hours[known] = np.array(timed)[known]
     return hours
+
+
+def _growth(ladder: Ladder, since: int) -> np.ndarray:
+    """Each scale's place against that one's, with the signs turned so that a dearer scale is higher."""
+    return (ladder.places - ladder.places[since]) * np.where(ladder.places[-1] < ladder.places[0], -1, 1)
+
+
+def _last_cost_with_overhead(ladder: Ladder, timed: Sequence[float]) -> float:
+    """On the straight line through the last two timed scales; 0 where they give none.
+
+    Starting up can be most of a small training's cost, and a power law then falls far short.
+    """
+    known = np.flatnonzero(timed)[-2:]
+    sizes = np.exp(_growth(ladder, known[-1]).sum(axis=1))
+    if sizes[known[0]] >= 1:
+        return 0.0
+    slope = (timed[known[-1]] - timed[known[0]]) / (1 - sizes[known[0]])
+    return timed[known[-1]] + min(slope, timed[known[-1]]) * (sizes[-1] - 1)  # no overhead is below 0
 
 
 def trainings_for_hours(
@@ -54,7 +70,7 @@ def trainings_for_hours(
     repeats = search.confirm.seeds * (search.confirm.top + bool(search.baseline)) if search.confirm else 0
     needed = (1 + bool(search.baseline)) * math.prod(map(len, search.over.values())) + repeats
     wanted = min(search.scales[-1].trials or math.inf, round(budget / 2 / hours[-1] - _SPARE))
-    kept = (max(needed, wanted) + _SPARE) * hours[-1]
+    kept = max((max(needed, wanted) + _SPARE) * hours[-1], needed * _last_cost_with_overhead(ladder, timed))
     free = min(budget - kept, _MOST_BEFORE_THE_LAST * budget) - spent
     ahead = range(here, min(last, here + _LOOKED_AHEAD))
     plans = [
