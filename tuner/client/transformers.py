@@ -35,6 +35,7 @@ class TuneCallback(TrainerCallback):
 
     def on_init_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._pointer:
+            args.save_only_model = False  # or else the optimizer and the schedule would start again
             own = Path(os.environ["TUNE_OUTPUT_DIR"]).resolve()
             if own.parent not in Path(args.output_dir).resolve().parents:  # all trials would share it
                 args.output_dir = str(own)
@@ -106,7 +107,10 @@ def _continue_from(name: str) -> None:
     def continuing(trainer: Any, resume_from_checkpoint: Any = None, *arguments: Any, **keywords: Any) -> Any:
         folder = Path(trainer.args.output_dir, name)
         is_ours = any(isinstance(callback, TuneCallback) for callback in trainer.callback_handler.callbacks)
-        chosen = str(folder) if is_ours and folder.is_dir() else resume_from_checkpoint
-        return train(trainer, chosen, *arguments, **keywords)
+        if is_ours and folder.is_dir():
+            resume_from_checkpoint = str(folder)
+            # Early stopping must neither lose its count nor count an extra evaluation.
+            trainer.args.restore_callback_states_from_checkpoint, trainer.args.eval_on_start = True, False
+        return train(trainer, resume_from_checkpoint, *arguments, **keywords)
 
     Trainer.train = continuing
