@@ -67,7 +67,7 @@ def test_a_macro_becomes_a_style(tmp_path, macro, style):
     entry = converted(tmp_path, FILE + f"command: ['${{env}}', torchrun, '${{program}}', '${{{macro}}}']")[1]
     assert (entry["command"], entry["program"], entry["amp"]) == (
         ["torchrun", "train.py"],
-        {"args": style},
+        {"args": style, "metrics": {"wandb": True}},
         [True, False],
     )
 
@@ -78,6 +78,10 @@ def test_a_macro_becomes_a_style(tmp_path, macro, style):
         ("a: [", "is not YAML"),
         ("method: grid", "no `parameters`"),
         (FILE.replace("min: 1e-4, ", ""), "lr lacks 'min'"),
+        (
+            FILE.replace("log_uniform_values", "log_uniform"),
+            "lr: .*gives 1 to 1.105. Was log_uniform_values meant",
+        ),
         (FILE.replace("log_uniform_values", "loguniform"), "no distribution loguniform"),
         (FILE.replace("target: 0.1", "goal: up"), "minimize or maximize"),
         (FILE.replace("bayes", "tpe"), "choose from grid"),

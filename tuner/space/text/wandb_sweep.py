@@ -28,6 +28,8 @@ def convert(path: Path) -> tuple[str, dict[str, Any], list[str]]:
     converter = _Converter(sweep)
     try:
         entry = converter.entry()
+    except UserError as error:
+        raise UserError(f"{path}: {converter.place}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         what = f"lacks {error}" if isinstance(error, KeyError) else f"is not as W&B defines it ({error})"
         raise UserError(f"{path}: {converter.place} {what}") from None
@@ -73,7 +75,7 @@ class _Converter:
         self.place = "command"
         entry = self._command(list(values)) | values
         self.notes.append(
-            "tune does not read what wandb.log sends, so add `program.metrics` or call tuner.client.report. "
+            "tune reads what the script gives wandb.log, and sends nothing. "
             "The script must take its values from its arguments, since no agent fills wandb.config."
         )
         return entry | {"search": self._search()}
@@ -130,10 +132,14 @@ class _Converter:
         low, high = numbers["min"], numbers["max"]
         if distribution in ("uniform", "int_uniform", "log_uniform_values", "inv_log_uniform_values"):
             return low, high, "log" in distribution
-        if distribution == "log_uniform":
-            return _exp(low), _exp(high), True
-        if distribution == "inv_log_uniform":
-            return _exp(-high), _exp(-low), True
+        if distribution in ("log_uniform", "inv_log_uniform"):
+            ends = (_exp(low), _exp(high)) if distribution == "log_uniform" else (_exp(-high), _exp(-low))
+            if 0 < low < 0.5:  # a rate or the like; no one chooses such an exponent
+                raise UserError(
+                    f"{distribution} takes {low:g} and {high:g} for exponents, which gives {ends[0]:.4g} to "
+                    f"{ends[1]:.4g}. Was {distribution}_values meant? Write that, with the values themselves"
+                )
+            return *ends, True
         raise ValueError(f"there is no distribution {distribution}")
 
     def _value(self, value: Any) -> Any:
@@ -165,7 +171,8 @@ class _Converter:
             elif word != "${env}":
                 program = self._sweep["program"] if "${program}" in word else ""
                 words.append(word.replace("${interpreter}", "python").replace("${program}", program))
-        return {"command": words} | ({"program": {"args": style}} if style else {})
+        section = ({"args": style} if style else {}) | {"metrics": {"wandb": True}}
+        return {"command": words, "program": section}
 
     def _search(self) -> dict[str, Any]:
         sweep, self.place = self._sweep, "method"
