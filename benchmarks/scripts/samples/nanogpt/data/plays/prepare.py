@@ -1,0 +1,1 @@
+open("train.bin", "w").write("To be")
