@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tuner.common.errors import UserError
-from tuner.control.sending import plan_shipment
+from tuner.control.importing import add_entry
+from tuner.control.sending import entries_brought_back, plan_shipment
 from tuner.remote import code
 
 
@@ -128,3 +129,13 @@ def test_a_home_folder_is_not_a_project(session, monkeypatch):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     with pytest.raises(UserError, match="project's own folder"):
         plan_shipment()
+
+
+def test_an_entry_that_the_host_drafts_comes_back_and_can_be_edited(session, there):
+    file = Path("models/parameters.json")
+    code.send(session, [])
+    with entries_brought_back(session, ["try", "--", "python", "a.py", "--params", "b.json"]):
+        add_entry(there / file, "a", {"lr": 1})
+    assert file.read_text() == (there / file).read_text()
+    add_entry(file, "a", {"lr": 2})
+    assert code.send(session, [file]) == (1, 0) and '"lr": 2' in (there / file).read_text()

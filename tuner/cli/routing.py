@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +62,7 @@ def _route(app: typer.Typer, name: str | None, arguments: list[str]) -> None:
     group: Any = typer.main.get_command(app)
     word, command = arguments[0], group.commands.get(arguments[0])
     is_version = word == "--version" and name is not None
-    if not is_version and (not command or word in ABOUT_HOSTS or {"-h", "--help"} & set(arguments)):
+    if not is_version and (not command or word in ABOUT_HOSTS or {"-h", "--help"} & _own(arguments)):
         return  # help, and a misspelled command, need no login
     values = command.make_context(word, arguments[1:], resilient_parsing=True).params if command else {}
     remembered = Remembered.read()
@@ -82,7 +84,7 @@ def _stays_here(arguments: list[str], values: dict[str, Any], default: str) -> b
     from tuner.store.paths import is_run_folder, resolve_out
     from tuner.store.pulled import read_pulled
 
-    if arguments[0] in HERE_UNLESS_ASKED or "--from" in arguments:
+    if arguments[0] in HERE_UNLESS_ASKED or "--from" in _own(arguments):
         return True
     folders = [resolve_out(str(out)) for out in [*(values.get("outs") or ()), values.get("out")] if out]
     if any(is_run_folder(folder) and not read_pulled(folder) for folder in folders):
@@ -110,21 +112,28 @@ def _pulled(host: "Host", outs: Sequence[str] | None) -> list[str]:
 
 
 def _run_there(host: "Host", arguments: list[str]) -> int:
+    from tuner.control.sending import entries_brought_back
     from tuner.remote import running
     from tuner.remote.session import open_session
 
     word = arguments[0]
     if word == "init" and not Path("models/parameters.json").exists():
         # Otherwise the host would write its own, which would be in the way of ours.
-        from tuner.cli.commands.init import create_project_files
+        from tuner.cli.commands.init import create_project_files, own_script
 
-        create_project_files()
+        create_project_files(has_recipes="--recipes" in arguments or not own_script())
     with open_session(host) as session:
         note(*session.notes())
         if word not in (*NEED_NO_CODE, "--version"):
             _send_code(session, arguments)
-        only_watches = bool(WATCHING & set(arguments))
-        return running.run(session, arguments, reads_input=word in READ_INPUT, only_watches=only_watches)
+        only_watches = bool(WATCHING & _own(arguments))
+        with entries_brought_back(session, arguments) if word == "try" else nullcontext():
+            return running.run(session, arguments, reads_input=word in READ_INPUT, only_watches=only_watches)
+
+
+def _own(arguments: Sequence[str]) -> set[str]:
+    """Those before a `--`. The rest are for the user's program."""
+    return set(takewhile("--".__ne__, arguments))
 
 
 def _send_code(session: "Session", arguments: list[str]) -> None:

@@ -4,17 +4,22 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import Any
 
 from tuner.cluster.profiles.user_settings import PROJECT_FILE, load_settings
 from tuner.common.errors import UserError
+from tuner.control.importing import add_entry
 from tuner.control.submission.manifests import rules_for
 from tuner.programs.kinds import load_sweep
+from tuner.remote.session import Session
+from tuner.remote.wire import file_digest
 from tuner.space.entries.load import entry_names
+from tuner.space.text.document import read_document
 from tuner.store.paths import output_root
 from tuner.workspace.manifest import Why
 from tuner.workspace.planning import Rules, plan_manifest
@@ -45,10 +50,36 @@ def plan_shipment(arguments: Sequence[str] = ()) -> Shipment:
     return Shipment(files, sorted(name for name in left if name[0] != "."))
 
 
+@contextmanager
+def entries_brought_back(session: Session, arguments: Sequence[str]) -> Iterator[None]:
+    """Add to the laptop's file the entries that the host writes meanwhile."""
+    file = _entry_file(arguments)
+
+    def on_host() -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            session.download([str(file)], session.folder, Path(folder))
+            return read_document(Path(folder, file)) if Path(folder, file).exists() else {}
+
+    if file.is_absolute() or ".." in file.parts:  # it is no part of the project
+        yield
+        return
+    before = on_host()
+    yield
+    for name, entry in on_host().items():
+        if entry != before.get(name):
+            add_entry(file, name, entry)
+            session.ask("adopt", name=str(file), digest=file_digest(file))
+
+
+def _entry_file(arguments: Sequence[str]) -> Path:
+    words = (part for word in takewhile("--".__ne__, arguments) for part in word.split("=", 1))
+    return Path(dict(pairwise(words)).get("--params", "models/parameters.json"))
+
+
 def _rules(arguments: Sequence[str], root: Path) -> Rules:
     """Those of the entry that the command names. If it names none, what any entry leaves out stays here."""
     words = [part for word in arguments for part in word.split("=", 1)]
-    file = Path(dict(pairwise(words)).get("--params", "models/parameters.json"))
+    file = _entry_file(arguments)
     names: list[str] = []
     with suppress(UserError):  # the host says what is wrong with the file, if the command needs it
         names = entry_names(file)

@@ -3,23 +3,30 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
-from tuner.common.errors import UserError, did_you_mean
+from tuner.common.errors import UserError
 from tuner.common.state import Outcome
 from tuner.control.doctor.files import first_point
 from tuner.metrics.discovery.choice import listing, shown_source
 from tuner.metrics.discovery.series import Series
-from tuner.programs.command.received import Option, is_same, seed_among
+from tuner.programs.command.received import is_same
 from tuner.programs.kinds import program_of
 from tuner.rehearsal.checks.check import Check, RunFailed
 from tuner.rehearsal.checks.continuing import resume_options, saved_globs, ways_to_continue
 from tuner.rehearsal.checks.cost import cost_check, full_seconds
-from tuner.rehearsal.checks.files import configs_read, files_check, mend_files, prepare_files
-from tuner.rehearsal.drafting.draft import TRIALS, Draft
+from tuner.rehearsal.checks.files import (
+    configs_read,
+    files_check,
+    mend_files,
+    prepare_files,
+    remove_own_outputs,
+)
+from tuner.rehearsal.drafting.draft import Draft
+from tuner.rehearsal.drafting.keys import draft_keys, is_parsed_by_hand
 from tuner.rehearsal.drafting.metric import by_name, draft_metric, meant, points_of, undecided
-from tuner.rehearsal.drafting.ranges import drafted_ranges
-from tuner.rehearsal.drafting.settings import Setting, find_setting, settings_of
+from tuner.rehearsal.drafting.outputs import outputs_outside, redirect, shared_write
+from tuner.rehearsal.drafting.settings import Setting, settings_of
 from tuner.rehearsal.drafting.source import numbers_foreseen
 from tuner.rehearsal.drafting.start import script_index
 from tuner.rehearsal.entry import has_had_its_time, metric_check, run_undisturbed
@@ -31,10 +38,8 @@ from tuner.space.entries.overrides import Override
 from tuner.space.formulas import worked_out
 from tuner.space.sweep import Params
 from tuner.workspace.globs import Globs
-from tuner.workspace.manifest import some_of
 
 MOST_FIRST_RUNS = 4
-_STYLES = {"hydra": "hydra", "lightning": "lightning", None: "none"}
 
 
 class Drafting:
@@ -52,8 +57,8 @@ class Drafting:
         job, draft = self._job, self._draft
         first = self._run_as_typed()
         series, is_seen = self._choose_metric(first)
-        settings = settings_of(draft.start.command, first.received, self._configs(first))
-        self._draft_keys(first, settings)
+        settings = self._settings(first)
+        self._drafted = draft_keys(draft, self._keys, settings, first.received)
         draft_metric(draft, series, self._goal, settings)
         ways = list(ways_to_continue(first, settings))
         sweep, (point, is_as_typed) = draft.sweep(), self._own_point()
@@ -82,6 +87,8 @@ class Drafting:
         yield self._seed_check(proof)
         yield continues
         yield files_check(reference)
+        outputs = Globs(program_of(draft.sweep()).output_patterns({}))  # trials start without these anyway
+        draft.program["omit"] = [name for name in draft.program.get("omit", []) if not outputs.match(name)]
         unproven = ["metric"] * (not is_seen) + ["values"] * (values.ok is None)
         draft.program["unproven"] = unproven
         self._note_counting(proof.changed)
@@ -94,15 +101,47 @@ class Drafting:
         prepare_files(draft, self._project)
         for _ in range(MOST_FIRST_RUNS):
             self._points_at_save: int | None = None
-            run = self._job.run(draft.sweep(), {}, self._has_shown_enough)
+            sweep = draft.sweep()
+            run = self._job.run(sweep, first_point(sweep), self._has_shown_enough)
+            if strays := self._stray_outputs(run):
+                remove_own_outputs(run)
+                draft.program["args"] = "hydra" if run.received.library == "hydra" else "none"
+                for setting in strays:
+                    redirect(draft, setting)
+                continue
             has_numbers = any(len(each.values) > 1 or each.split for each in run.numbers if each.is_result)
             if not mend_files(draft, run, self._project, has_numbers=has_numbers):
                 break
         if run.has_failed or run.record.outcome == Outcome.DIVERGED:
-            raise RunFailed(run, "The command failed")
+            left_out = "".join(f"\n  {line}" for line in draft.start.left_out)
+            raise UserError(
+                f"{RunFailed(run, 'The command failed')}" + f"\nLeft out:{left_out}" * bool(left_out)
+            )
+        # What a whole run writes has been seen. Another may yet save over the user's results.
+        for setting in outputs_outside(self._settings(run), run) if run.was_stopped else ():
+            if setting.key not in draft.keys and Path(setting.value).expanduser().exists():
+                raise UserError(shared_write(setting.value))
         return run
 
+    def _settings(self, run: Run) -> list[Setting]:
+        """Hydra and LightningCLI take any key of their files as an argument."""
+        command, received = self._draft.start.command, run.received
+        configs = [] if received.library in ("hydra", "lightning") else configs_read(run, command)
+        return settings_of(command, received, configs)
+
+    def _stray_outputs(self, run: Run) -> list[Setting]:
+        """The places for results that lie outside the trial, and that the entry can change."""
+        settings = self._settings(run)
+        outside = (each for each in outputs_outside(settings, run) if each.key not in self._draft.keys)
+        return [
+            each
+            for each in outside
+            if each.aliases or each.config or is_parsed_by_hand(settings, run.received)
+        ]
+
     def _has_shown_enough(self, run: Run) -> bool:
+        if self._stray_outputs(run):
+            return True
         found = meant(run.numbers, self._wanted)
         points = max(map(points_of, found), default=0)
         if found and found[0].split == "test" and points < 2:
@@ -149,82 +188,6 @@ class Drafting:
             raise UserError(f"The script is going to print several validation numbers; choose with {names}")
         raise undecided(numbers, found, self._wanted)
 
-    def _configs(self, run: Run) -> list[Any]:
-        """Hydra and LightningCLI take any key of theirs as an argument."""
-        if run.received.library in ("hydra", "lightning"):
-            return []
-        return configs_read(run, self._draft.start.command)
-
-    def _draft_keys(self, run: Run, settings: list[Setting]) -> None:
-        draft, received = self._draft, run.received
-        for key, written in self._keys:
-            setting = find_setting(settings, key)
-            if setting is None and received.library and not received.all("unknown"):
-                names = [each.key for each in settings]
-                fix = did_you_mean(key, names) or f"; it has {some_of(names, 20)}"
-                raise UserError(f"--set {key}: the program has no such option{fix}")
-            setting = setting or Setting(key, None, f"--{key}={{}}")
-            is_one_list = (
-                isinstance(setting.value, list)
-                and isinstance(written, list)
-                and not any(isinstance(each, list) for each in written)
-            )
-            draft.keys[setting.key if setting.config else key] = (
-                setting,
-                [written] if is_one_list else written,
-            )
-        if not any(
-            isinstance(written, dict) or (isinstance(written, list) and written[1:])
-            for _, written in draft.keys.values()
-        ):
-            fixed = {setting.key for setting, _ in draft.keys.values()}
-            ranges = drafted_ranges([each for each in settings if each.key not in fixed])
-            if not ranges:
-                numbers = [each.key for each in settings if type(each.value) in (int, float)]
-                raise UserError(
-                    "No learning rate or the like was found among the program's settings; say what to "
-                    f"search, as in --set {(numbers or ['lr'])[0]}=0.1,0.2"
-                    + f". It has {some_of(numbers, 20)}"
-                    * bool(numbers)
-                )
-            draft.keys |= {setting.key: (setting, span) for setting, span in ranges}
-            self._drafted = [setting.key for setting, _ in ranges]
-            draft.search["baseline"] = {setting.key: setting.value for setting, _ in ranges}
-        if any(isinstance(written, dict) for _, written in draft.keys.values()) and not any(
-            key == "search.gpu_hours" for key, _ in draft.overrides
-        ):
-            draft.search["trials"] = TRIALS
-        has_config = any(setting.config for setting, _ in draft.keys.values())
-        is_by_hand = not received.library and any(
-            each.prefix and each.prefix.startswith("--") for each in settings
-        )
-        draft.program["args"] = (
-            "none" if has_config else "flags" if is_by_hand else _STYLES.get(received.library, "flags")
-        )
-        self._draft_seed(settings, has_config)
-
-    def _draft_seed(self, settings: list[Setting], has_config: bool) -> None:
-        draft = self._draft
-        passable = [
-            each
-            for each in settings
-            if (has_config or not each.config) and (each.spelling or each.words or each.config)
-        ]
-        found = seed_among(Option(each.key, [], each.value, each.spelling) for each in passable)
-        seed = next((each for each in passable if found and each.key == found.name), None)
-        if "seed" in draft.keys or (seed and seed.config):
-            return
-        if seed and seed.words and type(seed.value) is int:
-            draft.keys["seed"] = seed, seed.value
-        else:
-            draft.seed = (
-                seed.spelling.get("true", "").replace("True", "{}")
-                if seed and isinstance(seed.spelling, dict)
-                else seed.spelling
-                if seed
-                else ""
-            )
-
     def _own_point(self) -> tuple[Params, bool]:
         """The command's own values as a point of the entry, and whether all of them are known and kept."""
         sweep = self._draft.sweep()
@@ -266,7 +229,7 @@ class Drafting:
         if changed and changed.is_complete and not (check := metric_check(changed)).ok:
             return check
         others = [
-            f"also {line}" for line in listing(first.numbers, 7) if not line.startswith(f"{series.name} ")
+            f"also {line}" for line in listing(first.numbers, 5) if not line.startswith(f"{series.name} ")
         ]
         return Check(
             "metric",

@@ -81,7 +81,11 @@ class Job:
             starting.check(folder, version)
         else:
             last = folder.version()
-            is_same = manifest == folder.code(last.code).manifest()
+            frozen = folder.code(last.code).manifest()
+            is_same = not (manifest and frozen) or (manifest.copied, manifest.links) == (
+                frozen.copied,
+                frozen.links,
+            )
             version = replace(version, code=last.code, links=last.links) if is_same else version
         spec = TrialSpec.of(version.program, point).again(version.number)
         starting.record(folder, version, [spec], 1)
@@ -104,17 +108,13 @@ class Job:
         resources = replace(sweep.resources, time=limit, min_time=0, chain=1, grace_time=None, mail=None)
         # With the cores that each of the real sweep's workers would get.
         request = resolve(setup.profile, resources, setup.account)
-        one = Sweep(
-            setup.sweep.name,
-            sweep.command,
-            point,
+        program = replace(sweep.program, pauses=how.pause_after > 0, unproven=[])
+        one = replace(
+            sweep.of_one_trial(point),
             search=SearchSpec(metric=sweep.search.metric, goal=sweep.search.goal),
             resources=replace(resources, parallel=None),
-            env=sweep.env,
-            binds=sweep.binds,
-            function=sweep.function,
-            program=replace(sweep.program, pauses=how.pause_after > 0, unproven=[]),
-            nested=sweep.nested,
+            program=sweep.program if setup.program.trainer else program,
+            notify=[],
         )
         return Version(
             number=number,

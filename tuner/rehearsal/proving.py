@@ -178,9 +178,9 @@ class Proof:
         """Whether it continues, what was seen, and whether that is better than starting again."""
         spec, attempts = run.version.sweep.program, run.trial.attempts()
         how = (
-            f"killed, and continued from {spec.checkpoint}"
+            f"killed and restarted from {spec.checkpoint}"
             if spec.checkpoint
-            else "asked to stop, and continued"
+            else "asked to stop and restarted"
         )
         how += f" with {' '.join(spec.resume)}" * bool(spec.resume)
         if len(attempts) < 2:

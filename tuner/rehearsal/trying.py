@@ -1,5 +1,6 @@
 """`tune try`: tells a command, a job script and an entry apart, rehearses it, and writes what was drafted."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from tuner.rehearsal.checks.check import Check
 from tuner.rehearsal.command import Drafting
 from tuner.rehearsal.drafting.draft import Draft, is_for_section
 from tuner.rehearsal.drafting.job_script import start_from
+from tuner.rehearsal.drafting.start import expose_variables
 from tuner.rehearsal.entry import rehearse_entry
 from tuner.rehearsal.job import Job
 from tuner.space.entries.entry import MASTER
@@ -67,6 +69,7 @@ class Trying:
     def _of_command(self, metric: str | None, goal: str | None, replaces: bool) -> Iterator[Check]:
         start, file = start_from(self._words), self.options.params
         name = self.options.model or start.name
+        expose_variables(start)
         if name == MASTER or not name.strip():
             raise UserError(f"--name {name}: that cannot be an entry's name; choose another")
         if name in self._names and not replaces:
@@ -77,6 +80,9 @@ class Trying:
         self.options = options = replace(
             self.options, model=name, account=self.options.account or start.account
         )
+        if options.data:  # so that trials read the copy on their node
+            given = re.compile(rf"(^|=){re.escape(options.data.rstrip('/'))}(?=/|$)")
+            start.command[1:] = [given.sub(r"\1{data}", word) for word in start.command[1:]]
         own_metric = ("search.metric", "search.goal")
         sections = [each for each in options.overrides if is_for_section(each) and each.key not in own_metric]
         draft = Draft(name, start, file, sections)

@@ -68,6 +68,15 @@ def receive(_wire: Wire, origin: str, incoming: str, modes: dict[str, int]) -> M
         shutil.rmtree(incoming, ignore_errors=True)
 
 
+def adopt(_wire: Wire, name: str, digest: str) -> Message:
+    """Count a file as the laptop's own, if the laptop has come to hold the same."""
+    if _digest_of(Path(name)) == digest:
+        sent = Sent.read()
+        sent.files[name] = [digest]
+        sent.save()
+    return {}
+
+
 def _update(origin: str, incoming: Path, modes: dict[str, int]) -> Message:
     sent = Sent.read()
     arrived = {name: file_digest(incoming / name) for name in modes if (incoming / name).is_file()}

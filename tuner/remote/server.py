@@ -31,7 +31,7 @@ def serve() -> None:
 
 def _handler(request: str) -> Callable[..., Message]:
     handlers: dict[str, Any] = {"enter": _enter, "run": running.serve}
-    handlers |= {"expect": code.expect, "update": code.receive}
+    handlers |= {"expect": code.expect, "update": code.receive, "adopt": code.adopt}
     if request in handlers:
         return handlers[request]
     from tuner.remote import offering  # slow to import

@@ -73,12 +73,17 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
 
 
 def entries_as_text(entries: dict[str, dict[str, Any]]) -> str:
-    """A whole parameters file, with a line for each key."""
-    blocks = []
-    for name, entry in entries.items():
-        lines = ",\n".join(f"    {json.dumps(key)}: {json.dumps(value)}" for key, value in entry.items())
-        blocks.append(f"  {json.dumps(name)}: {{\n{lines}\n  }}")
-    return "{\n" + ",\n".join(blocks) + "\n}"
+    """A whole parameters file, with a line for each key. A long section has one for each of its own."""
+
+    def block(values: dict[str, Any], indent: str) -> str:
+        lines = []
+        for key, value in values.items():
+            text = json.dumps(value)
+            is_long = isinstance(value, dict) and (not indent or (len(indent) == 2 and len(text) > 95))
+            lines.append(f"{indent}  {json.dumps(key)}: {block(value, indent + '  ') if is_long else text}")
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+    return block(entries, "")
 
 
 def _range(bounds: Range) -> dict[str, Any]:

@@ -155,7 +155,7 @@ class Worker:
             self._start(claims)
 
     def _start(self, claims: Sequence[Claim]) -> None:
-        runs, code = [], self.folder.code(self.queued_for.code)
+        runs, code = [], self.folder.code(claims[0].version.code)
         for run in (RunningAttempt(claim, code, self.allocation) for claim in claims):
             if self.live.records[run.claim.spec.id].mark:
                 run.pauser.ask(Reason.MARKED, patience=0)
@@ -281,7 +281,8 @@ class Worker:
         if self.allocation.was_given_up(fresh=True):
             return True
         version = self.live.version
-        if version.rehearsal and not self._is_broken_off() and self._awaits_next_run(version.number):
+        may_stay = version.rehearsal and version.fits_jobs_of(self.queued_for) and not self._is_broken_off()
+        if may_stay and self._awaits_next_run(version.number):
             return False
         if not self._is_broken_off():
             end = None if self.claimer.running() else self._ending()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import venv
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from tuner.control.doctor.examination import examine, setup_for
 from tuner.control.doctor.files import weights_load
 from tuner.control.image import definition
 from tuner.control.submission.submit import SubmitOptions
+from tuner.rehearsal.doctor import job_findings
 from tuner.space.entries.overrides import Override
 
 PROGRAM = """
@@ -68,11 +70,9 @@ def verdict(check, entry="shell", *overrides, cluster="test", job_seconds=None, 
     setup = setup_for(
         SubmitOptions(entry, overrides=list(map(Override.parse, overrides)), cluster=cluster, **options)
     )
-    found = next(
-        each
-        for each in examine(setup, has_entry=bool(entry), job_seconds=job_seconds, say=print)
-        if each.check == check
-    )
+    with closing(job_findings(setup, job_seconds, print)) as job:
+        findings = examine(setup, has_entry=bool(entry), job=job if job_seconds else None)
+        found = next(each for each in findings if each.check == check)
     return f"{found.status}: {found.detail}"
 
 
@@ -315,7 +315,7 @@ def test_a_waiting_job_is_explained_and_cancelled_when_the_user_leaves(start_slu
 
 def test_a_forecast_for_a_program_of_ones_own(here, tmp_path):
     found = locally("forecast", "mine", job_seconds=1, image=environment_with(tmp_path / "env"))
-    assert found.startswith("ok: a full training of this point takes about")
+    assert found.startswith("ok: a full training takes about")
     hours = float(found.partition("at most ")[2].split()[0])
     assert hours >= 0.5  # two trials of 9,000 epochs of at least 0.2 s come to 1
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.trainer import pretend_to_use_graphs, rows, train
-from tuner.control.doctor.rehearsal import fast_path_finding
+from tuner.rehearsal.doctor import fast_path_finding
 from tuner.train import COMPARE_VARIABLE, COMPARISON, REMARKS
 
 

@@ -18,7 +18,7 @@ def doctor(
     model: Annotated[str, argument("[ENTRY]", "The entry to check.", completion.entries)] = "",
     sub_conf: options.SubConf = None,
     job: Annotated[bool, flag("--job", "Go on to train a little, in a short real job.")] = False,
-    seconds: Annotated[float, option("N", "How long --job trains.", minimum=1)] = 30,
+    seconds: Annotated[float, option("N", "How long --job trains, at least.", minimum=1)] = 30,
     params: options.Params = options.DEFAULT_PARAMS,
     overrides: options.Overrides = None,
     out: Annotated[str | None, option("OUT", "The run folder that you will use.")] = None,
@@ -28,6 +28,7 @@ def doctor(
     """Check the site, image, data and output before you queue."""
     from tuner.control.doctor.examination import examine, setup_for
     from tuner.control.submission.submit import SubmitOptions
+    from tuner.rehearsal.doctor import job_findings
 
     if job and not model:
         raise UserError("--job trains an entry's first point; name one, as in `tune doctor ENTRY --job`")
@@ -38,7 +39,9 @@ def doctor(
     for ending in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)  # so that the job is cancelled, as by Ctrl-C
     findings = []
-    for finding in examine(setup, has_entry=bool(model), job_seconds=seconds if job else None, say=note):
+    for finding in examine(
+        setup, has_entry=bool(model), job=job_findings(setup, seconds, note) if job else None
+    ):
         findings.append(finding)
         if not as_json:
             _print(finding)

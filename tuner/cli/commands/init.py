@@ -25,6 +25,9 @@ def init(
     source: Annotated[
         Path | None, option("FILE", "Only add an entry, from a Weights & Biases sweep file.", "--from")
     ] = None,
+    recipes: Annotated[
+        bool, flag("--recipes", "Write the image trainer's entries, beside scripts too.")
+    ] = False,
 ) -> None:
     """Start a project, and save what you would always pass.
 
@@ -49,7 +52,8 @@ def init(
         with chdir(folder):
             file = personal if user else PROJECT_FILE
             saved, profile = read_settings(file), choose_profile(cluster)
-            is_new = create_project_files()
+            script = None if recipes or options.DEFAULT_PARAMS.exists() else own_script()
+            is_new = create_project_files(has_recipes=not script)
             before = load_settings()
             is_unknown_site = profile.name == "local" and len(profile_files()["local"]) == 1  # as shipped
             if is_unknown_site and not (cluster or before.cluster):
@@ -68,9 +72,18 @@ def init(
         steps.append("tune init --account NAME     # `sshare -U` lists yours")
     if backend_of(profile).has_queue and not settings.image:
         steps.append("tune init --image FILE       # optional; `tune image` builds one")
-    if not settings.data:
-        steps.append("tune init --data PATH        # where your images are")
-    steps += ["tune doctor ENTRY            # the entries are in models/parameters.json", "tune submit ENTRY"]
+    if script:
+        is_python = script.suffix == ".py"
+        start = f"-- python {shlex.quote(str(script))} ..." if is_python else shlex.quote(str(script))
+        steps.append(
+            f"tune try {start:<19} # {'as you would type it' if is_python else 'or any command, after --'}"
+        )
+    else:
+        steps += ["tune init --data PATH        # where your images are"] * (not settings.data)
+        steps += [
+            "tune doctor ENTRY            # the entries are in models/parameters.json",
+            "tune submit ENTRY",
+        ]
     if is_new:
         steps[-1] += "            # smallnet_digits is quick, and needs no data"
     print("\n".join(f"  {step}" for step in steps))
@@ -84,12 +97,24 @@ def _import(source: Path, file: Path) -> None:
     print(f"The entry {name} is in {file}.\n\nNext:\n  tune doctor {name}\n  tune submit {name}")
 
 
-def create_project_files() -> bool:
-    """Whether there were no entries yet."""
+def own_script() -> Path | None:
+    """The script in the current folder, or just below it, that is likeliest to start a training."""
+    endings = (".sbatch", ".slurm", ".py", ".sh")
+    paths = (path for folder in ("", "src/", "scripts/") for path in Path().glob(f"{folder}*"))
+    scripts = [path for path in paths if path.suffix in endings]
+
+    def unlikeliness(path: Path) -> tuple[bool, bool, Path]:
+        return path.suffix not in endings[:2], not re.search("train|main|fit|run", path.stem), path
+
+    return min(scripts, key=unlikeliness, default=None)
+
+
+def create_project_files(*, has_recipes: bool) -> bool:
+    """Whether it wrote the built-in trainer's entries."""
     from tuner.common.shipped_files import shipped
 
     example = (shipped("models") / "parameters.json").read_text(encoding="utf-8")
-    is_new = _create(Path("models/parameters.json"), example)
+    is_new = has_recipes and _create(Path("models/parameters.json"), example)
     if not os.path.lexists(".gitignore"):
         _create(Path(".gitignore"), IGNORED)
     return is_new

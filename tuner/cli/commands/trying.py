@@ -30,6 +30,7 @@ def trying(
     replaces: Annotated[bool, flag("--replace", "Replace the entry of that name.")] = False,
     params: options.Params = options.DEFAULT_PARAMS,
     overrides: options.Overrides = None,
+    out: Annotated[str | None, option("OUT", "The run folder that you will use.")] = None,
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     as_json: options.Json = False,
 ) -> None:
@@ -47,7 +48,7 @@ def trying(
         raise UserError(f"--minutes: must be above 0 and below 100000, not {minutes:g}")
     for ending in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)  # so that the job is cancelled, as by Ctrl-C
-    wanted = SubmitOptions(name, None, None, params, job_options.overrides(overrides), **job_options.site())
+    wanted = SubmitOptions(name, None, out, params, job_options.overrides(overrides), **job_options.site())
     rehearsal, checks = Trying(words, wanted, minutes, note), []
     for check in rehearsal.checks(metric, goal, replaces=replaces):
         checks.append(check)
@@ -63,7 +64,7 @@ def trying(
     if rehearsal.entry:
         text = entries_as_text({chosen.model: rehearsal.entry})
         print_lines(["", f"Written to {params}:", *map(printable, text.splitlines()[1:-1])])
-    given = {f"--{key}": getattr(chosen, key) for key in job_options.site()}
+    given = {f"--{key}": getattr(chosen, key) for key in [*job_options.site(), "out"]}
     given["--params"] = params if params != options.DEFAULT_PARAMS else None
     flags = [str(word) for pair in given.items() if pair[1] for word in pair]
     print(f"\nNext: {shlex.join(['tune', 'submit', chosen.model, *flags])}")

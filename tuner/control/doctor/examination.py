@@ -1,11 +1,10 @@
 """The checks in order, of what `tune submit` would run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from tuner.cluster.backend import Answer, Finding, NotStarted, backend_of, finding
+from tuner.cluster.backend import Answer, Finding, backend_of, finding
 from tuner.common.errors import UserError
 from tuner.control.doctor import files
-from tuner.control.doctor.rehearsal import rehearse
 from tuner.control.submission.submit import Setup, SubmitOptions, set_up
 from tuner.programs.kinds import load_sweep
 from tuner.search.budget import most_trainings
@@ -29,22 +28,14 @@ def setup_for(options: SubmitOptions) -> Setup:
     return set_up(sweep, options)
 
 
-def examine(
-    setup: Setup, *, has_entry: bool, job_seconds: float | None, say: Callable[[str], None]
-) -> Iterator[Finding]:
+def examine(setup: Setup, *, has_entry: bool, job: Iterator[Finding] | None = None) -> Iterator[Finding]:
+    """`job` runs a real job as it is read, which happens only if nothing else has failed."""
     has_failed = False
     for each in _without_a_job(setup, has_entry):
         has_failed |= each.status == "failed"
         yield each
-    if job_seconds is None:
-        return
-    if has_failed:
-        yield Finding("job", "skipped", "mend what failed first")
-        return
-    try:
-        yield from rehearse(setup, job_seconds, say)
-    except UserError as error:
-        yield Finding("job", "failed", error.problem if isinstance(error, NotStarted) else str(error))
+    if job:
+        yield from [Finding("job", "skipped", "mend what failed first")] if has_failed else job
 
 
 def _without_a_job(setup: Setup, has_entry: bool) -> Iterator[Finding]:

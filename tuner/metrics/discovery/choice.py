@@ -11,6 +11,7 @@ from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
 from tuner.metrics.sources.printed import plain_text
 from tuner.workspace.trial_files import TrialFiles
 
+LONGEST_SHOWN = 60  # characters of a line
 _SAME_WORD = {"accuracy": "acc", "acc1": "top1", "acc5": "top5", "average": "", "avg": "", "set": ""}
 
 
@@ -63,7 +64,14 @@ def _is_rounded(one: float, other: float) -> bool:
 
 
 def candidates(numbers: Sequence[Series], wanted: str | None) -> list[Series]:
-    """The numbers that `wanted` may mean, or the validation numbers. The choice is clear if there is one."""
+    """The numbers that `wanted` may mean, or the validation numbers. The choice is clear if there is one.
+
+    Of several with one name, `NAME#2` means the second.
+    """
+    numbers = [series for series in numbers if not series.is_of_batch]
+    if wanted and (numbered := re.fullmatch(r"(.+)#([1-9]\d*)", wanted)):
+        alike = sorted(candidates(numbers, numbered[1]), key=lambda series: series.place)
+        return alike[int(numbered[2]) - 1 :][:1]
     if wanted is None:
         return _held_out([series for series in numbers if series.is_result])
     name, meaning = name_of(wanted), _meaning(wanted)
@@ -94,20 +102,34 @@ def _held_out(numbers: Sequence[Series]) -> list[Series]:
 
 def listing(numbers: Sequence[Series], most: int = 12) -> list[str]:
     """A line for each number, beside its source."""
-    shown = sorted(
-        distinct([each for each in numbers if each.is_result]), key=lambda each: each.split == "train"
-    )
-    width = max((len(each.name) for each in shown[:most]), default=0)
+    results = distinct([each for each in numbers if each.is_result])
+    if any(each.split or each.values[1:] for each in results):  # the others are settings that it printed
+        results = [each for each in results if each.split or each.values[1:] or each.goal]
+    shown = sorted(results, key=lambda each: (each.split not in ("val", "test"), each.is_of_batch))[:most]
+    names = [unique_name(each, numbers) for each in shown]
     return [
-        f"{each.name:<{width}} = {each.values[-1]:<8.6g} in {shown_source(each)}" for each in shown[:most]
+        f"{name:<{max(map(len, names))}} = {each.values[-1]:<8.6g} in {shown_source(each)}"
+        + " (of one batch, so not to rank by)" * each.is_of_batch
+        for name, each in zip(names, shown, strict=True)
     ]
+
+
+def unique_name(series: Series, numbers: Sequence[Series]) -> str:
+    """The name by which `candidates` finds it alone."""
+    places = sorted(each.place for each in candidates(numbers, series.name))
+    is_shared = places[1:] and places.count(series.place) == 1
+    return f"{series.name}#{places.index(series.place) + 1}" if is_shared else series.name
 
 
 def shown_source(series: Series) -> str:
     if series.kind != "regex":
         return series.source
-    start = max(0, series.source.find(series.label) - 90)
-    return f"`{'...' * bool(start)}{series.source[start : start + 130]}`"
+    line = series.source
+    about = re.search(rf"(?<![\w/]){re.escape(series.label)}\D{{1,12}}\d\S*( \( ?[\d.e+-]+\))?", line)
+    if len(line) > LONGEST_SHOWN and about:  # its first words, and then those about the number
+        words = line[: about.start()].split()
+        line = f"{' '.join(words[:3])} ... {about[0]}" if words[4:] else line[: about.end()]
+    return f"`{line[: 2 * LONGEST_SHOWN]}`"
 
 
 def suggestion(files: TrialFiles, printed: Sequence[str], metric: str) -> str:

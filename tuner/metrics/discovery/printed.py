@@ -20,6 +20,7 @@ _LOG_PREFIX = re.compile(
 )
 _AVERAGE = re.compile(rf"\s*\(\s*({_NUMBER})\)")
 _BAR = re.compile(r"\d+%\||\[[=>.]{10,}\]|━━|it/s")
+_BATCH = re.compile(r"(?i)(?<!epoch)(?<!epoch[ :])(?<!epoch: )\[ *\d+ */ *\d+ *\]|\bbatch\W{1,3}\d+")
 _CELLS = re.compile(r"[\s|│┃]+")
 
 
@@ -69,11 +70,21 @@ def _series(group: list[_Reading], lines: Sequence[str]) -> Series | None:
         matches = ((index, search(line)) for index, line in enumerate(lines))
         if [(index, str(_value(match["NAME"]))) for index, match in matches if match] == wanted:
             line, values = " ".join(lines[last.line].split()), [each.value for each in group]
-            is_in_bar = _BAR.search(line) is not None
-            return Series(
-                last.name, last.label, "regex", pattern, line, values, {}, last.is_running, is_in_bar
-            )
+            line = line[_start_of(line) :].lstrip("]-:| ") if _start_of(line) else line
+            series = Series(last.name, last.label, "regex", pattern, line, values, {}, last.is_running)
+            series.is_in_bar = _BAR.search(line) is not None
+            series.is_of_batch = not last.is_running and _counts_batches([lines[each.line] for each in group])
+            return series
     return None
+
+
+def _counts_batches(lines: list[str]) -> bool:
+    """Whether they are a validation's own lines for its batches, as in `Test: [3/50] loss 0.4`."""
+    counts = [_BATCH.search(line) for line in lines]
+    if not (counts[-1] and all(counts)) or len({count[0] for count in counts if count}) < 2:
+        return False
+    splits = set(map(split_of, words_of(lines[-1][: counts[-1].start()])))
+    return "train" not in splits and not splits.isdisjoint(["val", "test"])
 
 
 def _value(text: str) -> float:
@@ -85,10 +96,10 @@ def _readings(lines: Sequence[str]) -> Iterator[_Reading]:
     header: list[str] = []
     above = ""  # the split that a heading, or the batches of a validation, named in the line before
     for index, line in enumerate(lines):
-        cells = [cell for cell in _CELLS.split(line) if cell]
+        cells = _cells(line)
         numbers = list(_NUMBERS.finditer(line))
         if header and len(cells) == len(header) and sum(cell[0].isdigit() for cell in cells) > len(cells) / 2:
-            yield from _in_row(index, header, cells)
+            yield from _in_row(index, header, line)
             continue
         if not numbers and len(names := _column_names(line)) > 1 and any(map(_is_column_name, names)):
             header = names
@@ -110,19 +121,30 @@ def _is_column_name(name: str) -> bool:
     return bool(counter_kind(name_of(name)) or re.search(r"(?i)loss|acc", name)) and len(name) < 25
 
 
-def _in_row(index: int, header: list[str], cells: list[str]) -> Iterator[_Reading]:
+def _in_row(index: int, header: list[str], line: str) -> Iterator[_Reading]:
     """A row of a table whose names stand in a line above."""
-    gap, cell = r"[\s|│┃]+", r"[^\s|│┃]+"
+    cells, borders = _cells(line), "".join(each for each in "|│┃" if each in line)
+    gap, cell = (rf"[\s{borders}]", rf"[^\s{borders}]") if borders else (r"\s", r"\S")
     for column, (label, text) in enumerate(zip(header, cells, strict=True)):
         if number := _NUMBERS.match(text):
-            before, after = rf"(?:{cell}{gap}){{{column}}}", rf"(?:{gap}{cell}){{{len(cells) - column - 1}}}"
-            pattern = rf"^[\s|│┃]*(?=\d){before}{VALUE}[^\s|│┃]*{after}[\s|│┃]*$"
+            before = rf"(?:{cell}+{gap}+){{{column}}}" * bool(column)
+            after = rf"(?:{gap}+{cell}+){{{len(cells) - column - 1}}}" * bool(cells[column + 1 :])
+            pattern = rf"^{gap}*(?=\d){before}{VALUE}{cell}*{after}{gap}*$"
             patterns = (pattern, pattern.replace(r"(?=\d)", ""))
             yield _Reading(index, _value(number[0]), name_of(label), label, " ".join(header), patterns)
 
 
+def _cells(line: str) -> list[str]:
+    return [cell for cell in _CELLS.split(line) if cell]
+
+
+def _start_of(line: str) -> int:
+    """Where the time, level and module that a logger puts first end."""
+    return prefix.end() if (prefix := _LOG_PREFIX.match(line)) and prefix.end() < len(line) else 0
+
+
 def _in_line(index: int, line: str, numbers: list[re.Match[str]], above: str) -> Iterator[_Reading]:
-    start = prefix.end() if (prefix := _LOG_PREFIX.match(line)) and prefix.end() < len(line) else 0
+    start = _start_of(line)
     opening = re.search(r"[^\W\d]\w*(?: \(?[^\W\d]\w*\)?){0,2}", line[start:])
     after = start
     for number in (each for each in numbers if each.start() >= start):
@@ -139,6 +161,7 @@ def _in_line(index: int, line: str, numbers: list[re.Match[str]], above: str) ->
         inherited = above if not (split or any(map(split_of, words))) else ""
         is_best = "best" in words_of(head + " " + before[-12:]) and "best" not in words
         name = "_".join(filter(None, ["best" * is_best, (split or inherited).lower(), *words]))
+        name = name_of(label) if counter_kind(name_of(label)) and not is_best else name
         average = _AVERAGE.match(line, after) if "." in number[0] else None
         tail = _literal(label + found["gap"]) + (r"\S+ +\( *" if average else "") + VALUE
         lead = [_literal(head)] * bool(head and not is_first) + [split] * (split not in head)

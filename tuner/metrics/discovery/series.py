@@ -14,7 +14,7 @@ _SPLITS = {
 _FILLERS = {"average", "avg", "mean", "set"}
 # Words of a number that says how the training goes on, and not how good it is.
 _BOOKKEEPING = re.compile(
-    r"epochs?|steps?|iters?|iterations?|batch(es)?|samples?|examples?|images|size|tokens|(run)?time|seconds?"
+    r"epochs?|(time)?steps?|updates|sps|fps|eta|iters?|iterations?|batch(es)?|samples?|examples?|images|size|tokens|(run)?time|seconds?"
     r"|secs?|lr|rate|interval|every|freq|num|n|len|length|seed|workers|split|fraction|best|std|mem|memory"
 )
 EPOCH = re.compile(r"(.*_)?(epoch|ep)")
@@ -32,6 +32,7 @@ class Series:
     counters: dict[str, "Series"] = field(default_factory=dict)  # "epoch" and "step", where it has them
     is_running: bool = False  # an average so far, of which only an epoch's last counts
     is_in_bar: bool = False
+    is_of_batch: bool = False  # of one batch of a validation, which says little about the whole
 
     @property
     def split(self) -> str | None:

@@ -117,4 +117,4 @@ def compare(undisturbed: list[float], before: list[float], after: list[float]) -
         abs(after[-1] - undisturbed[min(len(after), len(undisturbed)) - 1]) if after[1:] else gap + 1,
     )
     is_telling = abs(undisturbed[0] - undisturbed[index]) > WITHIN_NOISE * noise
-    return Comparison(got, undisturbed[index], noise, index, is_telling and from_start < gap)
+    return Comparison(got, undisturbed[index], noise, index, is_telling and from_start <= gap)

@@ -29,8 +29,9 @@ def sweep_cost(setup: Setup, sweep: Sweep, seconds: float) -> str:
     parallel = min(request.parallel, trainings or 10**9)
     return (
         f"; at that pace the sweep{f' of {trainings} trainings' * bool(trainings)} takes at most "
-        f"{hours(cost)} {'GPU-hours' if gpus else 'hours'}, or {duration(3600 * cost / max(gpus, 1) / parallel)} with "
-        f"{parallel} at a time, waiting apart"
+        f"{hours(cost)} {'GPU-hours' if gpus else 'hours'}, or "
+        f"{duration(3600 * cost / max(gpus, 1) / parallel)} with "
+        f"{parallel} at a time and no queue"
     )
 
 

@@ -17,16 +17,12 @@ from tuner.programs.command.config import FORMATS
 from tuner.programs.pausing.checkpoints import ENDINGS, is_log
 from tuner.rehearsal.checks.check import Check
 from tuner.rehearsal.drafting.draft import Draft
-from tuner.rehearsal.drafting.settings import Setting, settings_of
+from tuner.rehearsal.drafting.outputs import FOR_OUTPUT, is_shared, redirect, shared_write
+from tuner.rehearsal.drafting.settings import settings_of
 from tuner.rehearsal.run import Run
 from tuner.workspace.manifest import Why, some_of
 from tuner.workspace.planning import plan_manifest
 
-_PLACE = r"(dir|directory|folder|path|root)"
-_FOR_OUTPUT = (
-    rf"o|out|output|(default_root|\w*(out|output|save|work|log|logging|run|exp|results?))_?{_PLACE}"
-    r"|(ckpt|checkpoints?)_?(dir|folder)"
-)
 _OLD_RESULTS = re.compile(
     r"(?i)(.*[/_])?(out|outputs?|checkpoints?|ckpts?|logs?|wandb|runs|results?|mlruns|experiments?)([-_/].*)?"
 )
@@ -35,11 +31,12 @@ _OLD_RESULTS = re.compile(
 def prepare_files(draft: Draft, project: Path) -> None:
     """Before the first run: keep it from the user's own results, and give it what the command names."""
     for setting in settings_of(draft.start.command, None):
-        if setting.is_called(_FOR_OUTPUT) and isinstance(setting.value, str):
+        is_place = isinstance(setting.value, str) and not setting.value.startswith("{")
+        if is_place and setting.is_called(FOR_OUTPUT) and not is_shared(setting, draft.sweep()):
             path = os.path.relpath(project / setting.value, project)
             is_apart = path.startswith("..") or setting.value.startswith(("/", "~")) or "$" in setting.value
             if is_apart or (project / path).resolve() != project.resolve() / path:
-                _redirect(draft, setting)
+                redirect(draft, setting)
             elif path != "." and (project / path).is_dir() and not any((project / path).glob("*.py")):
                 draft.add("omit", [glob.escape(path)])
     draft.add("share", list(_beside(" ".join([*draft.start.command, *draft.start.setup]), project)))
@@ -52,16 +49,6 @@ def prepare_files(draft: Draft, project: Path) -> None:
     ):
         is_old = _OLD_RESULTS.fullmatch(name) and name.split("/")[0] not in " ".join(draft.start.command)
         draft.add("omit" if is_old else "share", [name])
-
-
-def _redirect(draft: Draft, setting: Setting) -> None:
-    """Have the setting name the trial's own folder."""
-    place = "{output}" + (f"/{Path(setting.value).name}" if re.search(r"\.[a-z]+$", setting.value) else "")
-    if setting.words:
-        draft.start.command[setting.words[-1]] = f"{setting.prefix}{place}"
-    else:
-        draft.start.command += str(setting.spelling).replace("{}", place).split()
-    draft.start.left_out.append(f"{setting.value} (each trial writes to its own {{output}} instead)")
 
 
 def _beside(text: str, project: Path) -> Iterator[str]:
@@ -169,20 +156,13 @@ def _mend_writes_outside(draft: Draft, run: Run, project: Path) -> bool:
         if setting and path not in common and setting.is_called(r".*(data|cache|root).*"):
             return draft.add("share", [glob.escape(setting.value)])
         if setting and (setting.words or setting.aliases) and not setting.is_called(".*data.*"):
-            _redirect(draft, setting)
+            redirect(draft, setting)
             return True
         if large:
             return draft.add("omit", large)
         if path in common:
             raise UserError(shared_write(path))
     return False
-
-
-def shared_write(path: str) -> str:
-    return (
-        f"The program writes {path}, outside its trial, so all trials would write that same file. Have it "
-        "write to a relative path, or take the folder as an argument, so that it can be given {output}."
-    )
 
 
 def configs_read(run: Run, command: list[str]) -> list[Path]:

@@ -49,6 +49,8 @@ def evidence_for(key: str, run: Run, reference: Run, aliases: Mapping[str, list[
         plain_name(flag) for flag, word in zip(command, command[1:], strict=False) if word == f"{{{key}}}"
     }
     options = [each for each in received.options if names.intersection(each.names)]
+    if spec.config and key not in spec.flags and not any(f"{{{key}}}" in word for word in command):
+        options = []  # the file may override its parser's default later
     short = {name.rpartition(".")[2] for name in [*names, *(plain_name(each.name) for each in options)]}
     now, before = (
         [value for name, values in variables.items() if plain_name(name) in short for value in values]

@@ -1,6 +1,7 @@
 """Reads a job script as text: its request, its training command, and the lines before that."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ _RUNS_A_PROGRAM = re.compile(
     r"(?!-[cV] |--version|-m (pip|venv) )"
     r"|^(srun|\./\S+) (?!.*\b(hostname|nvidia-smi|mkdir|cp|tar|rsync)\b)"
 )
+_MAY_RUN_ONE = re.compile(r"^(?!cp|mv|cat|sed|git|rsync).*(\S\.py |[-_. ](lr0?|learning.rate)[ =])")
 _SIGNS_OF_TRAINING = (
     r"[-_. ](lr|learning.rate)\b",
     r"\b(torchrun|accelerate|deepspeed)\b",
@@ -35,6 +37,8 @@ _SIGNS_OF_TRAINING = (
     "train",
     "srun",
 )
+_OWN_NAME = re.compile(r"""\$(0|BASH_SOURCE|\{(0|BASH_SOURCE(\[0\])?)\})(?="?\s*[)`])""")
+_SOURCES_OWN_FILE = r"(^|\n)(source|\.) (?!\S*(activate|rc|conda\.sh)\b)"
 _PREFIXES = ("time", "exec", "env", "nohup", "then", "do", "else", "{")
 _ONLY_PRINTS = ("echo", "printf", "date", "hostname", "pwd", "nvidia-smi", "which", "ls", "printenv", "env")
 # In a trial these would delete a save when it continues, act on tune's own job, or fight with other trials.
@@ -60,6 +64,8 @@ def read_job_script(path: Path, arguments: Sequence[str] = ()) -> Start:
     if path.stat().st_size > LARGEST:
         raise UserError(f"{path}: is over {LARGEST // 1000} kB, too large for a job script; check the path")
     text = re.sub(r"\r\n?", "\n", decode_text(path.read_bytes(), path)).replace("\xa0", " ")
+    # Its lines will run in a shell that does not know the script's name.
+    text = re.sub(_OWN_NAME, lambda _: str(path), text) if re.fullmatch(r"[\w./-]+", str(path)) else text
     return read_shell_text(text, str(path), arguments)
 
 
@@ -82,12 +88,17 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
         raise refusal(error.line, "a quote or bracket is never closed") from None
     variables: Variables = {str(number): [*arguments[number - 1 : number]] for number in range(1, 10)}
     variables |= {"@": list(arguments), "*": list(arguments)}
-    found = []
+    found, likely, moves = [], [], []
     for command in commands:
         words = [each for word in command.words for each in expanded(word, variables)]
         if _is_training(words):
             found.append((command, words))
+        elif _is_training(words, _MAY_RUN_ONE):
+            likely.append((command, words))
+        elif words[:1] in (["cd"], ["pushd"]) and not command.is_nested:
+            moves.append((command, words[-1] if words[1:] else "~"))
         _assign(command, variables)
+    found = found or likely
     for sign in _SIGNS_OF_TRAINING:
         found = [each for each in found if re.search(sign, " ".join(each[1]))] or found
     if len(found) != 1:
@@ -98,8 +109,17 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
     if obstacle := _obstacle(training, before):
         raise refusal(*obstacle)
 
+    if folder := _folder_outside([place for command, place in moves if command in before]):
+        raise UserError(
+            f"{name}: it trains in {folder}, outside this project, so all trials would share that folder. "
+            "Run tune try in the folder that holds the code, with a script that stays there"
+        )
     start = Start([], resources=request.resources, account=request.account)
     start.setup, dropped = _setup(text, before, training)
+    if arguments and re.search(r"\$\{?[1-9@*#]", "\n".join(start.setup)):
+        start.setup.insert(0, shlex.join(["set", "--", *arguments]))
+    if re.match(r"#!.* (-l|--login)\b", text):
+        start.setup.insert(0, "for file in /etc/profile ~/.bash_profile; do source $file 2>&- || true; done")
     words, srun = _without_prefixes(words, start)
     asked = request_from(options | (srun or {}))
     tasks, gpus = asked.tasks_per_node if srun is not None else 1, request.resources.get("gpus", 0)
@@ -122,16 +142,30 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
             for option in srun or ()
             if not re.match("n(tasks|odes)|cpus|gpus|gres", option)
         ),
-        *training.redirections,
+        *(each for each in training.redirections if each != "2>&1"),
         *(f"line {each.line}: {' '.join(each.words)[:60]}" for each in [*dropped, *after]),
     ]
     return start
 
 
-def _is_training(words: list[str]) -> bool:
+def _is_training(words: list[str], sign: re.Pattern[str] = _RUNS_A_PROGRAM) -> bool:
     words = [word for word in words if not (ASSIGNMENT.fullmatch(word) or word in _PREFIXES)]
     is_other = not words or words[0] in (*_ONLY_PRINTS, "module", "ml", "conda", "export", "source", "pip")
-    return not is_other and _RUNS_A_PROGRAM.search(" ".join(words) + " ") is not None
+    return not is_other and sign.search(" ".join(words) + " ") is not None
+
+
+def _folder_outside(places: list[str]) -> str | None:
+    """Where these `cd`s end, if that is known to be outside the project."""
+    folder = here = Path.cwd().resolve()
+    for place in places:
+        text = re.sub(r"\$\{?(SLURM_SUBMIT_DIR|PWD)\b\}?", ".", LEFT_TO_SHELL.sub(r"\1", place))
+        if re.search(r"TMPDIR|SLURM_JOB_?ID", text):
+            folder = Path("/", text)
+        elif re.search("[$`]|^-$", text := os.path.expandvars(text)):
+            folder = here  # only the job knows
+        else:
+            folder = ((here if "SUBMIT_DIR" in place else folder) / os.path.expanduser(text)).resolve()  # noqa: PTH111
+    return None if folder.is_relative_to(here) else str(folder).replace("/$", "$", 1)
 
 
 def _obstacle(training: ShellCommand, before: list[ShellCommand]) -> tuple[int, str] | None:
@@ -162,7 +196,9 @@ def _assign(command: ShellCommand, variables: Variables) -> None:
         if adds:
             earlier = variables.get(name) or []
             values = [*earlier, *values] if value.startswith("(") else ["".join([*earlier, *values])]
-        is_computed = re.search(r"\$\(|`|RANDOM", "".join(values))
+        # One word that is computed, as a date is, must be computed only once.
+        is_computed = re.search(r"\$\((?!\()|`|RANDOM", whole := " ".join(values))
+        is_computed = is_computed if " " not in LEFT_TO_SHELL.sub("", whole) or value[0] == "(" else None
         is_unknown = command.is_nested or is_computed or (adds and variables.get(name, []) is None)
         variables[name] = None if is_unknown else values
 
@@ -186,7 +222,7 @@ def _setup(
         if any(_NOT_FOR_TRIALS.match(" ".join(each.words)) for each in group if not each.is_nested):
             dropped += group
         elif not all(each.words[0] in _ONLY_PRINTS and not each.redirections for each in group):
-            lines.append(line)
+            lines.append(re.sub(r"^mkdir (?!-\w*p)", "mkdir -p ", line))  # a job's next trial runs it again
         group = []
     return lines, dropped
 
@@ -206,7 +242,23 @@ def _without_prefixes(words: list[str], start: Start) -> tuple[list[str], dict[s
         elif words[0] in SHELLS and words[1:2] == ["-c"] and len(inner := _inner(words[2:])) == 1:
             words = [each for word in inner[0].words for each in expanded(word, {})]
         else:
-            return words, srun
+            return _with_last_command_outside(words), srun
+
+
+def _with_last_command_outside(words: list[str]) -> list[str]:
+    """`bash -c "a; b x"` becomes `bash -c 'a; exec "$@"' bash b x`, so that values can be passed to `b`."""
+    if len(words) < 3 or PurePath(words[-3]).name not in SHELLS or not re.fullmatch("-l?c", words[-2]):
+        return words
+    try:
+        *_, last = commands_in(text := words[-1])
+    except (UnreadableShell, ValueError):
+        return words
+    inner = [each for word in last.words for each in expanded(word, {})]
+    is_plain = not (last.is_nested or last.redirections or "$" in LEFT_TO_SHELL.sub("", text[last.start :]))
+    if not (is_plain and _is_training(inner)) or ASSIGNMENT.fullmatch(inner[0]):
+        return words
+    arguments = shlex.split(text[last.start : last.end].replace("\\\n", " "))
+    return [*words[:-1], text[: last.start] + 'exec "$@"', words[-3], *arguments]
 
 
 def _inner(words: list[str]) -> list[ShellCommand]:
@@ -239,12 +291,15 @@ def _argument(word: str, start: Start) -> str:
 
 def without_unused_variables(start: Start) -> Start:
     """Drops assignments whose values now stand in the command, lest someone edit them in vain."""
-    for line in reversed(list(start.setup)):
-        found = re.fullmatch(r"""([A-Za-z_]\w*)\+?=(\([^()]*\)|"[^"`(]*"|'[^']*'|[^\s`(;&|]*)""", line)
-        others = [*start.command, *(each for each in start.setup if each != line)]
-        is_read = found and (found[1].endswith("PATH") or re.search(rf"\b{found[1]}\b", "\n".join(others)))
-        if found and not is_read and not any(re.match(r"set -\w*a", each) for each in others):
-            start.setup.remove(line)
+    for at, line in reversed(list(enumerate(start.setup))):
+        words = [word for command in commands_in(line) for word in command.words]
+        found = ASSIGNMENT.fullmatch(words[0]) if len(words) == 1 else None
+        if not found or found[1].endswith("PATH") or re.search(r"(?m)^set -\w*a", "\n".join(start.setup)):
+            continue
+        later = "\n".join([*start.setup[at + 1 :], *start.command])
+        is_exported = found[1] in os.environ or any(f"export {found[1]}" in each for each in start.setup)
+        if not (is_exported or re.search(rf"\b{found[1]}\b|{_SOURCES_OWN_FILE}", later)):
+            del start.setup[at]
     return start
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from tuner.common.errors import UserError
-from tuner.metrics.discovery.choice import candidates, distinct, listing
+from tuner.metrics.discovery.choice import candidates, distinct, listing, shown_source, unique_name
 from tuner.metrics.discovery.series import Series, name_of, words_of
 from tuner.metrics.goal import goal_by_name
 from tuner.rehearsal.drafting.draft import Draft
@@ -41,8 +41,9 @@ def undecided(numbers: Sequence[Series], found: Sequence[Series], wanted: str | 
         why = f"--metric {wanted} fits {'several numbers' if found else 'none of the numbers'}"
     else:
         why = f"The program gave {'several validation numbers' if found else 'no validation number'}"
-    example = next((each.name for each in [*found, *numbers] if each.is_result), "NAME")
-    lines = "".join(f"\n  {line}" for line in listing([*found, *numbers]))
+    usable = (each for each in [*found, *numbers] if each.is_result and not each.is_of_batch)
+    example = next((unique_name(each, numbers) for each in usable), "NAME")
+    lines = "".join(f"\n  {line}" for line in listing(numbers))
     return UserError(f"{why}. Choose one of these, as in --metric {example}:{lines}")
 
 
@@ -55,6 +56,9 @@ def by_name(name: str) -> Series:
 
 def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting]) -> None:
     name = series.label if series.kind != "regex" else re.sub(r"^(?=\d)", "n", series.name)
+    has_only_fallen = len(series.values) > 3 and all(one > other for one, other in pairwise(series.values))
+    if not goal and has_only_fallen and "max" in (goal_by_name(name), series.goal):
+        raise UserError(f"{series.name} only fell, as an error rate does; add --goal min or --goal max")
     goal = goal or goal_by_name(name) or series.goal
     if goal is None:
         raise UserError(
@@ -63,6 +67,11 @@ def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Seque
         )
     draft.search |= {"metric": name, "goal": goal} | ({"judge": "tail"} if is_noisy(series, goal) else {})
     counter, length = _counter_and_length(series, settings)
+    if series.is_running and not counter:
+        raise UserError(
+            f"{series.name} is an average so far, and no line says where an epoch ends: "
+            f"{shown_source(series)}. Have the program print the epoch, or the average once it is whole"
+        )
     progress: dict[str, Any] = {}
     if counter and (key := counter if series.kind == "regex" else series.counters[counter].label) != "epoch":
         progress["key"] = key

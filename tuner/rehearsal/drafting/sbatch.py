@@ -78,6 +78,10 @@ def request_from(given: dict[str, str]) -> Request:
     resources |= {"nodes": nodes} if nodes > 1 else {}
     if cpus := max(number("cpus-per-task") * tasks, number("cpus-per-gpu") * gpus):
         resources["cpus"] = cpus
+    for name, units in (("mem-per-cpu", cpus or tasks), ("mem-per-gpu", gpus)):
+        if size := re.fullmatch(r"(\d+)([KMGT]?)B?", options.get(name, "").upper()):
+            resources["memory"] = f"{int(size[1]) * max(units, 1)}{size[2] or 'M'}"
+            del options[name]
     request.left_out += [f"--gres={each}" for each in others if not each.startswith("gpu")]
     for name, value in options.items():
         option = ("--" if name[1:] else "-") + name + (("=" if name[1:] else " ") + value if value else "")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,9 @@ def settings_of(
     in_config = [each for path in configs for each in _in_config(path)]
     # A parser's default is usually overridden by the file that the command names.
     found = [*typed, *in_config, *others]
-    if not options and not in_config:
+    if not options and not in_config:  # their last values, since the first may be defaults
         found += [
-            Setting(name, values[0], _spelling(f"--{name}={{}}", values[0]))
+            Setting(name, values[-1], _spelling(f"--{name}={{}}", values[-1]))
             for name, values in variables.items()
         ]
     kept: dict[str, Setting] = {}
@@ -78,6 +79,9 @@ def _of_option(option: Option) -> Setting:
 def _typed(
     command: Sequence[str], options: list[Option], variables: dict[str, list[Any]]
 ) -> Iterator[Setting]:
+    for at, word in enumerate(takewhile(_ASSIGNED.fullmatch, command[1:]) if command[0] == "env" else (), 1):
+        name, _, text = word.partition("=")
+        yield Setting(name, value_of(text), "", range(at, at + 1), f"{name}=")
     at = script_index(list(command)) + 1
     while at < len(command):
         word, following = command[at], command[at + 1 :]

@@ -11,6 +11,9 @@ _SCRIPT = re.compile(r".*\.(py|R|r|jl|lua|sh|pl|js)")
 _RENDEZVOUS = re.compile(
     r"--(nnodes|node.rank|master.addr|master.port|rdzv.\w+|num.machines|machine.rank|main.process.(ip|port))(=.*)?"
 )
+_SETTING = re.compile(
+    r"(?i)(\w*_)?(lr|learning_rate|epochs|steps|iters|seed|batch_size|wd|weight_decay|dropout|momentum)=[\d.e-]+"
+)
 _PLACES = {
     "torchrun": "--nnodes=$TUNE_NODES --node_rank=$NODE_RANK "
     "--master_addr=$MASTER_ADDR --master_port=$MASTER_PORT",
@@ -47,7 +50,18 @@ def script_index(command: list[str]) -> int:
 
 
 def with_braces_doubled(word: str) -> str:
-    return re.sub(r"(?<!\$)\{([^\W\d][^{}]*)\}", r"{{\1}}", word)
+    """So that it stays text in an entry. `{data}`, `{output}` and `{checkpoints}` keep their meaning."""
+    return re.sub(r"(?<!\$)\{(?!(?:data|output|checkpoints)\})([^\W\d][^{}]*)\}", r"{{\1}}", word)
+
+
+def expose_variables(start: Start) -> None:
+    """Put a variable such as `LR=0.1` before the command, where it can be searched."""
+    exported = (line.removeprefix("export ") for line in start.setup if line.startswith("export "))
+    typed = {word.rpartition("=")[2] for word in start.command}
+    words = [*(f"{name}={value}" for name, value in start.env.items()), *exported]
+    if found := [each for each in words if _SETTING.fullmatch(each) and each.partition("=")[2] not in typed]:
+        start.env = {name: value for name, value in start.env.items() if f"{name}={value}" not in found}
+        start.command = ["env", *found, *start.command]
 
 
 def arrange_launcher(start: Start) -> None:

@@ -119,7 +119,8 @@ class Version:
 
         def job_shape(version: Version) -> tuple[Any, ...]:
             request = replace(version.request, parallel=0)
-            return version.profile, request, version.python, version.code, version.place
+            code = None if version.rehearsal else version.code  # its copies differ only in the project
+            return version.profile, request, version.python, code, version.place
 
         return job_shape(self) == job_shape(other)
 

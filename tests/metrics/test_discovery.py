@@ -1,0 +1,54 @@
+"""The numbers in what scripts print, read back by the patterns that are drafted for them."""
+
+import re
+
+import pytest
+
+from tuner.metrics.discovery.choice import candidates, listing
+from tuner.metrics.discovery.printed import series_in
+from tuner.metrics.records import number_in
+from tuner.metrics.sources.printed import Printed
+
+# N is the epoch, V the value that is wanted, and W another.
+STYLES = [
+    ("Train Epoch: N [0/600 (0%)]\tLoss: W\nTest set: Average loss: W, Accuracy: V/500 (77%)", "accuracy"),
+    ("Epoch: [N][1/9]\tAcc@1 W (W)\nTest: [1/5]\tAcc@1 W (W)\n *   Acc@1 V Acc@5 W", "acc1"),
+    ("step N: train loss W, val loss V", None),
+    ("epoch=N loss=W val_loss=V best_val_loss=W", "VAL_LOSS"),
+    ("{'eval_loss': 'V', 'eval_runtime': 'W', 'epoch': 'N'}", None),
+    ("Epoch N/9\n9/9 [==============] - 1s 9ms/step - loss: W - val_loss: V", None),
+    ("Epoch N: 100%|██| 9/9 [00:01<00:00, 9.1it/s, v_num=0, val_loss=V, train_loss=W]", None),
+    ("| epoch | train_loss | val_loss |\n| N | W | V |", None),
+    ("2031-02-03 10:11:12,345 INFO Epoch N | Valid Loss: V | Time: W", None),
+    ("Epoch N\nVal: [1/2] loss W\nVal: [2/2] loss W\nValidation loss: V", None),
+    ("Epoch N/9\ntrain Loss: W Acc: W\nval Loss: W Acc: V", "acc"),
+    ("Epoch N\nTest: Acc@1 W\nTest (EMA): Acc@1 V", "test_acc1#1"),
+]
+VALUES = [0.71, -0.5, 9e-05]
+
+
+def lines_of(style):
+    def filled(epoch, value):
+        return re.sub(r"\b[NVW]\b", lambda m: str({"N": epoch, "V": value, "W": epoch + 0.25}[m[0]]), style)
+
+    return [line for pair in enumerate(VALUES, 1) for line in filled(*pair).splitlines()]
+
+
+@pytest.mark.parametrize(("style", "wanted"), STYLES)
+def test_the_drafted_pattern_reads_the_number_that_is_meant(style, wanted):
+    lines = lines_of(style)
+    [series] = candidates(series_in(lines), wanted)
+    patterns = series.setting("score", None)["regex"]
+    rows = Printed([patterns], "epoch").feed("\n".join([*lines, ""]).encode())
+    assert [number_in(row, "score") for row in rows] == series.values == VALUES
+    assert [counter.values[-1] for counter in series.counters.values()] == [3]
+
+
+def test_two_validation_numbers_are_not_chosen_between():
+    numbers = series_in(lines_of(STYLES[0][0]))
+    assert [series.name for series in candidates(numbers, None)] == ["test_average_loss", "test_accuracy"]
+
+
+def test_single_batches_of_a_validation_are_shown_and_never_ranked_by():
+    numbers = series_in(lines_of("Epoch N\nTest: [1/2] loss W\nTest: [2/2] loss V"))
+    assert candidates(numbers, "loss") == [] and "of one batch" in listing(numbers)[0]

@@ -1,0 +1,132 @@
+"""`tune try` from the command line, with real workers."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.scripts.__main__ import SAMPLES
+from benchmarks.scripts.cases import Verdict, cases_in, run_case
+from tests.support.project import jobs, project_on_slurm
+
+HEAD = """
+import argparse, os, sys, time
+parser = argparse.ArgumentParser()
+parser.add_argument("--lr", type=float, default=0.1)
+parser.add_argument("--epochs", type=int, default=3)
+parser.add_argument("--no-aug", dest="aug", action="store_false")
+parser.add_argument("--layers", type=int, nargs="+", default=[8])
+args = parser.parse_args()
+"""
+LOOP = "for epoch in range(1, args.epochs + 1): print(f'epoch {epoch} val_loss {VALUE + 1 / epoch:.4f}')\n"
+
+
+def trying(project, script, *options, code=0):
+    (project.root / "fit.py").write_text(HEAD + script)
+    words = ["try", "--cluster", project.cluster, *options, "--", project.python, "fit.py"]
+    done = project.tune(*words, code=code)
+    assert not (project.root / "runs").exists() and (
+        project.root / "models/parameters.json"
+    ).exists() != bool(code)
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def drafted(project, name="fit"):
+    return json.loads((project.root / "models" / "parameters.json").read_text())[name]
+
+
+def test_a_sample_of_the_benchmark_gets_its_true_winner(tmp_path):
+    result = run_case(next(case for case in cases_in(SAMPLES) if case.name == "nanogpt"), tmp_path)
+    assert (result.verdict, result.continues) == (Verdict.RIGHT, "yes"), result.output
+    entry = json.loads(next(tmp_path.rglob("models/parameters.json")).read_text())["mine"]
+    assert entry["search"]["baseline"] == {"learning_rate": 0.02}  # the config's, and not the default
+
+
+def test_booleans_and_lists_arrive_and_an_entry_is_never_replaced_unasked(project):
+    script = LOOP.replace("VALUE", "args.aug + sum(args.layers)")
+    said = trying(project, script, "--set", "aug=true,false", "--set", "layers=[[8],[4,2]]")
+    assert "aug=false (argparse got it), layers=[4, 2] (argparse got it)" in said
+    assert drafted(project)["program"]["flags"]["aug"] == {"true": "", "false": "--no-aug"}
+    assert drafted(project)["program"]["pauses"] is False
+    assert "--replace" in project.tune("try", "--", "python", "fit.py", code=2).stderr
+    rows = project.json("try", "fit", "--cluster", project.cluster)
+    assert [(row["check"], row["ok"]) for row in rows[:4]] == [
+        (check, True) for check in ("command", "metric", "files", "values")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("script", "says"),
+    [
+        ("print('loading'); sys.exit('no such data')", "Its last lines: loading no such data"),
+        ("print('done')", "ended without a number"),
+        ("input('Overwrite? ')", "waits for input"),
+        ("while True: print('x' * 10**5)", "have it print less"),
+        (LOOP.replace("VALUE", "1"), "lost or ignored: lr="),
+        ("print('val_loss 0.5 val_acc 0.7')", "val_acc = 0.7 in `val_loss 0.5 val_acc 0.7`"),
+    ],
+    ids=["fails", "no number", "input", "flood", "ignores", "two numbers"],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(project, script, says):
+    assert says in trying(project, script, code=2)
+
+
+def test_a_file_of_the_users_outside_the_project_is_kept(project):
+    (weights := project.stage / "weights.pt").write_text("mine")
+    script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")
+    assert f"writes {weights}, outside its trial" in trying(project, script, code=2)
+    assert weights.read_text() == "mine"
+
+
+def test_a_default_folder_outside_is_replaced_and_a_variable_is_searched(project):
+    (weights := project.stage / "weights.pt").write_text("mine")
+    (project.root / "fit.py").write_text(
+        HEAD.replace("args = ", f"parser.add_argument('--save-dir', default={str(project.stage)!r})\nargs = ")
+        + "RATE = float(os.environ['BASE_LR'])\n"
+        + LOOP.replace("VALUE", "RATE")
+        + "open(args.save_dir + '/weights.pt', 'w').write('new')"
+    )
+    project.tune("try", "--cluster", project.cluster, "--", "BASE_LR=0.5", project.python, "fit.py")
+    assert drafted(project)["command"] == [
+        "env",
+        "BASE_LR={BASE_LR}",
+        project.python,
+        "fit.py",
+        "--save-dir={output}",
+    ]
+    assert weights.read_text() == "mine"
+
+
+def test_what_a_slow_script_did_not_show_is_left_to_a_first_trial_that_runs_alone(project):
+    wait = f"while not os.path.exists({str(project.stage / 'go')!r}): time.sleep(0.05)\n"
+    said = trying(project, wait + LOOP.replace("VALUE", "args.lr"), "--minutes", 0.05, "--set", "lr=0.2,0.1")
+    assert "later metric val_loss" in said and "metric" in drafted(project)["program"]["unproven"]
+    project.out = project.root / "runs" / "fit"
+    assert "1 worker " in project.submit(entry="fit").stdout
+    (project.stage / "go").touch()
+    project.wait()
+    assert project.json("best", "fit")[0]["params"]["lr"] == 0.1
+
+
+def test_init_beside_a_script_points_here(project):
+    assert "tune try -- python train.py" in project.tune("init", "--cluster", "bench").stdout
+    assert not (project.root / "models" / "parameters.json").exists()
+    project.tune("init", "--recipes")
+    assert "smallnet_digits" in (project.root / "models" / "parameters.json").read_text()
+
+
+@pytest.mark.slurm
+def test_a_job_script_is_rehearsed_in_one_job_and_then_submitted(tmp_path):
+    with project_on_slurm(tmp_path, as_root=True) as project:
+        shutil.copytree(SAMPLES / "sbatch_plain", project.root, dirs_exist_ok=True)
+        shutil.copy(SAMPLES / "toy.py", project.root)
+        project.env["PATH"] = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+        done = project.tune("try", "--cluster", "test", "--set", "lr=0.1,0.01", "job.sbatch")
+        assert done.stderr.count("will run the rehearsal") == 1 and not jobs(project)
+        assert "gave the same values" in " ".join(done.stdout.split())
+        assert not (project.root / "results").exists()
+        project.out = project.root / "runs" / "train"
+        project.run(entry="train")
+        assert project.json("best", "train")[0]["params"]["lr"] == 0.01
