@@ -60,7 +60,7 @@ def test_booleans_and_lists_arrive_and_an_entry_is_never_replaced_unasked(projec
 @pytest.mark.parametrize(
     ("script", "says"),
     [
-        ("print('loading'); sys.exit('no such data')", "Its last lines: loading no such data"),
+        ("open('absent')", "FileNotFoundError: [Errno 2] No such file or directory: 'absent'"),
         ("print('done')", "ended without a number"),
         ("input('Overwrite? ')", "waits for input"),
         ("while True: print('x' * 10**5)", "have it print less"),

@@ -130,7 +130,7 @@ def install(parsers: Any) -> None:
 
         def watched_write(text: str) -> int:
             if "\n" in text:
-                watcher.note_output(sys._getframe(1))
+                watcher.note_output(sys._getframe().f_back)  # None for an uncaught exception
             return write(text)
 
         stream.write = watched_write
