@@ -11,7 +11,12 @@ from tests.support import command_reference
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The files that the worked changes of architecture.md tell the reader to write
-NEW_IN_EXAMPLES = {"search/samplers/sobol.py", "cluster/pbs/backend.py", "metrics/sources/sqlite.py"}
+NEW_IN_EXAMPLES = {
+    "search/samplers/sobol.py",
+    "search/stoppers/NAME.py",
+    "cluster/pbs/backend.py",
+    "metrics/sources/sqlite.py",
+}
 
 
 def test_the_command_reference_is_current():
