@@ -289,6 +289,7 @@ class PrivateSlurm:
         database = ["--no-defaults", f"--datadir={folder}/db", "--user=root"]
         database += ["--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=0"]
         self.run("mariadb-install-db", *database, "--skip-test-db")
+        database += ["--loose-innodb-snapshot-isolation=OFF"]  # as Slurm asks; older servers lack it
         database += [f"--socket={folder}/db.sock", f"--pid-file={folder}/db.pid", "--skip-name-resolve"]
         self._start("mariadbd", "mariadbd", *database, "--bind-address=127.0.0.1", f"--port={self._ports[2]}")
         client = ["mariadb", "--no-defaults", "-S", folder / "db.sock", "-e"]

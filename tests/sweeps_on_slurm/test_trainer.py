@@ -83,7 +83,8 @@ def test_final_weights_survive_a_preemption_a_time_limit_a_requeue_and_a_lost_no
     shutil.copy(Path(__file__).with_name("paced_model.py"), project.root)
     entry = {"model": "paced_model:build", "data": "digits", "epoch": 12, "checkpoint_seconds": 2}
     entry |= {"env": {"STAGE": str(project.stage)}, "binds": [str(project.stage)]}
-    project.entries(mine=entry | {"resources": {"gpus": 2, "time": "1:00:00", "grace_time": 30}})
+    resources = {"gpus": 2, "time": "1:00:00", "min_time": False, "grace_time": 30}
+    project.entries(mine=entry | {"resources": resources})
     project.hold()
     project.submit("--image", image)
 
