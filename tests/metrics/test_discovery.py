@@ -23,6 +23,10 @@ STYLES = [
     ("Epoch N\nVal: [1/2] loss W\nVal: [2/2] loss W\nValidation loss: V", None),
     ("Epoch N/9\ntrain Loss: W Acc: W\nval Loss: W Acc: V", "acc"),
     ("Epoch N\nTest: Acc@1 W\nTest (EMA): Acc@1 V", "test_acc1#1"),
+    ("Epoch: [N] [0/9] acc1: W (W)\nTest: [0/7] acc1: W (W)\nTest:  Acc@1 V Acc@5 W", "acc1"),
+    ("Epoch: N\n [==>] Acc: W% (9/500) 9/9\n [==>] Acc: V% (9/100) 2/2", "acc#1"),
+    ("Epoch: N, Loss: W, Train: W%, Valid: V% Test: W%", None),
+    ("Epoch: N | Train Loss: W Vali Loss: V\nValidation loss decreased (W --> W).", None),
 ]
 VALUES = [0.71, -0.5, 9e-05]
 
@@ -47,6 +51,13 @@ def test_the_drafted_pattern_reads_the_number_that_is_meant(style, wanted):
 def test_two_validation_numbers_are_not_chosen_between():
     numbers = series_in(lines_of(STYLES[0][0]))
     assert [series.name for series in candidates(numbers, None)] == ["test_average_loss", "test_accuracy"]
+
+
+def test_a_trainings_number_is_not_taken_for_the_validations():
+    numbers = series_in(lines_of("Epoch N Acc: W\nTest Acc: V"))
+    assert [series.name for series in candidates(numbers, "acc")] == ["acc", "test_acc"]
+    [series] = candidates(series_in(lines_of("Epoch N\nloss: W\nValidating\nloss: V")), None)
+    assert (series.values, series.place) == (VALUES, "")  # no pattern can read it, and tune says so
 
 
 def test_single_batches_of_a_validation_are_shown_and_never_ranked_by():

@@ -1,7 +1,6 @@
 """Reading what programs already write."""
 
 import json
-import re
 
 import pytest
 from tensorboard.summary import Writer
@@ -232,14 +231,15 @@ def suggested(files, printed, metric):
             "val_loss",
             {"epoch": 3, "val_loss": 0.45},
         ),
-        (" * Acc@1  71.25 Acc@5 90.1", "acc", {"acc": 90.1}),
-        ("{'eval_loss': 0.3, 'epoch': 2.0}", "eval_loss", {"eval_loss": 0.3}),
+        (" * Acc@1  71.25 Acc@5 90.1", "acc1", {"acc1": 71.25}),
+        ("{'eval_loss': 0.3, 'epoch': 2.0}", "eval_loss", {"eval_loss": 0.3, "epoch": 2}),
         ("Test set: Average loss: 0.0265, Accuracy: 9916/10000", "loss", {"loss": 0.0265}),
     ],
 )
 def test_the_suggested_pattern_reads_the_line(files, line, metric, record):
     pattern = suggested(files, ["loading", line, "done in 3.5 s"], metric)["regex"]
-    assert Printed([pattern], "epoch").feed(f"{line}\n".encode()) == [record] and re.compile(pattern)
+    patterns = [pattern] if isinstance(pattern, str) else pattern
+    assert Printed(patterns, "epoch").feed(f"{line}\n".encode()) == [record]
 
 
 @pytest.mark.parametrize(("kind", "name"), [("csv", "m.csv"), ("jsonl", "m.jsonl"), ("tensorboard", "")])

@@ -19,10 +19,44 @@ MOST_PATHS = 2000
 _WRITING = os.O_WRONLY | os.O_RDWR
 _OF_TOOLS = re.compile(
     r"^/(dev|proc|sys)/|\.lock$|/lib/python\d"
-    r"|/(__pycache__|site-packages|torchinductor_[^/]*|\.(cache|config|local|triton|nv|keras|conda))/"
+    r"|/(__pycache__|site-packages|torch(inductor|elastic)_[^/]*|\.(cache|config|local|triton|nv|keras|conda))/"
 )
 _LOG = re.compile(r"tfevents|log[^/]*\.txt$|\.(log|csv|tsv|jsonl|out|wandb|pyc)(\.\d+)?$")
 _CHANGES = {"os.remove": (0,), "shutil.rmtree": (0,), "os.rename": (0, 1), "os.truncate": (0,)}
+
+
+class Pacer:
+    """Slows a quick program down, so that it can be killed between two epochs.
+
+    It may print and then save, or save and then print. The delay goes into the longer of the two gaps, which
+    is the one with the training in it.
+    """
+
+    def __init__(self, seconds: float, parsers: Any) -> None:
+        self._seconds, self._parsers = seconds, parsers
+        self._in_save: set[str] = set()  # the names written since the last number, less their digits
+        self._last = time.monotonic()  # when it last printed a number or saved
+        self._gap = 0.0  # at the last change from the one to the other
+
+    def note_save(self, path: str) -> None:
+        if self._seconds and not _LOG.search(path):
+            name = re.sub(r"\d+", "", path)
+            if not self._in_save or name in self._in_save:
+                self._parsers.record(saves=True)
+                self._delay(is_certain=bool(self._in_save))
+            self._in_save.add(name)
+            self._last = time.monotonic()
+
+    def note_text(self, text: str) -> None:
+        if self._seconds and re.search(r"\d\.\d", text):
+            if self._in_save:
+                self._delay()
+            self._last = time.monotonic()
+
+    def _delay(self, *, is_certain: bool = False) -> None:
+        before, self._gap = self._gap, time.monotonic() - self._last
+        self._in_save.clear()
+        time.sleep(self._seconds if is_certain or self._gap > before else 0)
 
 
 class Watcher:
@@ -30,11 +64,10 @@ class Watcher:
         self._parsers = parsers
         self._own = os.path.realpath(os.path.dirname(os.environ["TUNE_OUTPUT_DIR"])) + "/"
         self._cache = os.path.realpath(os.environ["TUNE_CACHE_DIR"]) + "/"
-        self._pace = float(os.environ["TUNE_REHEARSAL"])  # seconds of delay before each save
+        self.pacer = Pacer(float(os.environ["TUNE_REHEARSAL"]), parsers)
         self._began = float(os.environ["TUNE_REHEARSAL_BEGAN"])
         self._read: set[str] = set()
         self._written: dict[str, int] = {}  # outside the trial, and how often
-        self._in_save: set[str] = set()  # the names written since the last output, less their numbers
         self._prints = 0
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -51,13 +84,15 @@ class Watcher:
                 real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))  # noqa: PTH118
                 if path and not real.startswith(self._own):
                     self.note_write(real)
+                elif index:  # a save that is moved into place
+                    self.pacer.note_save(real)
 
     def note_write(self, name: Any, *, only_adds: bool = False) -> None:
         path = _absolute(name) and os.path.realpath(_absolute(name))
         if not path or path.startswith(self._cache) or os.path.basename(path) == "received.jsonl":
             return
         if path.startswith(self._own):
-            self._delay_save(path)
+            self.pacer.note_save(path)
             return
         exists = os.path.exists(path)
         if _OF_TOOLS.search(path):
@@ -70,17 +105,7 @@ class Watcher:
             self._written[path] = times + 1
             self._parsers.record(wrote={"path": path, "only_adds": only_adds, "is_new": not exists})
 
-    def _delay_save(self, path: str) -> None:
-        """A quick program is slowed down between two saves, but never between the files of one."""
-        if self._pace and not _LOG.search(path):
-            name = re.sub(r"\d+", "", path)
-            if not self._in_save or name in self._in_save:
-                self._in_save.clear()
-                time.sleep(self._pace)
-            self._in_save.add(name)
-
     def note_output(self, frame: Any) -> None:
-        self._in_save.clear()
         self._prints += 1
         if self._prints < 8 or self._prints & (self._prints - 1) == 0:  # ever more seldom
             self.note_settings(frame)
@@ -129,7 +154,8 @@ def install(parsers: Any) -> None:
         write = stream.write
 
         def watched_write(text: str) -> int:
-            if "\n" in text:
+            watcher.pacer.note_text(str(text))
+            if "\n" in str(text):
                 watcher.note_output(sys._getframe().f_back)  # None for an uncaught exception
             return write(text)
 

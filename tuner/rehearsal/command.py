@@ -223,6 +223,7 @@ class Drafting:
         search = self._draft.search
         how = f"{'lower' if search['goal'] == 'min' else 'higher'} is better"
         how += ", and the curve is noisy, so the mean of its last third counts" * ("judge" in search)
+        how += ". It may be of the training data" * (series.split is None and not self._wanted)
         if not is_seen:
             later = "the first trial runs alone until it has shown that the entry reads it"
             return Check("metric", None, f"{search['metric']} ({how}) was {NOT_IN_TIME}; {later}")

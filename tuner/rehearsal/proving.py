@@ -19,7 +19,7 @@ from tuner.store.sweeps.folder import Rehearsal
 
 ENOUGH_POINTS = 4
 SHORT_RUN = 15.0  # seconds; a program that ends within them is left to end
-PACE = 0.8  # seconds between the saves of a program that is quicker than that
+PACE = 0.8  # seconds by which each epoch is delayed until the kill
 NOT_IN_TIME = "not shown in the time"
 
 
@@ -162,17 +162,14 @@ class Proof:
 
     def _killed(self, sweep: Sweep) -> Run:
         count = len(self.reference.record.curve) or len(self.curve)
-        is_quick = (self.reference.seconds - (self._first_point or 0)) / count < PACE
         last = len(without_repeats(self.curve))
 
         def is_enough(run: Run) -> bool:
             before, after = (len(without_repeats(run.values(attempt))) for attempt in (1, 2))
             is_late = before > last + 2 and run.record.attempts == 1 and not self.reference.is_complete
-            return (
-                run.record.attempts > 2 or is_late or (after >= 3 and (is_quick or run.seconds > SHORT_RUN))
-            )
+            return run.record.attempts > 2 or is_late or after >= 3
 
-        return self.job.run(sweep, self.point, is_enough, Rehearsal(min(2, count - 1), PACE * is_quick))
+        return self.job.run(sweep, self.point, is_enough, Rehearsal(min(2, count - 1), PACE))
 
     def _verdict(self, run: Run) -> tuple[bool | None, str, bool]:
         """Whether it continues, what was seen, and whether that is better than starting again."""
@@ -184,6 +181,8 @@ class Proof:
         )
         how += f" with {' '.join(spec.resume)}" * bool(spec.resume)
         if len(attempts) < 2:
+            if run.is_complete and len(run.received.all("saves")) >= len(self.curve) > 2:
+                return None, "it was too quick to be killed between two saves; the sweep tries that", True
             if run.is_complete or run.has_failed:
                 return False, "it does not save as it goes, and ran to its end", False
             return None, f"{NOT_IN_TIME}; the sweep tries it on one trial", True

@@ -29,7 +29,7 @@ def _drawback(series: Series) -> tuple[int, int]:
         rank = 5 if series.is_running else 4 if series.is_in_bar else 1 if is_precise else 3
     else:
         rank = {"": 0, "wandb": 0, "tensorboard": 3}.get(series.kind, 2)
-    return rank + 4 * (len(series.values) == 1), -len(series.values)
+    return rank + 4 * (len(series.values) == 1) + 9 * (not series.place), -len(series.values)
 
 
 def _meaning(name: str) -> list[str]:
@@ -78,13 +78,19 @@ def candidates(numbers: Sequence[Series], wanted: str | None) -> list[Series]:
     is_best = "best" in meaning
     numbers = [series for series in numbers if ("best" in series.name.split("_")) == is_best]
     for fitting in (
-        [series for series in numbers if series.name == name and not series.is_running],
+        [
+            series
+            for series in numbers
+            if name in (series.name, name_of(series.label)) and not series.is_running
+        ],
         [series for series in numbers if _meaning(series.name) == meaning and not series.is_running],
         [series for series in numbers if name == name_of(series.label) or _adds_a_split(series, meaning)],
         [series for series in numbers if series.name.endswith(f"_{name}")],
     ):
         if fitting:
-            return _held_out(fitting) or distinct(fitting)
+            # `acc` beside `val_acc` is the training's, and it is not clear that this is meant.
+            others = [each for each in numbers if each.split and _adds_a_split(each, meaning)]
+            return _held_out(fitting) or distinct(fitting) + _held_out(others) * (fitting[0].split is None)
     return []
 
 
@@ -132,6 +138,13 @@ def shown_source(series: Series) -> str:
     return f"`{line[: 2 * LONGEST_SHOWN]}`"
 
 
+def unreadable(series: Series) -> str:
+    return (
+        f"it printed {series.name} in {shown_source(series)}, but other numbers in lines that look the same; "
+        "have it put a name of its own before the number, as in val_loss=0.41"
+    )
+
+
 def suggestion(files: TrialFiles, printed: Sequence[str], metric: str) -> str:
     """For a trial that reported nothing: the setting that reads its metric, or else what there is."""
     numbers = find_numbers(files, printed)
@@ -141,6 +154,8 @@ def suggestion(files: TrialFiles, printed: Sequence[str], metric: str) -> str:
         fix = "set search.metric to one, and `tune try` with the entry's name finds how to read it"
         return f"it gave {', '.join(names)}; {fix}" if names else ""
     series = found[0]
+    if not series.place:
+        return unreadable(series)
     name = series.label if series.kind != "regex" else metric if metric.isidentifier() else series.name
     seen = f"it {'printed' if series.kind == 'regex' else f'wrote {series.label} to'} {shown_source(series)}"
     rename = f", and set search.metric to {name}" * (name != metric)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.metrics.discovery.series import Series, counter_kind, counts_up, name_of, split_of, words_of
 from tuner.metrics.records import number_in
@@ -21,6 +21,7 @@ _LOG_PREFIX = re.compile(
 _AVERAGE = re.compile(rf"\s*\(\s*({_NUMBER})\)")
 _BAR = re.compile(r"\d+%\||\[[=>.]{10,}\]|━━|it/s")
 _BATCH = re.compile(r"(?i)(?<!epoch)(?<!epoch[ :])(?<!epoch: )\[ *\d+ */ *\d+ *\]|\bbatch\W{1,3}\d+")
+_TOTAL = re.compile(r"(?<![\d./])\d+ ?/ ?(\d{1,12})(?![\d./])")
 _CELLS = re.compile(r"[\s|│┃]+")
 
 
@@ -37,18 +38,35 @@ class _Reading:
 
 def series_in(lines: Sequence[str]) -> list[Series]:
     lines = [line[:LONGEST_LINE] for line in lines if line.strip()]
-    groups: dict[tuple[str, str], list[_Reading]] = {}
+    groups: dict[tuple[str, str, bool], list[_Reading]] = {}
     for reading in _readings(lines):
-        if len(groups) < MOST_SERIES or (reading.name, reading.head) in groups or split_of(reading.name[:3]):
-            groups.setdefault((reading.name, reading.head), []).append(reading)
-    found = [(series, group) for group in groups.values() if (series := _series(group, lines))]
+        key = reading.name, reading.head, reading.is_running
+        if len(groups) < MOST_SERIES or key in groups or split_of(reading.name.partition("_")[0]):
+            groups.setdefault(key, []).append(reading)
+    parts = (part for group in groups.values() for part in _by_total(group, lines))
+    found = [(_series(group, lines), group) for group in parts]
     counters = [each for each in found if counter_kind(each[0].name) and counts_up(each[0].values)]
+    counters = [each for each in counters if each[0].place]
     for series, group in found:
         own = {reading.line for reading in group}
         for counter, its in sorted(counters, key=lambda each: (own <= _lines(each[1]), len(each[1]))):
             if counter is not series and (own <= _lines(its) or _goes_with(its, group)):
                 series.counters[counter_kind(counter.name) or ""] = counter  # the fittest comes last
     return [series for series, _ in found]
+
+
+def _by_total(group: list[_Reading], lines: Sequence[str]) -> list[list[_Reading]]:
+    """Tell apart lines that differ only in what they count to, as a training's and a test's bars may."""
+    totals = [max(map(int, _TOTAL.findall(lines[each.line])), default=0) for each in group]
+    if len(set(totals)) not in (2, 3) or 0 in totals or len(group) < 4 or counter_kind(group[0].name):
+        return [group]
+
+    def limited(reading: _Reading, total: int) -> _Reading:
+        patterns = (rf"^(?=.*/ ?{total}\b){'.*?' * (each[0] != '^')}{each}" for each in reading.patterns)
+        return replace(reading, patterns=tuple(patterns))
+
+    pairs = list(zip(group, totals, strict=True))
+    return [[limited(each, total) for each, its in pairs if its == total] for total in sorted(set(totals))]
 
 
 def _lines(group: list[_Reading]) -> set[int]:
@@ -63,19 +81,21 @@ def _goes_with(counter: list[_Reading], group: list[_Reading]) -> bool:
     return len({each.value for each in counter}) >= len(lines) / 2 - 1 and counter[0].line < max(lines) + 30
 
 
-def _series(group: list[_Reading], lines: Sequence[str]) -> Series | None:
+def _series(group: list[_Reading], lines: Sequence[str]) -> Series:
+    """Its `place` is empty if no pattern reads it alone. It is still found, lest another be taken for it."""
     last, wanted = group[-1], [(each.line, str(each.value)) for each in group]
-    for pattern in last.patterns:
+
+    def reads_it_alone(pattern: str) -> bool:
         search = re.compile(pattern.replace(VALUE, rf"(?P<NAME>{_NUMBER}|-?nan|-?inf)")).search
         matches = ((index, search(line)) for index, line in enumerate(lines))
-        if [(index, str(_value(match["NAME"]))) for index, match in matches if match] == wanted:
-            line, values = " ".join(lines[last.line].split()), [each.value for each in group]
-            line = line[_start_of(line) :].lstrip("]-:| ") if _start_of(line) else line
-            series = Series(last.name, last.label, "regex", pattern, line, values, {}, last.is_running)
-            series.is_in_bar = _BAR.search(line) is not None
-            series.is_of_batch = not last.is_running and _counts_batches([lines[each.line] for each in group])
-            return series
-    return None
+        return [(index, str(_value(match["NAME"]))) for index, match in matches if match] == wanted
+
+    line, pattern = " ".join(lines[last.line].split()), next(filter(reads_it_alone, last.patterns), "")
+    line = line[_start_of(line) :].lstrip("]-:| ") if _start_of(line) else line
+    series = Series(last.name, last.label, "regex", pattern, line, [each.value for each in group])
+    series.is_running, series.is_in_bar = last.is_running, _BAR.search(line) is not None
+    series.is_of_batch = not last.is_running and _counts_batches([lines[each.line] for each in group])
+    return series
 
 
 def _counts_batches(lines: list[str]) -> bool:

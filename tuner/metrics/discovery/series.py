@@ -7,15 +7,17 @@ from typing import Any
 from tuner.metrics.goal import goal_by_name
 
 _SPLITS = {
-    "train": "train|training|trn",
-    "val": "val|valid|validation|validate|validating|dev|eval|evaluation|evaluate|evaluating|heldout|holdout",
-    "test": "test|testing",
+    "train": "train|training|trn|tr",
+    "val": "val|va|vali|valid|validation|validate|validating|dev|heldout|holdout"
+    "|eval|evaluation|evaluate|evaluating",
+    "test": "test|testing|tst|te",
 }
 _FILLERS = {"average", "avg", "mean", "set"}
 # Words of a number that says how the training goes on, and not how good it is.
 _BOOKKEEPING = re.compile(
     r"epochs?|(time)?steps?|updates|sps|fps|eta|iters?|iterations?|batch(es)?|samples?|examples?|images|size|tokens|(run)?time|seconds?"
     r"|secs?|lr|rate|interval|every|freq|num|n|len|length|seed|workers|split|fraction|best|std|mem|memory"
+    r"|improved?|decreased|increased"
 )
 EPOCH = re.compile(r"(.*_)?(epoch|ep)")
 STEP = re.compile(r"(.*_)?((time)?steps?|iter|it|iteration|updates?|episode|round|generation)")
@@ -40,15 +42,17 @@ class Series:
 
     @property
     def goal(self) -> str | None:
-        return goal_by_name("_".join(word for word in self.name.split("_") if word not in _FILLERS))
+        words = (word for word in self.name.split("_") if not (word in _FILLERS or split_of(word)))
+        return goal_by_name("_".join(words))
 
     @property
     def is_result(self) -> bool:
         """False for a counter, a time, a setting and the like."""
         words = self.name.replace("error_rate", "error").replace("success_rate", "success").split("_")
         words = [word for word in words if word not in ("epoch", "step") or word == words[-1]]
-        is_constant = len(set(self.values)) == 1 and self.values[0] % 1 == 0 and not self.goal
-        return not (is_constant or any(map(_BOOKKEEPING.fullmatch, words)) or all(map(split_of, words)))
+        is_whole = all(value % 1 == 0 for value in self.values)
+        is_count = is_whole and not self.goal and (len(set(self.values)) == 1 or all(map(split_of, words)))
+        return not (is_count or any(map(_BOOKKEEPING.fullmatch, words)))
 
     def setting(self, metric: str, counter: str | None) -> dict[str, Any]:
         """The `program.metrics` that reads it. A pattern names it `metric`, and reads `counter` too."""

@@ -8,11 +8,19 @@ from itertools import pairwise
 from typing import Any
 
 from tuner.common.errors import UserError
-from tuner.metrics.discovery.choice import candidates, distinct, listing, shown_source, unique_name
+from tuner.metrics.discovery.choice import (
+    candidates,
+    distinct,
+    listing,
+    shown_source,
+    unique_name,
+    unreadable,
+)
 from tuner.metrics.discovery.series import Series, name_of, words_of
 from tuner.metrics.goal import goal_by_name
 from tuner.rehearsal.drafting.draft import Draft
 from tuner.rehearsal.drafting.settings import Setting
+from tuner.rehearsal.run import without_repeats
 
 _EPOCHS = r"(num?|n|max|total|train|num_train|nb)?_?epochs?"
 _STEPS = (
@@ -55,6 +63,8 @@ def by_name(name: str) -> Series:
 
 
 def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting]) -> None:
+    if not series.place:
+        raise UserError(f"The program's number cannot be read: {unreadable(series)}")
     name = series.label if series.kind != "regex" else re.sub(r"^(?=\d)", "n", series.name)
     has_only_fallen = len(series.values) > 3 and all(one > other for one, other in pairwise(series.values))
     if not goal and has_only_fallen and "max" in (goal_by_name(name), series.goal):
@@ -71,6 +81,13 @@ def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Seque
         raise UserError(
             f"{series.name} is an average so far, and no line says where an epoch ends: "
             f"{shown_source(series)}. Have the program print the epoch, or the average once it is whole"
+        )
+    epochs = len(set(series.counters["epoch"].values)) if counter == "epoch" else 0
+    is_unmarked = not (series.split or series.is_running or "step" in series.counters)
+    if is_unmarked and epochs > 2 and len(without_repeats(series.values)) in (2 * epochs - 1, 2 * epochs):
+        raise UserError(
+            f"{series.name} comes twice in an epoch, in lines such as {shown_source(series)}, so it may "
+            "be of both training and validation. Have the program name the validation's, as in val_acc"
         )
     progress: dict[str, Any] = {}
     if counter and (key := counter if series.kind == "regex" else series.counters[counter].label) != "epoch":
