@@ -16,6 +16,7 @@ _CANDIDATES, _DRAWS = 384, 48
 _FIRST_GUESSES = 12  # these many trainings set the unit of loss; later ones crowd around the best
 _BLOWN_UP = 8  # a loss so many times what was expected counts as a divergence, although it is finite
 _LARGEST_LOSS = 1e4
+_BAD_LUCK = 0.05  # the chance that a training diverges although its values are safe
 _SAFE, _WORTH_A_TRY = 0.92, 0.5  # chances of not diverging, as shares of the best chance
 
 
@@ -217,7 +218,9 @@ class Model:
         for _ in range(20):
             chances = _logistic(features @ weights)
             curvature = (features.T * chances * (1 - chances)) @ features + np.eye(len(weights))
-            weights += np.linalg.solve(curvature, features.T @ (is_sound - chances) - weights)
+            # A divergence where the others say that it is safe was probably bad luck, and counts as sound.
+            sound = np.where(is_sound, 1, _BAD_LUCK * chances / (1 - chances + _BAD_LUCK * chances))
+            weights += np.linalg.solve(curvature, features.T @ (sound - chances) - weights)
         return weights, np.linalg.inv(curvature)
 
 
