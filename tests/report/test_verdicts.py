@@ -45,6 +45,16 @@ def test_a_trial_whose_repeat_breaks_a_requirement_never_wins(tmp_path):
     assert "1 broke it only when repeated" in said("best", tmp_path)
 
 
+def test_a_spike_is_shown_where_it_wins_and_another_judge_passes_it_over(tmp_path):
+    trials = [MadeUp({"lr": 1}, [20] * 12 + [500] + [20] * 47), MadeUp({"lr": 2}, [400] * 60)]
+    write_run(tmp_path / "best", trials)
+    write_run(tmp_path / "tail", trials, search=SearchSpec(judge="tail"))
+    shown = said("best", tmp_path / "best", "--top", "1")
+    assert "far from its best of 500" in shown and "▁█▁" in shown
+    for arguments in ([tmp_path / "tail"], [tmp_path / "best", "--judge", "tail"]):
+        assert [row["value"] for row in tune_json("best", *arguments)] == [400, 20]
+
+
 def test_what_a_budget_left_undone_is_said_beside_the_winner(tmp_path):
     write_run(tmp_path, SIZED, detail="the gpu_hours budget left 2 of the grid's trials unfinished")
     assert "budget left 2 of the grid's trials unfinished" in said("best", tmp_path)
