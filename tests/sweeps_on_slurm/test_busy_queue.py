@@ -1,6 +1,8 @@
 """Jobs that fit the gaps of a real Slurm, go where there is room, and ask for the memory that they need."""
 
+import os
 import re
+import subprocess
 import tempfile
 
 import pytest
@@ -159,7 +161,8 @@ def test_every_command_goes_to_the_sweeps_cluster(site):
         PrivateSlurm(folder, name="far", joins=project.slurm, nodes=[Node()]) as far,
     ):
         # The user's own job at home gets the id that the sweep's will have over there.
-        project.slurm.run("sbatch", "--hold", "--array=0-1", "--uid=nobody", "-D/", "--wrap=true")
+        at_home = ["sbatch", "--hold", "--array=0-1", "--wrap=true"]
+        subprocess.run(at_home, env=os.environ | project.env, cwd="/", check=True, **project.as_user)
         project.hold()
         project.submit()
         assert {trial.owner.job for trial in project.until_held(2)} == set(jobs(project))
