@@ -1,6 +1,8 @@
 """The comparison of `tune doctor --job`. Here bf16 on the CPU stands for the fast path."""
 
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -24,6 +26,26 @@ def fail_to_capture():
 
     pretend_to_use_graphs()
     speedups.capture = capture
+
+
+def count_live_steps():
+    from tuner.train.step.train_step import TrainStep
+
+    real, steps = TrainStep.__init__, weakref.WeakSet()
+
+    def make(self, *arguments, **options):
+        print(f"{len(steps)} steps live", flush=True)
+        real(self, *arguments, **options)
+        steps.add(self)
+
+    pretend_to_use_graphs()
+    gc.disable()
+    TrainStep.__init__ = make
+
+
+def test_the_compared_steps_and_their_graphs_are_freed_before_the_trial(tmp_path):
+    done = train(tmp_path, prepare=count_live_steps, env={COMPARE_VARIABLE: 1}, precision="bf16", epoch=1)
+    assert done.stdout.count("0 steps live") == 3
 
 
 @pytest.mark.parametrize(
