@@ -8,6 +8,7 @@ from tuner.metrics.discovery.choice import candidates, listing
 from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.records import number_in
 from tuner.metrics.sources.printed import Printed
+from tuner.rehearsal.drafting.metric import by_name, meant
 
 # N is the epoch, V the value that is wanted, and W another.
 STYLES = [
@@ -58,6 +59,14 @@ def test_a_trainings_number_is_not_taken_for_the_validations():
     assert [series.name for series in candidates(numbers, "acc")] == ["acc", "test_acc"]
     [series] = candidates(series_in(lines_of("Epoch N\nloss: W\nValidating\nloss: V")), None)
     assert (series.values, series.place) == (VALUES, "")  # no pattern can read it, and tune says so
+
+
+def test_before_the_first_validation_the_trainings_number_does_not_stand_in():
+    lines = [f"Epoch: [0][{batch}/99]\tAcc@1 {batch}.5 (1.{batch})" for batch in range(9)]
+    assert meant(series_in(lines), "acc1", is_over=False) == []
+    later = [*lines, "Test: [1/9]\tAcc@1 5.5 (5.5)", " *   Acc@1 7.5 Acc@5 9.5", ""]
+    pattern = by_name("acc@1", lines).setting("acc1", None)["regex"]
+    assert Printed([pattern], "epoch").feed("\n".join(later).encode()) == [{"acc1": 7.5}]
 
 
 def test_single_batches_of_a_validation_are_shown_and_never_ranked_by():

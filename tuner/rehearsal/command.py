@@ -27,7 +27,7 @@ from tuner.rehearsal.drafting.keys import draft_keys, is_parsed_by_hand
 from tuner.rehearsal.drafting.metric import by_name, draft_metric, meant, points_of, undecided
 from tuner.rehearsal.drafting.outputs import outputs_outside, redirect, shared_write
 from tuner.rehearsal.drafting.settings import Setting, settings_of
-from tuner.rehearsal.drafting.source import numbers_foreseen
+from tuner.rehearsal.drafting.source import numbers_foreseen, saves_foreseen
 from tuner.rehearsal.drafting.start import script_index
 from tuner.rehearsal.entry import has_had_its_time, metric_check, run_undisturbed
 from tuner.rehearsal.job import Job
@@ -51,6 +51,7 @@ class Drafting:
         """`keys`: the hyperparameters that the user has set."""
         self._job, self._draft, self._keys, self._wanted, self._goal = job, draft, keys, metric, goal
         self._project = job.project
+        self._script = job.project / draft.start.command[script_index(draft.start.command)]
         self._drafted: list[str] = []  # the keys whose ranges are tune's own idea
 
     def checks(self) -> Iterator[Check]:
@@ -60,7 +61,7 @@ class Drafting:
         settings = self._settings(first)
         self._drafted = draft_keys(draft, self._keys, settings, first.received)
         draft_metric(draft, series, self._goal, settings)
-        ways = list(ways_to_continue(first, settings))
+        ways = list(ways_to_continue(first, settings, () if is_seen else saves_foreseen(self._script)))
         sweep, (point, is_as_typed) = draft.sweep(), self._own_point()
         reference, curve = first, series.values if is_seen else []
         if is_seen and (not is_as_typed or self._had_old_results(first)):
@@ -142,12 +143,10 @@ class Drafting:
     def _has_shown_enough(self, run: Run) -> bool:
         if self._stray_outputs(run):
             return True
-        found = meant(run.numbers, self._wanted)
+        found = meant(run.numbers, self._wanted, is_over=False)
         points = max(map(points_of, found), default=0)
         if found and found[0].split == "test" and points < 2:
             return has_had_its_time(self._job, run, 0)
-        if len(found) == 1 and not (found[0].split or self._wanted):
-            points = 0 if run.seconds < 4 * SHORT_RUN else points  # a validation number may yet come
         if len(found) == 1:
             counters = found[0].counters
             counter = counters.get("epoch") or counters.get("step")
@@ -165,14 +164,15 @@ class Drafting:
 
     def _choose_metric(self, run: Run) -> tuple[Series, bool]:
         """The number to rank by, and whether it was seen or only foreseen."""
-        numbers, found = run.numbers, meant(run.numbers, self._wanted)
+        numbers = run.numbers
+        found = meant(numbers, self._wanted, is_over=not run.was_stopped)
         is_seen = bool(found)
-        if run.was_stopped and not any(each.split in ("val", "test") or self._wanted for each in found):
-            command = self._draft.start.command
-            foreseen = numbers_foreseen(self._project / command[script_index(command)])
-            if later := [each for each in meant(foreseen, self._wanted) if each.split or not found]:
-                found, is_seen = later, False
-            found = found or [by_name(self._wanted or "val_loss")]
+        if run.was_stopped and not found:
+            foreseen = numbers_foreseen(self._script)
+            found = [
+                each for each in meant(foreseen, self._wanted) if each.split in ("val", "test") and each.place
+            ]
+            found = found or [by_name(self._wanted or "val_loss", run.printed, numbers)]
         if len(found) == 1:
             return found[0], is_seen
         if not any(each.is_result for each in [*numbers, *found]):
@@ -223,10 +223,12 @@ class Drafting:
         search = self._draft.search
         how = f"{'lower' if search['goal'] == 'min' else 'higher'} is better"
         how += ", and the curve is noisy, so the mean of its last third counts" * ("judge" in search)
-        how += ". It may be of the training data" * (series.split is None and not self._wanted)
+        how += ". It may be of the training data" * (series.split is None and is_seen and not self._wanted)
         if not is_seen:
             later = "the first trial runs alone until it has shown that the entry reads it"
-            return Check("metric", None, f"{search['metric']} ({how}) was {NOT_IN_TIME}; {later}")
+            later += ". If that is not its name, add --metric" * (not series.source and not self._wanted)
+            so_far = "".join(f"\nso far {line}" for line in listing(first.numbers, 5))
+            return Check("metric", None, f"{search['metric']} ({how}) was {NOT_IN_TIME}; {later}{so_far}")
         if changed and changed.is_complete and not (check := metric_check(changed)).ok:
             return check
         others = [

@@ -195,7 +195,7 @@ class Proof:
             return None, f"{how}, but the comparison was {NOT_IN_TIME}", True
         beside = f"{found.got:.6g} where the undisturbed run had {found.expected:.6g}"
         if found.started_over or "counted from the start" in attempts[1].detail:
-            return False, f"{how}, it started over: {beside}", False
+            return False, f"{how}, it started over", False
         if found.is_exact:
             return True, f"{how}, it gave the same values as the undisturbed run", True
         if found.gap <= WITHIN_NOISE * found.noise or found.gap <= self._seed_noise(found):

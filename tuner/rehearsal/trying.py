@@ -18,6 +18,7 @@ from tuner.rehearsal.drafting.job_script import start_from
 from tuner.rehearsal.drafting.start import expose_variables
 from tuner.rehearsal.entry import rehearse_entry
 from tuner.rehearsal.job import Job
+from tuner.search.next_entry import entries_as_text
 from tuner.space.entries.entry import MASTER
 from tuner.space.entries.load import entry_names
 from tuner.space.entries.overrides import Override
@@ -94,4 +95,10 @@ class Trying:
                 if check.blocks:
                     return
         self.entry = draft.body()
-        add_entry(file, name, self.entry)
+        try:
+            if not replaces and file.exists() and name in entry_names(file):
+                raise UserError(f"{file}: has got an entry {name} meanwhile")
+            add_entry(file, name, self.entry)
+        except (OSError, UserError) as error:  # the rehearsal may have waited for hours
+            text = entries_as_text({name: self.entry})
+            raise UserError(f"{error}\nNothing was written. This is the entry:\n{text}") from None

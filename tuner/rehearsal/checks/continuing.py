@@ -10,8 +10,10 @@ from typing import Any
 
 from tuner.metrics.discovery.files import glob_of, written_files
 from tuner.programs.pausing.checkpoints import ENDINGS, is_log
+from tuner.rehearsal.checks.files import names_read
 from tuner.rehearsal.drafting.settings import Setting
 from tuner.rehearsal.run import Run, without_repeats
+from tuner.workspace.globs import Globs
 
 _SAVE = re.compile(r"(?i)ckpt|checkpoint|state|snapshot|last|resume|save|weights|model")
 _NO_SAVE = re.compile(
@@ -52,9 +54,17 @@ def resume_options(settings: Sequence[Setting]) -> list[Setting]:
     return [each for names in _RESUMES for each in unset if each.is_called(names)]
 
 
-def ways_to_continue(run: Run, settings: Sequence[Setting]) -> Iterator[dict[str, Any]]:
-    """Keys of `program` that may make it continue, the likeliest first."""
+def ways_to_continue(
+    run: Run, settings: Sequence[Setting], foreseen: Sequence[str] = ()
+) -> Iterator[dict[str, Any]]:
+    """Keys of `program` that may make it continue, the likeliest first.
+
+    `foreseen`: globs for its saves by its source. They count where it has an option to resume.
+    """
     globs = saved_globs(run)
+    if not globs and run.was_stopped and resume_options(settings):
+        inputs = names_read(run)  # a trial starts without what matches
+        globs = [each for each in foreseen if not any(map(Globs([each]).match, inputs))]
     if any(run.files.checkpoints.glob("*")) and "{checkpoints}" not in " ".join(
         run.version.sweep.command or ()
     ):

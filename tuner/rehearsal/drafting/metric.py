@@ -16,7 +16,7 @@ from tuner.metrics.discovery.choice import (
     unique_name,
     unreadable,
 )
-from tuner.metrics.discovery.series import Series, name_of, words_of
+from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
 from tuner.metrics.goal import goal_by_name
 from tuner.rehearsal.drafting.draft import Draft
 from tuner.rehearsal.drafting.settings import Setting
@@ -30,11 +30,25 @@ _STEPS = (
 FEWEST_TO_JUDGE_NOISE = 10
 
 
-def meant(numbers: Sequence[Series], wanted: str | None) -> list[Series]:
-    """As `candidates`. A program's only result needs no `val` in its name."""
+def meant(numbers: Sequence[Series], wanted: str | None, *, is_over: bool = True) -> list[Series]:
+    """As `candidates`. A program's only result needs no `val` in its name. `is_over`: it has ended."""
     results = distinct([each for each in numbers if each.is_result])
     is_alone = wanted is None and len(results) == 1 and results[0].split is None
-    return candidates(numbers, wanted) or (results if is_alone else [])
+    found = candidates(numbers, wanted) or (results if is_alone else [])
+    return [each for each in found if is_over or not _may_precede_validation(each, wanted)]
+
+
+def _may_precede_validation(series: Series, wanted: str | None) -> bool:
+    """Whether it may be the training's own number, in a run that has not come to a validation yet."""
+    epoch = series.counters.get("epoch")
+    is_named_in_full = series.split is not None and series.split in map(split_of, words_of(wanted or ""))
+    if (
+        series.split in ("val", "test")
+        or is_named_in_full
+        or (epoch and epoch.values[-1] - epoch.values[0] >= 2)
+    ):
+        return False
+    return bool(epoch or series.split or series.is_running or not wanted)
 
 
 def points_of(series: Series) -> int:
@@ -55,11 +69,19 @@ def undecided(numbers: Sequence[Series], found: Sequence[Series], wanted: str | 
     return UserError(f"{why}. Choose one of these, as in --metric {example}:{lines}")
 
 
-def by_name(name: str) -> Series:
-    """For a number that was not seen: a pattern that takes what follows the words of its name."""
-    words = r"[\W_]{0,3}".join(map(re.escape, words_of(name)))
-    pattern = rf"(?i)(?<![\w/])(?<!best\W){words}[\s'\"]*[:=|]?[\s'\"]*(?P<NAME>[\d.]+)"
-    return Series(name_of(name), name, "regex", pattern, "")
+def by_name(name: str, printed: Sequence[str], numbers: Sequence[Series] = ()) -> Series:
+    """For a number that was not seen: a pattern that takes what follows its name, in no line so far."""
+    words = r"[\W_]{0,3}".join(re.findall(r"\d+|[^\W\d_]+", " ".join(words_of(name))))
+    pattern = rf"(?<![\w/])(?<!best\W){words}[\s'\"]*[:=|]?[\s'\"]*(?P<NAME>[\d.]+)"
+    for start in ("(?i)", r"(?i)^(?!.*(train|\d */ *\d+ *\])).*?"):  # the second leaves out batches
+        if not any(map(re.compile(start + pattern).search, printed)):
+            epochs = [each for each in numbers if each.kind == "regex" and "epoch" in each.counters]
+            counters = {"epoch": epochs[0].counters["epoch"]} if epochs else {}
+            return Series(name_of(name), name, "regex", start + pattern, "", counters=counters)
+    raise UserError(
+        f"In its time the program gave {name} only for its training, so the validation's line cannot be told "
+        "from that. Raise --minutes until it has validated once"
+    )
 
 
 def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting]) -> None:

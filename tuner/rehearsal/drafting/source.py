@@ -1,4 +1,4 @@
-"""The lines that a script is going to print, made from its source, for one too slow to show them."""
+"""What a script is going to print and save, by its source, for one that is too slow to show it."""
 
 import ast
 import re
@@ -11,17 +11,29 @@ from tuner.metrics.discovery.series import Series
 
 LARGEST = 10**6
 _PRINTERS = re.compile(r"print\w*|info|log\w*|write")
+_SAVE = re.compile(r"(checkpoint|ckpt|last|latest|snapshot)[\d*_-]*\.(pt|pth|pth\.tar|ckpt)")
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[-+ #0-9.]*[dfgesri]")
 
 
 def numbers_foreseen(script: Path) -> list[Series]:
     """Their values are made up, so only their names and patterns mean anything."""
+    forms = list(_formats(_parsed(script)))
+    texts = (_FIELD.sub(str(turn), form).replace("%%", "%") for turn in (1, 2) for form in forms)
+    return series_in([line for text in texts for line in text.splitlines()])
+
+
+def saves_foreseen(script: Path) -> list[str]:
+    """Globs for the names in it that look like those of a checkpoint to continue from."""
+    texts = (node for node in ast.walk(_parsed(script)) if isinstance(node, ast.Constant | ast.JoinedStr))
+    names = (_FIELD.sub("*", _text(node)).rpartition("/")[2] for node in texts)
+    return list(dict.fromkeys(f"**/{name}" for name in names if _SAVE.fullmatch(name)))
+
+
+def _parsed(script: Path) -> ast.AST:
     with suppress(OSError, SyntaxError, ValueError, RecursionError):
         if script.suffix == ".py" and script.stat().st_size < LARGEST:
-            forms = list(_formats(ast.parse(script.read_bytes())))
-            texts = (_FIELD.sub(str(turn), form).replace("%%", "%") for turn in (1, 2) for form in forms)
-            return series_in([line for text in texts for line in text.splitlines()])
-    return []
+            return ast.parse(script.read_bytes())
+    return ast.Module([], [])
 
 
 def _formats(tree: ast.AST) -> Iterator[str]:
