@@ -61,7 +61,7 @@ def test_the_suggested_pattern_reads_the_number_that_is_named(project):
     script = PARSER + "print(f'Test set: Average loss: {args.x}, Accuracy: 386/500 (77%)')"
     entry(project, script, {"metrics": {"regex": "acc=(?P<accuracy>.*)"}}, x=1, search={"metric": "accuracy"})
     project.run()
-    assert "Accuracy: *(?P<accuracy>" in status(project)
+    assert r"Accuracy:\\s*(?P<accuracy>" in status(project)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "deepspeed", "accelerate"])

@@ -96,7 +96,7 @@ def rehearse_entry(job: Job, at_least: float = SHORT_RUN) -> Iterator[Check]:
         check = Check(
             check.check,
             check.ok,
-            f'{check.detail}; to have trials paused, add to "program": {json.dumps(way)[1:-1]}',
+            f'{check.detail}; to have trials paused, add "program": {json.dumps(way)}',
         )
     elif check.ok is False and way == {} and sweep.program.pauses and sweep.search.stops_early:
         check = Check(

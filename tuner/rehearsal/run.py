@@ -139,6 +139,7 @@ class Run:
     def last_lines(self, count: int = 12) -> list[str]:
         """Of its output, and then of its errors."""
         lines = [line for path in self.trial.log_files()[-2:] for line in log_tail(path, 0)[-count:]]
+        lines = [line for line in lines if not line.startswith("Traceback (")]  # it would look like tune's
         return [plain_text(line.encode())[:300] for line in lines[-count:]]
 
     @property

@@ -114,7 +114,7 @@ def test_a_sound_set_up_passes_and_trains(accounting_slurm, site, empty_image, p
     assert "should start" in details["request"] and "torch 2." in details["image"]
     assert "16 training, 16 validation images in 2 classes (0, 200)" in details["data"]
     assert "images/s" in details["job"] and "GPU-hours" in details["forecast"]
-    assert not list((project / "runs").iterdir()) and not accounting_slurm.run("squeue", "-h")
+    assert not list(project.glob("runs/*")) and not accounting_slurm.run("squeue", "-h")
 
 
 @pytest.mark.slurm
@@ -310,7 +310,7 @@ def test_a_waiting_job_is_explained_and_cancelled_when_the_user_leaves(start_slu
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as doctor:
         assert any("earliest start has not come" in line for line in doctor.stderr)
         doctor.send_signal(signal.SIGHUP)
-    assert not slurm.run("squeue", "-h") and not list((project / "runs").iterdir())
+    assert not slurm.run("squeue", "-h") and not list(project.glob("runs/*"))
 
 
 def test_a_forecast_for_a_program_of_ones_own(here, tmp_path):

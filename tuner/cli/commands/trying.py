@@ -1,5 +1,9 @@
+import json
+import re
 import shlex
 import signal
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from tuner.cli import completion, options
@@ -12,6 +16,7 @@ if TYPE_CHECKING:
 
 LABELS = {True: ("ok", "green"), False: ("no", "yellow"), None: ("later", "dim")}
 MARGIN = 18
+CONTEXT_SETTINGS = {"ignore_unknown_options": True}  # so that a forgotten -- can be explained
 
 
 def trying(
@@ -42,6 +47,13 @@ def trying(
     from tuner.rehearsal.trying import Trying
     from tuner.search.next_entry import entries_as_text
 
+    is_command = words[1:] and not Path(words[0]).is_file()
+    has_flag = any(word.startswith("-") for word in words)
+    if words[0].startswith("-") or ("--" not in sys.argv and (is_command or has_flag)):
+        raise UserError(
+            f"{shlex.join(words)}: put tune's options first, then --, then the command, as in "
+            "`tune try --gpus 1 -- python train.py --lr 0.1`. `tune try -h` lists tune's"
+        )
     if goal not in (None, "min", "max"):
         raise UserError(f"--goal: must be min or max, not {goal}")
     if not 0 < minutes < 10**5:
@@ -67,12 +79,14 @@ def trying(
     given = {f"--{key}": getattr(chosen, key) for key in [*job_options.site(), "out"]}
     given["--params"] = params if params != options.DEFAULT_PARAMS else None
     flags = [str(word) for pair in given.items() if pair[1] for word in pair]
+    if not rehearsal.entry:  # a drafted one holds them
+        flags += [f"--set={key}={json.dumps(value)}" for key, value in chosen.overrides]
     print(f"\nNext: {shlex.join(['tune', 'submit', chosen.model, *flags])}")
 
 
 def _print(check: "Check") -> None:
     word, style = ("failed", "bold red") if check.blocks else LABELS[check.ok]
-    first, *rest = check.detail.splitlines()
+    first, *rest = re.sub(r' (?="program": )', "\n", check.detail).splitlines()
     lines = labelled(f"{word:<7}{check.check}", first, margin=MARGIN, style=style)
     for text in rest:  # an entry is not wrapped, so that it can be copied
         lines += [printable(text)] if text.startswith('"') else paragraph(text, indent=MARGIN, hang=2)

@@ -62,7 +62,7 @@ def _by_total(group: list[_Reading], lines: Sequence[str]) -> list[list[_Reading
         return [group]
 
     def limited(reading: _Reading, total: int) -> _Reading:
-        patterns = (rf"^(?=.*/ ?{total}\b){'.*?' * (each[0] != '^')}{each}" for each in reading.patterns)
+        patterns = (rf"^(?=.*/\s?{total}\b){'.*?' * (each[0] != '^')}{each}" for each in reading.patterns)
         return replace(reading, patterns=tuple(patterns))
 
     pairs = list(zip(group, totals, strict=True))
@@ -183,11 +183,11 @@ def _in_line(index: int, line: str, numbers: list[re.Match[str]], above: str) ->
         name = "_".join(filter(None, ["best" * is_best, (split or inherited).lower(), *words]))
         name = name_of(label) if counter_kind(name_of(label)) and not is_best else name
         average = _AVERAGE.match(line, after) if "." in number[0] else None
-        tail = _literal(label + found["gap"]) + (r"\S+ +\( *" if average else "") + VALUE
+        tail = _literal(label + found["gap"]) + (r"\S+\s+\(\s*" if average else "") + VALUE
         lead = [_literal(head)] * bool(head and not is_first) + [split] * (split not in head)
         patterns = (
             rf"^\W*{tail}" if is_first and not start else ".*?".join([*filter(None, lead), rf"\b{tail}"]),
-            ".*?".join([*filter(None, lead), rf"(?<![\w/])(?<![A-Za-z] ){tail}"]),
+            ".*?".join([*filter(None, lead), rf"(?<![\w/])(?<![A-Za-z]\s){tail}"]),
             "^" + _skeleton(line[: found.start()]) + tail,
         )
         value = _value(average[1] if average else number[0])
@@ -195,11 +195,10 @@ def _in_line(index: int, line: str, numbers: list[re.Match[str]], above: str) ->
 
 
 def _literal(text: str) -> str:
-    """Columns are often padded, so any number of spaces will do."""
+    """Any blanks will do, since columns are padded. It has no space at which a message could wrap."""
     pieces = [re.sub(r"([][.^$*+?{}()|\\])", r"\\\1", piece) for piece in re.split(r"\s+", text)]
-    pattern = r"\s+".join(pieces) if "\t" in text else " +".join(pieces)
     is_padded = text[-1:].isspace() or text[-1:] in "[(:="
-    return pattern.removesuffix(" +").removesuffix(r"\s+") + (r"\s*" if "\t" in text else " *") * is_padded
+    return r"\s+".join(pieces).removesuffix(r"\s+") + r"\s*" * is_padded
 
 
 def _skeleton(text: str) -> str:
