@@ -40,6 +40,13 @@ def test_a_false_that_stays_on_halts_the_sweep_with_the_line_that_mends_it(proje
     assert sorted(trial.curve for trial in project.trials()) == [[(1, 1)], [(1, 2)]]
 
 
+def test_a_list_that_arrives_in_part_halts_the_sweep(project):
+    script = "import sys\nfrom absl import flags\nflags.DEFINE_list('sizes', [], '')\nflags.FLAGS(sys.argv)\n"
+    entry(project, script + "print('epoch 1 loss', len(flags.FLAGS.sizes))", sizes=[[64, 128]])
+    project.run()
+    assert project.states() == ["failed"] and '{"sizes": "--sizes={}"}' in status(project)
+
+
 def test_a_wrapper_that_drops_its_arguments_is_refused(project):
     (project.root / "train.py").unlink()  # it reads TUNE_PARAMS, as the wrapper's program might
     (project.root / "job.sh").write_text("python fit.py --x 3\n")

@@ -9,7 +9,8 @@ import pytest
 
 from benchmarks.scripts.__main__ import SAMPLES
 from benchmarks.scripts.cases import Verdict, cases_in, run_case
-from tests.support.project import jobs, project_on_slurm
+from tests.support.project import WORKSTATION, jobs, project_on_slurm
+from tests.support.slurm import host_binds, tiny_image
 
 HEAD = """
 import argparse, os, sys, time
@@ -108,6 +109,19 @@ def test_what_a_slow_script_did_not_show_is_left_to_a_first_trial_that_runs_alon
     (project.stage / "go").touch()
     project.wait()
     assert project.json("best", "fit")[0]["params"]["lr"] == 0.1
+
+
+def test_a_slow_scripts_training_numbers_do_not_stand_in_for_its_validation(project):
+    script = "while True: time.sleep(0.2); print(f'Epoch 0 loss {time.time() % 1:.3f}')"
+    assert "no validation number so far" in trying(project, script, "--minutes", 0.05, code=2)
+
+
+@pytest.mark.container
+def test_it_runs_in_the_image(project, tmp_path):
+    profile = WORKSTATION | {"binds": host_binds()}
+    (project.config / "profiles" / "bench.json").write_text(json.dumps(profile))
+    script = "assert os.environ['APPTAINER_CONTAINER']\n" + LOOP.replace("VALUE", "args.lr")
+    assert "(argparse got it)" in trying(project, script, "--image", tiny_image(tmp_path))
 
 
 def test_init_beside_a_script_points_here(project):

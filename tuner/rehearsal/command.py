@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from tuner.common.errors import UserError
@@ -145,6 +146,10 @@ class Drafting:
             return True
         found = meant(run.numbers, self._wanted, is_over=False)
         points = max(map(points_of, found), default=0)
+        if not (found or self._foreseen) and run.seconds > 4 * SHORT_RUN and self._must_ask(run.numbers):
+            counters = (each.counters.get("epoch") for each in run.numbers)
+            if not any(counter and counter.values[-1] - counter.values[0] < 2 for counter in counters):
+                return True  # no epoch is about to end in a validation
         if found and found[0].split == "test" and points < 2:
             return has_had_its_time(self._job, run, 0)
         if len(found) == 1:
@@ -162,17 +167,26 @@ class Drafting:
         is_enough = points > ENOUGH_POINTS and is_through and run.seconds > SHORT_RUN
         return is_enough or (len(found) > 1 and points > 1) or has_had_its_time(self._job, run, points)
 
+    @cached_property
+    def _foreseen(self) -> list[Series]:
+        """The validation numbers that the script's source prints, and that may be meant."""
+        found = meant(numbers_foreseen(self._script), self._wanted)
+        return [each for each in found if each.split in ("val", "test") and each.place]
+
+    def _must_ask(self, numbers: Sequence[Series]) -> bool:
+        """Whether the metric is likelier to be among these than still to come, though none fits."""
+        results = [each for each in numbers if each.is_result and each.values[1:]]
+        return any(not self._wanted or each.split in ("val", "test") for each in results)
+
     def _choose_metric(self, run: Run) -> tuple[Series, bool]:
         """The number to rank by, and whether it was seen or only foreseen."""
         numbers = run.numbers
         found = meant(numbers, self._wanted, is_over=not run.was_stopped)
         is_seen = bool(found)
         if run.was_stopped and not found:
-            foreseen = numbers_foreseen(self._script)
-            found = [
-                each for each in meant(foreseen, self._wanted) if each.split in ("val", "test") and each.place
-            ]
-            found = found or [by_name(self._wanted or "val_loss", run.printed, numbers)]
+            found = self._foreseen
+            if not (found or self._must_ask(numbers)):
+                found = [by_name(self._wanted or "val_loss", run.printed, numbers)]
         if len(found) == 1:
             return found[0], is_seen
         if not any(each.is_result for each in [*numbers, *found]):
@@ -186,7 +200,7 @@ class Drafting:
         if not is_seen and found:
             names = " or ".join(f"--metric {each.name}" for each in found)
             raise UserError(f"The script is going to print several validation numbers; choose with {names}")
-        raise undecided(numbers, found, self._wanted)
+        raise undecided(numbers, found, self._wanted, is_over=not run.was_stopped)
 
     def _own_point(self) -> tuple[Params, bool]:
         """The command's own values as a point of the entry, and whether all of them are known and kept."""

@@ -134,7 +134,7 @@ class Job:
 
     def _follow(self, run: Run, is_enough: Callable[[], bool]) -> None:
         next_question, last_said, is_gone = time.monotonic() + 2, "", False
-        may_call_up = run.version.number > 1
+        may_call_up, interval = run.version.number > 1, 1.0
         while True:
             began = time.monotonic()
             run.look()
@@ -146,7 +146,9 @@ class Job:
             elif is_gone:
                 raise self._lost(run)
             if began >= next_question:
-                next_question = began + max(2, self.setup.profile.poll_seconds)
+                next_question = began + (
+                    interval := max(2, min(2 * interval, self.setup.profile.poll_seconds))
+                )
                 workers = self._backend.workers(self._folder)
                 is_gone = workers is not None and not workers.has_jobs  # one more look at its files first
                 if workers and workers.why_waiting not in ("", last_said):

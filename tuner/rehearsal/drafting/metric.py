@@ -58,7 +58,9 @@ def points_of(series: Series) -> int:
     return len(series.values)
 
 
-def undecided(numbers: Sequence[Series], found: Sequence[Series], wanted: str | None) -> UserError:
+def undecided(
+    numbers: Sequence[Series], found: Sequence[Series], wanted: str | None, *, is_over: bool
+) -> UserError:
     if wanted:
         why = f"--metric {wanted} fits {'several numbers' if found else 'none of the numbers'}"
     else:
@@ -66,12 +68,17 @@ def undecided(numbers: Sequence[Series], found: Sequence[Series], wanted: str | 
     usable = (each for each in [*found, *numbers] if each.is_result and not each.is_of_batch)
     example = next((unique_name(each, numbers) for each in usable), "NAME")
     lines = "".join(f"\n  {line}" for line in listing(numbers))
-    return UserError(f"{why}. Choose one of these, as in --metric {example}:{lines}")
+    later = "" if is_over or found else ", or name the one that it will print later"
+    why += " so far" * bool(later)
+    return UserError(f"{why}. Choose one of these, as in --metric {example}{later}:{lines}")
 
 
 def by_name(name: str, printed: Sequence[str], numbers: Sequence[Series] = ()) -> Series:
     """For a number that was not seen: a pattern that takes what follows its name, in no line so far."""
-    words = r"[\W_]{0,3}".join(re.findall(r"\d+|[^\W\d_]+", " ".join(words_of(name))))
+    parts = re.findall(r"\d+|[^\W\d_]+", " ".join(words_of(name)))
+    words = r"[\W_]{0,3}".join(
+        "(?:e?val|valid|validation)" if split_of(each) == "val" else each for each in parts
+    )
     pattern = rf"(?<![\w/])(?<!best\W){words}[\s'\"]*[:=|]?[\s'\"]*(?P<NAME>[\d.]+)"
     for start in ("(?i)", r"(?i)^(?!.*(train|\d */ *\d+ *\])).*?"):  # the second leaves out batches
         if not any(map(re.compile(start + pattern).search, printed)):
