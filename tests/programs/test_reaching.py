@@ -71,6 +71,14 @@ def test_the_suggested_pattern_reads_the_number_that_is_named(project):
     assert r"Accuracy:\\s*(?P<accuracy>" in status(project)
 
 
+def test_a_pattern_that_reads_the_loss_as_the_accuracy_halts_the_sweep(project):
+    script = PARSER + "print(f'Test set: Average loss: {args.x}, Accuracy: 386/500 (77%)')"
+    reads = {"metrics": {"regex": r"Test.*?(?P<accuracy>[\d.]+)"}}
+    entry(project, script, reads, x=[0.5, 0.7], search={"metric": "accuracy"})
+    project.run()
+    assert "completed" not in project.states() and "reads test_average_loss as accuracy" in status(project)
+
+
 @pytest.mark.parametrize("launcher", ["torchrun", "deepspeed", "accelerate"])
 def test_a_launcher_starts_once_for_each_node(file, launcher):
     from tuner.programs.kinds import load_sweep

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tuner.common.errors import UserError
-from tuner.rehearsal.drafting.job_script import start_from
+from tuner.rehearsal.drafting.command_line import start_from
 
 USUAL = """#!/bin/bash
 #SBATCH --account=def-lab

@@ -13,8 +13,8 @@ from tuner.control.submission.submit import SubmitOptions, set_up
 from tuner.programs.kinds import load_sweep
 from tuner.rehearsal.checks.check import Check
 from tuner.rehearsal.command import Drafting
+from tuner.rehearsal.drafting.command_line import start_from
 from tuner.rehearsal.drafting.draft import Draft, is_for_section
-from tuner.rehearsal.drafting.job_script import start_from
 from tuner.rehearsal.drafting.start import expose_variables
 from tuner.rehearsal.entry import rehearse_entry
 from tuner.rehearsal.job import Job

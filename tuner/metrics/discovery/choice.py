@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import product, starmap
 
 from tuner.metrics.discovery.files import series_in_files, series_reported
 from tuner.metrics.discovery.printed import series_in
@@ -104,6 +105,21 @@ def _held_out(numbers: Sequence[Series]) -> list[Series]:
         each for each in numbers if each.split == "test"
     ]
     return distinct([series for series in found if not series.is_running] or found)
+
+
+def mistaken_for(metric: str, read: Set[float | None], printed: Sequence[str]) -> str:
+    """The name of the number that was `read`, if that is plainly not the `metric` that is printed too.
+
+    Plainly means a loss for an accuracy, or the training's number for the validation's.
+    """
+    numbers = series_in([plain_text(line.encode()) for line in printed]) if read else []
+    meant, sources = candidates(numbers, metric), [each for each in numbers if read <= {*each.values}]
+
+    def contradicts(source: Series, wanted: Series) -> bool:
+        is_of_training = source.split == "train" and any(split_of(word) == "val" for word in words_of(metric))
+        return is_of_training or {source.goal, wanted.goal} == {"min", "max"}
+
+    return sources[0].name if meant and sources and all(starmap(contradicts, product(sources, meant))) else ""
 
 
 def listing(numbers: Sequence[Series], most: int = 12) -> list[str]:

@@ -1,7 +1,6 @@
 """Reads a job script as text: its request, its training command, and the lines before that."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -10,6 +9,14 @@ from pathlib import Path, PurePath
 from tuner.common.encoding import decode_text
 from tuner.common.errors import UserError
 from tuner.rehearsal.drafting.sbatch import directives_in, request_from, take_options
+from tuner.rehearsal.drafting.setup_lines import (
+    NOT_FOR_TRIALS,
+    ONLY_PRINTS,
+    as_argument,
+    folder_outside,
+    setup_lines,
+    shell_word,
+)
 from tuner.rehearsal.drafting.shell_text import (
     ASSIGNMENT,
     LEFT_TO_SHELL,
@@ -18,7 +25,7 @@ from tuner.rehearsal.drafting.shell_text import (
     commands_in,
     expanded,
 )
-from tuner.rehearsal.drafting.start import Start, arrange_launcher, script_index, with_braces_doubled
+from tuner.rehearsal.drafting.start import Start, arrange_launcher
 
 LARGEST = 10**5  # bytes
 SHELLS = ("bash", "sh", "zsh", "sbatch")
@@ -38,13 +45,7 @@ _SIGNS_OF_TRAINING = (
     "srun",
 )
 _OWN_NAME = re.compile(r"""\$(0|BASH_SOURCE|\{(0|BASH_SOURCE(\[0\])?)\})(?="?\s*[)`])""")
-_SOURCES_OWN_FILE = r"(^|\n)(source|\.) (?!\S*(activate|rc|conda\.sh)\b)"
 _PREFIXES = ("time", "exec", "env", "nohup", "then", "do", "else", "{")
-_ONLY_PRINTS = ("echo", "printf", "date", "hostname", "pwd", "nvidia-smi", "which", "ls", "printenv", "env")
-# In a trial these would delete a save when it continues, act on tune's own job, or fight with other trials.
-_NOT_FOR_TRIALS = re.compile(
-    r"(rm|sbatch|scancel|trap|scontrol requeue|srun) |(export )?(MASTER_(ADDR|PORT)|CUDA_VISIBLE_DEVICES)="
-)
 
 
 class TooClever(UserError):
@@ -109,13 +110,13 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
     if obstacle := _obstacle(training, before):
         raise refusal(*obstacle)
 
-    if folder := _folder_outside([place for command, place in moves if command in before]):
+    if folder := folder_outside([place for command, place in moves if command in before]):
         raise UserError(
             f"{name}: it trains in {folder}, outside this project, so all trials would share that folder. "
             "Run tune try in the folder that holds the code, with a script that stays there"
         )
     start = Start([], resources=request.resources, account=request.account)
-    start.setup, dropped = _setup(text, before, training)
+    start.setup, dropped = setup_lines(text, before, training)
     if arguments and re.search(r"\$\{?[1-9@*#]", "\n".join(start.setup)):
         start.setup.insert(0, shlex.join(["set", "--", *arguments]))
     if re.match(r"#!.* (-l|--login)\b", text):
@@ -132,8 +133,8 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
     start.resources["launch"] = "per_gpu" if tasks > 1 else "per_node"
     start.command = words
     arrange_launcher(start)
-    start.command = [_argument(word, start) if word in words else word for word in start.command]
-    after = [each for each in commands[len(before) + 1 :] if each.words[0] not in (*_ONLY_PRINTS, "wait")]
+    start.command = [as_argument(word, start) if word in words else word for word in start.command]
+    after = [each for each in commands[len(before) + 1 :] if each.words[0] not in (*ONLY_PRINTS, "wait")]
     start.left_out = [
         *request.left_out,
         *(f"{line} (Slurm ignores it too)" for line in ignored),
@@ -150,22 +151,8 @@ def read_shell_text(text: str, name: str, arguments: Sequence[str] = ()) -> Star
 
 def _is_training(words: list[str], sign: re.Pattern[str] = _RUNS_A_PROGRAM) -> bool:
     words = [word for word in words if not (ASSIGNMENT.fullmatch(word) or word in _PREFIXES)]
-    is_other = not words or words[0] in (*_ONLY_PRINTS, "module", "ml", "conda", "export", "source", "pip")
+    is_other = not words or words[0] in (*ONLY_PRINTS, "module", "ml", "conda", "export", "source", "pip")
     return not is_other and sign.search(" ".join(words) + " ") is not None
-
-
-def _folder_outside(places: list[str]) -> str | None:
-    """Where these `cd`s end, if that is known to be outside the project."""
-    folder = here = Path.cwd().resolve()
-    for place in places:
-        text = re.sub(r"\$\{?(SLURM_SUBMIT_DIR|PWD)\b\}?", ".", LEFT_TO_SHELL.sub(r"\1", place))
-        if re.search(r"TMPDIR|SLURM_JOB_?ID", text):
-            folder = Path("/", text)
-        elif re.search("[$`]|^-$", text := os.path.expandvars(text)):
-            folder = here  # only the job knows
-        else:
-            folder = ((here if "SUBMIT_DIR" in place else folder) / os.path.expanduser(text)).resolve()  # noqa: PTH111
-    return None if folder.is_relative_to(here) else str(folder).replace("/$", "$", 1)
 
 
 def _obstacle(training: ShellCommand, before: list[ShellCommand]) -> tuple[int, str] | None:
@@ -175,7 +162,7 @@ def _obstacle(training: ShellCommand, before: list[ShellCommand]) -> tuple[int, 
         return training.line, "the training reads its input from the script"
     for command in [*before, training]:
         line = " ".join(word for word in command.words if word not in _PREFIXES)
-        if "SLURM_ARRAY_TASK" in line and command.words[0] not in _ONLY_PRINTS:
+        if "SLURM_ARRAY_TASK" in line and command.words[0] not in ONLY_PRINTS:
             return command.line, "what it trains depends on its index in a job array"
         if command.is_nested and re.match(r"(rm|sbatch|scancel) ", line):
             return command.line, f"every trial would run this {line.split()[0]}"
@@ -203,30 +190,6 @@ def _assign(command: ShellCommand, variables: Variables) -> None:
         variables[name] = None if is_unknown else values
 
 
-def _setup(
-    text: str, before: list[ShellCommand], training: ShellCommand
-) -> tuple[list[str], list[ShellCommand]]:
-    """The lines to keep, and the commands that are left out although they do something."""
-    lines: list[str] = []
-    dropped, group = [], []
-    for command, following in zip(before, [*before[1:], training], strict=False):
-        group.append(command)
-        goes_on = command.ending in ("&&", "||", "|", "|&", "(") or (
-            command.is_nested and following.is_nested
-        )
-        if goes_on and following is not training:
-            continue
-        last = text.find("\n", command.end) if command.is_nested else command.end
-        first = text.rfind("\n", 0, group[0].start) + 1 if group[0].is_nested else group[0].start
-        line = text[first:last] + " &" * (command.ending == "&")
-        if any(_NOT_FOR_TRIALS.match(" ".join(each.words)) for each in group if not each.is_nested):
-            dropped += group
-        elif not all(each.words[0] in _ONLY_PRINTS and not each.redirections for each in group):
-            lines.append(re.sub(r"^mkdir (?!-\w*p)", "mkdir -p ", line))  # a job's next trial runs it again
-        group = []
-    return lines, dropped
-
-
 def _without_prefixes(words: list[str], start: Start) -> tuple[list[str], dict[str, str] | None]:
     """The command itself, and the options of the `srun` before it. Variables before it go to the setup."""
     words, srun = list(words), None
@@ -234,8 +197,8 @@ def _without_prefixes(words: list[str], start: Start) -> tuple[list[str], dict[s
         if words[0] in _PREFIXES:
             words.pop(0)
         elif assignment := ASSIGNMENT.fullmatch(words[0]):
-            if not _NOT_FOR_TRIALS.match(words.pop(0)):
-                start.setup.append(f"export {assignment[1]}={_shell_word(assignment[3])}")
+            if not NOT_FOR_TRIALS.match(words.pop(0)):
+                start.setup.append(f"export {assignment[1]}={shell_word(assignment[3])}")
         elif PurePath(words[0]).name == "srun":
             words.pop(0)
             srun = take_options(words)
@@ -266,67 +229,3 @@ def _inner(words: list[str]) -> list[ShellCommand]:
         return list(commands_in(LEFT_TO_SHELL.sub(r"\1", words[0]))) if len(words) == 1 else []
     except UnreadableShell:
         return []
-
-
-def _shell_word(word: str) -> str:
-    pieces = LEFT_TO_SHELL.split(word)
-    return "".join(f'"{each}"' if at % 2 else shlex.quote(each) for at, each in enumerate(pieces) if each)
-
-
-def _argument(word: str, start: Start) -> str:
-    """As an entry spells it. What is more than a plain variable is worked out by a line of the setup."""
-    pieces = LEFT_TO_SHELL.split(word)
-    for at, piece in enumerate(pieces):
-        if at % 2 and (plain := re.fullmatch(r"\$\{?([A-Za-z_]\w*)\}?", piece)):
-            pieces[at] = f"${{{plain[1]}}}"
-        elif at % 2 or re.search(r"\$[\w{]", piece):
-            name = f"word_{len(start.setup) + 1}"
-            start.setup.append(f'{name}="{piece}"' if at % 2 else f"{name}={shlex.quote(piece)}")
-            pieces[at] = f"${{{name}}}"
-        else:
-            pieces[at] = with_braces_doubled(piece)
-    start.setup = start.setup or ["true"] * (len(pieces) > 1)  # only a shell fills in variables
-    return "".join(pieces)
-
-
-def without_unused_variables(start: Start) -> Start:
-    """Drops assignments whose values now stand in the command, lest someone edit them in vain."""
-    for at, line in reversed(list(enumerate(start.setup))):
-        words = [word for command in commands_in(line) for word in command.words]
-        found = ASSIGNMENT.fullmatch(words[0]) if len(words) == 1 else None
-        if not found or found[1].endswith("PATH") or re.search(r"(?m)^set -\w*a", "\n".join(start.setup)):
-            continue
-        later = "\n".join([*start.setup[at + 1 :], *start.command])
-        is_exported = found[1] in os.environ or any(f"export {found[1]}" in each for each in start.setup)
-        if not (is_exported or re.search(rf"\b{found[1]}\b|{_SOURCES_OWN_FILE}", later)):
-            del start.setup[at]
-    return start
-
-
-def start_from(words: Sequence[str]) -> Start:
-    """`words`: a command line, or a job script with its arguments."""
-    script = list(words[1:] if words[0] in SHELLS else words)
-    if script and is_job_script(Path(script[0])):
-        try:
-            return without_unused_variables(read_job_script(Path(script[0]), script[1:]))
-        except TooClever:
-            # A wrapper that is given a learning rate or the like can be run as it is.
-            if not script[1:] or words[0] == "sbatch":
-                raise
-    elif len(words) == 1 and " " in words[0] or words[0] in SHELLS and script[:1] == ["-c"] and script[1:]:
-        return without_unused_variables(read_shell_text(script[-1 if len(words) == 1 else 1], "the command"))
-    elif PurePath(words[0]).name == "srun":
-        rest = list(words[1:])
-        header = [f"#SBATCH --{name}={shlex.quote(value)}\n" for name, value in take_options(rest).items()]
-        return read_shell_text("".join(header) + shlex.join(["srun", *rest]), "the command")
-    start, words = Start([], resources={"launch": "per_node"}), list(words[words[0] == "env" :])
-    while words[1:] and (found := ASSIGNMENT.fullmatch(words[0])):
-        if _NOT_FOR_TRIALS.match(words[0]):
-            start.left_out.append(words[0])
-        else:
-            start.env[found[1]] = found[3]
-        words.pop(0)
-    is_bare_script = words[0].endswith(".py") and script_index(words) == 0
-    start.command = ["python"] * is_bare_script + [with_braces_doubled(word) for word in words]
-    arrange_launcher(start)
-    return start

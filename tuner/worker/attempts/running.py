@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tuner.cluster.allocation import Allocation
 from tuner.common.state import Reason, State
-from tuner.metrics.discovery.choice import candidates, find_numbers, suggestion
+from tuner.metrics.discovery.choice import candidates, find_numbers, mistaken_for, suggestion
 from tuner.metrics.progress import Points
 from tuner.metrics.records import last_numbers, missing_metric, number_in
 from tuner.metrics.sources.printed import Printed
@@ -27,6 +27,7 @@ from tuner.worker.attempts.isolation import Isolation
 from tuner.worker.attempts.measuring import memory_in_use, timing_of
 from tuner.worker.attempts.reports import ReportReader
 
+LINES_CHECKED = 200
 SO_FAR = "so far "  # begins a note that the attempt's end may prove wrong
 
 
@@ -118,22 +119,24 @@ class RunningAttempt:
         self.misfit = version.program.why_lost(self.claim.spec.params, received, self._project)
         if version.sweep.search.confirm and self.attempt.number == 1:
             self.continuing.record_seed_spelling(received.seed_spelling())
-        if "metric" in version.sweep.program.unproven and self.points and (has_ended or reports > 1):
+        if version.sweep.program.metrics.regex and self.points and (has_ended or reports > 1):
             self.misfit = self.misfit or self._why_misread(printed())
         if self.misfit:
             self.pauser.ask(Reason.MARKED, patience=0)
         return not self.misfit
 
     def _why_misread(self, printed: Sequence[str]) -> str:
-        """For a pattern that was made from the metric's name, before the program had printed it."""
-        metric, patterns = self.points.axis.metric or "", self.claim.version.sweep.program.metrics.regex
-        meant = candidates(find_numbers(self.files, printed), metric)
-        reader = Printed(patterns, self.points.axis.key)
-        read = [number_in(row, metric) for row in reader.feed("\n".join([*printed, ""]).encode())]
-        if not patterns or (len(meant) < 2 and all(set(read) <= {None, *each.values} for each in meant)):
-            return ""
-        hint = suggestion(self.files, printed, metric)
-        return f"program.metrics reads more than one number as {metric}: {hint}"
+        metric, spec = self.points.axis.metric or "", self.claim.version.sweep.program
+        printed = printed if spec.unproven else printed[-LINES_CHECKED:]
+        rows = Printed(spec.metrics.regex, self.points.axis.key).feed("\n".join([*printed, ""]).encode())
+        read = {number_in(row, metric) for row in rows} - {None}
+        if "metric" in spec.unproven:  # its pattern was made before the program had printed the metric
+            meant = candidates(find_numbers(self.files, printed), metric)
+            is_right = len(meant) < 2 and all(read <= {*each.values} for each in meant)
+            what = "" if is_right else "more than one number"
+        else:
+            what = mistaken_for(metric, read, printed)
+        return what and f"program.metrics reads {what} as {metric}: {suggestion(self.files, printed, metric)}"
 
     def record_finding(self, finding: Finding) -> None:
         """Tell the sweep whether its program continues. If that is news, the search is asked again."""
