@@ -22,6 +22,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.users import ORDINARY
+
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
 SCHEDULER = "batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1"
 
@@ -300,20 +302,12 @@ class PrivateSlurm:
 
     def _add_to_accounting(self):
         limit = [] if self._max_submit is None else [f"MaxSubmitJobs={self._max_submit}"]
-        here = f"cluster={self.name}"
+        here, users = f"cluster={self.name}", f"root,{ORDINARY}"
         self.run("sacctmgr", "-i", "add", "cluster", self.name)
         self.run("sacctmgr", "-i", "add", "account", "def-lab", here)
-        self.run("sacctmgr", "-i", "add", "user", "root,nobody", "account=def-lab", here, *limit)
+        self.run("sacctmgr", "-i", "add", "user", users, "account=def-lab", here, *limit)
         self.run(
-            "sacctmgr",
-            "-i",
-            "modify",
-            "user",
-            "root,nobody",
-            here,
-            "set",
-            "DefaultAccount=def-lab",
-            check=False,
+            "sacctmgr", "-i", "modify", "user", users, here, "set", "DefaultAccount=def-lab", check=False
         )
 
     def _start(self, name, *argv):

@@ -11,6 +11,7 @@ from pathlib import Path
 import tuner
 
 LIBRARIES = os.pathsep.join([str(Path(tuner.__file__).parents[1]), sysconfig.get_path("purelib")])
+ORDINARY = "games"  # not nobody, to whom Slurm 26.05 gives no account
 
 
 @cache
@@ -18,6 +19,6 @@ def ordinary_user():
     """Ours may lie in root's home, so the system's Python is tried too. Ourselves, if neither will do."""
     for python in (sys.executable, f"/usr/bin/python3.{sys.version_info.minor}") if os.geteuid() == 0 else ():
         probe = ["env", f"PYTHONPATH={LIBRARIES}", python, "-c", "import msgspec, numpy, tuner"]
-        if not subprocess.run(probe, user="nobody", cwd="/", capture_output=True).returncode:
-            return pwd.getpwnam("nobody"), python
+        if not subprocess.run(probe, user=ORDINARY, cwd="/", capture_output=True).returncode:
+            return pwd.getpwnam(ORDINARY), python
     return pwd.getpwuid(os.geteuid()), sys.executable
