@@ -22,7 +22,7 @@ def run_all(title: str, cases: list[Case], *, verbose: bool) -> Counter[Verdict]
     counts: Counter[Verdict] = Counter()
     for case in cases:
         began = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="scripts-") as top:
+        with tempfile.TemporaryDirectory(prefix="scripts-", ignore_cleanup_errors=True) as top:
             result = run_case(case, Path(top))
         counts[result.verdict] += 1
         row = f"{case.name:<18}{result.verdict:<14}{result.continues:<11}{time.monotonic() - began:>7.0f}"

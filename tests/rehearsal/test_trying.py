@@ -46,11 +46,13 @@ def test_a_sample_of_the_benchmark_gets_its_true_winner(tmp_path):
 
 
 def test_booleans_and_lists_arrive_and_an_entry_is_never_replaced_unasked(project):
-    script = LOOP.replace("VALUE", "args.aug + sum(args.layers)")
+    script = "sys.stdout = open(f'aug_{args.aug}.csv', 'w'); print('epoch,val_loss')\n"
+    script += "for epoch in (1, 2): print(epoch, args.aug + sum(args.layers) / epoch, sep=',')"
     said = trying(project, script, "--set", "aug=true,false", "--set", "layers=[[8],[4,2]]")
     assert "aug=false (argparse got it), layers=[4, 2] (argparse got it)" in said
     assert drafted(project)["program"]["flags"]["aug"] == {"true": "", "false": "--no-aug"}
     assert drafted(project)["program"]["pauses"] is False
+    assert drafted(project)["program"]["metrics"] == {"csv": "aug_*.csv"}
     assert "--replace" in project.tune("try", "--", "python", "fit.py", code=2).stderr
     rows = project.json("try", "fit", "--cluster", project.cluster)
     assert [(row["check"], row["ok"]) for row in rows[:4]] == [

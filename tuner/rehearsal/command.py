@@ -9,10 +9,11 @@ from pathlib import Path
 from tuner.common.errors import UserError
 from tuner.common.state import Outcome
 from tuner.control.doctor.files import first_point
-from tuner.metrics.discovery.choice import listing, shown_source
+from tuner.metrics.discovery.choice import candidates, listing, shown_source
 from tuner.metrics.discovery.series import Series
 from tuner.programs.command.received import is_same
 from tuner.programs.kinds import program_of
+from tuner.programs.own import FILE_SOURCES
 from tuner.rehearsal.checks.check import Check, RunFailed
 from tuner.rehearsal.checks.continuing import resume_options, saved_globs, ways_to_continue
 from tuner.rehearsal.checks.cost import cost_check, full_seconds
@@ -61,8 +62,11 @@ class Drafting:
         series, is_seen = self._choose_metric(first)
         settings = self._settings(first)
         self._drafted = draft_keys(draft, self._keys, settings, first.received)
+        if series.kind in FILE_SOURCES:
+            series = replace(series, place=draft.for_any_value(series.place))
         draft_metric(draft, series, self._goal, settings)
         ways = list(ways_to_continue(first, settings, () if is_seen else saves_foreseen(self._script)))
+        ways = [way and way | {"checkpoint": draft.for_any_value(way["checkpoint"])} for way in ways]
         sweep, (point, is_as_typed) = draft.sweep(), self._own_point()
         reference, curve = first, series.values if is_seen else []
         if is_seen and (not is_as_typed or self._had_old_results(first)):
@@ -243,7 +247,12 @@ class Drafting:
             later += ". If that is not its name, add --metric" * (not series.source and not self._wanted)
             so_far = "".join(f"\nso far {line}" for line in listing(first.numbers, 5))
             return Check("metric", None, f"{search['metric']} ({how}) was {NOT_IN_TIME}; {later}{so_far}")
-        if changed and changed.is_complete and not (check := metric_check(changed)).ok:
+        kinds = {each.kind for each in candidates(changed.numbers, search["metric"])} if changed else set()
+        if (
+            changed
+            and (changed.is_complete or series.kind in kinds)
+            and (check := metric_check(changed)).blocks
+        ):
             return check
         others = [
             f"also {line}" for line in listing(first.numbers, 5) if not line.startswith(f"{series.name} ")

@@ -198,7 +198,7 @@ class Proof:
             return False, f"{how}, it started over", False
         if found.is_exact:
             return True, f"{how}, it gave the same values as the undisturbed run", True
-        if found.gap <= WITHIN_NOISE * found.noise or found.gap <= self._seed_noise(found):
+        if found.gap <= WITHIN_NOISE * found.noise or found.gap <= WITHIN_NOISE * self._seed_noise(found):
             return True, f"{how}, it gave {beside}, which is within the noise between runs", True
         return (
             False,
@@ -207,8 +207,11 @@ class Proof:
         )
 
     def _seed_noise(self, found: Comparison) -> float:
-        """How far another seed moves the same point."""
-        run = self._with_other_seed(found.index + 1) if self._has_time_for(found.index + 1) else None
+        """How far another seed moves the same point. A program that never repeats itself needs none."""
+        run, points = None, found.index + 1
+        if self._has_time_for(points):
+            run = self._with_other_seed(points)
+            run = run or (self._run_changed(self.sweep, self.point, [], points) if found.noise else None)
         values = without_repeats(run.values()) if run else []
         near = zip(
             values[max(1, found.index - 1) : found.index + 1],

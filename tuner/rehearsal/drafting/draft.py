@@ -1,6 +1,7 @@
 """An entry in the making. The rehearsal fills it in, and `body` gives it as it is to be written."""
 
 import copy
+import glob
 import json
 import re
 from collections.abc import Sequence
@@ -44,6 +45,17 @@ class Draft:
         self.program[part] = [*self.program.get(part, []), *new]
         self.program[other] = [name for name in self.program.get(other, []) if name not in new]
         return bool(new)
+
+    def for_any_value(self, pattern: str) -> str:
+        """A glob from one run, less the words in it that are that run's values of searched keys."""
+        searched = (each for each, written in self.keys.values() if isinstance(written, list) and written[1:])
+        for value in (
+            each.value for each in searched if isinstance(each.value, str | bool) and each.value != ""
+        ):
+            pattern = re.sub(
+                rf"\*?(?<![A-Za-z{{]){re.escape(glob.escape(str(value)))}(?![A-Za-z])\*?", "*", pattern
+            )
+        return pattern
 
     def body(self) -> dict[str, Any]:
         command, flags = self._command_and_flags()

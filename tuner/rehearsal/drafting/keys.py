@@ -18,7 +18,7 @@ def draft_keys(
     draft: Draft, given: Sequence[Override], settings: list[Setting], received: Received
 ) -> list[str]:
     """Returns the keys whose ranges are tune's own idea."""
-    for key, written in given:
+    for key, written in _with_ranges_whole(given, settings).items():
         setting = _setting_for(key, settings, received)
         is_one_list = isinstance(setting.value, list) and _is_flat_list(written)
         draft.keys[setting.key if setting.config else key] = setting, [written] if is_one_list else written
@@ -40,6 +40,20 @@ def draft_keys(
 def is_parsed_by_hand(settings: Sequence[Setting], received: Received) -> bool:
     """Whether the script takes `--key=value` with no library, and so may take any of its variables."""
     return not received.library and any((each.prefix or "").startswith("--") for each in settings)
+
+
+def _with_ranges_whole(given: Sequence[Override], settings: list[Setting]) -> dict[str, Any]:
+    """`lr.low=0.001` changes one part of the range that would have been drafted, if there is one."""
+    keys: dict[str, Any] = {}
+    for key, written in given:
+        name, _, part = key.rpartition(".")
+        owner = None if find_setting(settings, key) else find_setting(settings, name)
+        if owner and part in ("low", "high", "log", "step"):
+            drafted = next((span for _, span in drafted_ranges([owner])), {})
+            keys[name] = (keys[name] if isinstance(keys.get(name), dict) else drafted) | {part: written}
+        else:
+            keys[key] = written
+    return keys
 
 
 def _is_flat_list(written: Any) -> bool:
