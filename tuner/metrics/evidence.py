@@ -140,7 +140,9 @@ class Evidence:
     def _counts_from(self, validates_first: bool | None, is_complete: bool) -> int | None:
         labels, end = self._counted, self._axis.end
         if not self.labels:
-            return None if validates_first is None else 1
+            # Its first label may be yet to come, while `validates_first` is known from another trial.
+            is_early = self.opening.values < 2 and not (is_complete and self.opening.values)
+            return None if validates_first is None or is_early else 1
         if not labels:
             return 1 if self.labels[0] > 0 else None
         if labels[0] > 0 or self.has_fractions or self._repeats_zero and validates_first is False:
