@@ -104,8 +104,12 @@ def test_a_default_folder_outside_is_replaced_and_a_variable_is_searched(project
 
 def test_what_a_slow_script_did_not_show_is_left_to_a_first_trial_that_runs_alone(project):
     wait = f"while not os.path.exists({str(project.stage / 'go')!r}): time.sleep(0.05)\n"
+    for name in ("mine.pt", "corpus.bin"):  # too large to copy; a later save could replace the first
+        with (project.root / name).open("wb") as file:
+            file.truncate(300 * 10**6)
     said = trying(project, wait + LOOP.replace("VALUE", "args.lr"), "--minutes", 0.05, "--set", "lr=0.2,0.1")
     assert "later metric val_loss" in said and "metric" in drafted(project)["program"]["unproven"]
+    assert [drafted(project)["program"][key] for key in ("share", "omit")] == [["corpus.bin"], ["mine.pt"]]
     project.out = project.root / "runs" / "fit"
     assert "1 worker " in project.submit(entry="fit").stdout
     (project.stage / "go").touch()

@@ -21,6 +21,7 @@ from tuner.rehearsal.checks.files import (
     configs_read,
     files_check,
     mend_files,
+    omit_unread_saves,
     prepare_files,
     remove_own_outputs,
 )
@@ -127,6 +128,8 @@ class Drafting:
         for setting in outputs_outside(self._settings(run), run) if run.was_stopped else ():
             if setting.key not in draft.keys and Path(setting.value).expanduser().exists():
                 raise UserError(shared_write(setting.value))
+        if run.was_stopped:
+            omit_unread_saves(draft, run, self._project)
         return run
 
     def _settings(self, run: Run) -> list[Setting]:
@@ -151,8 +154,8 @@ class Drafting:
         found = meant(run.numbers, self._wanted, is_over=False)
         points = max(map(points_of, found), default=0)
         if not (found or self._foreseen) and run.seconds > 4 * SHORT_RUN and self._must_ask(run.numbers):
-            counters = (each.counters.get("epoch") for each in run.numbers)
-            if not any(counter and counter.values[-1] - counter.values[0] < 2 for counter in counters):
+            epochs = (each.counters.get("epoch") for each in run.numbers)
+            if not any(each and each.values[-1] - each.values[0] < 2 for each in epochs):
                 return True  # no epoch is about to end in a validation
         if found and found[0].split == "test" and points < 2:
             return has_had_its_time(self._job, run, 0)
@@ -242,6 +245,7 @@ class Drafting:
         how = f"{'lower' if search['goal'] == 'min' else 'higher'} is better"
         how += ", and the curve is noisy, so the mean of its last third counts" * ("judge" in search)
         how += ". It may be of the training data" * (series.split is None and is_seen and not self._wanted)
+        how += ". Trials will send nothing to W&B" * (series.kind == "wandb")
         if not is_seen:
             later = "the first trial runs alone until it has shown that the entry reads it"
             later += ". If that is not its name, add --metric" * (not series.source and not self._wanted)

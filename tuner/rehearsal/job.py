@@ -14,6 +14,7 @@ from tuner.cluster.backend import NotStarted, backend_of
 from tuner.cluster.checks import check_out_folder
 from tuner.common.errors import UserError
 from tuner.common.state import SweepState
+from tuner.common.wording import duration
 from tuner.control.cancel import cancel
 from tuner.control.submission import starting
 from tuner.control.submission.manifests import manifest_for
@@ -25,6 +26,7 @@ from tuner.store.trials.trial import TrialSpec
 
 SPARE_SECONDS = 300  # of the job's time limit, for starting and ending
 ENDING_PATIENCE = 60
+SECONDS_BETWEEN_WORDS = 60  # to the user, while a run goes on
 TICK = 0.1
 UNDISTURBED = Rehearsal()
 
@@ -134,12 +136,16 @@ class Job:
 
     def _follow(self, run: Run, is_enough: Callable[[], bool]) -> None:
         next_question, last_said, is_gone = time.monotonic() + 2, "", False
-        may_call_up, interval = run.version.number > 1, 1.0
+        may_call_up, interval, next_word = run.version.number > 1, 1.0, SECONDS_BETWEEN_WORDS / 2
         while True:
             began = time.monotonic()
             run.look()
             if (run.has_begun and is_enough()) or run.has_ended:
                 return
+            if run.seconds >= next_word:
+                next_word += SECONDS_BETWEEN_WORDS
+                said = "".join(f": {line[:70]}" for line in run.last_lines(1))
+                self.say(f"Run {run.version.number}, after {duration(run.seconds)}{said}")
             if is_gone and may_call_up and not run.has_begun:
                 self._call_up()
                 is_gone = may_call_up = False

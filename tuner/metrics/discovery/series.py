@@ -17,7 +17,7 @@ _FILLERS = {"average", "avg", "mean", "set"}
 _BOOKKEEPING = re.compile(
     r"epochs?|(time)?steps?|updates|sps|fps|eta|iters?|iterations?|batch(es)?|samples?|examples?|images|size|tokens|(run)?time|seconds?"
     r"|secs?|lr|rate|interval|every|freq|num|n|len|length|seed|workers|split|fraction|best|std|mem|memory"
-    r"|improved?|decreased|increased"
+    r"|ratio|frac|portion|improved?|decreased|increased"
 )
 EPOCH = re.compile(r"(.*_)?(epoch|ep)")
 STEP = re.compile(r"(.*_)?((time)?steps?|iter|it|iteration|updates?|episode|round|generation)")

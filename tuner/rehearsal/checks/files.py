@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from tuner.common.errors import UserError
@@ -23,6 +24,7 @@ from tuner.rehearsal.run import Run
 from tuner.workspace.manifest import Why, some_of
 from tuner.workspace.planning import plan_manifest
 
+_WEIGHTS = re.compile(r"\.(pt|pth|pth\.tar|ckpt|keras)$")
 _OLD_RESULTS = re.compile(
     r"(?i)(.*[/_])?(out|outputs?|checkpoints?|ckpts?|logs?|wandb|runs|results?|mlruns|experiments?)([-_/].*)?"
 )
@@ -95,6 +97,19 @@ def mend_files(draft: Draft, run: Run, project: Path, *, has_numbers: bool) -> b
         glob.escape(name) for name in missing if name.startswith(tuple(inputs)) and (project / name).is_file()
     ]
     return draft.add("share", [*files, *_beside(code, project)])
+
+
+def omit_unread_saves(draft: Draft, run: Run, project: Path) -> None:
+    """Unshare the large checkpoints that a cut-short run did not read. A later save could replace them."""
+    read, named = names_read(run), " ".join([*draft.start.command, *draft.start.setup])
+    for pattern in list(draft.program.get("share", [])):
+        tops = [project / name for name in glob.glob(pattern, root_dir=project)]  # noqa: PTH207
+        files = (path for top in tops for path in [top, *islice(top.rglob("*"), 1000)])
+        is_read = any(
+            Path(name).is_relative_to(os.path.relpath(top, project)) for top in tops for name in read
+        )
+        if not is_read and pattern not in named and any(_WEIGHTS.search(path.name) for path in files):
+            draft.add("omit", [pattern])
 
 
 def names_read(run: Run) -> list[str]:
