@@ -29,6 +29,7 @@ from tuner.worker.signals import Signals
 TEND_EVERY_POLLS = 5
 WAIT_FOR_CONTROLLER = 900.0
 WAIT_FOR_NEXT_RUN = 60.0
+REHEARSAL_TICK = 0.2  # after a slow start, brief epochs would all pass between two looks
 LAST_SECONDS = 15.0  # kept for recording and requeueing
 
 
@@ -185,7 +186,8 @@ class Worker:
 
     def _watch(self) -> bool:
         """One look at everything that runs. True when something has ended."""
-        self.signals.sleep(min(each.seconds_to_next_look for each in self.running))
+        pause = min(each.seconds_to_next_look for each in self.running)
+        self.signals.sleep(min(pause, REHEARSAL_TICK) if self.queued_for.rehearsal else pause)
         seconds = self._charge()
         ended = False
         for supervisor in list(self.running):
