@@ -41,9 +41,9 @@ class Supervisor:
         # A false alarm must not repeat itself.
         hangs = sum(attempt.reason == Reason.HUNG for attempt in runs[0].earlier)
         self._hang_time = self._version.sweep.resources.hang_time * 2**hangs
-        self._ticks = Cadence(1 / 12, 0.05, 2.5)
+        self._ticks = Cadence(1 / 12, 0.05, 5.0)
         self._beats = Cadence(1 / 2, 1.0, 30.0)
-        self.controls = Cadence(1 / 3, 0.5, 6.0)  # looks for a cancel, a stop or a successor
+        self.controls = Cadence(1 / 3, 0.5, 9.0)  # looks for a cancel, a stop or a successor
 
     def stop_all(self, reason: Reason, patience: float) -> None:
         for run in self.runs:
