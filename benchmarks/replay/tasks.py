@@ -1,4 +1,9 @@
-"""A task: recorded curves in NAME.csv.gz, and the ranges they were drawn from in NAME.space.json."""
+"""A task: recorded curves in NAME.csv.gz, and the ranges they were drawn from in NAME.space.json.
+
+The table has `config_id`, a column for each hyperparameter, `epoch` and `val_accuracy`. For
+`benchmarks.noise` it also has a `seed` column, with at least four seeds. The JSON has the task's `family`,
+and a `space` that gives each hyperparameter's `choices`, or its `type`, `low`, `high` and `log`.
+"""
 
 import json
 import math

@@ -83,13 +83,13 @@ Top = Annotated[int | None, option("N", "At most this many for each group.", min
 Last = Annotated[bool, flag("--last", "Short for --judge last.")]
 Judge = Annotated[
     str | None,
-    option("best|last|tail", "The best point, the last, or the last third's mean. Default: the sweep's."),
+    option("best|last|tail", "Score the best point, the last, or the last third. Default: the sweep's."),
 ]
 MergeSeeds = Annotated[bool, flag("--merge-seeds", "One row for runs that differ only by seed.")]
 Metric = Annotated[str | None, option("KEY", "Judge by another reported number.")]
 Goal = Annotated[
     str | None,
-    option("max|min", "Default: the sweep's; needed with a --metric whose name does not tell."),
+    option("max|min", "Which way is better. Needed with a --metric whose name does not tell."),
 ]
 Cluster = Annotated[str | None, cluster_option("A profile from `tune clusters`.")]
 Data = Annotated[str | None, option("PATH", "The dataset.")]
@@ -97,8 +97,8 @@ Image = Annotated[str | None, option("PATH", "A container image, a virtual envir
 Account = Annotated[str | None, option("NAME", "The Slurm account to charge.")]
 Gpus = Annotated[int | None, option("N", "GPUs per node for each trial.", minimum=0)]
 Nodes = Annotated[int | None, option("N", "Nodes for each trial.", minimum=1)]
-Time = Annotated[str | None, option("LIMIT", "Of each job, as 12:00:00 or 12h.")]
-Memory = Annotated[str | None, option("SIZE", "Per node, as 64G.")]
+Time = Annotated[str | None, option("LIMIT", "The limit of each job, as 12:00:00 or 12h.")]
+Memory = Annotated[str | None, option("SIZE", "Memory per node, as 64G.")]
 Parallel = Annotated[int | None, option("N", "The most workers at once.", minimum=1)]
 
 

@@ -10,7 +10,7 @@ from tuner.cli.views.text import note
 from tuner.common.errors import UserError
 from tuner.common.wording import count, spell_bytes
 
-On = Annotated[str | None, option("HOST", "Default: the project's host.", "--on")]
+On = Annotated[str | None, option("HOST", "The host. Default: the project's.", "--on")]
 
 
 def remote(

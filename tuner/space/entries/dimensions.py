@@ -129,6 +129,7 @@ def read_dimensions(entry: Entry, reader: Reader) -> Dimensions:
 
 
 def _keep_samples(dimensions: Dimensions, entry: Entry, counts: dict[str, str], reader: Reader) -> None:
+    # As in the classic tuner, one generator samples the gammas and then the rates, so the same are kept.
     generator = random.Random(1)
     for count_key, key in counts.items():
         count, listed = entry.values.get(count_key), entry.values.get(key)

@@ -1,6 +1,6 @@
 """A conditional space, a requirement and a front: `auto` beside Optuna, at equal cost.
 
-python -m benchmarks.wishes [--seeds 20] [--budget 15] [--json]
+python -m benchmarks.search_options [--seeds 20] [--budget 15] [--json]
 
 No recorded task has cases or sizes, so the curves are made up: a smooth function of the values, a start
 that is slower for a low rate or a wide model, and noise. Each problem has four workers.
