@@ -35,7 +35,7 @@ from tuner.rehearsal.drafting.start import script_index
 from tuner.rehearsal.entry import has_had_its_time, metric_check, run_undisturbed
 from tuner.rehearsal.job import Job
 from tuner.rehearsal.proving import ENOUGH_POINTS, NOT_IN_TIME, SHORT_RUN, Proof
-from tuner.rehearsal.run import Run
+from tuner.rehearsal.run import Run, without_repeats
 from tuner.space import grid
 from tuner.space.entries.overrides import Override
 from tuner.space.formulas import worked_out
@@ -70,7 +70,9 @@ class Drafting:
         ways = [way and way | {"checkpoint": draft.for_any_value(way["checkpoint"])} for way in ways]
         sweep, (point, is_as_typed) = draft.sweep(), self._own_point()
         reference, curve = first, series.values if is_seen else []
-        if is_seen and (not is_as_typed or self._had_old_results(first)):
+        labels = max((len(set(each.values)) for each in series.counters.values()), default=0)
+        may_mix_ranks = first.version.gpus > 1 and len(without_repeats(curve)) > labels
+        if is_seen and (not is_as_typed or may_mix_ranks or self._had_old_results(first)):
             reference = run_undisturbed(job, sweep, point)
             curve = reference.values()
         proof = Proof(job, sweep, point, reference, curve)
