@@ -69,8 +69,8 @@ class HeatMap:
     span: float  # of the results over the whole space: four standard deviations
 
     def is_vague(self, cell: Cell) -> bool:
-        """Whether its interval is so wide that it could be among the best, or among the worst."""
-        return not cell.average or cell.average.high - cell.average.low > self.span
+        """Whether its interval takes in over half of the span of the results, and so says little."""
+        return not cell.average or cell.average.high - cell.average.low > self.span / 2
 
 
 class Effects:

@@ -4,7 +4,6 @@ The terms average to zero over the space and are uncorrelated there, so their va
 makes a share independent of where the search happened to look.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -105,9 +104,11 @@ def _triples(terms: Sequence[Term], space: Space, constant: np.ndarray) -> list[
     """The product of three keys' trends, which a function such as a * b * c cannot do without."""
     trends = {term.keys[0]: term.columns[:, :1] for term in reversed(terms) if len(term.keys) == 1}
     threes = list(combinations([key for key in trends if key not in space.linked], 3))
+    if len(threes) > _MOST_TRIPLES:
+        return []
+    products = {keys: np.prod([trends[key] for key in keys], axis=0) for keys in threes}
     return [
-        Term(keys, _new_part(math.prod(trends[key] for key in keys), constant, len(space.points)), _TRIPLE)
-        for keys in (threes if len(threes) <= _MOST_TRIPLES else [])
+        Term(keys, _new_part(each, constant, len(space.points)), _TRIPLE) for keys, each in products.items()
     ]
 
 

@@ -15,6 +15,7 @@ from tuner.space.sweep import Params
 
 _NEAR = 0.06  # of a range: this close to a trial, the regression is trusted
 _FAR = 0.2  # this much further away, the change may be as large as all the differences that were seen
+_COLLAPSE = 3.0  # a change for the worse may be this many times as large as one for the better
 _MARKED = 0.15  # a value this far from every trial is shown as untried
 
 
@@ -57,6 +58,7 @@ def with_doubt(posterior: Posterior, space: Space, tried: Sequence[Params]) -> P
                 owner, [n for n, t in enumerate(terms) if len(t.keys) == 1 and t.keys[0] in related]
             )
             sizes = spread[:, None] * rng.standard_t(3, (len(spread), shapes.shape[1]))
+            sizes *= np.where(sizes < 0, _COLLAPSE, 1)
             weights[:, own] += sizes @ np.linalg.lstsq(columns[:, own], shapes, rcond=None)[0].T
             mean += sizes @ shapes.mean(axis=0)
     by_term = np.eye(len(terms))[owner] * np.mean(columns**2, axis=0)[:, None]
