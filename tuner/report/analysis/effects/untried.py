@@ -14,8 +14,9 @@ from tuner.report.analysis.effects.space import Axis, Space
 from tuner.space.sweep import Params
 
 _NEAR = 0.06  # of a range: this close to a trial, the regression is trusted
-_FAR = 0.2  # this much further away, the change may be as large as all the differences that were seen
+_FAR = 0.2  # this much further away, the change may be as large as the differences that the key has made
 _COLLAPSE = 3.0  # a change for the worse may be this many times as large as one for the better
+_UNFORESEEN = 0.1  # the other keys' differences count this much, so that an idle key may still matter there
 _MARKED = 0.15  # a value this far from every trial is shown as untried
 
 
@@ -44,7 +45,7 @@ def with_doubt(posterior: Posterior, space: Space, tried: Sequence[Params]) -> P
     rng, terms, inside = np.random.default_rng(1), posterior.terms, len(space.points)
     owner = np.repeat(np.arange(len(terms)), [term.columns.shape[1] for term in terms])
     columns = np.hstack([term.columns[:inside] for term in terms])
-    spread = 2 * np.sqrt(posterior.variances.sum(axis=1) + posterior.noise)
+    total = posterior.variances.sum(axis=1) + posterior.noise
     mean, weights = posterior.mean.copy(), posterior.weights.copy()
     for axis in (axis for axis in space.axes if any(term.keys == (axis.key,) for term in terms)):
         places, seen = space.positions[axis.key], axis.positions(tried)
@@ -57,6 +58,8 @@ def with_doubt(posterior: Posterior, space: Space, tried: Sequence[Params]) -> P
             own = np.isin(
                 owner, [n for n, t in enumerate(terms) if len(t.keys) == 1 and t.keys[0] in related]
             )
+            its_own = posterior.variances[:, [axis.key in term.keys for term in terms]].sum(axis=1)
+            spread = 2 * np.sqrt(its_own + _UNFORESEEN * (total - its_own))
             sizes = spread[:, None] * rng.standard_t(3, (len(spread), shapes.shape[1]))
             sizes *= np.where(sizes < 0, _COLLAPSE, 1)
             weights[:, own] += sizes @ np.linalg.lstsq(columns[:, own], shapes, rcond=None)[0].T
