@@ -171,7 +171,7 @@ def _as_out(out: Out) -> str:
 
 
 def _single_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A list is one value here, not a list of choices."""
+    """The values with each list wrapped, so that it is one value and not a list of choices."""
     return {
         key: [value] if isinstance(value, list) else value
         for key, value in _as_json("values", values).items()
@@ -245,7 +245,7 @@ def _expect(kind: Any, wanted: str, **arguments: Any) -> None:
 
 
 def _override(key: str, value: Any) -> Override:
-    """Text is read as it is after --set, but it stays one value, whatever it holds."""
+    """A key and value as `--set` would give them, except that text stays one value, whatever it holds."""
     _expect(str, "keys that are text", overrides=key)
     section = key.partition(".")[0]
     if isinstance(value, _PATH):
@@ -269,7 +269,7 @@ def _as_json(argument: str, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Arrays and NumPy's numbers, which notebooks are full of, have tolist()."""
+    """The value in plain Python types, also if it is an array or one of NumPy's numbers."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):

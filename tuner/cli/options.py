@@ -30,7 +30,7 @@ def flag(name: str, help_text: str, *short: str) -> Any:
 
 
 def argument(metavar: str, help_text: str, offers: Callable[..., list[str]] | None = None) -> Any:
-    """`offers` is what the shell completes it from."""
+    """Declare a command's argument. `offers` is what the shell completes it from."""
     return typer.Argument(metavar=metavar, help=help_text, autocompletion=offers)
 
 
@@ -116,7 +116,7 @@ class JobOptions(NamedTuple):
     parallel: Parallel = None
 
     def resources(self) -> dict[str, Any]:
-        """Those that were given."""
+        """The options that were given, as keys of `resources`."""
         keys = ("gpus", "nodes", "time", "memory", "parallel")
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
@@ -149,7 +149,7 @@ class Selection(NamedTuple):
         )
 
     def load(self, outs: Sequence[str | os.PathLike[str]] | None) -> "Standings":
-        """Says so, on standard error, when no trial is left."""
+        """The standings of these folders. It says so on standard error when no trial is left."""
         from tuner.report.load.folders import nothing_yet, open_folders
 
         standings = self.standings(open_folders(outs or []))
@@ -163,7 +163,7 @@ ALL_TRIALS = Selection()
 
 
 def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer has no groups of options, so it is shown a group's fields in place of the group."""
+    """Wrap a command so that Typer, which has no groups of options, sees each group's fields."""
     parameters: list[inspect.Parameter] = []
     groups = {}
     for name, parameter in inspect.signature(command).parameters.items():

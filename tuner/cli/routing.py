@@ -39,7 +39,7 @@ def run(app: typer.Typer, arguments: list[str]) -> None:
 
 
 def _split(arguments: Sequence[str]) -> tuple[str | None, bool, list[str]]:
-    """--on and --here may stand anywhere before a `--`."""
+    """Take --on and --here out of the arguments. They may stand anywhere before a `--`."""
     name, stays, rest, words = None, False, [], iter(arguments)
     for word in words:
         if word == "--":
@@ -56,7 +56,7 @@ def _split(arguments: Sequence[str]) -> tuple[str | None, bool, list[str]]:
 
 
 def _route(app: typer.Typer, name: str | None, arguments: list[str]) -> None:
-    """Exits, unless the command is to run here as it is."""
+    """Run the command on the host and exit, unless it is to run here as it is."""
     from tuner.remote.hosts import Remembered
 
     group: Any = typer.main.get_command(app)
@@ -80,7 +80,7 @@ def _route(app: typer.Typer, name: str | None, arguments: list[str]) -> None:
 
 
 def _stays_here(arguments: list[str], values: dict[str, Any], default: str) -> bool:
-    """Although the project remembers a host."""
+    """Whether the command runs on the laptop although the project remembers a host."""
     from tuner.store.paths import is_run_folder, resolve_out
     from tuner.store.pulled import read_pulled
 
@@ -93,7 +93,7 @@ def _stays_here(arguments: list[str], values: dict[str, Any], default: str) -> b
 
 
 def _makes_files(word: str, values: dict[str, Any]) -> bool:
-    """Pages and exports are wanted on the laptop. Weights are not: exporting them takes torch."""
+    """Whether the command writes a page or export, which is wanted on the laptop. Weights need torch."""
     if word == "export":
         from tuner.cli.commands.export import format_of
 
@@ -132,7 +132,7 @@ def _run_there(host: "Host", arguments: list[str]) -> int:
 
 
 def _own(arguments: Sequence[str]) -> set[str]:
-    """Those before a `--`. The rest are for the user's program."""
+    """The arguments before a `--`. The rest are for the user's program."""
     return set(takewhile("--".__ne__, arguments))
 
 

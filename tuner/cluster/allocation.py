@@ -35,7 +35,10 @@ def usual_grace(time_limit: int) -> int:
 
 
 class Allocation:
-    """By itself, a process on this machine: it has no time limit, and someone else looks after the pool."""
+    """The job that a worker runs in.
+
+    This base is a process on this machine: it has no time limit, and someone else looks after the pool.
+    """
 
     has_queue = False  # it keeps its pool itself, and its ranks and its successors may be on other nodes
     master_address = "127.0.0.1"
@@ -76,11 +79,11 @@ class Allocation:
         return False
 
     def rank_commands(self, launcher: Sequence[str], version: Version) -> list[list[str]]:
-        """What to run, so that a Python with the arguments `launcher` starts for each rank."""
+        """The commands that start a Python with the arguments `launcher` for each rank."""
         return [[sys.executable, *launcher, str(rank)] for rank in range(self.request.tasks_per_node)]
 
     def end_ranks(self, process: "subprocess.Popen[bytes]") -> None:
-        """One of `rank_commands`, whose standard input has just been closed. Here that is enough."""
+        """End one of `rank_commands`, whose standard input has just been closed. Here that is enough."""
 
     def rename(self, name: str) -> None:
         pass
@@ -90,10 +93,10 @@ class Allocation:
         return True
 
     def call_up(self, folder: SweepFolder, version: Version, need: Need) -> None:
-        """Workers for the next stage, unless `Backend.queue_behind` has seen to them."""
+        """Start workers for the next stage, unless `Backend.queue_behind` has seen to them."""
 
     def is_preempted(self, *, fresh: bool = False) -> bool:
-        """The job has a grace time left, and will then be ended."""
+        """Whether the job has been preempted: it has a grace time left, and will then be ended."""
         return False
 
     @property
@@ -102,7 +105,10 @@ class Allocation:
         return math.inf
 
     def requeue(self, need: Need) -> bool:
-        """False if it cannot be, or if it would then not ask for what a new job would."""
+        """Put this job back in the queue.
+
+        False if it cannot be, or would not ask for what a new job would.
+        """
         return False
 
     def cancel_waiting(self, up_to_version: int) -> None:
@@ -112,14 +118,17 @@ class Allocation:
         return True
 
     def was_given_up(self, *, fresh: bool = False) -> bool:
-        """Then it must touch no job: its own id may already be a successor's."""
+        """Whether the scheduler has given this job up.
+
+        It must then touch no job, since its own id may already be a successor's.
+        """
         return False
 
     def clear_own_cache(self) -> None:
         shutil.rmtree(node_local_folder(self.profile) / self.cache, ignore_errors=True)
 
     def clear_dead_caches(self, dead_among: DeadAmong) -> None:
-        """Killed jobs leave theirs behind, staged data and all, where no epilogue tidies up."""
+        """Remove the caches that killed jobs left on this node, where no epilogue tidies up."""
         caches = {}
         for path in node_local_folder(self.profile).glob(f"{self._cache_prefix}*"):
             job, _, life = path.name.removeprefix(self._cache_prefix).partition("-")

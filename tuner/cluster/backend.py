@@ -78,14 +78,14 @@ class Backend(ABC):
         """Refuse what would keep every job from starting."""
 
     def warnings(self) -> list[str]:
-        """About the user's environment."""
+        """Warnings about the user's environment."""
         return []
 
     @abstractmethod
     def examine(
         self, profile: Profile, resources: Resources, account: str | None, out: Path
     ) -> list[Finding]:
-        """For `tune doctor`. It starts no job."""
+        """The findings of `tune doctor` about the scheduler. It starts no job."""
 
     @abstractmethod
     def start(self, folder: SweepFolder, version: Version, need: Need) -> Started:
@@ -97,7 +97,7 @@ class Backend(ABC):
 
     @abstractmethod
     def workers(self, folder: SweepFolder) -> Workers | None:
-        """None when that cannot be known."""
+        """The sweep's running and waiting workers; None when that cannot be known."""
 
     def cancel_waiting(self, folder: SweepFolder) -> None:
         return None
@@ -108,19 +108,25 @@ class Backend(ABC):
 
     @abstractmethod
     def can_ask_about(self, owner: Owner) -> bool:
-        """Not on another machine or cluster, nor for private jobs: only the user knows if those live."""
+        """Whether the scheduler can say if this worker lives.
+
+        It cannot for another machine or cluster, nor for private jobs.
+        """
 
     @abstractmethod
     def dead_among(self, owners: Collection[Owner]) -> set[Owner]:
-        """Only the scheduler's word counts, never a clock or silence. Read the owners before asking."""
+        """The workers that the scheduler says are gone; a clock or silence never counts.
+
+        Read the owners before asking.
+        """
 
     @abstractmethod
     def allocation(self, folder: SweepFolder, version: Version, choice: int = 0) -> Allocation:
-        """Called by a worker, for the job that it runs in. `choice`: which type of GPU that asked for."""
+        """The job that the calling worker runs in. `choice` says which type of GPU that job asked for."""
 
 
 class Backends:
-    """All of them, each loaded when it is first needed. A sweep that was moved has workers of several."""
+    """All backends, each loaded when it is first needed. A sweep that was moved has workers of several."""
 
     def __init__(self, poll_seconds: float = math.inf) -> None:
         self._poll_seconds = poll_seconds
@@ -162,7 +168,7 @@ def grace_time(resources: Resources, time_limit: int) -> int:
 
 
 def finding(check: str, examine: Callable[[], Answer], *, after: Finding | None = None) -> Finding:
-    """A check that stands on a failed one is skipped, so that each fault is told once."""
+    """Run one check. A check that depends on a failed one is skipped, so that each fault is told once."""
     if after and after.status == "failed":
         return Finding(check, "skipped", f"mend the {after.check} check first")
     try:

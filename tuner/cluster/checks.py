@@ -104,7 +104,7 @@ def check_image(profile: Profile, image: str | None, libraries: Collection[str] 
 
 
 def _looks_like_image(path: Path) -> bool:
-    """SIF, or the squashfs and ext3 files of Singularity 2, which may start with a line of shell."""
+    """Whether the file is SIF, or squashfs or ext3 as in Singularity 2, perhaps after a shell line."""
     with path.open("rb") as file:
         head = file.read(2048)
     if head[32:41] == b"SIF_MAGIC":
@@ -121,7 +121,7 @@ def check_data_given(sweep: Sweep, data: str | None) -> None:
 
 
 def check_mounts(environment_file: Path, paths: Iterable[Path]) -> None:
-    """Where srun starts the container, only its environment file says what is mounted."""
+    """Refuse an environment file that does not mount these paths, where srun starts the container."""
     try:
         settings = tomllib.loads(environment_file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

@@ -39,7 +39,7 @@ def observe(folder: Path) -> Snapshot:
 
 
 def _as_pulled(folder: Path, pulled: Pulled) -> Snapshot:
-    """This machine's scheduler knows nothing of those jobs, so the host's last answer stands."""
+    """A snapshot of a pulled copy. This machine cannot see those jobs, so the host's last answer stands."""
     snapshot = read_snapshot(folder, lambda _owners: set(pulled.lost))
     for name, record in snapshot.sweeps.items():
         if not record.end and (standing := pulled.sweeps.get(name)):

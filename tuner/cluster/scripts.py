@@ -24,7 +24,7 @@ def render_script(
 
 
 def render(template: str, **values: object) -> str:
-    """A template may be the user's, so its faults are reported with file and line."""
+    """Fill in a template. It may be the user's, so its faults are reported with file and line."""
     try:
         return _templates().get_template(template).render(values)
     except jinja2.TemplateNotFound as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Says where, what and how to fix it. The command line prints it and exits 2."""
+    """A user's mistake, whose message says where, what and how to fix it. The command line exits 2."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

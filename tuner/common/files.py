@@ -14,7 +14,7 @@ from tuner.common.errors import UserError
 
 
 class DamagedFile(UserError, ValueError):
-    """We write whole files only, so something else did this, such as an interrupted copy."""
+    """One of tune's own files is not whole. Something else did that, such as an interrupted copy."""
 
 
 def temporary_beside(path: Path) -> Path:
@@ -23,7 +23,7 @@ def temporary_beside(path: Path) -> Path:
 
 
 def names_in(folder: Path | str) -> list[str]:
-    """Empty where there is no such folder.
+    """The names in a folder; none if there is no such folder.
 
     NFS remembers for up to a minute that a name was missing, but it checks a folder each time that it is
     opened. So a decision that rests on a name's absence goes by this, and not by `exists`.
@@ -35,7 +35,10 @@ def names_in(folder: Path | str) -> list[str]:
 
 
 def move(source: Path, destination: Path) -> None:
-    """To a name that is the caller's. NFS repeats a rename whose answer was lost, and reports the repeat."""
+    """Rename a file to a name that only the caller uses.
+
+    NFS repeats a rename whose answer was lost, and reports the repeat as failed.
+    """
     try:
         source.replace(destination)
     except FileNotFoundError:
@@ -74,7 +77,7 @@ def write_json(path: Path, value: Any, *, durable: bool = True, mode: int = 0o66
 
 
 def read_bytes(path: Path | str) -> bytes | None:
-    """None when there is no such file."""
+    """The file's content, or None when there is no such file."""
     for pause in (0.1, 1.0, 5.0, None):
         try:
             with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read

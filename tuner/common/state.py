@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 
 
 class State(StrEnum):
-    """Of a trial."""
+    """The state of a trial."""
 
     PENDING = auto()
     RUNNING = auto()
@@ -24,7 +24,7 @@ OPEN = (*WAITING, State.RUNNING)
 
 
 class Outcome(StrEnum):
-    """Of one attempt at a trial."""
+    """How one attempt at a trial ended."""
 
     RUNNING = auto()
     LOST = auto()  # its worker died without recording an end
@@ -146,7 +146,7 @@ def trial_state(
 def sweep_state(
     ending: SweepState | None, *, is_busy: bool, has_jobs: bool = True, has_work: bool = True
 ) -> SweepState:
-    """From its recorded ending, if any. `is_busy`: a trial runs. `has_work`: another could start."""
+    """A sweep's state, from its recorded ending if any. `is_busy`: a trial runs. `has_work`: one could."""
     if ending in BROKEN_OFF or (ending and not is_busy):
         return ending
     if is_busy or has_jobs:

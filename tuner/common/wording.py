@@ -14,7 +14,7 @@ def count(number: int, noun: str) -> str:
 
 
 def value_format(values: Iterable[float | None]) -> Callable[[float | None], str]:
-    """One number of decimals for a whole column: about four digits of its typical value."""
+    """A function that writes a column's values with equal decimals: about four digits of a typical one."""
     sizes = sorted(abs(value) for value in values if value)
     typical = sizes[len(sizes) // 2] if sizes else 1.0
     # A perfect percentage keeps the decimals of those below it.
@@ -75,7 +75,7 @@ def without_colours(text: str) -> str:
 
 
 def shortened(text: str, width: int = LONGEST_NAME) -> str:
-    """On one line, and without its middle if it is too long."""
+    """The text on one line, and without its middle if it is too long."""
     text = " ".join(text.splitlines())
     return text if len(text) <= width else f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
 

@@ -22,7 +22,7 @@ class Cancelled:
 
 
 def cancel(folders: Sequence[SweepFolder], *, now: bool, on_wait: Callable[[], None]) -> Cancelled:
-    """The mark alone stops every worker, so an interrupted cancel is still a cancel."""
+    """Cancel these sweeps. The mark alone stops every worker, so an interrupted cancel is still a cancel."""
     folders = [folder for folder in folders if folder.ending() != SweepState.FINISHED]
     sweeps = [LiveSweep(folder) for folder in folders]
     at_first = _claimed(sweeps)  # some stop within a moment of the mark

@@ -43,12 +43,12 @@ class Inside:
 
 
 def default_base() -> str:
-    """debootstrap needs no container registry, but it needs root."""
+    """The base to build from: debootstrap, which needs no container registry, where it can run as root."""
     return "debootstrap" if os.geteuid() == 0 and shutil.which("debootstrap") else "docker"
 
 
 def default_cuda(profile: Profile) -> int | None:
-    """PyPI's torch is built for CUDA 13, which has no kernels for V100 and P100."""
+    """The CUDA build that the site's cards need. PyPI's is for CUDA 13, which lacks V100 and P100."""
     cards = " ".join([profile.gpu_type or "", *profile.gpu_types, profile.description])
     return 126 if re.search(r"\b[vp]100", cards, re.IGNORECASE) else None
 
@@ -65,7 +65,7 @@ def definition(
 
 
 def build(destination: Path, text: str, profile: Profile, *, sandbox: bool) -> Inside:
-    """The image takes its name only once it has passed its check."""
+    """Build an image. It takes its name only once it has passed its check."""
     program = runtime()
     if program is None:
         load = f"run `module load {' '.join(profile.modules)}`" if profile.modules else "install Apptainer"
@@ -146,7 +146,7 @@ def look_inside(
 
 
 def fetch(call: Call, image: str | None, profile: Profile, env: Mapping[str, str]) -> None:
-    """In the image, whose libraries the trials will have; or here, where only a job can start that."""
+    """Download weights in the image, whose libraries trials will have; or here, if only jobs can start it."""
     kind = describe_image(image, profile)
     if kind == "apptainer" and runtime() is None:
         load_modules(profile)

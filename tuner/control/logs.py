@@ -20,7 +20,7 @@ BYTES_PER_LINE = 2000  # enough to find the last lines without reading a log of 
 
 
 def choose_trial(folder: Path, wanted: str | None, where: Sequence[str]) -> TrialRecord | None:
-    """Without a wish: one that is running, else one that failed, else the last to have started."""
+    """The trial whose log is wanted. By default one that runs, else one that failed, else the latest."""
     standings = Standings(open_for_trial(folder, wanted), Options(where=where))
     chosen = standings.chosen
     if where and not chosen:

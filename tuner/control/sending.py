@@ -32,7 +32,7 @@ class Shipment:
 
 
 def plan_shipment(arguments: Sequence[str] = ()) -> Shipment:
-    """`arguments` are those of the command that the host is to run."""
+    """What to send to the host before it runs the command with these arguments."""
     root = Path.cwd()
     if Path.home().resolve().is_relative_to(root):
         raise UserError(f"{root}: this would send all that you have; run it in the project's own folder")
@@ -77,7 +77,7 @@ def _entry_file(arguments: Sequence[str]) -> Path:
 
 
 def _rules(arguments: Sequence[str], root: Path) -> Rules:
-    """Those of the entry that the command names. If it names none, what any entry leaves out stays here."""
+    """The share and omit rules of the entry that the command names, or if it names none, of all entries."""
     words = [part for word in arguments for part in word.split("=", 1)]
     file = _entry_file(arguments)
     names: list[str] = []
@@ -100,7 +100,7 @@ def _rules(arguments: Sequence[str], root: Path) -> Rules:
 
 
 def _ignored(root: Path) -> list[Path]:
-    """Git says which, also where there is a .gitignore but no repository."""
+    """The paths that git ignores, also where there is a .gitignore but no repository."""
     if not shutil.which("git"):
         if (root / ".gitignore").exists():
             raise UserError(f"{root}/.gitignore: it takes git to tell what is ignored; install git")

@@ -34,7 +34,7 @@ BY_USER = "Stopped with `tune stop`"
 
 
 def only_sweep(folders: Sequence[SweepFolder]) -> SweepFolder:
-    """Of an entry's stages, the first."""
+    """The folder's one sweep. Of an entry's stages, that is the first."""
     sweeps = {folder: folder.version().sweep for folder in folders}
     firsts = [folder for folder, sweep in sweeps.items() if not sweep.stage] or list(folders)
     if firsts[1:]:
@@ -97,7 +97,7 @@ def _read(written: Params, version: Version, notes: list[str]) -> Params:
 
 
 def _completed(given: Params, folder: SweepFolder, version: Version, notes: list[str]) -> Params:
-    """What is left out is the best trial's, of the same case, or else the middle of its range."""
+    """The given values with those left out filled in: from the case's best trial, or else mid-range."""
     sweep, domain = version.sweep, Domain(version.sweep)
     params = domain.complete(given)
     group = Standings(open_folders([folder.out])).sweep(sweep.name)
@@ -122,7 +122,10 @@ def _completed(given: Params, folder: SweepFolder, version: Version, notes: list
 
 
 def stop(folders: Sequence[SweepFolder], names: Sequence[str]) -> list[TrialRecord]:
-    """Returns the trials as they stood before. A running one saves first, within the time of a cancel."""
+    """Stop these trials for good, and return them as they stood.
+
+    A running one saves first, as at a cancel.
+    """
     standings = Standings(open_folders([folders[0].out]))
     records = list({(record := find_trial(standings, name).record).id: record for name in names}.values())
     versions = {version.sweep.name: (folder, version) for folder in folders for version in [folder.version()]}

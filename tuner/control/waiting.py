@@ -15,7 +15,7 @@ LONGEST_PAUSE = 60  # seconds between looks at a long sweep in a queue
 
 
 def is_at_work(snapshot: Snapshot, sweep: str | None = None) -> bool:
-    """A cancelled sweep is, while its trials save."""
+    """Whether a sweep is still doing something. A cancelled one is, while its trials save."""
     names = {name for name in snapshot.sweeps if sweep in (None, name)}
     trials = (trial for trial in snapshot.trials if trial.sweep in names)
     running = {trial.owner for trial in trials if trial.state == State.RUNNING}
@@ -37,7 +37,7 @@ def has_result(snapshot: Snapshot, name: str) -> bool:
 
 
 def follow(snapshots: Sequence[Snapshot], sweep: str | None = None) -> Iterator[list[Snapshot]]:
-    """These, and then a fresh look now and then, until all their sweeps, or the one named, are at rest."""
+    """Yield these snapshots, and fresh ones now and then, until their sweeps, or the one named, rest."""
     snapshots, began, reading = list(snapshots), time.monotonic(), 0.0
     yield snapshots
     while busy := [each.folder for each in snapshots if is_at_work(each, sweep)]:
@@ -56,7 +56,7 @@ def follow(snapshots: Sequence[Snapshot], sweep: str | None = None) -> Iterator[
 
 
 def _sleep(seconds: float, sweeps: Sequence[SweepFolder]) -> None:
-    """Wakes early when the files say that the last sweep has just ended."""
+    """Sleep, but wake early when the files say that the last sweep has just ended."""
     until = time.monotonic() + seconds
     going = [folder for folder in sweeps if not folder.ending()]
     while (left := until - time.monotonic()) > 0:

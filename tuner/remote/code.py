@@ -41,7 +41,7 @@ class Sent:
 
 
 def send(session: Session, files: Sequence[Path]) -> tuple[int, int]:
-    """The paths are relative. Returns how many files were sent, and how many removed."""
+    """Send these relative paths to the host. Returns how many files were sent, and how many removed."""
     incoming = session.ask("expect")["folder"]
     session.upload(map(str, files), incoming, "--compare-dest=../..")
     paths = {*files, *(parent for file in files for parent in file.parents[:-1])}
@@ -61,7 +61,10 @@ def expect(_wire: Wire) -> Message:
 
 
 def receive(_wire: Wire, origin: str, incoming: str, modes: dict[str, int]) -> Message:
-    """`modes` has every file and folder that the laptop sends, changed or not."""
+    """Move the files that have arrived into the project.
+
+    `modes` has every file and folder that the laptop sends, changed or not.
+    """
     try:
         return _update(origin, Path(incoming), modes)
     finally:
@@ -131,7 +134,7 @@ def _remove(doomed: set[str], sent: Sent) -> None:
 
 
 def _set_modes(modes: dict[str, int]) -> None:
-    """The host's umask still counts, and a folder keeps handing its group on."""
+    """Give the files the laptop's modes. The host's umask still counts, and a folder keeps its group bit."""
     umask = os.umask(0o077)
     os.umask(umask)
     for name, mode in modes.items():

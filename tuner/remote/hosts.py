@@ -40,7 +40,7 @@ class Remembered:
         write_json(FILE, asdict(self))
 
     def host(self, name: str | None) -> Host:
-        """With no name: the project's default, or else the only one that it has used."""
+        """The named host. With no name, the project's default, or else the only one that it has used."""
         if name is None:
             name = self.default or (next(iter(self.hosts)) if len(self.hosts) == 1 else None)
         if name is None:

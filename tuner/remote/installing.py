@@ -57,7 +57,7 @@ def install(host: Host, *, with_trainer: bool, on_step: Callable[[str], None]) -
 
 
 def own_wheel() -> tuple[str, bytes]:
-    """Its file name and content. An installed tune has no sources to build from, so it packs itself."""
+    """The name and content of a wheel of this tune. An installed tune has no sources, so it packs itself."""
     ours = distribution("tune-slurm")
     stem = f"{re.sub(r'[-.]', '_', ours.name)}-{ours.version}"
     roots = {"tuner": Path(tuner.__file__).parent}

@@ -74,7 +74,10 @@ def _with_weights(folder: Folder, trial: str | None) -> list[Path]:
 
 
 def _results(out: Path) -> Iterator[Path]:
-    """The sweeps come first: where one is listed as finished, its trials are then listed whole."""
+    """The files of a run folder that a pull fetches.
+
+    The sweeps come first: where one is listed as finished, its trials are then listed whole.
+    """
     yield out / FORMAT_FILE
     for sweep in _entries(out / "sweeps"):
         for path in _entries(sweep):
@@ -110,7 +113,10 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _everything_in(path: Path) -> Iterator[Path]:
-    """A link is followed only to a file beside it, as last.pt may be: others lead to data or the project."""
+    """The files below a path.
+
+    A link is followed only to a file beside it, as last.pt may be: others lead to data or the project.
+    """
     if path.is_symlink():
         if path.is_file() and path.resolve().is_relative_to(path.parent.resolve()):
             yield path

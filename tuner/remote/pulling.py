@@ -38,7 +38,7 @@ def host_of(copy: pulled.Pulled) -> Host:
 def pull(
     session: Session, out: str, to: Path | None = None, *, weights: bool = False, trial: str | None = None
 ) -> Pull:
-    """The copy changes only once everything has arrived."""
+    """Fetch a run folder's results into a local copy, which changes only once everything has arrived."""
     offer = session.ask("list", out=out, weights=weights, trial=trial)
     source, files = offer["source"], offer["files"]
     folder = (to or output_root() / PurePosixPath(source).name).absolute()
@@ -111,7 +111,7 @@ def _stamp(path: Path) -> list[int] | None:
 
 
 def _download(session: Session, source: str, folder: Path, staging: Path, times: dict[str, int]) -> Pull:
-    """Of the files in `times`, those that differ from the copy's arrive in `staging`."""
+    """Fetch into `staging` those of the files in `times` that differ from the copy's."""
     if times:
         session.download(times, source, staging, *[f"--compare-dest={folder}"] * folder.is_dir())
     sizes = [(staging / name).stat().st_size for name in times if (staging / name).exists()]
@@ -122,7 +122,7 @@ def _download(session: Session, source: str, folder: Path, staging: Path, times:
 
 
 def _move(source: Path, destination: Path) -> None:
-    """A new folder arrives whole, as it did on the host, so that the copy can be read at any moment."""
+    """Move what has arrived into the copy. A new folder moves whole, so the copy can always be read."""
     if not (source.is_dir() and destination.is_dir() and any(destination.iterdir())):
         source.replace(destination)
         return

@@ -24,7 +24,7 @@ PATIENCE = 600  # seconds that a command goes on without its laptop, before it g
 
 
 def run(session: Session, arguments: Sequence[str], *, reads_input: bool, only_watches: bool) -> int:
-    """The laptop's half. Returns the exit status."""
+    """Run a command on the host, and pass its input and output on. Returns the exit status."""
     terminals = [stream for stream in STREAMS if os.isatty(stream)]
     details = {
         "request": "run",
@@ -70,7 +70,10 @@ def _send_all(outbox: SimpleQueue[tuple[Message, bytes]], wire: Wire) -> None:
 
 
 def _read_input(outbox: SimpleQueue[tuple[Message, bytes]], is_wanted: bool) -> None:
-    """Only where it is wanted: reading would stop a background job, and eat the input of a shell's loop."""
+    """Pass standard input on, but only while the command wants it.
+
+    Otherwise reading would stop a background job, and eat the input of a shell's loop.
+    """
     with suppress(OSError):
         while is_wanted and (content := os.read(0, 65536)):
             outbox.put(({"input": True}, content))
@@ -85,7 +88,7 @@ def serve(
     variables: dict[str, str | None],
     patience: float,
 ) -> Message:
-    """The host's half. The command has a session of its own, so a dropped connection does not cut it off."""
+    """The host's half of `run`. The command has its own session, so a dropped connection does not end it."""
     signal.signal(signal.SIGHUP, lambda *_: None)
     pipes = {stream: os.pipe() for stream in STREAMS if stream not in terminals}
     screen = None

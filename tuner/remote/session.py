@@ -75,7 +75,7 @@ class Session:
 
 @contextmanager
 def open_session(host: Host) -> Iterator[Session]:
-    """In the project's folder there."""
+    """Start tune's server on the host, in the project's folder there."""
     with ssh.shell(host, _START) as shell:
         try:
             session = _greet(host, shell)

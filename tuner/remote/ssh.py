@@ -137,7 +137,10 @@ def _connect(name: str) -> list[str]:
 
 
 def _ssh_for(name: str) -> list[str]:
-    """We add only what the user's config leaves open, so a connection of their own is used too."""
+    """The ssh command for a host.
+
+    It adds only what the user's config leaves open, so that a connection of their own is used too.
+    """
     ssh = shlex.split(os.environ.get("TUNE_SSH") or "ssh")
     if not shutil.which(ssh[0]):
         raise UserError(f"{ssh[0]}: no such command; install OpenSSH's client, or name yours in TUNE_SSH")

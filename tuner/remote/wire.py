@@ -19,7 +19,7 @@ Message = dict[str, Any]
 
 
 class Wire:
-    """Raises EOFError once the other side is gone."""
+    """Sends and receives messages between laptop and host. Raises EOFError once the other side is gone."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming, self._outgoing = incoming, outgoing
@@ -55,7 +55,7 @@ def file_digest(path: Path) -> str:
 
 
 def release() -> str:
-    """With a digest of the code, since two checkouts of one version can differ."""
+    """This tune's version, with a digest of its code, since two checkouts of one version can differ."""
     package = Path(tuner.__file__).parent
     code = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
     return f"{version('tune-slurm')} (build {digest(code)[:7]})"

@@ -52,7 +52,7 @@ def most_workers(study: Study, pool: Pool) -> int:
 
 
 def hours_left(study: Study, pool: Pool) -> float:
-    """Until trials must be told to stop."""
+    """The GPU-hours that may still be spent before trials must be told to stop."""
     budget = study.budget
     if budget == math.inf:
         return math.inf
@@ -117,7 +117,7 @@ class Budget:
         return self.left > 0 and cost <= self.unpromised
 
     def _hours_to_confirm(self, *newcomers: TrialView) -> float:
-        """Were the dearest of those that are on their way to the end to become the finalists."""
+        """The cost of confirming, if the dearest trials that are heading for their end become finalists."""
         study = self._study
         if not study.search.confirm:
             return 0.0

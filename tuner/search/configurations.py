@@ -34,17 +34,17 @@ class Configuration:
 
     @property
     def has_lost_a_run(self) -> bool:
-        """One has ended without a result, so it can never have all."""
+        """Whether one of its runs has ended without a result, so that it can never have all."""
         return any(run.state not in _MAY_COMPLETE for n, run in self.runs.items() if n not in self.scores)
 
     @property
     def is_out(self) -> bool:
-        """It cannot win."""
+        """Whether the configuration can no longer win."""
         return self.is_unmet or self.has_lost_a_run
 
 
 class Configurations:
-    """Those with a completed run, the best estimate first, and the noise that their runs have shown."""
+    """The configurations with a completed run, best estimate first, and the noise that runs have shown."""
 
     def __init__(self, sweep: Sweep, history: Sequence[TrialView]) -> None:
         search, over, objective = sweep.search, Over(sweep), Objective.of(sweep.search)

@@ -75,6 +75,6 @@ def confirmations(sweep: Sweep, history: Sequence[TrialView]) -> list[New]:
 
 
 def _has_baseline_values(sweep: Sweep, trial: TrialView) -> bool:
-    """On whichever seed."""
+    """Whether the trial has the baseline's values, on whichever seed."""
     seed = {key: value for key, value in (sweep.search.baseline or {}).items() if key == "seed"}
     return is_baseline(sweep, trial.params | seed)

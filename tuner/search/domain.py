@@ -19,7 +19,7 @@ def is_number(value: Any) -> bool:
 
 
 def hashable(value: Any) -> Hashable:
-    """Equal for values that name the same trial: 1 and 1.0, but not 1 and True."""
+    """A key that is equal for values that name the same trial: 1 and 1.0, but not 1 and True."""
     if isinstance(value, list | tuple):
         return tuple(map(hashable, value))
     if isinstance(value, dict):
@@ -64,7 +64,7 @@ class Span:
         return {self.key: min(max(rounded, self.bounds.low), self.bounds.high)}
 
     def locate(self, params: Params) -> float | None:
-        """Outside 0 to 1 for a value beyond the range, such as an earlier sweep's."""
+        """The value's position in the range. It lies outside 0 to 1 for a value beyond the range."""
         value: Any = params.get(self.key)
         if not is_number(value) or (self.bounds.log and value <= 0):
             return None
@@ -120,7 +120,7 @@ class Cases(Options):
         return None if index is None else (index + 0.5) / self.count
 
     def index_of(self, params: Params) -> int | None:
-        """Cases may differ by their ranges alone."""
+        """The index of the option or case that the values fit. Cases may differ by their ranges alone."""
         fits = {}
         for index, option in enumerate(self.options):
             spans = self.ranges[index] if self.ranges else {}
@@ -150,7 +150,7 @@ class CaseSpan:
         return Span(self.key, bounds) if bounds else None
 
     def locate(self, params: Params) -> float | None:
-        """The middle, in a case without it."""
+        """The value's position in its case's range, or the middle in a case without this key."""
         case = self.cases.index_of(params)
         if case is None:
             return None
@@ -201,14 +201,14 @@ class Domain:
         return may_run(self._sweep, params)
 
     def as_tried(self, points: list[list[float]]) -> list[list[float]]:
-        """Those that may be run, each where its trial would be found."""
+        """The points that may be run, each moved to where its trial would be found."""
         if not (self._conditional or self._sweep.search.where):
             return points
         allowed = filter(self.allows, map(self.params_at, points))
         return [point for point in map(self.locate, allowed) if point]
 
     def every_point(self) -> Iterator[Params]:
-        """Of a finite domain."""
+        """Every point of a finite domain."""
         for indices in itertools.product(*(range(axis.count or 0) for axis in self._plain)):
             yield self._merge([axis.option(index) for axis, index in zip(self._plain, indices, strict=True)])
 
@@ -234,14 +234,14 @@ class Domain:
         return inside + _agreement(self._cases.option(case), given)
 
     def key(self, params: Params) -> Hashable:
-        """Equal for two sets of values exactly when they are the same trial."""
+        """A key that is equal for two sets of values exactly when they are the same trial."""
         return hashable(self._program.identity(params))
 
     def key_of(self, trial: TrialView) -> Hashable:
         return self._look_up(trial)[0]
 
     def point_of(self, trial: TrialView) -> list[float] | None:
-        """None when it has a value that is not among the choices, or is far outside a range."""
+        """A trial's point; None when a value is not among the choices, or is far outside a range."""
         return self._look_up(trial)[1]
 
     def locate(self, params: Params) -> list[float] | None:

@@ -12,7 +12,7 @@ FEWEST_TRIALS = 3  # that it must have, for its best to mean anything
 
 
 def summarise(name: str, theirs: Sweep, history: Sequence[TrialView], ours: Sweep) -> EarlierSweep:
-    """Its trials that have a result, the best first by its own metric, with the keys that we search."""
+    """An earlier sweep's trials that have a result, best first by its metric, with the keys we search."""
     study, keys = Study(theirs, history), Domain(ours).keys
     ranked = reversed(study.by_merit([trial for trial in study.begun if trial.has_result]))
     return EarlierSweep(
@@ -30,7 +30,7 @@ def best_points(sweep: Sweep, domain: Domain) -> list[Params]:
 
 
 def shared_keys(trials: Sequence[Params], ours: Sweep) -> list[str]:
-    """Those that we search, and of which the trials have several values that we can place."""
+    """The keys that we search, and of which the trials have several values that we can place."""
     shared = []
     for axis in Domain(ours).axes:
         if len({axis.locate(params) for params in trials} - {None}) > 1:

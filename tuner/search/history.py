@@ -42,7 +42,7 @@ class TrialView:
 
     @property
     def facts(self) -> Params:
-        """What requirements and a trade-off are about."""
+        """The trial's values and last reported numbers, which requirements and a trade-off are about."""
         return self.params | dict(self.numbers or {})
 
     @property
@@ -51,17 +51,17 @@ class TrialView:
 
     @property
     def useful_hours(self) -> float:
-        """Those that its present progress took."""
+        """The GPU-hours that the trial's present progress took, without lost work."""
         return self.gpu_hours * (1 - self.redone)
 
     @property
     def is_waiting(self) -> bool:
-        """Added but never begun, like most of a grid."""
+        """Whether the trial was added but never begun, like most of a grid."""
         return self.state == State.PENDING and not self.curve and not self.gpu_hours
 
     @property
     def is_under_way(self) -> bool:
-        """It goes on without a further decision."""
+        """Whether the trial goes on without a further decision."""
         return self.state in (State.RUNNING, State.PENDING)
 
     @property

@@ -19,7 +19,10 @@ def as_entry(sweep: Sweep) -> dict[str, Any]:
     keys = program.keys
 
     def written(value: Any) -> Any:
-        """An own program's text stays text, even where it looks like a number."""
+        """A value as an entry would have it.
+
+        An own program's text stays text, even if it looks like a number.
+        """
         is_text = isinstance(value, str) and keys.is_open
         looks_otherwise = is_text and (read_number(value) is not None or value in ("True", "False"))
         return {"text": value} if looks_otherwise else value

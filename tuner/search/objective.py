@@ -16,7 +16,10 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class Objective:
-    """A value is in the metric's own units. A score is a value signed so that higher is better."""
+    """The metric, its direction and its judge.
+
+    A value is in the metric's own units. A score is a value signed so that higher is better.
+    """
 
     metric: str
     goal: str  # max or min
@@ -52,7 +55,7 @@ class Objective:
         return self.score(curve[: bisect_left(curve, epoch, key=itemgetter(0)) + 1])
 
     def in_words(self, progress_name: str) -> str:
-        """Such as `at the best epoch`."""
+        """The judge in words, such as `at the best epoch`."""
         return "over the last third" if self.judge == "tail" else f"at the {self.judge} {progress_name}"
 
     def mean(self, seeds: Iterable[Curve]) -> float:
@@ -60,12 +63,12 @@ class Objective:
         return statistics.fmean([self.point(curve)[1] for curve in seeds])
 
     def sort_key(self, value: float | None) -> float:
-        """Puts the best value first, and a missing one last."""
+        """A key that puts the best value first, and a missing one last."""
         return math.inf if value is None else -self.sign * value
 
 
 def configuration(params: Params) -> Hashable:
-    """Equal for trials that differ only by seed."""
+    """A key that is equal for trials that differ only by seed."""
     return hashable({key: value for key, value in params.items() if key != "seed"})
 
 
@@ -80,7 +83,7 @@ class Estimate:
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """From one finite value per seed; there must be at least one."""
+    """The mean and its interval, from one finite value per seed. There must be at least one."""
     mean = statistics.fmean(values)
     if len(values) < 2:
         return Estimate(mean, None, None, 1)
@@ -89,7 +92,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def difference(one: Sequence[float], other: Sequence[float]) -> Estimate:
-    """Of their means, with Welch's interval. Each needs two values."""
+    """The difference of two means, with Welch's interval. Each needs two values."""
     gap, half_width = statistics.fmean(one) - statistics.fmean(other), _half_width(one, other, 1 - LEVEL)
     return Estimate(gap, gap - half_width, gap + half_width, min(len(one), len(other)))
 

@@ -12,7 +12,7 @@ from tuner.space.sweep import Params, Sweep
 
 
 class Over:
-    """A configuration's runs are numbered alike in all configurations. Without `search.over` it has one."""
+    """The runs that `search.over` asks of each configuration, numbered alike in all. Without it, one."""
 
     def __init__(self, sweep: Sweep) -> None:
         over = sweep.search.over
@@ -28,7 +28,7 @@ class Over:
         return list({hashable(run): run for run in runs}.values())
 
     def is_first(self, params: Params) -> bool:
-        """First runs are what samplers propose and stoppers compare."""
+        """Whether these are the values of a first run, which is what samplers propose and stoppers compare."""
         return not self.keys or self.number(params) == 0
 
     def number(self, params: Params) -> int | None:
@@ -36,7 +36,7 @@ class Over:
         return self._numbers.get(hashable([params.get(key) for key in self.keys]))
 
     def configuration(self, params: Params) -> Hashable:
-        """Equal for all the runs of one configuration."""
+        """A key that is equal for all the runs of one configuration."""
         return hashable(self.shared(params))
 
     def shared(self, params: Params) -> Params:

@@ -118,7 +118,7 @@ class Policy:
         return id in [trial.id for trial in study.running[most_workers(study, self._pool) :]]
 
     def seconds_left(self, history: Sequence[TrialView]) -> float:
-        """Until the cap itself, if all that may run do."""
+        """The seconds until the budget's cap is reached, if all the trials that may run do."""
         study = self._study(history)
         running = max(len(study.running), most_workers(study, self._pool))
         return 3600 * max(0.0, study.budget - study.spent) / (running * self._pool.gpus)
@@ -229,7 +229,7 @@ class Policy:
         return early or self._sampler.next_step(study)
 
     def _further_runs(self, study: Study, budget: Budget) -> Iterator[Step]:
-        """The race waits for the first runs, any of which may change who is in it."""
+        """The race's next runs. It waits for the first runs, any of which may change who is in it."""
         if all(trial.state != State.RUNNING for trial in study.begun):
             yield from budget.race.steps(budget.unpromised)
 
@@ -248,7 +248,7 @@ class Policy:
         return self._pool.workers if left == math.inf else max(0, int(left))
 
     def _repeats(self, study: Study, budget: Budget) -> Iterator[New]:
-        """Confirmation waits until no running trial can change who the finalists are."""
+        """The next confirmations. They wait until no running trial can change who the finalists are."""
         if any(not trial.confirms for trial in study.running):
             return
         by_id = {trial.id: trial for trial in study.own}

@@ -19,7 +19,10 @@ _COMPLETED_PER_EARLY_RUN = 3
 
 
 class Race:
-    """The best so far, or finalists, get all their runs. A challenger that may overtake gets one more."""
+    """Decides who gets further runs.
+
+    The best so far, or finalists, get all theirs. A challenger that may overtake gets one more.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study, self._size = study, len(study.over.runs)
@@ -68,7 +71,10 @@ class Race:
                 yield self._step(each, missing[each][turn])
 
     def hours_to_keep(self) -> float:
-        """A third of the budget, but no more than could be used, and enough for the finalists."""
+        """The GPU-hours to keep back for the race.
+
+        That is a third of the budget, but no more than could be used, and enough for the finalists.
+        """
         study = self._study
         if self._size == 1:
             return 0.0
@@ -79,7 +85,7 @@ class Race:
         return max(min(share, usable), self.hours_for_best(study.finalist_count))
 
     def hours_for_best(self, count: int) -> float:
-        """To give so many of the best all their runs, counting those whose first has yet to end."""
+        """The hours to give so many of the best all their runs, counting those whose first has yet to end."""
         best = self._entrants[:count]
         return sum(map(self._hours_to_fill, best)) + (count - len(best)) * self._hours_per_set
 
@@ -113,7 +119,7 @@ class Race:
 
     @cached_property
     def _noise(self) -> float:
-        """Until it has been measured, all the differences between configurations may be noise."""
+        """The noise of one run. Until it is measured, all differences between configurations may be noise."""
         if self._study.configurations and self._freedom:
             return self._study.configurations.noise
         return statistics.pstdev(each.estimate for each in self._entrants)

@@ -23,13 +23,13 @@ def unmet(search: SearchSpec, facts: Mapping[str, Any]) -> list[str]:
 
 
 def shortfall(search: SearchSpec, facts: Mapping[str, Any]) -> float:
-    """How far it is from meeting them all."""
+    """How far these numbers are from meeting all the requirements."""
     return sum(math.inf if margin is None else max(0, -margin) for margin in margins(search.require, facts))
 
 
 @cache
 def improves_with_training(text: str) -> bool:
-    """Such as an accuracy, of which an early report says little."""
+    """Whether a condition is on a number such as an accuracy, of which an early report says little."""
     words = (
         word
         for name in condition(text).names
@@ -63,7 +63,7 @@ def ruled_out(search: SearchSpec, trials: Sequence[TrialView]) -> set[str]:
 
 
 def second_score(trade_off: TradeOff, facts: Mapping[str, Any]) -> float:
-    """Higher is better."""
+    """The trade-off's second number, signed so that higher is better."""
     value = facts.get(trade_off.metric)
     if not (value is not None and is_number(value) and math.isfinite(value)):
         return -math.inf

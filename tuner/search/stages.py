@@ -25,7 +25,10 @@ _KEPT_FOR_SCALES = 0.5  # of what is left. This stops running trials; `scales/sh
 
 
 def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
-    """For `then`, a training's cost is taken to grow with each number that `set` raises, and with area."""
+    """The GPU-hours to keep back for the later stages.
+
+    For `then`, a training's cost is taken to grow with each number that `set` raises, and with area.
+    """
     search = sweep.search
     if not (later_names(sweep) and search.gpu_hours):
         return 0.0
@@ -48,7 +51,10 @@ def hours_to_keep(sweep: Sweep, study: Study, already_spent: float) -> float:
 
 
 def sampler_of(sweep: Sweep) -> Sampler:
-    """Under `search.scales`, a method other than `auto` searches only the first scale."""
+    """The sweep's sampler.
+
+    Under `search.scales`, a method other than `auto` searches only the first scale.
+    """
     if not (sweep.search.scales and sweep.search.method == "auto"):
         return sampler_for(sweep)
     load_scipy_with_one_thread()
@@ -71,7 +77,7 @@ def handed_on(sweep: Sweep, history: Sequence[TrialView], later: Sweep) -> Sweep
 
 
 def measured(sweep: Sweep, study: Study) -> Measured:
-    """A training that was stopped or is under way is left out: early scores favour other values."""
+    """What a scale's ended trainings showed. Stopped and running ones are left out: early scores mislead."""
     keys, trainings = grid.varying(sweep), []
     for trial in study.trials:
         is_whole = trial.state == State.COMPLETED and bool(trial.curve)

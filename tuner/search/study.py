@@ -61,7 +61,7 @@ class Study:
 
     @cached_property
     def pinned(self) -> list[TrialView]:
-        """Trained to their end whatever they show: the baseline, and those that the user added."""
+        """The trials that go to their end whatever they show: the baseline, and those that the user added."""
         return [trial for trial in self.trials + self.further if trial.is_added or trial is self.baseline]
 
     @cached_property
@@ -71,7 +71,7 @@ class Study:
 
     @cached_property
     def second_scores(self) -> dict[str, float]:
-        """By id. Empty without a trade-off."""
+        """Each trial's score on the trade-off's second number, by id. Empty without a trade-off."""
         trade_off = self.search.trade_off
         return (
             {t.id: requirements.second_score(trade_off, t.facts) for t in self.observed} if trade_off else {}
@@ -103,7 +103,7 @@ class Study:
 
     @cached_property
     def related(self) -> list[TrialView]:
-        """Another model's results, or a shorter training's, would teach this search the wrong thing."""
+        """The other sweeps' trials to learn from. Another model's, or a shorter training's, would mislead."""
         fixed = [(key, value) for key, value in self.sweep.fixed.items() if key != "seed"]
         return [t for t in self._pooled if t.own or all(t.params.get(k, v) == v for k, v in fixed)]
 
@@ -119,7 +119,7 @@ class Study:
         return stage, trial.score(self.objective)
 
     def by_merit(self, trials: Sequence[TrialView]) -> list[TrialView]:
-        """The worst first."""
+        """The trials sorted by `merit`, the worst first."""
         ranked = sorted(trials, key=self.merit)
         places = {trial.id: -math.inf if trial.broke else place for place, trial in enumerate(ranked)}
         if not (self.ruled_out or self.second_scores):
@@ -133,7 +133,7 @@ class Study:
 
     @cached_property
     def usual_rate(self) -> float | None:
-        """GPU-hours an epoch. None until an epoch has been timed."""
+        """The usual GPU-hours of one epoch. None until an epoch has been timed."""
         rates = [rate for trial in self.own if (rate := self._rate(trial))]
         return statistics.median(rates) if rates else None
 
@@ -156,7 +156,7 @@ class Study:
         return min(most, max(0.0, their_hours * (most - few) / (its_hours - their_hours) - few))
 
     def hours_for(self, trial: TrialView, epochs: float) -> float:
-        """To train a trial for so many epochs more, starting it first unless it is running."""
+        """The GPU-hours to train a trial for so many epochs more, with a start unless it is running."""
         start_up = 0 if trial.state == State.RUNNING else self.start_up_epochs
         return (epochs + start_up) * (self._rate(trial) or self.usual_rate or 0.0)
 
@@ -199,7 +199,7 @@ class Study:
 
     @cached_property
     def hours_to_confirm(self) -> float:
-        """For the repeats of today's leaders that have not been added yet."""
+        """The GPU-hours for the repeats of today's leaders that have not been added yet."""
         if not self.search.confirm:
             return 0.0
         top, seeds = self.finalist_count, self.repeats_each

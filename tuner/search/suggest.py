@@ -81,7 +81,7 @@ def suggest(sweep: Sweep, history: Sequence[TrialView]) -> Suggestion:
 
 
 def _best_first(study: Study, trials: Sequence[TrialView]) -> list[TrialView]:
-    """By merit, but led by the configuration with the best mean over its seeds, none of which broke."""
+    """The trials by merit, led by the configuration with the best mean over seeds, none of which broke."""
     ranked, alike = sorted(trials, key=study.merit, reverse=True), defaultdict(list)
     for trial in ranked:
         alike[configuration(trial.params)].append(trial)
@@ -137,7 +137,7 @@ def _next_range(axis: Span, ranking: _Ranking, is_valid: IsValid) -> tuple[Range
 
 
 def _beyond(bounds: Range, side: int, is_valid: IsValid) -> float:
-    """Half the range's width further out, or as much of that as is allowed."""
+    """A new end for a range: half its width further out, or as much of that as is allowed."""
     end = bounds.high if side > 0 else bounds.low
     for share in (0.5**power for power in range(1, 8)):
         move = side * share * (bounds.high - bounds.low)
@@ -181,7 +181,7 @@ def _next_choices(key: str, axis: Options, ranking: _Ranking, is_valid: IsValid)
 
 
 def _along(values: Sequence[float], start: float, end: float, share: float) -> float:
-    """So far from `start` to `end`, by ratio where the list spans a factor of two or more."""
+    """The value that share of the way from `start` to `end`; by ratio if the list spans a factor of two."""
     by_ratio = min(start, end) > 0 and values[-1] >= 2 * values[0]
     value = start * (end / start) ** share if by_ratio else start + share * (end - start)
     return round(value) if all(isinstance(item, int) for item in values) else round_sampled(value)
@@ -192,7 +192,10 @@ def _dropped(count: int) -> str:
 
 
 def validity(sweep: Sweep, key: str) -> IsValid:
-    """The trainer's settings know their limits. An own program's are guessed from the values it was given."""
+    """A test of whether a value is allowed for the key.
+
+    The trainer's settings know their limits. An own program's are guessed from the values it was given.
+    """
     bounds = grid.range_of(sweep, key)
     given = [bounds.low, bounds.high] if bounds else list(filter(is_number, sweep.choices[key]))
     # Such as a momentum or a dropout rate. Values that span powers of ten are more likely a learning rate.

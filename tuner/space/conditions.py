@@ -60,11 +60,11 @@ _GRAMMAR = (
 
 
 class _Absent(Exception):
-    """The values lack a name."""
+    """Raised where a formula uses a name that the values lack."""
 
 
 class Formula:
-    """Raises UserError for text that cannot be read."""
+    """An expression over named values, such as `lr / 10`. Raises UserError for text that cannot be read."""
 
     def __init__(self, text: str) -> None:
         if len(text) > LONGEST:
@@ -91,7 +91,7 @@ class Formula:
                 raise UserError(f"`{text}`: {name} takes {wanted} number{'s' * (most > 1)}")
 
     def _numbered(self, token: re.Match[str]) -> str:
-        """A key may be any text, such as `lambda` or `val/acc`, so the parser only sees its number."""
+        """A token as the parser sees it. A key may be any text, such as `val/acc`, so it becomes a number."""
         name = token[1] or token[2]
         if name is None or token[2] in ("and", "or", "not", "in"):
             return token[0]
@@ -104,7 +104,7 @@ class Formula:
         return f"_{self.names.index(name)}"
 
     def value(self, values: Mapping[str, Any]) -> Any:
-        """Raises UserError where these values give it none."""
+        """The formula's result for these values. Raises UserError where they give it none."""
         try:
             return _tidied(self._value(self._tree, values))
         except _Absent:
@@ -173,7 +173,7 @@ class Condition(Formula):
 
     @classmethod
     def from_command_line(cls, text: str) -> "Condition":
-        """Also takes the short form `key=a,b`, in which text needs no quotes and commas mean "or"."""
+        """A condition of `--where`, which may be `key=a,b`: there text needs no quotes, and commas mean "or"."""
         short = _SHORT.fullmatch(text)
         if not short or re.search(r"\s(and|or)\s+\S+\s*[=!<>]", text):
             return cls(text)
@@ -187,7 +187,10 @@ class Condition(Formula):
         return made
 
     def holds(self, values: Mapping[str, Any]) -> bool | None:
-        """None where that depends on a name that is absent. Raises TypeError where text meets arithmetic."""
+        """Whether the values meet it; None where that depends on an absent name.
+
+        Raises TypeError where text meets arithmetic.
+        """
         return self._truth(self._tree, values)
 
     def margin(self, values: Mapping[str, Any]) -> float | None:
@@ -225,7 +228,7 @@ def formula(text: str) -> Formula:
 
 
 def allows(texts: Iterable[str], values: Mapping[str, Any]) -> bool:
-    """A condition on a key that these values lack does not apply to them."""
+    """Whether the values meet all the conditions. One on a key that they lack does not apply to them."""
     try:
         return all(condition(text).holds(values) is not False for text in texts)
     except TypeError:
@@ -233,7 +236,7 @@ def allows(texts: Iterable[str], values: Mapping[str, Any]) -> bool:
 
 
 def margins(texts: Iterable[str], values: Mapping[str, Any]) -> list[float | None]:
-    """Of each condition. None where a number is missing, or is no number."""
+    """The margin of each condition. None where a number is missing, or is no number."""
 
     def margin(text: str) -> float | None:
         try:
@@ -262,7 +265,7 @@ def _meanings(text: str) -> list[Any]:
 
 
 def _number(value: Any) -> float:
-    """Always a float, so that no result can grow without bound. A null is as good as absent."""
+    """The value as a float, so that no result can grow without bound. A null is as good as absent."""
     if value is None:
         raise _Absent
     if not isinstance(value, int | float):
@@ -271,7 +274,7 @@ def _number(value: Any) -> float:
 
 
 def _tidied(value: Any) -> Any:
-    """Without the noise of binary fractions, and an int where it is whole, so that `range` accepts it."""
+    """The value without the noise of binary fractions, and an int where it is whole, as `range` needs."""
     if isinstance(value, list):
         return list(map(_tidied, value))
     if not isinstance(value, float):
@@ -295,7 +298,7 @@ def _compares(left: Any, sign: ast.cmpop, right: Any) -> bool:
 
 
 def _equals(left: Any, right: Any) -> bool:
-    """0.1 + 0.2 is 0.3."""
+    """Equality that allows for rounding, so that 0.1 + 0.2 is 0.3."""
     if isinstance(left, int | float) and isinstance(right, int | float):
         return math.isclose(left, right, rel_tol=1e-12)
     return bool(left == right)

@@ -15,7 +15,7 @@ MOST_POINTS = 100_000
 
 
 def points(sweep: Sweep) -> Iterator[Params]:
-    """In the order of the lists, the last key changing fastest. Keys with a range are left out."""
+    """Every point of the grid, the last key changing fastest. Keys with a range are left out."""
     for case in sweep.cases or [{}]:
         for values in itertools.product(*sweep.choices.values()):
             point = {**sweep.fixed, **case, **dict(zip(sweep.choices, values, strict=True))}
@@ -67,21 +67,21 @@ def run_keys(sweep: Sweep) -> list[str]:
 
 
 def all_keys(sweep: Sweep) -> list[str]:
-    """Those that any trial has."""
+    """The keys that any trial has."""
     in_cases = (key for case in sweep.cases for key in case)
     in_ranges = (key for key, _ in all_ranges(sweep))
     return list(dict.fromkeys([*sweep.fixed, *sweep.choices, *in_cases, *in_ranges, *sweep.formulas]))
 
 
 def all_ranges(sweep: Sweep) -> list[tuple[str, Range]]:
-    """Those of the cases too, where a key may have several."""
+    """Every range with its key, those of the cases too, where a key may have several."""
     return list(
         dict.fromkeys(pair for ranges in (sweep.ranges, *sweep.case_ranges) for pair in ranges.items())
     )
 
 
 def range_of(sweep: Sweep, key: str) -> Range | None:
-    """One that spans all of the key's ranges."""
+    """A range that spans all of the key's ranges."""
     spans = [span for name, span in all_ranges(sweep) if name == key]
     if len(spans) < 2:
         return spans[0] if spans else None
@@ -90,7 +90,7 @@ def range_of(sweep: Sweep, key: str) -> Range | None:
 
 
 def values_of(sweep: Sweep, key: str) -> list[Any]:
-    """Those that are listed for a key, wherever they are given. A range lists none."""
+    """The values that are listed for a key, wherever they are given. A range lists none."""
     in_cases = [case[key] for case in sweep.cases if key in case]
     listed = sweep.choices.get(key) or sweep.search.over.get(key)
     return listed or in_cases or ([sweep.fixed[key]] if key in sweep.fixed else [])

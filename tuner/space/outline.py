@@ -15,7 +15,7 @@ def can_be_listed(sweep: Sweep) -> bool:
 
 
 def outline(sweep: Sweep) -> list[str]:
-    """Nothing, when every point will simply be run."""
+    """Sentences that say what the search will do; none when every point will simply be run."""
     return _of_the_space(sweep) + about_runs(sweep)
 
 

@@ -39,7 +39,7 @@ def _spelling(value: Any) -> str | dict[str, str]:
 
 @dataclass(frozen=True)
 class MetricsSpec:
-    """At most one is given. With none, the program appends to $TUNE_METRICS."""
+    """Where a program's numbers are read. At most one is given; with none, it appends to $TUNE_METRICS."""
 
     regex: list[Pattern] = field(default_factory=list)
     csv: Line | None = None

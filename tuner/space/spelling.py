@@ -27,7 +27,7 @@ def spell(value: Any) -> str:
 
 
 def round_sampled(number: float) -> float:
-    """Three significant digits. Close to 1, as for a decay of 0.99937, two of the distance to 1."""
+    """A drawn number to three digits. Close to 1, as for 0.99937, to two digits of the distance to 1."""
     if 0.9 < number < 1:
         return round(1 - float(f"{1 - number:.2g}"), 15)
     return float(f"{number:.3g}")
@@ -47,7 +47,7 @@ def encode_key(key: str) -> str:
 
 
 def encode_value(value: Any) -> str:
-    """Two values are equal exactly when this is equal."""
+    """A value as it stands in a config string. Two values are equal exactly when this is equal."""
     if isinstance(value, str):
         # A leading = marks text that would otherwise be read back as something else.
         is_ambiguous = value in _CONSTANTS or value[:1] in ("[", "{") or read_number(value) is not None
@@ -60,7 +60,7 @@ def encode_value(value: Any) -> str:
 
 
 def decode_value(text: str) -> Any:
-    """Raises ValueError for what `encode_value` cannot have written."""
+    """The reverse of `encode_value`. Raises ValueError for what that cannot have written."""
     if "," in text:
         return [decode_value(item) for item in text.split(",") if item]
     plain = unescape(text)

@@ -34,7 +34,7 @@ class Range:
 
     @property
     def stride(self) -> float:
-        """From one value to the next; 0 where the range is continuous."""
+        """The distance from one value to the next; 0 where the range is continuous."""
         return self.step or int(self.integer)
 
 
@@ -144,7 +144,7 @@ class SearchSpec:
 
     @property
     def is_plain_grid(self) -> bool:
-        """Every point is trained to its end, whatever the others report."""
+        """Whether every point is trained to its end, whatever the others report."""
         return self.is_exhaustive and not (
             self.stops_early or self.trials or self.gpu_hours or self.baseline or self.scales or self.over
         )

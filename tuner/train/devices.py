@@ -17,7 +17,7 @@ _NO_GPU = "A GPU was asked for, but there is no usable GPU: {}. To use the CPU, 
 
 
 def choose_device(wanted: str, local_rank: int = 0) -> torch.device:
-    """`auto` takes the CPU only where no GPU was asked of Slurm."""
+    """The device of this rank. `auto` takes the CPU only where no GPU was asked of Slurm."""
     if wanted == "cpu":
         return torch.device("cpu")
     with warnings.catch_warnings(record=True) as complaints:
@@ -58,7 +58,7 @@ def device_name(device: torch.device) -> str:
 
 
 def peak_memory_mb(device: torch.device) -> int:
-    """Of this process so far: on its GPU, or else in the host's memory."""
+    """The most memory that this process has used so far: on its GPU, or else on the host."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) // 2**20
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
@@ -67,7 +67,7 @@ def peak_memory_mb(device: torch.device) -> int:
 
 
 def precision_for_card(capability: tuple[int, int]) -> str:
-    """bf16 came with Ampere (8.0), and fp16 tensor cores with Volta (7.0)."""
+    """The fastest precision of a GPU. bf16 came with Ampere (8.0), and fast fp16 with Volta (7.0)."""
     return "bf16" if capability >= (8, 0) else "fp16" if capability >= (7, 0) else "fp32"
 
 

@@ -26,7 +26,7 @@ class DecoderError(UserError):
 
 
 class MissingLibrary(UserError):
-    """The fault of the image or the environment, which the message's first words tell the worker."""
+    """A library that the image or environment lacks. The message's first words tell the worker so."""
 
     def __init__(self, purpose: str, package: str, extra: str | None = None) -> None:
         install = f"pip install 'tune-slurm[{extra}]'" if extra else f"pip install {package}"
@@ -53,7 +53,7 @@ def some_of(names: list[str], most: int = 8) -> str:
 
 
 def explain(error: UserError | OSError) -> tuple[str, int]:
-    """The message and the exit status."""
+    """The message and the exit status for an error."""
     if isinstance(error, OSError):
         return f"OSError: {error}", 1
     return f"Data error: {error}" if isinstance(error, DataError) else str(error), 2

@@ -15,7 +15,7 @@ FIX = "install them with `pip install 'tune-slurm[train]'`, or use an image that
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For large imports: looking for garbage among objects that all stay only slows them."""
+    """A context without garbage collection, which only slows a large import."""
     gc.disable()
     try:
         yield

@@ -98,7 +98,7 @@ def cores_needed(pipeline: str, threads: int, rate: float, model_rate: float) ->
 
 
 def step_rate(model: str, batch_size: int, device: torch.device | str, seconds: float = 3.0) -> float:
-    """Images a second with the default speed settings, but without compiling."""
+    """The images a second that a model trains on, with the default settings but without compiling."""
     settings = Settings.from_values({"model": model, "batch_size": batch_size, "compile": "never"})
     threads = torch.get_num_threads()
     group = ProcessGroup(RankInfo(), torch.device(device).type, Path())

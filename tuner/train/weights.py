@@ -47,7 +47,7 @@ def description_of(content: Any) -> dict[str, Any] | None:
 
 
 def read_file(path: Path) -> Any:
-    """It never runs code from the file."""
+    """What a file of weights holds. It never runs code from the file."""
     if path.suffix == ".safetensors" and path.is_file():
         return _read_safetensors(path)
     try:
@@ -151,7 +151,7 @@ class Loaded(NamedTuple):
 def load_into(
     model: nn.Module, weights: Mapping[str, Tensor], source: Path | str, *, new_classes: bool = False
 ) -> Loaded:
-    """Refuses weights of another model. With `new_classes`, the two may have different heads."""
+    """Load weights into the model, refusing another model's. With `new_classes`, the heads may differ."""
     own, (given, unused) = model.state_dict(), _matched(model, weights)
     shapes = {name: tuple(getattr(value, "shape", ())) for name, value in given.items()}
     mismatched = [name for name in own if name in given and shapes[name] != getattr(own[name], "shape", ())]

@@ -38,7 +38,7 @@ def _clusters() -> list[str]:
 
 
 def _print_job(job: dict[str, Any]) -> None:
-    """The name has a line of its own, so that it is never cut and can be copied."""
+    """Print one job. Its name has a line of its own, so that it is never cut and can be copied."""
     from tuner.cluster.slurm.queue import spell_start
 
     state = paint(job["state"], {"pending": "yellow", "running": "green"}.get(job["state"], ""))

@@ -56,7 +56,7 @@ def report(
 
 
 def _default_output(folders: "list[Folder]") -> Path:
-    """In the run folder if there is just one, and never in a folder that the classic tuner owns."""
+    """Where the report goes: into the run folder if there is just one, but never into a classic one."""
     if len(folders) == 1 and not folders[0].is_standalone:
         return folders[0].path / "report.html"
     for folder in folders:

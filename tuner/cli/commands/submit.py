@@ -47,7 +47,7 @@ def submit(
 
 
 def wait_for_result(folder: Path, sweep: str | None = None) -> None:
-    """Exits 1 unless the sweeps finished with a result, for scripts that go on from here."""
+    """Show progress until the end, and exit 1 unless the sweeps finished with a result."""
     from tuner.cli.commands.best import print_ranking
     from tuner.cli.views.watch import watch
     from tuner.control.waiting import has_result

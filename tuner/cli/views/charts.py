@@ -29,7 +29,7 @@ SPARK_WIDTHS = (12, 8, 5)  # the first that fits
 
 @dataclass(frozen=True)
 class Scale:
-    """One for all the trials of a sweep, so that a trial's curve looks the same in every table."""
+    """The axes of small curves. A sweep's trials share one, so that a curve looks the same in every table."""
 
     epochs: float
     low: float

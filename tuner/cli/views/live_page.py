@@ -21,13 +21,13 @@ GRACE = 10  # seconds that an update may be late by, beyond twice the last gap
 def keep_current(
     output: Path, folders: list[Folder], standings_of: Callable[[list[Folder]], Standings]
 ) -> tuple[Standings, list[Finding]]:
-    """Until the work is done or the user interrupts. Returns what the page shows in the end."""
+    """Rewrite the page until the work is done or the user interrupts. Returns what it shows in the end."""
     if output.exists() and not output.is_file():
         raise UserError(f"{output}: --watch writes its page again and again; name a file with --output")
     feed = output.with_name(f"{output.name}.js")
 
     def write(folders: list[Folder], last_gap: float | None) -> tuple[Standings, list[Finding]]:
-        """Without `last_gap`, the page says that the watching has ended."""
+        """Write the page once. Without `last_gap`, it says that the watching has ended."""
         began, standings = time.monotonic(), standings_of(folders)
         found = findings(standings)
         view = view_of(standings, found) | {"feed": feed.name}

@@ -13,7 +13,7 @@ SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def meter(verb: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
-    """Yields a function that takes how many more `unit`, such as `images` or `bytes`, are done."""
+    """A progress bar. It yields a function that takes how many more `unit`, such as `images`, are done."""
 
     if sys.stderr.isatty():
         from rich import console, progress

@@ -137,6 +137,6 @@ def notice_lines(notice: problems.Notice, *, indent: int = 0, style: str = "yell
 
 
 def note_notices(notices: Iterable[problems.Notice]) -> None:
-    """Beside JSON, which has standard output to itself."""
+    """Print the notices to standard error, since JSON has standard output to itself."""
     for notice in notices:
         note(f"{notice.text} {notice.command}".strip())

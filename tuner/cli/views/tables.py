@@ -20,7 +20,7 @@ class Styled(NamedTuple):
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[Any]], *, title: str | None = None) -> None:
-    """Numbers go right, None is `-`, and long text wraps."""
+    """Print a table. Numbers go right, None is `-`, and long text wraps."""
     if title:
         print_lines(paragraph(title, style="bold"))
     print_lines(table(headers, rows))
@@ -51,7 +51,7 @@ class _Column:
 
 
 def _parts(headers: Sequence[str], rows: Sequence[Sequence[Any]], room: int) -> list[list[_Column]]:
-    """Columns that cannot fit side by side continue in a table below, which repeats the ids or the first."""
+    """Split the columns into tables that fit. Each further table repeats the ids, or the first column."""
     first, *others = (_Column(header, (row[n] for row in rows)) for n, header in enumerate(headers))
     parts, repeated = [[first]], first
     for header, column in zip(headers[1:], others, strict=True):
@@ -68,7 +68,7 @@ def _total(widths: Iterable[int]) -> int:
 
 
 def _widths(columns: list[_Column], room: int) -> list[int]:
-    """Rich lays out one row that is as wide as each column's widest cell."""
+    """The columns' widths. Rich works them out from one row that has each column's widest cell."""
     if _total(column.width for column in columns) <= room:
         return [column.width for column in columns]
     from rich.console import Console
@@ -86,7 +86,7 @@ def _widths(columns: list[_Column], room: int) -> list[int]:
 
 
 def _render(columns: list[_Column], room: int) -> Iterator[str]:
-    """The cells are padded here, because Rich takes seconds to do it for thousands of rows."""
+    """The table's lines. Cells are padded here, because Rich takes seconds for thousands of rows."""
     widths = _widths(columns, room)
     for row in zip(*(column.cells for column in columns), strict=True):
         wrapped = [wrap(cell.text, width) for cell, width in zip(row, widths, strict=True)]

@@ -20,7 +20,7 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def note(*remarks: str) -> None:
-    """Remarks are not the command's result, so they stay out of pipes."""
+    """Print a remark to standard error. It is not the command's result, so it stays out of pipes."""
     sys.stderr.writelines(f"{remark}\n" for remark in remarks)
 
 
@@ -75,7 +75,7 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 def paragraph(text: str, *, indent: int = 0, hang: int = 0, style: str = "") -> list[str]:
-    """`hang` indents the lines after the first further."""
+    """The text wrapped into lines. `hang` indents the lines after the first further."""
     first, *rest = (paint(line, style) for line in wrap(printable(text), page_width() - indent - hang))
     return [" " * indent + first, *(" " * (indent + hang) + line for line in rest)]
 

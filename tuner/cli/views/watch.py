@@ -29,7 +29,10 @@ def watch(folder: Path, sweep: str | None = None) -> Snapshot:
 def follow(
     folders: list[Folder], sweep: str | None, view: Callable[[list[Folder]], list[str]]
 ) -> list[Folder]:
-    """Returns the folders as they end. A terminal has `view` redrawn; a pipe gets a line for each change."""
+    """Show `view` until the work is done, and return the folders as they end.
+
+    A terminal has it redrawn; a pipe gets a line for each change.
+    """
     console, looks = Console(), looks_at(folders, sweep)
     if sys.stdout.isatty() and not console.is_dumb_terminal:
         try:

@@ -32,7 +32,7 @@ class Bind(NamedTuple):
 
 
 def parse_bind(bind: str | Path) -> Bind:
-    """A Path, or text that names something, is taken as it is. Other text is `SOURCE[:TARGET[:ro]]`."""
+    """A bind from `SOURCE[:TARGET[:ro]]`. A Path, or text that names something, is taken as it is."""
     if isinstance(bind, Path) or os.path.lexists(bind):
         path = os.path.abspath(bind)  # noqa: PTH100 - links are kept
         return Bind(path, path)
@@ -57,7 +57,7 @@ def check_binds(binds: Iterable[str | Path]) -> None:
 
 
 def plan_binds(required: Iterable[str | Path], optional: Iterable[str | Path] = ()) -> list[Bind]:
-    """Each folder at its real path, and at its given one too, outer folders first."""
+    """The binds to make: each folder at its real path and at its given one, outer folders first."""
     wanted = [bind for bind in map(parse_bind, optional) if os.path.lexists(bind.source)]
     for bind in map(parse_bind, required):
         if not os.path.exists(bind.source):  # noqa: PTH110

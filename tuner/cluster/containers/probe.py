@@ -21,7 +21,7 @@ def call(module: str, function: str, arguments: list) -> dict:
 
 
 def first_unreadable(path: Path, depth: int = 0) -> str:
-    """Follows a few entries down to their files, since those are often links to somewhere unbound."""
+    """A file under `path` that cannot be read, if a few samples find one. Often it is an unbound link."""
     try:
         if not path.is_dir():
             if not path.is_fifo():

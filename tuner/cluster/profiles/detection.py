@@ -21,7 +21,7 @@ def choose_profile(name: str | None) -> Profile:
 
 
 def all_profiles() -> list[Profile]:
-    """Users' own come first. A name that starts with `_` is only there to be extended."""
+    """Every profile, users' own first. A name that starts with `_` is only there to be extended."""
     return [load_profile(name) for name in profile_files() if not name.startswith("_")]
 
 
@@ -59,7 +59,7 @@ def detect(hostname: str | None = None) -> tuple[Profile, str]:
 
 
 def full_hostname() -> str:
-    """As `hostname -f` gives it."""
+    """This machine's name, as `hostname -f` gives it."""
     name = socket.gethostname()
     if "." in name:
         return name

@@ -16,7 +16,7 @@ NOT_INHERITED = ("description", "variables", "hosts")
 
 
 def template_folders() -> list[Path]:
-    """The project's, the user's, then ours. An earlier one wins."""
+    """Where templates are looked for: the project's folder, the user's, then ours. An earlier one wins."""
     ours = shipped("templates")
     theirs = [Path("templates"), *config_folders()]
     return [*(folder for folder in theirs if folder.resolve() != ours), ours]
@@ -46,7 +46,7 @@ def load_profile(name: str) -> Profile:
 
 
 def _merged(layers: list[Path], files: dict[str, list[Path]], seen: tuple[Path, ...]) -> dict[str, Any]:
-    """A file changes the profile that it extends, or else the one of its own name that it hides."""
+    """A profile's values. A file changes the profile that it extends, or else the one of its own name."""
     path, *hidden = layers
     if path in seen:
         raise UserError(f"{path}: it extends itself, through {seen[-1].stem}; remove one `extends`")

@@ -51,7 +51,7 @@ def read_settings(path: Path) -> dict[str, str | None]:
 
 
 def _expand(text: str, file: Path) -> str:
-    """`~` and variables, unless the text already names something. Relative paths start at the file."""
+    """A path with `~` and variables filled in, unless it exists as it is. A relative one starts at `file`."""
     if os.path.exists(file.parent / text):  # noqa: PTH110 - also false where it cannot be seen
         return str(file.parent / text)
     return os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111

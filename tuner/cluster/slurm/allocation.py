@@ -52,7 +52,7 @@ class SlurmAllocation(Allocation):
             self.memory = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or math.inf
 
     def _read_deadline(self) -> None:
-        """Slurm's is the true one: modules took time to load, and an administrator may have moved it."""
+        """Ask Slurm when the job ends: modules took time to load, and an administrator may have moved it."""
         job = (self._queue.jobs() or {}).get(self.me.job)
         if job and job.phase == Phase.RUNNING and job.seconds_left is not None:
             self.deadline = self._queue.asked_at + job.seconds_left
@@ -61,7 +61,10 @@ class SlurmAllocation(Allocation):
                 self._note_cut(job.time_limit or self.request.time)
 
     def _note_cut(self, limit: int) -> None:
-        """A site or an administrator may lower a limit too, but then no other job would get a longer one."""
+        """Note whether Slurm shortened this job to fit a gap.
+
+        A site or an administrator may lower a limit too, but then no other job would get a longer one.
+        """
         self.cut_to, self.wait_ratio = 0, 0.0
         if limit >= self.request.time:
             return
@@ -70,7 +73,7 @@ class SlurmAllocation(Allocation):
             self.cut_to, self.wait_ratio = limit, _seconds_waited(shown) / limit
 
     def more_memory(self) -> int:
-        """Twice as much, up to the part of a node that goes with the job's GPUs."""
+        """Twice the job's memory, up to the part of a node that goes with its GPUs."""
         if math.isinf(self.memory):
             return 0
         share = 0
@@ -103,7 +106,10 @@ class SlurmAllocation(Allocation):
         return [[*srun, *self.profile.srun_args, *into_image, python, *launcher]]
 
     def end_ranks(self, process: "subprocess.Popen[bytes]") -> None:
-        """srun passes SIGUSR2 on to the launchers, which leave nothing behind. SIGTERM makes it kill them."""
+        """Send srun SIGUSR2, which it passes on to the launchers.
+
+        SIGTERM would make it kill them untidily.
+        """
         process.send_signal(signal.SIGUSR2)
         with suppress(subprocess.TimeoutExpired):
             process.wait(timeout=3)
@@ -146,7 +152,7 @@ class SlurmAllocation(Allocation):
         return self._queue.asked_at + self.profile.poll_seconds
 
     def requeue(self, need: Need) -> bool:
-        """A job that was cut stays cut when it is requeued, and only an operator may lengthen it again."""
+        """Requeue the job, unless it was shortened: it would stay so, and only an operator may lengthen it."""
         ours = jobs_of(self._pool.read_submissions(), self._queue.last_answer or {})
         asked = ours.submissions.get(self.me.job.partition("_")[0])
         is_outdated = asked and options.updates(
@@ -185,7 +191,7 @@ def _seconds_waited(shown: str) -> float:
 
 
 def _address_of(node: str) -> str:
-    """A NodeName need not be a host's name (`slurm.conf(5)`)."""
+    """A node's address. A NodeName need not be a host's name (`slurm.conf(5)`)."""
     with suppress(OSError):
         socket.getaddrinfo(node, None)
         return node

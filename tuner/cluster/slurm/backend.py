@@ -62,7 +62,7 @@ class Slurm(Backend):
         return Pool(folder, self._queues[version.request.cluster])
 
     def _pools(self, folder: SweepFolder) -> list[Pool]:
-        """One for each cluster that the sweep has been sent to."""
+        """A pool for each cluster that the sweep has been sent to."""
         submissions = Submissions(folder)
         clusters = {*map(submissions.cluster_of, submissions.read())} or {folder.version().request.cluster}
         return [Pool(folder, self._queues[cluster]) for cluster in sorted(clusters)]

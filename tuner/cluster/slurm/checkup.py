@@ -42,7 +42,7 @@ def accepts(profile: Profile, resources: Resources, account: str | None, out: Pa
 
 
 def _check_time_limit(request: JobRequest, partition: str | None) -> None:
-    """Unless a site enforces its limits at submission, too long a job is accepted and waits for ever."""
+    """Refuse a job that is too long. Many sites would accept it, and leave it waiting for ever."""
     if request.qos:
         return  # it may lift both limits
     member = survey.membership(slurm.configuration(request.cluster).get("ClusterName"), request.account)

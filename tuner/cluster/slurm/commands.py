@@ -179,7 +179,7 @@ def longest_time(partitions: str | None, cluster: str) -> int | None:
 
 
 def phase_of(state: str) -> Phase:
-    """Also for states as Slurm cuts and decorates them: `OUT_OF_ME+`, `CANCELLED by 7`."""
+    """The phase of a job's state, also as Slurm cuts or decorates it: `OUT_OF_ME+`, `CANCELLED by 7`."""
     word = (state.upper().split() or [""])[0]
     cut = word.endswith("+") and len(word) > 1
     phases = {
@@ -243,14 +243,17 @@ def queue(cluster: str, others: Collection[str] = ()) -> dict[str, Job]:
 
 
 def seconds_in(text: str) -> int | None:
-    """None for such words as UNLIMITED."""
+    """The seconds in one of Slurm's times; None for such words as UNLIMITED."""
     if not re.fullmatch(r"[\d:-]+", text):
         return None
     return parse_time(text) if text.strip("0:-") else 0
 
 
 def sbatch(script: Path, options: Sequence[str], cluster: str, cwd: Path) -> str:
-    """The new job's id. It is submitted from within the run folder: some sites refuse jobs from /home."""
+    """Submit a job, and return its id.
+
+    It runs sbatch in the run folder: some sites refuse jobs from /home.
+    """
     answer = run(["sbatch", "--parsable", *options, str(script)], cluster, cwd=cwd, timeout=120)
     ids = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)  # sites print banners around it
     if not ids:
@@ -259,7 +262,7 @@ def sbatch(script: Path, options: Sequence[str], cluster: str, cwd: Path) -> str
 
 
 def ask(argv: Sequence[str], cluster: str) -> str | None:
-    """For requests that we can do without. None when it failed."""
+    """The answer of a command that we can do without; None when it failed."""
     try:
         return run(argv, cluster, timeout=30)
     except SlurmError:
@@ -267,7 +270,7 @@ def ask(argv: Sequence[str], cluster: str) -> str | None:
 
 
 def scontrol(cluster: str, *words: str) -> bool:
-    """Whether it succeeded."""
+    """Run scontrol, and return whether it succeeded."""
     return ask(["scontrol", *words], cluster) is not None
 
 
@@ -277,7 +280,7 @@ def cancel(job_ids: Sequence[str], cluster: str, *, only_waiting: bool = False) 
 
 
 def run_on_each_node(nodes: int, argv: Sequence[str]) -> None:
-    """From inside a job, for tidying that may fail."""
+    """Run a command on each node of the job that we are in. It is for tidying, and may fail."""
     srun = ["srun", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", *argv]
     with suppress(OSError, subprocess.TimeoutExpired):
         subprocess.run(srun, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)

@@ -147,7 +147,7 @@ class Pool:
                 allowance[choice] = 0
 
     def read_submissions(self) -> list[Submission]:
-        """All of the sweep's. Those to another cluster have no job here, where their ids mean other jobs."""
+        """All of the sweep's submissions. Those to another cluster get no job, as ids differ by cluster."""
         submissions = [
             each
             if self.submissions.cluster_of(each) == self.queue.cluster
@@ -158,7 +158,7 @@ class Pool:
         return submissions
 
     def _update_waiting(self, version: Version, need: Need, ours: SweepJobs, refused: set[str]) -> None:
-        """Jobs that wait keep their place in the queue, and ask for what a new job would."""
+        """Make the waiting jobs ask for what a new job would. They keep their place in the queue."""
         for array in sorted({job.array for job in ours.waiting} | ours.standby.keys()):
             asked = ours.submissions[array]
             words = options.updates(version.request, asked, need, refused)
@@ -167,7 +167,7 @@ class Pool:
                 slurm.scontrol(self.queue.cluster, "update", f"JobId={array}", *words)
 
     def stand_behind(self, version: Version, arrays: list[str], workers: int) -> None:
-        """For a later stage, where the earlier one's workers cannot submit."""
+        """Queue a later stage's workers behind the earlier one's, where those cannot submit."""
         self.cancel_waiting(range(version.number + 1))
         intent = Submission(len(self.read_submissions()) + 1, version.number, workers, arrays)
         if arrays and self.submissions.intend(intent) and self.submitter.submit(version, intent, Need(0)):
@@ -184,7 +184,10 @@ class Pool:
         slurm.cancel(doomed, self.queue.cluster, only_waiting=True)
 
     def _release(self, ours: SweepJobs) -> None:
-        """Slurm holds a job that a node failed to launch, and whatever waits behind it waits for ever."""
+        """Release jobs that Slurm held after a failed launch.
+
+        Whatever waits behind them would wait for ever.
+        """
         for job in ours.workers:
             if job.waits_because(slurm.HELD_BY_SLURM) and (job.id, job.restarts) not in self._released:
                 self._released.add((job.id, job.restarts))

@@ -70,7 +70,7 @@ class Queue:
         self._dead: set[Owner] = set()
 
     def jobs(self, *, fresh: bool = False) -> dict[str, slurm.Job] | None:
-        """None while the controller does not answer."""
+        """The jobs by id; None while the controller does not answer."""
         if fresh or time.monotonic() - self.asked_at >= self.poll_seconds:
             try:
                 self.last_answer, self.refusal = slurm.queue(self.cluster, self._colleagues), None
@@ -80,7 +80,7 @@ class Queue:
         return self.last_answer
 
     def dead_among(self, owners: Iterable[Owner]) -> set[Owner]:
-        """The owners must have been read from their claims before this call."""
+        """The owners whose jobs have ended. They must have been read from their claims before this call."""
         owners = set(owners)
         in_slurm = [owner for owner in owners - self._dead if self.can_ask_about(owner)]
         if in_slurm:
@@ -99,7 +99,7 @@ class Queue:
         return self.site in (None, owner.site) and self.can_see(owner.user)
 
     def can_see(self, user: str) -> bool:
-        """From now on, the questions are about that user's jobs too."""
+        """Whether that user's jobs can be seen. From now on, Slurm is asked about them too."""
         if user == slurm.user_name() or user in self._colleagues:
             return True
         try:
@@ -132,7 +132,7 @@ def _gone(owners: Iterable[Owner], jobs: dict[str, slurm.Job] | None) -> set[Own
 
 
 def my_jobs(cluster: str) -> list[dict[str, Any]]:
-    """In one call. The pending tasks of an array share a row."""
+    """A row for each of the user's jobs, from one call. The pending tasks of an array share a row."""
     layout = "|".join(COLUMNS.values())
     text = slurm.run(
         ["squeue", "--noheader", "--all", "-u", str(os.getuid()), "-S", "i", "-o", layout], cluster

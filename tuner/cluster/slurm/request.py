@@ -29,7 +29,7 @@ _USED_VARIABLES = (
 
 
 def resolve(profile: Profile, resources: Resources, account: str | None) -> JobRequest:
-    """With several types of GPU, every job asks for the least cores, memory and time of any of them."""
+    """What one job asks for. With several types of GPU, that is the least cores, memory and time of any."""
     types = (resources.gpu_type or "").split(",") if resources.gpus != 0 else [""]
     first, *others = requests = [
         _resolve(profile, resources, account, name or profile.gpu_type) for name in types
@@ -129,7 +129,7 @@ def _reservation() -> list[str]:
 
 
 def unused_variables() -> list[str]:
-    """They would beat the script's own lines, so sbatch does not get them."""
+    """The user's variables that sbatch does not get, since they would beat the script's own lines."""
     return sorted(name for name in os.environ if name.startswith("SBATCH_") and name not in _USED_VARIABLES)
 
 

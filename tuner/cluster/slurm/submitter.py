@@ -30,7 +30,7 @@ class Submitter:
         return {each.refused for each in self._submissions.read() if each.version == version.number}
 
     def submit(self, version: Version, intent: Submission, need: Need) -> bool:
-        """Whatever Slurm may have refused the job for is left out, one thing after another."""
+        """Submit a job. If Slurm refuses it, what may be the cause is left out, one thing after another."""
         request = version.request.choices[intent.choice]
         without = self.refused(version)
         intent = replace(intent, partition=self._only_partition(intent))

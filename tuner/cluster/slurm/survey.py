@@ -68,7 +68,7 @@ def memory_share(request: JobRequest, kinds: list[NodeKind]) -> int:
 
 
 def membership(cluster: str | None, account: str | None = None) -> Membership:
-    """The limits are those of `account`, or of the default one. Empty where there is no accounting."""
+    """The user's accounts, and the limits of `account` or the default one. Empty without accounting."""
     user = slurm.user_name()
     here = [f"cluster={cluster}"] if cluster else []
     try:
@@ -118,7 +118,7 @@ def draft_profile(config: dict[str, str], kinds: list[NodeKind], member: Members
 
 
 def _main_partition(kinds: list[NodeKind]) -> list[NodeKind]:
-    """The default one if it is among them; else the one with the most GPUs, then the longest jobs."""
+    """The nodes of the default partition, or else of that with the most GPUs, then the longest jobs."""
 
     def merit(first: NodeKind) -> tuple[bool, int, float]:
         gpus = sum(kind.count * kind.gpus for kind in kinds if kind.partition == first.partition)

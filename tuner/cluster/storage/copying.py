@@ -28,7 +28,7 @@ BATCH_FILES, BATCH_BYTES = 500, 10**9  # the most for one rsync, but for a singl
 
 @dataclass
 class CopyPlan:
-    """Names are relative to `source` and `target`, which are folders even when one file is copied."""
+    """What is to be copied. Names are relative to `source` and `target`, which are always folders."""
 
     source: Path
     target: Path
@@ -51,7 +51,7 @@ class CopyPlan:
 
 
 def plan_copy(source: Path, destination: Path) -> CopyPlan:
-    """A folder's contents go into `destination`; a file goes to that name, or into that folder."""
+    """Plan a copy. A folder's contents go into `destination`; a file goes to that name, or into it."""
     if not source.exists():
         raise UserError(f"{source}: no such file or folder; check the path")
     if source.is_file() and destination.is_dir():

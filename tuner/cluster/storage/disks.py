@@ -21,7 +21,7 @@ SMALL_SIZE = 110_000  # an ImageNet photograph
 
 
 def measure(paths: Sequence[Path], megabytes: int) -> list[dict[str, Any]]:
-    """A row for each path. All files are made in new folders, which are removed."""
+    """Time the disk at each path, and return a row for each. It works in new folders, which it removes."""
     paths = list(dict.fromkeys(paths))
     for path in paths:
         _check(path, megabytes)
@@ -96,7 +96,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def file_system(path: Path) -> str | None:
-    """Its type, such as lustre or tmpfs, where the system tells."""
+    """The type of a path's file system, such as lustre or tmpfs, where the system tells."""
     mounts = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
     path = path.resolve()
     return next((mounts[str(folder)] for folder in (path, *path.parents) if str(folder) in mounts), None)

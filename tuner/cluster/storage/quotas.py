@@ -72,7 +72,7 @@ def room_problem(profile: Profile, path: Path, *, files: int, size: int) -> str 
 
 
 def _count_files(top: Path, enough: int) -> int:
-    """A lower bound: walking a shared file system is slow, and a burden to others."""
+    """A lower bound on the files below `top`. Walking a shared file system is slow, and burdens others."""
     count, deadline = 0, time.monotonic() + COUNTING_SECONDS
     for _, folders, files in os.walk(top):
         if count > enough or time.monotonic() > deadline:

@@ -32,7 +32,7 @@ class Workstation(Backend):
     has_queue = False
 
     def resolve(self, profile: Profile, resources: Resources, account: str | None) -> JobRequest:
-        """Whether the GPUs are really here is for `check`, so that a dry run works anywhere."""
+        """What one worker gets. Only `check` asks whether the GPUs are here, so a dry run works anywhere."""
         if resources.nodes > 1:
             raise UserError(
                 f"resources.nodes: a workstation is one node, not {resources.nodes}; the nearest is --nodes 1"
@@ -107,7 +107,7 @@ class Workstation(Backend):
             submissions.settle(intent, str(pid_of(scheduler)), scheduler)
 
     def workers(self, folder: SweepFolder) -> Workers | None:
-        """The local scheduler is the job. Between two trials it counts as one running worker."""
+        """The sweep's workers. Between two trials, the local scheduler counts as one that runs."""
         schedulers = [each.by for each in Submissions(folder).read() if each.by and each.by.backend == NAME]
         if schedulers and not is_here(schedulers[-1]):
             return None
@@ -144,13 +144,13 @@ def is_here(owner: Owner) -> bool:
 
 
 def is_alive(owner: Owner) -> bool:
-    """Here, that is. The boot time that psutil counts from can waver by a second."""
+    """Whether a process of this machine still runs. psutil's boot time can waver by a second."""
     started = _start_time(pid_of(owner)) if is_here(owner) else None
     return started is not None and (abs(started - owner.life) <= TICKS or owner.life == UNKNOWN_START)
 
 
 def _start_time(pid: int) -> int | None:
-    """In ticks since boot: it tells a process from a later one with the same id. None when it has ended."""
+    """When a process started, in ticks since boot, which tells it from a later one. None if it ended."""
     try:
         process, booted = psutil.Process(pid), psutil.boot_time()
         if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
@@ -161,7 +161,7 @@ def _start_time(pid: int) -> int | None:
 
 
 def start_detached(argv: list[str], log: Path) -> Owner:
-    """In a session of its own, so that logging out and Ctrl-C leave it running."""
+    """Start a command in a session of its own, so that logging out and Ctrl-C leave it running."""
     with log.open("ab") as file:
         process = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file, cwd=log.parent, start_new_session=True

@@ -14,7 +14,7 @@ from tuner.space.sweep import Resources, Sweep
 
 
 def setup_for(options: SubmitOptions) -> Setup:
-    """With an empty `model`, the site is examined for its smallest request."""
+    """What `tune doctor` examines: an entry, or with an empty `model` the site's smallest request."""
     if options.model:
         sweep, _ = load_sweep(options.params, options.model, options.sub_conf, options.overrides)
         return set_up(sweep, options)
@@ -29,7 +29,7 @@ def setup_for(options: SubmitOptions) -> Setup:
 
 
 def examine(setup: Setup, *, has_entry: bool, job: Iterator[Finding] | None = None) -> Iterator[Finding]:
-    """`job` runs a real job as it is read, which happens only if nothing else has failed."""
+    """The findings, one by one. `job` runs a real job, but only if nothing else has failed."""
     has_failed = False
     for each in _without_a_job(setup, has_entry):
         has_failed |= each.status == "failed"

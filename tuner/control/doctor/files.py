@@ -46,7 +46,7 @@ def first_point(sweep: Sweep) -> Params:
 
 
 def image_starts(setup: Setup, *, has_entry: bool) -> tuple[Answer, int | None]:
-    """Also the number of parameters of the entry's first model, where the image can tell."""
+    """Whether the image starts, and the size of the entry's first model where the image can tell."""
     program, env = setup.program, setup.profile.env | setup.sweep.env
     if check_image(setup.profile, setup.image, program.libraries) == "srun":
         return ONLY_IN_A_JOB, None

@@ -6,9 +6,9 @@ from pathlib import Path
 
 
 def needed_packages(script: Path, project: Path) -> tuple[list[str], bool]:
-    """Those imported unconditionally, also by the project's modules that it imports.
+    """The packages that a script and the project's modules under it import unconditionally.
 
-    And whether that is certain: a script that changes sys.path may find them anywhere.
+    Also whether that is certain: a script that changes sys.path may find them anywhere.
     """
     packages: dict[str, None] = {}
     files, is_certain = [script], True

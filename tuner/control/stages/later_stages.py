@@ -59,6 +59,6 @@ def _next_version(later: SweepFolder, sweep: Sweep, first: Version) -> Version |
 
 
 def _values_so_far(sweep: Sweep) -> list[dict]:
-    """Those of the stage, and of the scales before it."""
+    """The values that the stage sets, and those that the scales before it set."""
     assert sweep.stage
     return [*(scale.set for scale in sweep.search.scales[: sweep.stage.number]), sweep.stage.set]

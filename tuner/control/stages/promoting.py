@@ -30,7 +30,7 @@ def stage_to_promote(folders: Sequence[SweepFolder]) -> SweepFolder:
 
 
 def promote(source: SweepFolder, top: int, written: Params, out: str | None, changes: Changes) -> Submitted:
-    """With the frozen code and the site of `source`, in a fresh folder."""
+    """Train the best again in a fresh folder, with the frozen code and the site of `source`."""
     before, notes = source.version(), list[str]()
     sweep = before.sweep
     if not written:

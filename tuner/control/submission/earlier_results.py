@@ -40,7 +40,7 @@ def about_earlier_results(folder: SweepFolder, version: Version) -> list[str]:
 
 
 def check_nothing_finished_is_lost(folder: SweepFolder, version: Version) -> None:
-    """For `tune resume`, which is not to begin a sweep anew."""
+    """Refuse a `tune resume` that would set finished trials apart, and so begin the sweep anew."""
     leaving, _ = _leaving_and_returning(folder, version)
     if finished := sum(t.state not in OPEN and t.fingerprint not in version.fingerprints for t in leaving):
         name = first_name(version.sweep)

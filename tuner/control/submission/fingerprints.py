@@ -57,7 +57,7 @@ def with_code_and_results(
 
 
 def _kept(folder: SweepFolder, version: Version, keep_results: bool) -> list[str]:
-    """What counted when this fingerprint last did, and with `keep_results` before the last change."""
+    """The fingerprints that count: those that did when this one last did, and any that `keep_results` adds."""
     ours, earlier = version.fingerprint, list(_earlier_fingerprints(folder))
     kept = next((counted for _, counted in earlier if ours in counted), set())
     if keep_results:

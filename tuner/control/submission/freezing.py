@@ -15,7 +15,7 @@ from tuner.workspace.manifest import Manifest
 
 
 def with_todays_project(version: Version, out: Path) -> tuple[Version, list[str]]:
-    """For `--new-code`, with notes. A project that was moved or copied took its run folders along."""
+    """The version for `--new-code`, with notes. A project that was moved took its run folders along."""
     here, before = Path.cwd(), Path(version.project)
     if here.resolve() == before.resolve():
         return version, []

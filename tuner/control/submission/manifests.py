@@ -53,7 +53,10 @@ def manifest_for(version: Version, out: Path) -> Manifest | None:
 
 
 def manifest_of_linked(code: FrozenCode, version: Version) -> Manifest:
-    """For a project that an earlier release froze in part, with links to the rest, which trials copy too."""
+    """A manifest for a project that an earlier release froze in part, with links to the rest.
+
+    Trials get copies of that rest too.
+    """
     beside = format_1.neighbours(code.folder)
     rules = replace(_rules_of(version), shares_large=True, most_bytes=MOST_BYTES_OF_LINKED)
     links = (path for path in code.project.iterdir() if path.is_symlink())
@@ -72,7 +75,7 @@ def rules_for(sweep: Sweep, root: Path) -> Rules:
     program, spec = program_of(sweep), sweep.program
 
     def relative(names: list[str]) -> list[str]:
-        """Absolute paths that lie elsewhere are no part of the project."""
+        """The names as paths within the project. Absolute paths that lie elsewhere are left out."""
         inside = (os.path.expanduser(name).removeprefix(f"{root}/") for name in names)  # noqa: PTH111
         return [os.path.normpath(name) for name in inside if not name.startswith("/")]
 

@@ -117,7 +117,7 @@ def _check_same_values(out: Path, new: TrialSpec, old: TrialSpec) -> None:
 def _with_parents(
     version: Version, out: Path, added: list[TrialSpec], related: list[TrialSpec]
 ) -> tuple[list[TrialSpec], list[str]]:
-    """A trial that differs from an earlier one only by more epochs starts from its checkpoint."""
+    """The trials, where one that differs from an earlier only by more epochs starts from its checkpoint."""
     if not added or not related:
         return added, []
     families: dict[str, list[TrialSpec]] = {}

@@ -189,7 +189,7 @@ def call_up_workers(folder: SweepFolder, added: int = 0, notes: Sequence[str] = 
 
 
 def check_same_batch(folder: SweepFolder, previous: Version, version: Version) -> None:
-    """The built-in trainer's new trials must get the batches that its earlier ones got."""
+    """Refuse a change that would give the built-in trainer's new trials other batches than its old."""
     if not (trainer := version.program.trainer):
         return
     has_other_decoder = version.sweep.fixed.get("decoder") != previous.sweep.fixed.get("decoder")

@@ -152,7 +152,10 @@ def set_up(sweep: Sweep, options: SubmitOptions) -> Setup:
 
 
 def _keeps_code(folder: SweepFolder, previous: Version | None, sweep: Sweep, options: SubmitOptions) -> bool:
-    """False if the user asks for new code, if the entry runs something else, or if no job ever ran it."""
+    """Whether the frozen code stays.
+
+    It does not if the user asks for new code, if the entry runs something else, or if no job ever ran it.
+    """
     if not previous or options.new_code or options.keep_results:
         return False
     has_had_jobs = any(submission.job != "" for submission in Submissions(folder).read())
@@ -257,7 +260,7 @@ def is_run_here(planned: "Version | Setup") -> bool:
 
 
 def _retry_failed(folder: SweepFolder, previous: Version, version: Version) -> None:
-    """Failed trials get another attempt once the way in which they run has been mended."""
+    """Give failed trials another attempt, if the way in which they run has been changed."""
     old, new = previous.sweep.program, version.sweep.program
     is_other = version.fingerprint != previous.fingerprint and previous.fingerprint
     if not (is_other or version.blank or replace(old, metrics=new.metrics, progress=new.progress) != new):
@@ -288,14 +291,14 @@ def _compare(folder: SweepFolder, previous: Version, version: Version) -> list[s
 
 
 def _without_new_defaults(sweep: Sweep, before: Sweep) -> Sweep:
-    """Leaves out settings that the trainer has gained since, so that all trials have the same keys."""
+    """The sweep without settings that the trainer has gained since, so that all trials have equal keys."""
     defaults, known = program_of(sweep).keys.defaults, grid.all_keys(before)
     gained = {key for key, value in defaults.items() if key not in known and sweep.fixed.get(key) == value}
     return replace(sweep, fixed={key: value for key, value in sweep.fixed.items() if key not in gained})
 
 
 def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[str, dict[str, Any]]]:
-    """What `tune resume` changed stays changed, until the entry itself says something new."""
+    """The sweep with what `tune resume` changed, unless the entry itself now says something new."""
     new, old = sweep.to_json(), previous.sweep.to_json()
     replaced = {
         section: {key: value for key, value in values.items() if new[section][key] == value}
@@ -307,7 +310,7 @@ def _with_resumed_values(sweep: Sweep, previous: Version) -> tuple[Sweep, dict[s
 
 
 def _dropped(folder: SweepFolder, previous: Version, trials: TrialPlan) -> list[str]:
-    """Narrowing an entry after a cancel or a halt must not bring the rest back to life."""
+    """The trials that a narrowed entry no longer has, which must not come back after a cancel or a halt."""
     dropped = set(previous.dropped)
     if folder.ending(previous.number) in BROKEN_OFF:
         records = read_trials(folder.out, folder.planned(previous.number), previous.sweep)

@@ -1,1 +1,1 @@
-"""Rankings, effects, costs and problems."""
+"""What is worked out beside the ranking: effects, costs, fronts and problems."""

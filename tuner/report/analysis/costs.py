@@ -32,7 +32,7 @@ class Unit:
         return self.spent(result) * _share_lost(result) if result.record.cut_off_seconds else 0.0
 
     def per_epoch(self, result: Result) -> float:
-        """Without what was lost."""
+        """What one epoch of the trial cost, leaving out the work that was lost to interruptions."""
         return (self.spent(result) - self.lost(result)) / (result.record.epochs or 1)
 
     def total(self, results: Sequence[Result]) -> str:
@@ -55,7 +55,10 @@ class Spending:
 
 
 def unit_of(results: Sequence[Result]) -> Unit | None:
-    """None where no time was recorded, as in a classic folder."""
+    """The unit in which these trials' cost is given.
+
+    None where no time was recorded, as in a classic folder.
+    """
     if any(result.record.gpu_hours for result in results):
         return GPU_HOURS
     seconds = sum(result.record.seconds for result in results)
@@ -85,9 +88,10 @@ def spending(results: Sequence[Result], unit: Unit) -> Spending:
 
 @lru_cache(maxsize=4096)
 def _share_lost(result: Result) -> float:
-    """Of its time: what it took beyond getting as far at the pace of its quickest attempt.
+    """The share of a trial's time that was lost to interruptions.
 
-    An attempt that was cut off may have saved most of its work, or none.
+    That is what it took beyond getting as far at the pace of its quickest attempt. An attempt that was cut
+    off may have saved most of its work, or none.
     """
     record = result.record
     seconds, furthest, paces = 0.0, 0.0, []

@@ -70,7 +70,10 @@ def findings(standings: Standings) -> list[Finding]:
 
 
 def findings_in(group: Group, *, is_union: bool = False) -> list[Finding]:
-    """One for each of its sweeps that searches something. `is_union`: it is several groups as one."""
+    """A finding for each of the group's sweeps that searches something.
+
+    `is_union` says that the group is several groups as one.
+    """
     by_sweep: dict[Hashable, list[Result]] = {}
     for result in group.results:
         if not result.record.confirms:

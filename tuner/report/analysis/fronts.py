@@ -26,7 +26,7 @@ def trade_off_of(group: Group) -> TradeOff | None:
 
 
 def named(text: str, group: Group) -> TradeOff:
-    """From `KEY`, `KEY:min` or `KEY:max`."""
+    """The trade-off that the user wrote as `KEY`, `KEY:min` or `KEY:max`."""
     key, _, goal = text.rpartition(":")
     if goal in ("min", "max") and key:
         return TradeOff(key, goal)

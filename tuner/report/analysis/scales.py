@@ -136,7 +136,7 @@ def _with_trainings(
 
 
 def _by_scale(predictor: Predictor, index: int, number: Number, prediction: Prediction) -> Plot:
-    """The scales stand as far apart as their values are, in logarithms."""
+    """The plot of a key's best value against the scale, whose axis is logarithmic."""
     model, places, marks = predictor.model, predictor.ladder.places, list[Marks]()
     across = np.cumsum([0, *np.linalg.norm(np.diff(places, axis=0), axis=1)])
     estimate = next((each for each in prediction.estimates if each.key == number.key), None)
@@ -166,7 +166,7 @@ def _by_scale(predictor: Predictor, index: int, number: Number, prediction: Pred
 
 
 def _briefly(value: Any) -> str:
-    """40000000000 as 4e10."""
+    """A large number in few letters, such as 4e10 for 40000000000."""
     return f"{value:g}".replace("e+0", "e").replace("e+", "e") if is_number(value) else spell(value)
 
 

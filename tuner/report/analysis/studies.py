@@ -54,7 +54,7 @@ class Study:
 
 
 def studies(standings: Standings) -> list[Study]:
-    """One for each contest."""
+    """The curves to plot for each contest."""
     return [study_of(contest.whole, contest.parts) for contest in standings.contests]
 
 
@@ -87,7 +87,10 @@ def spans_decades(values: Sequence[float]) -> bool:
 
 
 def _leaders(group: Group, prefix: str) -> list[Line]:
-    """The ranked, and then what runs. Each is labelled by the keys that best tell them apart."""
+    """The curves that get a colour: the best ranked, and then running trials.
+
+    Each is labelled by the keys that best tell them apart.
+    """
     running = [each for each in group.apart if each.curve and each.record.state == State.RUNNING]
     if not group.ranked:
         running = [each for each in group.apart if each.curve]

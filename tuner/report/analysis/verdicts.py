@@ -29,7 +29,7 @@ def verdicts(group: Group) -> list[str]:
 
 
 def about_spike(group: Group) -> str:
-    """For a winner that is judged by its best point, and ended far from it."""
+    """A warning for a winner that is judged by its best point and ended far from it, or else nothing."""
     if not group.ranked or group.objective.judge != "best":
         return ""
     result = group.ranked[0].as_result()
@@ -151,7 +151,7 @@ class Edge:
 
 
 def edges(group: Group) -> Iterator[Edge]:
-    """Those beyond which the key may still go."""
+    """The ends of ranges that the winner lies near, where the key could go further."""
     # At a small scale, the best may lie on an edge that the last one does not come near.
     if not group.ranked[1:] or group.results[0].folder.is_standalone or group.is_superseded_in([]):
         return

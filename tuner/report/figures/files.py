@@ -23,7 +23,7 @@ from tuner.report.standings.standings import Standings
 def write_figures(
     standings: Standings, findings: Sequence[Finding], folder: Path, formats: Sequence[str]
 ) -> list[Path]:
-    """Earlier figures are removed, but only those that are still exactly as tune wrote them."""
+    """Write every figure, and remove the earlier ones that are still exactly as tune wrote them."""
     record = folder.with_name(f".{folder.name}.sha256")
     earlier, written = (read_bytes(record) or b"").decode(errors="replace").splitlines(), []
     with matplotlib.rc_context(style()):
@@ -46,7 +46,7 @@ def _checksum(path: Path) -> str:
 
 
 def figures(standings: Standings, findings: Sequence[Finding]) -> Iterator[tuple[str, Figure]]:
-    """Each with its file's name."""
+    """Every figure of the report, each with its file's name."""
     unit, every = unit_of(standings.chosen), studies(standings)
     every += [study_of(part, [part]) for each in standings.contests if each.parts[1:] for part in each.parts]
     for prefix, study in zip(_prefixes([each.group.name for each in every]), every, strict=True):

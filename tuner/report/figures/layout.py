@@ -47,13 +47,13 @@ def _drawable() -> set[int]:
 
 
 def label(text: str, width: int = 22, lines: int = 3) -> str:
-    """Wrapped to `width`. A letter that no font has is written as its code, not as an empty box."""
+    """The text, wrapped to `width`. A letter that no font has is written as its code, not as a box."""
     text = "".join(letter if ord(letter) in _drawable() else f"\\u{ord(letter):04x}" for letter in text)
     return textwrap.fill(shortened(text, width * lines), width)
 
 
 def labels(texts: Sequence[str], width: int = 22, lines: int = 2) -> list[str]:
-    """For the values of one key, which must stay different however they are shortened."""
+    """Labels for the values of one key, which stay different however they are shortened."""
     whole = (label(text, 10**6) for text in texts)
     return [textwrap.fill(name, width) for name in short_names(list(whole), width * lines)]
 
@@ -63,7 +63,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Below the plots, in as many columns as fit. The figure grows by its height."""
+    """Add a legend below the plots, in as many columns as fit. The figure grows by its height."""
     width, height = figure.get_size_inches()
     room = int(width * _LETTERS_PER_INCH)
     texts = [label(text, room - 8) for _, text in entries]
@@ -75,7 +75,7 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
 
 
 def plain_log_ticks(axis: Axis, values: Sequence[float], formatter: Formatter) -> None:
-    """Over less than a few decades, Matplotlib's own labels run into each other."""
+    """Label a logarithmic axis. Over less than a few decades, Matplotlib's own labels collide."""
     span = max(values) / min(values)
     steps = (1,) if span > 300 else (1, 3) if span > 10 else (1, 2, 5) if span > 3 else range(1, 10)
     axis.set(major_locator=LogLocator(subs=steps), major_formatter=formatter, minor_formatter=NullFormatter())

@@ -26,7 +26,7 @@ def about_values(conditions: Sequence[str], results: Sequence[Result]) -> list[s
 
 
 def why_none(results: Sequence[Result], conditions: Sequence[str]) -> str:
-    """For conditions that no trial meets: the values that there are."""
+    """The message for conditions that no trial meets. It lists the values that there are."""
     there_are = []
     for key in dict.fromkeys(key for each in conditions for key in _read(each, results)[1].values()):
         values = list(dict.fromkeys(text_of(result.get(key)) for result in results))

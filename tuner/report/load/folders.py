@@ -43,12 +43,12 @@ class Folder:
         return [Folder(self.snapshot.set_apart, self.label)] if self.snapshot.set_apart else []
 
     def trials(self) -> Sequence[Trial]:
-        """In the order of the snapshot's."""
+        """The folder's trials, in the same order as in its snapshot."""
         return self.standalone or [Trial(self.path / record.id) for record in self.snapshot.trials]
 
 
 def open_folders(outs: Sequence[Out]) -> list[Folder]:
-    """With no OUT, every run folder under the output root, newest first."""
+    """Read the named folders, or with none, every run folder under the output root, newest first."""
     try:
         found = [_find(out) for out in outs] if outs else run_folders()
         paths = list({path.resolve(): Path(os.path.abspath(path)) for path in found}.values())  # noqa: PTH100

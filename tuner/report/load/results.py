@@ -69,7 +69,7 @@ class Result:
 
     @property
     def _data_name(self) -> str:
-        """The run name only guesses it, from the model."""
+        """The name of the data that was given. The run name only guesses it from the model."""
         # A `dataset` that an own program's sweep searches is a hyperparameter like any other.
         is_label = "dataset" in self.program.keys.declared
         values = self.record.params if is_label else self.sweep.sweep.fixed
@@ -104,7 +104,7 @@ class Result:
 
     @property
     def unmet(self) -> list[str]:
-        """Of `search.require`: what it breaks, or one of its completed repeats does."""
+        """The conditions of `search.require` that the trial breaks, or that a completed repeat breaks."""
         runs = [self, *(repeat for repeat in self.repeats if repeat.is_complete)]
         return list(dict.fromkeys(condition for run in runs for condition in run.own_unmet))
 
@@ -167,7 +167,10 @@ def collect(
     metric: str | None = None,
     goal: str | None = None,
 ) -> list[Result]:
-    """`judge`, `metric` and `goal` replace the sweeps' own. `last` is short for that judge."""
+    """Every trial of the folders, with its score.
+
+    `judge`, `metric` and `goal` replace the sweeps' own, and `last` is short for that judge.
+    """
     if judge not in (None, *JUDGES):
         raise UserError(f"--judge: `{judge}` is none of {', '.join(JUDGES)}")
     if last and judge not in (None, "last"):

@@ -11,7 +11,7 @@ from tuner.store.sweeps.history import history
 
 
 def predictors(folder: Folder) -> dict[str, Predictor]:
-    """One for each entry that has scales, by the entry's name."""
+    """A predictor for each entry that has scales, by the entry's name."""
     sweeps = [record.sweep for record in folder.snapshot.sweeps.values()]
     return {
         sweep.name: Predictor(sweep, [_trainings(folder.snapshot, name) for name in stage_names(sweep)])

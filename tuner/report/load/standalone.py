@@ -21,7 +21,7 @@ from tuner.store.trials.trial import Trial, TrialSpec
 
 @dataclass(frozen=True)
 class StandaloneTrial(Trial):
-    """It has no attempts, and its rows are read already."""
+    """A trial that no worker ran. It has no attempts, and its rows are read already."""
 
     logged: list[Row]
 
@@ -88,7 +88,7 @@ def read_by_hand(path: Path) -> tuple[Snapshot, list[StandaloneTrial]]:
 
 
 def _record(spec: TrialSpec, sweep: str, rows: list[Row], damaged: int) -> TrialRecord:
-    """Only the rows tell the state. Whether an unfinished trial still runs is unknown, so it is `paused`."""
+    """A trial's record, from its rows alone. An unfinished one is `paused`, since nothing says if it runs."""
     record = TrialRecord(spec.run, spec.config, spec.params, sweep, damaged_lines=damaged)
     if not rows:
         return record

@@ -8,7 +8,7 @@ from tuner.report.load.results import Result
 
 
 def commands(result: Result) -> list[tuple[str, str]]:
-    """Each with its purpose. Where the data's path was not recorded, DATA stands for it."""
+    """The commands for a trial, each with its purpose. DATA stands for a path that was not recorded."""
     trainer = result.program.trainer
     data = result.sweep.data or (trainer and trainer.data_in_entry)
     retrain = command_for("retrain", result)
@@ -20,7 +20,7 @@ def commands(result: Result) -> list[tuple[str, str]]:
 
 
 def command_for(verb: str, result: Result) -> str:
-    """It names the trial by its id, since its rank may change."""
+    """A command for the trial. It names the trial by its id, since its rank may change."""
     return f"tune {verb} {result.folder.as_typed} {result.record.short_id}"
 
 
@@ -31,7 +31,7 @@ def checkpoint(result: Result) -> Path | None:
 
 
 def confirm_command(result: Result) -> str | None:
-    """For a winner that has not been repeated, where it can be."""
+    """The command that repeats a winner on fresh seeds; None if it was repeated, or cannot be."""
     if result.repeats or result.folder.is_standalone:
         return None
     return f"tune confirm {as_typed(result.folder.path)}"

@@ -71,7 +71,7 @@ def _apart_from(taken: Sequence[str], keys: Sequence[str]) -> list[str]:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe goes before it."""
+    """A value for a CSV cell. Text that a spreadsheet would run as a formula gets an apostrophe first."""
     if isinstance(value, list | dict):
         value = text_of(value)
     if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):

@@ -149,7 +149,7 @@ def _sweep(standings: Standings, folder: Folder, name: str, trials: list[Result]
 
 
 def _winners(contest: Contest) -> list[dict[str, Any]]:
-    """The best of all, and then that of each other group."""
+    """The page's winner cards: the best of all, and then the best of each other group."""
     parts = [part for part in contest.parts if part.ranked]
     shown = parts if len(contest.parts) <= MOST_WINNERS else parts[:1]
     return [_winner(part, against_other_groups(contest) if part is parts[0] else "") for part in shown]

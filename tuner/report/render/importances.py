@@ -27,14 +27,14 @@ def importance_table(finding: Finding) -> TextTable:
 
 
 def cell_value(heat: HeatMap, cell: Cell) -> float | None:
-    """What colours a cell."""
+    """The number that colours a heat map's cell; None if the cell shows no number."""
     if cell.measured is not None:
         return cell.measured
     return None if not cell.average or cell.only_broke or heat.is_vague(cell) else cell.average.value
 
 
 def estimate_texts(cell: Cell) -> tuple[str, str]:
-    """Its estimate and half of its interval, with no more digits than that interval warrants."""
+    """A cell's estimate and half of its interval, with no more digits than the interval warrants."""
     assert cell.average
     value, half = cell.average.value, (cell.average.high - cell.average.low) / 2
     decimals = max(1 - math.floor(math.log10(max(half, abs(value) / 1000, 1e-12))), 0)

@@ -26,7 +26,7 @@ _STATES = {
 
 
 class _Collector(BaseJournalBackend):
-    """Optuna's file backend locks and syncs for every record, which takes minutes on a cluster's disks."""
+    """A journal in memory. Optuna's file backend syncs every record, which takes minutes on a cluster."""
 
     def __init__(self) -> None:
         self.records: list[dict[str, Any]] = []
@@ -39,7 +39,7 @@ class _Collector(BaseJournalBackend):
 
 
 def journal(groups: Sequence[Group]) -> str:
-    """Trials that have not started are left out."""
+    """The text of a journal that holds every trial that has started."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     collector = _Collector()
     storage = JournalStorage(collector)

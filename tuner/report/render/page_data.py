@@ -44,7 +44,7 @@ class TrialsTable:
         self._numbers = {each: number for number, each in enumerate(self._rows)}
 
     def number(self, line: Line) -> int:
-        """Of the row that has this curve."""
+        """The number of the row that has this curve."""
         return self._numbers[line.standing if line.standing and line.is_mean else line.result]
 
     def numbers_in(self, group: Group) -> list[int]:
@@ -123,7 +123,7 @@ class TrialsTable:
 
 
 def _value(value: Any) -> list[Any]:
-    """As it is compared, and as it is shown."""
+    """A value as the filter compares it, and as the table shows it."""
     is_plain = not isinstance(value, float) or math.isfinite(value)
     return [value if is_plain else text_of(value), text_of(value)]
 
@@ -174,7 +174,7 @@ def finding(finding: Finding) -> dict[str, Any]:
 
 
 def _axis(finding: Finding, axis: Axis, sample: slice) -> dict[str, Any]:
-    """A level is placed by its number, and a value of a continuous key by itself."""
+    """A key's axis in a plot. A level is placed by its number, and a continuous value by itself."""
 
     def place(position: float) -> float:
         return round(position * len(axis.levels) - 0.5) if axis.levels else axis.value_at(position)

@@ -134,12 +134,12 @@ def _memory_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
 
 
 def _memory(megabytes: int) -> str:
-    """In Slurm's units, so that a request for 24G reads as 24 GB."""
+    """An amount of memory in Slurm's units, so that a request for 24G reads as 24 GB."""
     return f"{megabytes / 1024:.3g} GB" if 1000 <= megabytes < 10**6 else f"{megabytes:,} MB"
 
 
 def _gpu_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
-    """Only where the trials did not all run on the type whose speeds count."""
+    """The types of GPU that trials ran on, unless all ran on the type whose speeds count."""
     if all(is_on(record.speed_gpu, each.record) for each in trials):
         return []
     types = Counter(each.record.gpu for each in trials if each.record.gpu)
@@ -153,7 +153,7 @@ def _gpu_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
 
 
 def _disk_facts(record: SweepRecord, trials: Sequence[Result]) -> Facts:
-    """As each trial stood when its last attempt ended."""
+    """The disk space that the trials took when their last attempts ended."""
     saved = sum(each.record.checkpoint_bytes for each in trials)
     total = saved + sum(each.record.other_bytes for each in trials)
     text = spell_bytes(total) + (f", of which {spell_bytes(saved)} are checkpoints" if saved else "")

@@ -45,7 +45,10 @@ class TextTable:
 def ranking_table(
     group: Group, shown: Sequence[Standing], *, worst: bool = False, ids: bool = True
 ) -> TextTable:
-    """With `worst`, ranks count from the bottom. With `ids`, raced configurations have their runs beneath."""
+    """The table of ranked rows.
+
+    With `worst`, ranks count from the bottom. With `ids`, raced configurations have their runs beneath.
+    """
     written = value_format(each.value for each in group.ranked)
     table = TextTable(["#"], [[str(place(group, each, worst))] for each in shown])
     table.drawn = [each.as_result() for each in shown]
@@ -153,7 +156,7 @@ def place(group: Group, standing: Standing, worst: bool) -> int:
 
 
 def trials_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable:
-    """For trials in any state, with the value that they have reached."""
+    """A table of trials in any state, with the value that each has reached."""
     table = TextTable([], [[] for _ in results], drawn=list(results))
     table.add("state", [each.record.state for each in results], is_words=True)
     table.add(progress_heading(results), list(map(epochs_text, results)))

@@ -24,7 +24,7 @@ class Place:
 
 
 def places(curves: Sequence[Curve], sign: int) -> list[Place]:
-    """`sign` is 1 where higher is better."""
+    """Each curve's place among those that came as far. `sign` is 1 where higher is better."""
     import numpy as np
 
     ends, column_of = np.unique([curve[-1][0] for curve in curves], return_inverse=True)

@@ -120,7 +120,7 @@ class Group:
 
     @cached_property
     def worst(self) -> Worst | None:
-        """None where the ranking, turned round, tells it: no search has left a trial unfinished.
+        """The worst trials at equal progress; None if none was left unfinished, so the ranking tells it.
 
         The diverged go first. The others are compared at the progress that all of them reached. A slow
         starter that caught up later moves up to the place that it then had.

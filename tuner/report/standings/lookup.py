@@ -7,7 +7,7 @@ from tuner.space.names import name_in_path, split_job_name
 
 
 def find_trial(standings: Standings, words: str | None) -> Result:
-    """By id, rank, config string, job name or path, or a part of one. With none, the best there is."""
+    """The trial with this id, rank, config string, job name or path, or a part of one; else the best."""
     results = [result for group in standings.groups for result in group.in_order()]
     if standings.results and not results:
         raise UserError(standings.why_empty)

@@ -35,7 +35,10 @@ class Reasons:
 
 
 def _places_in_words(trials: Sequence[TrialRecord], record: SweepRecord) -> dict[str, str]:
-    """By trial id. The search judged by the sweep's own metric, whatever is being shown."""
+    """How each paused or stopped trial stood among its rivals, by trial id.
+
+    The search judged by the sweep's own metric, whatever is being shown.
+    """
     objective, over = Objective.of(record.sweep.search), Over(record.sweep)
     rivals = [each for each in trials if each.curve and not each.confirms and over.is_first(each.params)]
     if not rivals:

@@ -166,7 +166,7 @@ def measured(runs: list[Result], merged_over: list[str]) -> Standing:
 
 
 def _fresh_values(repeats: Sequence[Result]) -> list[float]:
-    """One for each fresh seed. Over folds it is their mean, once that seed has completed them all."""
+    """A value for each fresh seed. Over folds it is their mean, once that seed has completed all."""
     folds = len(Over(repeats[0].sweep.sweep).for_one_seed) if repeats else 1
     if folds == 1:
         return _values(repeats)

@@ -69,7 +69,7 @@ class MLflow(Tracker):
 
 
 def _name(key: str) -> str:
-    """MLflow takes few signs, and nothing that could be a path out of its folder."""
+    """A key as MLflow accepts it: with few signs, and nothing that could be a path out of its folder."""
     return re.sub(r"[^\w./ -]|^[./]|/$|/[./]|\.\.", "_", key)[:250]
 
 

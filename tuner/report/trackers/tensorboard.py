@@ -37,7 +37,7 @@ class TensorBoard(Tracker):
 
 
 def _values(run: Run) -> Summary:
-    """The library's own helper for this needs TensorFlow."""
+    """The run's values for the HParams tab. The library's own helper for this needs TensorFlow."""
     start = plugin_data_pb2.SessionStartInfo(group_name=run.name)
     for key, value in run.params.items():
         if is_number(value):

@@ -52,11 +52,11 @@ class Tracker(ABC):
 
     @abstractmethod
     def add(self, run: Run, handle: str | None, points: Sequence[Point]) -> str:
-        """Begins the run where it has no `handle`. Returns that."""
+        """Add points to a run, and return its handle. A run that has no `handle` yet is begun."""
 
     @abstractmethod
     def discard(self, handle: str) -> None:
-        """Of a trial that went back to an earlier checkpoint, so that what was sent no longer holds."""
+        """Drop the run of a trial that went back to an earlier checkpoint, so that what was sent is wrong."""
 
     @property
     @abstractmethod
@@ -71,7 +71,7 @@ def open_tracker(kind: str, folder: Path) -> Tracker:
 
 
 def export(tracker: Tracker, results: Sequence[Result]) -> tuple[int, int]:
-    """Returns how many runs had something new, and how many points."""
+    """Send what is new to the tracker. Returns how many runs had something new, and how many points."""
     added = [_export(tracker, result) for result in results if result.record.attempts]
     return sum(each is not None for each in added), sum(filter(None, added))
 
@@ -115,7 +115,7 @@ def _export(tracker: Tracker, result: Result) -> int | None:
 
 
 def _points(result: Result) -> list[Point]:
-    """Trackers count in whole steps. Where progress is fractional, the step is the point's number."""
+    """A trial's points with whole steps, which trackers need: their numbers, if progress is fractional."""
     rows = [row for row in result.trial.rows() if row.get(NOT_JUDGED) != "after training"]
     if result.record.state == State.RUNNING:
         rows = rows[:-1]  # it may yet gain numbers

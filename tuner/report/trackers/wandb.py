@@ -44,7 +44,10 @@ class WeightsAndBiases(Tracker):
         return handle or run.key
 
     def discard(self, handle: str) -> None:
-        """Its history cannot be rewritten, and deleting is the user's affair. The new run has its name."""
+        """Leave the old run as it is, since its history cannot be rewritten.
+
+        The new run gets the same name.
+        """
 
     @property
     def how_to_look(self) -> str:

@@ -15,7 +15,10 @@ from tuner.search.study import Study
 def gains_to_the_front(
     study: Study, domain: Domain, forecasts: Mapping[str, float], points: list[list[float]], firsts: Array
 ) -> Array:
-    """`forecasts` are the trials' final scores, and `firsts` those that are hoped of `points`."""
+    """What each of `points` is expected to add to the front.
+
+    `forecasts` are the trials' final scores, and `firsts` those that are hoped of `points`.
+    """
     known = [t for t in study.observed if t.id in forecasts and math.isfinite(study.second_scores[t.id])]
     if len(known) < FEWEST:
         return firsts

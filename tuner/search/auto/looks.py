@@ -22,7 +22,7 @@ _FARTHEST = 30.0  # units; an exploded loss is no more telling than a very bad o
 
 
 def look_points(length: float, grace: float | None) -> list[float]:
-    """A look is taken at the first report from each of these on."""
+    """The progress at which trials are compared. A look is taken at the first report from each on."""
     return [max(grace or 0, round(share * length, 9)) for share in SHARES]
 
 
@@ -33,7 +33,7 @@ class Row:
 
 
 def read_row(trial: TrialView, objective: Objective, points: Sequence[float]) -> Row | None:
-    """None for a trial that has yet to reach its first look."""
+    """A trial's scores at its looks; None if it has yet to reach the first."""
     curve, is_complete = trial.curve, bool(trial.curve) and trial.state == State.COMPLETED
     reached = [min(point, trial.epochs) for point in points if is_complete or point <= trial.epochs]
     reports = [curve[bisect_left(curve, point, key=itemgetter(0))][0] for point in reached]

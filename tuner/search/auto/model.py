@@ -51,7 +51,10 @@ class _Forecasts:
 
 
 class Model:
-    """What it keeps between decisions saves time, and never changes an answer."""
+    """The forecasts behind `auto`.
+
+    What it keeps between decisions saves time, and never changes an answer.
+    """
 
     def __init__(self, sweep: Sweep, domain: Domain) -> None:
         self._domain, self._features = domain, Features(domain)
@@ -85,7 +88,10 @@ class Model:
         return chosen
 
     def proposals(self, study: Study) -> Iterator[Params]:
-        """The best first. None at all where the quasi-random sequence should choose."""
+        """New configurations, the most promising first.
+
+        None where the quasi-random sequence should choose.
+        """
         number, domain = len(study.trials), self._domain
         if number < len(self._earlier_best):
             yield from self._earlier_best

@@ -14,7 +14,7 @@ _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_
 
 
 class Sampler(ABC):
-    """Every worker has its own, so what one remembers must never change its answers."""
+    """Proposes trials. Every worker has its own, so what one remembers must never change its answers."""
 
     learns = False  # True: what it proposes depends on the scores
 
@@ -50,7 +50,7 @@ def sampler_for(sweep: Sweep) -> Sampler:
 
 
 def load_scipy_with_one_thread() -> None:
-    """A worker's cores are the trial's, which must not inherit the limit."""
+    """Import SciPy with one thread. The worker's cores are the trial's, which must not inherit the limit."""
     before = {name: os.environ[name] for name in _THREADS if name in os.environ}
     os.environ.update(dict.fromkeys(_THREADS, "1"))
     try:

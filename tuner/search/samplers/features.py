@@ -10,9 +10,10 @@ _CATEGORY_GAP = 0.5  # two categories are as far apart as the middle of a range 
 
 
 class Features:
-    """A range or an ordered list is one column, from -0.5 to 0.5; other choices get a column each.
+    """A configuration as a row of numbers for a regression.
 
-    Cases also get a column for every number that they all give, so that similar cases inform each other.
+    A range or an ordered list is one column, from -0.5 to 0.5; other choices get a column each. Cases also
+    get a column for every number that they all give, so that similar cases inform each other.
     """
 
     def __init__(self, domain: Domain) -> None:

@@ -10,7 +10,7 @@ from tuner.space.sweep import Params
 
 
 def start_rank(starts: Sequence[Params], params: Params) -> int:
-    """Trials that match a point of `search.start` go first, in the order of those points."""
+    """A key that puts the trials that match a point of `search.start` first, in those points' order."""
     return next((rank for rank, start in enumerate(starts) if has_values(params, start)), len(starts))
 
 

@@ -31,7 +31,7 @@ class Forecast:
         self._weights = self._white @ (y - self._mean)
 
     def at(self, points: ArrayLike) -> tuple[Array, Array]:
-        """The mean and the std."""
+        """The mean and the standard deviation at these points."""
         x = self._features.of(points)
         explained = self._kernel.covariance(x, self._x) @ self._white.T
         variance = self._kernel.variance(x) + _NOISE - (explained**2).sum(axis=1)

@@ -34,13 +34,13 @@ class Survival:
         self._weights = _fit(terms, survived, credit)
 
     def chance(self, points: ArrayLike) -> Array:
-        """That a trial at each point runs to its end."""
+        """For each point, the chance that a trial there runs to its end."""
         if self._weights is None:
             return np.ones(len(np.asarray(points)))
         return expit(_PRIOR_LOG_ODDS + self._terms(points) @ self._weights)
 
     def _terms(self, points: ArrayLike) -> Array:
-        """Each scaled by the spread of its prior, so that the weights are standard normal."""
+        """The regression's columns, each scaled by its prior's spread so that weights are standard normal."""
         x = self._features.of(points)
         terms = [np.full((len(x), 1), 2.0), 8 * x]
         if x.shape[1] <= _MOST_COLUMNS_TO_PAIR:

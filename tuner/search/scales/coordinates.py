@@ -18,7 +18,7 @@ _APART = 0.2  # in logarithms: a scale this far off the others' line separates t
 
 
 class Ladder:
-    """A scale's place has a coordinate for each key that differs between scales.
+    """The scales as points in a space, with a coordinate for each key that differs between them.
 
     That is the logarithm of a positive number. Other values count by the order in which they come.
     """
@@ -33,7 +33,7 @@ class Ladder:
         return all(is_number(value) and value > 0 for value in self._values[key])
 
     def place(self, scale: Params) -> list[float]:
-        """NaN for a value that cannot be placed among the others."""
+        """A scale's coordinates. One is NaN for a value that cannot be placed among the others."""
         return [self._coordinate(key, scale[key]) for key in self.keys]
 
     def _coordinate(self, key: str, value: Any) -> float:
@@ -80,7 +80,7 @@ class Number:
         return (self._scaled(values) - self._start) / (self._end - self._start)
 
     def value(self, coordinates: Any) -> np.ndarray:
-        """Not rounded, and beyond the range for a coordinate outside 0 to 1."""
+        """The values at these coordinates: not rounded, and beyond the range outside 0 to 1."""
         scaled = self._start + np.asarray(coordinates) * (self._end - self._start)
         return np.exp(scaled) if self.is_log else scaled
 
@@ -102,7 +102,7 @@ class Number:
 
 
 class Coordinates:
-    """A point is a row of numbers, and a row with the index of the option that it takes in each choice."""
+    """Configurations as points: a row of numbers, and a row with the index of each choice's option."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -120,7 +120,7 @@ class Coordinates:
         self.shifts = np.array([*(each.shift for each in self.numbers), *[USUAL_SHIFT] * len(self.in_cases)])
 
     def of(self, params: Params) -> tuple[list[float], list[int]] | None:
-        """None for values that today's entry has no place for."""
+        """The point of a configuration; None for values that today's entry has no place for."""
         values: list[Any] = [params.get(each.key) for each in self.numbers]
         pairs = list(zip(self.numbers, values, strict=True))
         others: list[Any] = [axis.locate(params) for axis in (self.in_cases | self.choices).values()]

@@ -21,7 +21,10 @@ _SAFE, _WORTH_A_TRY = 0.92, 0.5  # chances of not diverging, as shares of the be
 
 
 class Model:
-    """`trainings` has a list for each scale of the ladder, as far as any has been trained."""
+    """A fit of where the best values lie at each scale.
+
+    `trainings` has a list for each scale of the ladder, as far as any has been trained.
+    """
 
     def __init__(self, space: Coordinates, ladder: Ladder, trainings: Sequence[Sequence[Training]]) -> None:
         self.space, self.ladder = space, ladder
@@ -46,7 +49,7 @@ class Model:
         return self.ladder.places[self.scales[self._is_sound]].mean(axis=0)
 
     def points(self, rows: np.ndarray, options: np.ndarray, places: np.ndarray) -> Points:
-        """`places` is one scale's, or has a row for each point."""
+        """Configurations at scales, as the fit takes them. `places` is one scale's, or has a row for each."""
         places = np.broadcast_to(places, (len(rows), len(self.ladder.keys)))
         scales = (abs(places[:, None] - self.ladder.places) < 1e-9).all(axis=2).astype(float)
         flags = [column[:, None] == taken for column, taken in zip(options.T, self._taken, strict=True)]
@@ -61,7 +64,7 @@ class Model:
 
     @cached_property
     def _gaps(self) -> np.ndarray:
-        """Of the sound trainings, to the best of their scale."""
+        """How far each sound training is behind the best of its scale."""
         scales, scores = self.scales[self._is_sound], self.scores[self._is_sound]
         best = np.full(len(self.ladder.places), -np.inf)
         np.maximum.at(best, scales, scores)
@@ -126,7 +129,7 @@ class Model:
         )
 
     def most_promising(self, place: np.ndarray, pending: Sequence[Params]) -> Iterator[Params]:
-        """By how much each is expected to beat all that this scale has trained, or is training."""
+        """Configurations in order of how much each should beat all that this scale has begun."""
         fit, generator = self.valley, np.random.default_rng(len(self.scores) + len(pending))
         rows, options, points = self._candidates(place)
         values, vectors = np.linalg.eigh(fit.covariance)
@@ -142,7 +145,7 @@ class Model:
         return self._in_order(rows, options, points, -gain, _WORTH_A_TRY)
 
     def most_telling(self, place: np.ndarray, pending: Sequence[Params]) -> Iterator[Params]:
-        """By how much a training at that scale would lower the loss that is expected at the last."""
+        """Configurations in order of how much training each there would lower the last scale's loss."""
         fit = self.valley
         rows, options, points = self._candidates(place)
 
@@ -185,13 +188,13 @@ class Model:
     def _in_order(
         self, rows: np.ndarray, options: np.ndarray, points: Points, losses: np.ndarray, least: float
     ) -> Iterator[Params]:
-        """The lowest loss first, but those that may well diverge last."""
+        """The configurations with the lowest loss first, but those that may well diverge last."""
         chances = self._chances(points)
         order = np.lexsort([losses, np.maximum(0, least * chances.max() - chances)])
         return (self.space.params(rows[index], options[index]) for index in order)
 
     def _chances(self, points: Points) -> np.ndarray:
-        """Of not diverging."""
+        """For each point, the chance that a training there does not diverge."""
         if self._boundary is None:
             return np.ones(len(points.numbers))
         features, (weights, covariance) = self._features(points), self._boundary
@@ -200,7 +203,10 @@ class Model:
         return _logistic(features @ weights / np.sqrt(1 + np.pi * variances / 8))
 
     def _features(self, points: Points) -> np.ndarray:
-        """Scaled by their priors. Unless trainings show otherwise, divergence moves along with the bottom."""
+        """The columns that predict divergence, scaled by their priors.
+
+        Unless trainings show otherwise, divergence moves along with the bottom.
+        """
         steps = points.numbers - np.clip(self.valley.bottom(points.causes), 0, 1)
         shared = points.causes[:, : 1 + len(self.ladder.keys)]
         return np.column_stack([40 * steps, 10 * steps**2, 3 * shared, points.scales, 3 * points.options])

@@ -37,7 +37,7 @@ class Estimate:
 
     @property
     def interval(self) -> str:
-        """In words; empty if it has none."""
+        """The interval in words; empty if it has none."""
         if self.low is None:
             return "" if self.high is None else f"{spell(self.high)} or less"
         return f"{spell(self.low)} " + ("or more" if self.high is None else f"to {spell(self.high)}")
@@ -55,7 +55,10 @@ class Prediction:
 
 
 class Predictor:
-    """`sweep` is any of the scales' sweeps. `trainings` has a list for each scale."""
+    """Predicts the best values at a scale.
+
+    `sweep` is any of the scales' sweeps, and `trainings` has a list for each scale.
+    """
 
     def __init__(self, sweep: Sweep, trainings: Sequence[Sequence[Training]]) -> None:
         self.sweep, self.trainings = sweep, trainings
@@ -121,7 +124,10 @@ class Predictor:
     def _edge_at(
         self, model: Model, number: Number, index: int, scale: int, options: np.ndarray
     ) -> int | None:
-        """A fit may put the bottom beyond an edge that no training came near, as where they diverge."""
+        """The edge of its range that a key's best value lies on, if any.
+
+        A fit may put the bottom beyond an edge that no training came near, as where they diverge.
+        """
         end = _edge_reached(*(each[index] for each in model.bottom(self.ladder.places[scale], options)))
         value = self.best_at(scale).get(number.key)
         is_near = end is not None and value is not None and abs(number.coordinate(value) - end) < _NEAR_EDGE

@@ -46,7 +46,7 @@ def _growth(ladder: Ladder, since: int) -> np.ndarray:
 
 
 def _last_cost_with_overhead(ladder: Ladder, timed: Sequence[float]) -> float:
-    """On the straight line through the last two timed scales; 0 where they give none.
+    """The last scale's cost on the line through the last two timed scales; 0 where they give none.
 
     Starting up can be most of a small training's cost, and a power law then falls far short.
     """
@@ -61,7 +61,10 @@ def _last_cost_with_overhead(ladder: Ladder, timed: Sequence[float]) -> float:
 def trainings_for_hours(
     search: SearchSpec, ladder: Ladder, timed: Sequence[float], counts: Sequence[int], spent: float
 ) -> float:
-    """For a scale before the last. `timed` ends with it; `counts` and `spent` are of the scales before it."""
+    """How many trainings a scale before the last should get.
+
+    `timed` ends with that scale; `counts` and `spent` are of the scales before it.
+    """
     assert search.gpu_hours
     budget, here, last = search.gpu_hours, len(counts), len(ladder.places) - 1
     hours = costs(ladder, timed)
@@ -84,7 +87,10 @@ def trainings_for_hours(
 
 
 def _variance_at_the_last(ladder: Ladder, counts: dict[int, float]) -> float:
-    """Of the best value there, after so many trainings at each scale. One alone compares with nothing."""
+    """The variance of the last scale's best value, after so many trainings at each scale.
+
+    One training alone compares with nothing.
+    """
     features = np.column_stack(
         [np.full(len(ladder.places), valley.BOTTOM), valley.SLOPE * ladder.places / ladder.length]
     )

@@ -71,18 +71,21 @@ class Valley:
         return shape.T @ shape
 
     def bottom(self, causes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """With several rows of weights, one answer for each."""
+        """The coordinates of the lowest loss. With several rows of weights, one answer for each."""
         moves = (self.weights if weights is None else weights)[..., self._parts[0]]
         return causes @ moves.reshape(*moves.shape[:-1], causes.shape[-1], self._size)
 
     def gradient_of_bottom(self, causes: np.ndarray) -> np.ndarray:
-        """By the weights: a row for each number."""
+        """The gradient of `bottom` by the weights, with a row for each number."""
         rows = np.zeros((self._size, len(self.weights)))
         rows[:, self._parts[0]] = np.kron(causes, np.eye(self._size))
         return rows
 
     def heights(self, points: Points, weights: np.ndarray) -> np.ndarray:
-        """Above the level. Only the bottom and the options' effects are taken from `weights`."""
+        """Each point's loss above its scale's lowest.
+
+        Only the bottom and options' effects come from `weights`.
+        """
         fitted = self.weights
         bent = _skewed(points.numbers - self.bottom(points.causes, weights), fitted[self._parts[2]])[0]
         tilted = (bent * np.exp(fitted[self._parts[1]])) @ self._tilts(fitted).T
@@ -141,7 +144,10 @@ class Valley:
 
 
 def _misfit(heights: np.ndarray) -> np.ndarray:
-    """What a square leaves out grows with the cube of the distance, which is the height to the power 1.5."""
+    """The error of the quadratic form.
+
+    It grows with the cube of the distance: the height to the power 1.5.
+    """
     return heights * np.sqrt((1 + abs(heights)) / 2)
 
 
@@ -164,7 +170,10 @@ def _near_the_best(points: Points, losses: np.ndarray, spreads: np.ndarray) -> n
 
 
 def _likeliest_errors(misses: np.ndarray, heights: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Under Student's t, so that a training that blew up counts little. So does one that the fit follows."""
+    """The likeliest error sizes under Student's t, so that a training that blew up counts little.
+
+    So does one that the fit follows.
+    """
     variances = _ERRORS[:, :1] ** 2 + (_ERRORS[:, 1:] * _misfit(heights)) ** 2
     surprise = 0.5 * np.log(variances) + 2.5 * np.log1p(misses**2 / (4 * freedom * variances))
     unusual = 0.5 * ((np.log(_ERRORS / _USUAL_ERRORS) / _LOG_ERRORS) ** 2).sum(axis=1)

@@ -10,7 +10,7 @@ from tuner.space.sweep import SearchSpec
 
 
 class Stopper(ABC):
-    """`may_start` tells it whether a worker that it frees could start a new trial."""
+    """Decides which trials go on. `may_start` says whether a freed worker could start a new trial."""
 
     pauses = False  # True: a trial is paid for from rung to rung, not to its end
 
@@ -23,7 +23,7 @@ class Stopper(ABC):
 
     @abstractmethod
     def judge(self, study: Study, trial: TrialView, may_start: bool) -> Verdict:
-        """Of a running trial that has passed a rung. In `study` it is paused."""
+        """The verdict on a running trial that has passed a rung. In `study` it is paused."""
 
     def promotions(self, study: Study, may_start: bool) -> list[TrialView]:
         """The paused trials that go on before another starts, the most deserving first."""

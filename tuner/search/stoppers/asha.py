@@ -58,7 +58,7 @@ class AshaStopper(Stopper):
         return len(self._scores_of(study, trial)) - 1
 
     def _scores_of(self, study: Study, trial: TrialView) -> list[float]:
-        """At each rung that it has reached. One that broke is last at those, and at the one ahead of it."""
+        """A trial's score at each rung that it reached. One that broke is last there, and at the next."""
         length, known = study.lengths.of(trial), self._scores.get(trial.id)
         if known is None or known[0] is not trial or known[1] != length:
             rungs = self.rungs(study, trial)

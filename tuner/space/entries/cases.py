@@ -21,7 +21,10 @@ _EXAMPLE = '[{"batch_size": 64, "lr_value": 0.1}, {"batch_size": 256, "lr_value"
 def read_cases(
     written: Any, location: Location, reader: Reader, nested: dict[str, list[str]]
 ) -> list[Alternative]:
-    """An inner case's value wins over that of the case around it. `nested` gains the keys within objects."""
+    """The alternatives that `cases` lists.
+
+    An inner case's value wins over that of the case around it. `nested` gains the keys within objects.
+    """
     if not isinstance(written, list) or not written:
         raise location.error(f"expected a list of objects, got {shown(written)}; write {_EXAMPLE}")
     found = []
@@ -41,7 +44,10 @@ def read_cases(
 def read_key(
     key: str, written: Any, location: Location, reader: Reader, nested: dict[str, list[str]]
 ) -> list[Alternative]:
-    """Several where it lists objects with ranges inside. Each becomes a key, as in `layer.width`."""
+    """The alternatives of one key: several where it lists objects with ranges inside.
+
+    Each such range becomes a key, as in `layer.width`.
+    """
     items = written if isinstance(written, list) else [written]
     if not reader.keys.is_open or not any(any(_ranges_in(item)) for item in items):
         return [{key: reader.read(key, written, location)}]

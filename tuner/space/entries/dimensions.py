@@ -26,7 +26,10 @@ from tuner.space.text.document import Location
 
 @dataclass
 class Dimensions:
-    """Each key is in one of `lists`, `ranges`, `formulas` and the cases. A fixed value is a list of one."""
+    """The keys of an entry.
+
+    Each is in one of `lists`, `ranges`, `formulas` and the cases. A fixed value is a list of one.
+    """
 
     lists: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
@@ -52,7 +55,7 @@ class Dimensions:
         return [*self.lists, *self.ranges, *shared, *self.formulas]
 
     def list_the_ranges(self) -> None:
-        """For a grid, which needs a step in each."""
+        """Turn each range into a list of its values, for a grid. Each needs a step."""
         for key in list(self.ranges):
             self.lists[key] = steps_of(key, self.ranges.pop(key), self.locations[key])
         if any(self.case_ranges):
@@ -66,7 +69,7 @@ class Dimensions:
             self.set_cases(alternatives, self.locations[self.in_cases[0]])
 
     def set_cases(self, alternatives: list[Alternative], location: Location) -> None:
-        """A case for each combination of an alternative's lists."""
+        """Make a case for each combination of an alternative's lists."""
         lists = [{key: of for key, of in each.items() if isinstance(of, list)} for each in alternatives]
         check_count(sum(math.prod(map(len, each.values())) for each in lists), location)
         found: dict[tuple[str, frozenset[Any]], tuple[Params, dict[str, Range]]] = {}

@@ -19,7 +19,7 @@ _DRAWS = 500
 
 
 def read_formulas(written: Mapping[str, Given], others: Collection[str]) -> dict[str, str]:
-    """Their texts, each after those that it uses. `others` are the other keys that every trial has."""
+    """The formulas' texts, each after those that it uses. `others` are the other keys of every trial."""
     uses = {}
     for key, given in written.items():
         if list(given.value) != ["formula"] or not isinstance(given.value["formula"], str):

@@ -23,7 +23,7 @@ def entry_names(path: Path) -> list[str]:
 
 
 def read_entry(path: Path, model: str, sub_conf: str | None, notes: list[str]) -> Entry:
-    """`model` alone may be an entry's whole name."""
+    """The named entry of a parameter file. `model` alone may be an entry's whole name."""
     document, file = _read(path)
     entry = gather(document, file, find_name(document, file, model, sub_conf))
     entry.first_word = model if sub_conf else None
@@ -32,7 +32,7 @@ def read_entry(path: Path, model: str, sub_conf: str | None, notes: list[str]) -
 
 
 def build_sweep(entry: Entry, dimensions: Dimensions, reader: Reader) -> Sweep:
-    """All of it but what names its program."""
+    """The sweep that an entry describes, apart from what names its program."""
     search = read_search(entry, dimensions, reader)
     sweep = Sweep(
         name=entry.name,

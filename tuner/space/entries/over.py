@@ -18,7 +18,7 @@ _EXAMPLE = '{"seed": 5} or {"fold": [0, 1, 2, 3, 4]}'
 
 
 def read_over(entry: Entry, dimensions: "Dimensions", reader: Reader) -> dict[str, list[Any]]:
-    """The values of each of its keys. They take the place of a single value that the entry gives the key."""
+    """The values of each key of `search.over`. They replace a single value that the entry gives the key."""
     given = entry.sections["search"].get("over")
     if given is None or given.value is None:
         return {}

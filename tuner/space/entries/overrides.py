@@ -48,7 +48,7 @@ def apply_overrides(entry: Entry, overrides: Sequence[Override], keys: Keys, not
 
 
 def _split(entry: Entry, dotted: str) -> list[str]:
-    """A dot reaches into a section or a range. In any other key it is just a character."""
+    """A `--set` key in its parts. A dot reaches into a section or a range, and elsewhere is a letter."""
     first, *inner = dotted.split(".")
     if first in SECTIONS:
         return dotted.split(".", 2 if dotted.startswith(_SEARCH_OBJECTS) else 1)

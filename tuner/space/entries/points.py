@@ -28,7 +28,10 @@ def starting_point(written: Params, location: Location, dimensions: Dimensions, 
 
 
 def baseline(written: Params, location: Location, dimensions: Dimensions, reader: Reader) -> Params:
-    """It may lie outside the space, but nothing is made up for it: it is what gains are measured against."""
+    """The values of `search.baseline`.
+
+    They may lie outside the space, but none is made up: gains are measured against them.
+    """
     point = _read(written, location, dimensions, reader)
     if "seed" in dimensions.lists and "seed" not in dimensions.over:
         point.setdefault("seed", dimensions.lists["seed"][0])

@@ -13,7 +13,7 @@ _EXAMPLE = '[{"set": {"width": 256}}, {"set": {"width": 512}}, {"set": {"width":
 
 
 def read_scales(entry: Entry, reader: Reader) -> list[Scale]:
-    """Each with a value for every key that any of them sets. One that it leaves out is the entry's."""
+    """The entry's scales, each with every key that any of them sets. A key left out is the entry's."""
     given = entry.sections["search"].get("scales")
     if given is None or given.value is None:
         return []

@@ -16,7 +16,7 @@ _ADD_GOAL = 'add "goal": "min" or "max" beside it'
 
 
 def read_search(entry: Entry, dimensions: Dimensions, reader: Reader) -> SearchSpec:
-    """For a grid, this also turns stepped ranges into lists."""
+    """The entry's `search` section. For a grid, this also turns stepped ranges into lists."""
     given = read_section(entry, "search")
     values = {key: item.value for key, item in given.items()}
     values["scales"] = scales = dimensions.scales

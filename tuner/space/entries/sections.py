@@ -33,7 +33,7 @@ def section_of(key: str) -> str | None:
 
 
 def read_section(entry: Entry, section: str) -> dict[str, Given]:
-    """Its checked values. A null takes a key back to its default."""
+    """The checked values of one section of an entry. A null takes a key back to its default."""
     read = {}
     for key, given in entry.sections[section].items():
         if key not in _KEYS[section]:

@@ -14,7 +14,7 @@ _MEGABYTES = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
 
 
 def parse_time(text: str | int | float) -> int:
-    """Seconds. As in Slurm, `90` is minutes, `12:30` minutes and seconds, `2-12` days and hours."""
+    """A time in seconds. As in Slurm, `90` is minutes, `12:30` minutes and seconds, `2-12` days and hours."""
     written = str(text).strip().lower().removesuffix(".0")
     seconds = 0.0
     if match := _SLURM_TIME.fullmatch(written):
@@ -37,7 +37,7 @@ def format_time(seconds: int) -> str:
 
 
 def parse_memory(text: str | int | float) -> int:
-    """Megabytes, which is also what a bare number means to Slurm."""
+    """An amount of memory in megabytes, which is also what a bare number means to Slurm."""
     match = _MEMORY.fullmatch(str(text).strip().lower())
     if not match or not float(match[1]):
         raise UserError(f"{text!r} is not an amount of memory; write 32G or 4000M")

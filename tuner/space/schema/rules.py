@@ -44,7 +44,7 @@ def _names(value: Any) -> str:
 
 
 def _time_or_off(value: Any) -> int | None:
-    """0 for false; None for true, which leaves it to tune."""
+    """A time in seconds; 0 for false, and None for true, which leaves it to tune."""
     word = str(value).strip().lower()
     if word in ("true", "yes", "on", "auto"):
         return None
@@ -52,7 +52,7 @@ def _time_or_off(value: Any) -> int | None:
 
 
 def _short_time(value: Any) -> int:
-    """Unlike in Slurm's time limit, a bare number is seconds here."""
+    """A time in seconds. Unlike in Slurm's time limit, a bare number is seconds here."""
     number = read_number(str(value))
     if number is not None and (number < 1 or number % 1):
         raise UserError(f"must be a whole number of seconds, at least 1, got {shown(value)}; try 120")

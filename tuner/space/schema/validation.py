@@ -23,7 +23,7 @@ _NO_RULE = Rule()
 
 
 def field_types(declaration: Any) -> dict[str, Any]:
-    """By the keys that users write. A field that would be a keyword of Python ends in an underscore."""
+    """A declaration's types, by the keys that users write. A Python keyword's field ends in `_`."""
     return {field.name.removesuffix("_"): field.type for field in fields(declaration)}
 
 
@@ -69,7 +69,7 @@ def _object(value: Any, location: Location) -> dict[str, Any]:
 
 
 def _section(value: Any, declaration: Any, location: Location) -> Any:
-    """`true` stands for its defaults, and `false` for none of it."""
+    """A section's checked value. `true` stands for its defaults, and `false` for none of it."""
     if str(value).lower() in ("true", "false"):
         return declaration() if str(value).lower() == "true" else None
     return declaration(**validate_keys(_object(value, location), field_types(declaration), location))

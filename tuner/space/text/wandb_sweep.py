@@ -23,7 +23,7 @@ _MOST_KEYS = 200  # YAML's aliases can make a small file endless
 
 
 def convert(path: Path) -> tuple[str, dict[str, Any], list[str]]:
-    """The entry's name, the entry, and the notes."""
+    """A W&B sweep file as an entry: its name, the entry, and notes for the user."""
     sweep = _read(path)
     converter = _Converter(sweep)
     try:
@@ -143,7 +143,7 @@ class _Converter:
         raise ValueError(f"there is no distribution {distribution}")
 
     def _value(self, value: Any) -> Any:
-        """`${args}` spells values as Python does, and scripts count on that: `--flag=True`."""
+        """A value as `${args}` spells it, which is as Python does. Scripts count on `--flag=True`."""
         if isinstance(value, str):
             if (number := read_number(value)) is None:
                 return value

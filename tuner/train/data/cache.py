@@ -61,7 +61,7 @@ class Cache:
 
 
 def file_key(path: Path) -> tuple[str, int, int]:
-    """Changes when the file does."""
+    """A key for the cache that changes when the file does."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 

@@ -75,7 +75,7 @@ class FileSplit:
         return unzip(data, zipped) if zipped else data
 
     def read_many(self, indices: np.ndarray) -> list[bytes]:
-        """A file that cannot be read comes back empty, and so proves broken when it is decoded."""
+        """The bytes of these samples. An unreadable file comes back empty, and so counts as broken."""
         files = [b""] * len(indices)
         for row, index in enumerate(indices.tolist()):
             with suppress(BrokenImage):
@@ -99,7 +99,10 @@ class FileSplit:
             raise DataError(f"{path}: cannot be read ({error.strerror}); check its storage") from None
 
     def _descriptor(self, path: str) -> int | None:
-        """Archives stay open: on a parallel file system, opening costs more than reading an image."""
+        """An archive's open file.
+
+        It stays open, as on a parallel file system opening costs more than a read.
+        """
         if path not in self._open and len(self._open) < _MOST_OPEN_FILES:
             descriptor = os.open(path, os.O_RDONLY)
             if self._open.setdefault(path, descriptor) != descriptor:
@@ -146,7 +149,7 @@ class Dataset:
 
 
 def fingerprint(classes: list[str], *splits: Split | None) -> str:
-    """Covers classes, labels, and pixels or file names: reading every file would take hours."""
+    """A digest of classes, labels, and pixels or file names. Reading every file would take hours."""
     digest = hashlib.sha256(ascii(classes).encode())
     for split in splits:
         digest.update(b"|" if split is None else split.labels.astype("<i8").tobytes())

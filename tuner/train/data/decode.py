@@ -48,7 +48,7 @@ class PlainJpeg(NamedTuple):
 
 
 def decode(data: bytes) -> np.ndarray:
-    """uint8 (height, width, 3), at full size and quality."""
+    """The image as uint8 (height, width, 3), at full size and quality."""
     if header := plain_jpeg(data):
         return decode_part(data, header, (0, 0, header.height, header.width), 1)
     return np.array(open_image(data))
@@ -91,7 +91,7 @@ def open_image(data: bytes) -> Image.Image:
 
 
 def image_size(data: bytes) -> tuple[int, int]:
-    """Height and width."""
+    """The image's height and width."""
     if header := plain_jpeg(data):
         return header.height, header.width
     image = open_image(data)

@@ -68,7 +68,10 @@ class Loader:
         return self._batches("train", map(spec, range(first_step, self.steps_per_epoch)))
 
     def val_batches(self, rank: int | None = None, world_size: int | None = None) -> Batches:
-        """Over all ranks, each image exactly once, in batches no larger than a share of a training batch."""
+        """This rank's validation batches.
+
+        Over all ranks each image comes exactly once. A batch is no larger than a share of a training batch.
+        """
         rank, world_size = self.rank if rank is None else rank, world_size or self.world_size
         mine = np.array_split(np.arange(len(self._split("val"))), world_size)[rank]
         size = self._batch_per_rank
@@ -77,11 +80,14 @@ class Loader:
         return self._batches("val", (BatchSpec(part, draw(0, 0, part), self.size, plain) for part in parts))
 
     def pipeline_name(self, split: str = "train") -> str:
-        """Resident, cpu or nvjpeg. Choosing does what is slow, such as decoding a small dataset."""
+        """Which pipeline loads the split: resident, cpu or nvjpeg.
+
+        Choosing does what is slow, such as decoding a small dataset.
+        """
         return self._pipeline(split).name
 
     def wait_until_idle(self) -> None:
-        """From its return until the next batch is taken, the loader calls nothing in CUDA."""
+        """Wait until the loader calls nothing in CUDA. That lasts until the next batch is taken."""
         self._launcher.submit(int).result()
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ class _TooSlow(Exception):
 
 
 def preview(data: str, val_fraction: float, subset: float, seconds: float) -> Dataset | None:
-    """Only its names and counts may be used: what was unpacked for it is gone."""
+    """A quick look at a dataset. Only its names and counts may be used: what was unpacked is gone."""
     deadline = time.monotonic() + seconds
 
     def tick() -> None:

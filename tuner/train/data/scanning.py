@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 def threaded_map(work: Callable[[int], T], indices: Iterable[int], threads: int | None = None) -> Iterator[T]:
-    """Results in order, with only a few in memory. By default on at most 16 cores, to spare a login node."""
+    """Map `work` over the indices in order, with only a few results in memory.
+
+    By default it uses at most 16 cores, to spare a login node.
+    """
     threads = threads or min(usable_cores(), 16)
     ahead: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:

@@ -63,7 +63,10 @@ def every_nth(split: Split, every: int) -> tuple[Split, Split]:
 
 
 def _with_val_fraction(dataset: Dataset, fraction: float) -> Dataset:
-    """The data's own validation split is then free, and serves as the test split where there is none."""
+    """The dataset with a share of its training images held out for validation.
+
+    Its own validation split is then free, and serves as the test split where there is none.
+    """
     whole, spare = (dataset.val, None) if dataset.is_undivided else (dataset.train, dataset.val)
     if whole is None:
         return dataset

@@ -54,7 +54,7 @@ class ProcessGroup:
         return self.start_reduce_or(bits)()
 
     def start_reduce_or(self, bits: int) -> Callable[[], int]:
-        """Returns the function that waits for the answer."""
+        """Begin to OR the bits of all ranks. Returns the function that waits for the answer."""
         if self.world_size == 1:
             return lambda: bits
         tensor = torch.tensor([bits])

@@ -64,7 +64,7 @@ def find_rank(env: Mapping[str, str] = os.environ) -> RankInfo:
 
 
 def start_ranks(count: int, arguments: Sequence[str]) -> int:
-    """For `--gpus N`. Returns the exit status of the first rank to fail, or 0."""
+    """Run the ranks of `--gpus N`. Returns the exit status of the first to fail, or 0."""
     package_parent = str(Path(__file__).parents[3])
     shared = dict(os.environ) | {
         "WORLD_SIZE": str(count),

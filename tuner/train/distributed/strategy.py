@@ -15,7 +15,7 @@ from tuner.train.step.flat import ALIGNMENT, FlatParameters
 
 
 def polls_lag(group: ProcessGroup) -> bool:
-    """A GPU's step can be shorter than a poll of many ranks, so there the answer is read a step later."""
+    """Whether a poll's answer is read a step later, since a GPU's step can be shorter than the poll."""
     return group.device.type == "cuda" and group.world_size > 1
 
 
@@ -34,7 +34,7 @@ class Strategy:
         return network
 
     def no_sync(self) -> AbstractContextManager[Any]:
-        """Gradients made within only accumulate."""
+        """A context in which gradients only accumulate, and are not exchanged."""
         return nullcontext()
 
     def loss_weight(self, share: int, total_batch: int) -> float:
@@ -42,10 +42,10 @@ class Strategy:
         return 1 / total_batch
 
     def reduce_gradients(self) -> None:
-        """Afterwards the shard's gradients are those of the whole batch."""
+        """Combine the ranks' gradients, so that this rank's shard has those of the whole batch."""
 
     def broadcast_parameters(self) -> None:
-        """Afterwards this rank has all updated parameters."""
+        """Give this rank all the updated parameters."""
 
     def global_norm(self, shard_norm: Tensor) -> Tensor:
         return shard_norm
@@ -55,7 +55,7 @@ class Strategy:
         return shard
 
     def after_step(self, steps_done: int) -> None:
-        """For what happens only every few steps."""
+        """Called after each step, for what a strategy does only every few steps."""
 
     def poll(self, events: int) -> int:
         """Between steps: the bits that any rank has raised. If there are any, `barrier` comes next."""
@@ -70,7 +70,7 @@ class Strategy:
         return self.group.reduce_or(events | earlier())
 
     def leave_barrier(self, main_events: Callable[[], int]) -> None:
-        """Ranks go back to training, until the next barrier."""
+        """Let the ranks go back to training, until the next barrier."""
 
 
 class DataParallel(Strategy):

@@ -41,7 +41,7 @@ Description = dict[str, Any]
 
 
 class Evaluator:
-    """Keeps the data open from one file to the next."""
+    """Scores files of weights on a dataset, which it keeps open from one file to the next."""
 
     def __init__(
         self, given: dict[str, Any], group: ProcessGroup, classes_file: Path | None = None, split: str = "val"
@@ -53,7 +53,7 @@ class Evaluator:
         self.needs_own_data = False  # refuse any other than the weights were trained on
 
     def evaluate(self, content: Any, path: Path, table: Path | None = None) -> Row:
-        """With `table`, each image's predicted class is written there."""
+        """The score of one file's weights. With `table`, each image's predicted class is written there."""
         ours = weights.description_of(content)
         settings = self.group.run_on_all(lambda: self._settings(ours, path))
         if self._data is None:
@@ -118,7 +118,7 @@ class Evaluator:
         return DataModule(settings, dataset, batch, self.group, self.tick, expected)
 
     def _as_trained(self, dataset: Dataset, ours: Description, settings: Settings) -> Dataset:
-        """On its own data, the run's own splits: it may have held some training images out."""
+        """The dataset with the splits of the run, if it is the run's own: some images may be held out."""
         trained = DEFAULTS | ours["settings"]
         if ours.get("fingerprint") == dataset.fingerprint:
             dataset = for_training(dataset, trained["val_fraction"])
@@ -175,7 +175,7 @@ class Evaluator:
         return move_model(model, settings, self.group.device).eval()
 
     def _warn_of_order(self, dataset: Dataset, predictions: list[int]) -> None:
-        """Outside weights do not say whether they count the folders 0 to 11 as text or as numbers."""
+        """Give the score in the other order too, where outside weights may count folders 0 to 11 either way."""
         if not all(name.isascii() and name.isdecimal() for name in dataset.classes):
             return
         numbers = [int(name) for name in dataset.classes]
@@ -213,7 +213,7 @@ def score_on_test(settings: Settings, outputs: Outputs, group: ProcessGroup) -> 
 
 
 def _read_classes(path: Path) -> list[str]:
-    """In the usual ImageNet lists a description follows each n01234567."""
+    """The classes in a `--classes` file. In the usual ImageNet lists a description follows each id."""
     try:
         text = decode_text(path.read_bytes())
     except OSError as error:

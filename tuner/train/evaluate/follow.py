@@ -30,7 +30,7 @@ def follow(folder: Path, evaluator: Evaluator, patience: float) -> Iterator[Row]
 
 
 class FollowedRun:
-    """All that it remembers is in eval.jsonl, so the best so far survives a restart."""
+    """A run that `tune eval --follow` validates. Its state is in eval.jsonl, and so survives a restart."""
 
     def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
@@ -41,7 +41,7 @@ class FollowedRun:
 
     @property
     def output(self) -> Path:
-        """A trial of a sweep keeps what the trainer writes in output/."""
+        """The folder that the trainer writes in, which for a trial of a sweep is output/."""
         return self.folder / "output" if (self.folder / "output").is_dir() else self.folder
 
     def wait_for_epoch(self, patience: float) -> tuple[Path, Checkpoint] | None:

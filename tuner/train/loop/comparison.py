@@ -36,7 +36,10 @@ MOST_LOSS_GAP, MOST_UPDATE_RATIO = 0.1, 2.0
 
 
 def compare_paths(settings: Settings, data: DataModule, group: ProcessGroup, folder: Path) -> None:
-    """All ranks call it. On a CPU the default path is the plain one, and nothing is written."""
+    """Train a few steps on both paths, and write how they differ.
+
+    All ranks call it. On a CPU the default path is the plain one, and nothing is written.
+    """
     on_gpu = group.device.type == "cuda"
     if not on_gpu and settings.precision in ("auto", "fp32") and settings.compile != "always":
         return
@@ -59,7 +62,7 @@ def compare_paths(settings: Settings, data: DataModule, group: ProcessGroup, fol
 
 
 def verdict(plain: dict[str, Any], fast: dict[str, Any]) -> dict[str, Any]:
-    """`agrees` is None where the plain path itself diverged."""
+    """How the two paths compare. `agrees` is None where the plain path itself diverged."""
     if None in plain["losses"] or not plain["update"]:
         return {"agrees": None}
     if None in fast["losses"] or fast["update"] is None:

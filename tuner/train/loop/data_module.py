@@ -25,7 +25,7 @@ FAKE_STEPS = 50
 
 
 def results_format_of(checkpoint: Mapping[str, Any] | None) -> int:
-    """That of the checkpoint that a run goes on from, or else its sweep's."""
+    """The results format of the checkpoint that a run goes on from, or else of its sweep."""
     if checkpoint is not None:
         return int(checkpoint.get("results_format", 1))
     return int(os.environ.get(FORMAT_VARIABLE, RESULTS_FORMAT))
@@ -37,7 +37,7 @@ def training_data(settings: Settings, total_batch: int, tick: Tick = no_tick, **
 
 
 def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick, **rules: Any) -> Dataset:
-    """`rules` are the options of `open_dataset` that say how labels are read."""
+    """The dataset as the settings say. `rules` are the options of `open_dataset` for reading labels."""
     if settings.fake:
         classes = 1000 if catalogue.dataset_of(settings.model) == "ImageNet" else 10
         size = model_input(settings).size
@@ -48,7 +48,7 @@ def open_data(settings: Settings, total_batch: int, tick: Tick = no_tick, **rule
 
 
 class DataModule:
-    """One loader. Trials with the same stream key share it."""
+    """A dataset with its loader. Trials with the same stream key share one."""
 
     def __init__(
         self,

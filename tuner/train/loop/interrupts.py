@@ -39,12 +39,12 @@ class Signals:
         return self._received
 
     def defer(self) -> None:
-        """From now on there is work to lose."""
+        """From now on, only note a signal and do not exit, since there is work to lose."""
         self._deferring = True
 
     @contextmanager
     def undeferred(self) -> Iterator[None]:
-        """For a long call with nothing to lose, such as compiling."""
+        """A context in which a signal ends the process at once, for a long call such as compiling."""
         deferring, self._deferring = self._deferring, False
         try:
             yield
@@ -67,7 +67,7 @@ class Interrupts:
         self._deadline = math.inf  # for a validation that is under way
 
     def events(self, *, fresh: bool = False) -> int:
-        """Only rank 0 keeps the timer and reads the stop file."""
+        """The bits of what calls for a break. Only rank 0 keeps the timer and reads the stop file."""
         events = BY_SIGNAL.get(self._signals.received, 0)
         if self._is_main and self._stop_asked(fresh):
             events |= STOP
@@ -79,7 +79,7 @@ class Interrupts:
         self._saved = time.monotonic()
 
     def ends_validation(self, already_agreed: int) -> bool:
-        """Ranks do not communicate while they validate, so here each looks for itself."""
+        """Whether to break off validating. Ranks do not communicate then, so each looks for itself."""
         if already_agreed & LEAVE or self._signals.received or self._stop_asked(False):
             self._deadline = min(self._deadline, time.monotonic() + VALIDATION_GRACE_SECONDS)
         return time.monotonic() > self._deadline

@@ -24,7 +24,7 @@ from tuner.train.step.speedups import use_local_cache
 
 
 def train(runs: Sequence[tuple[Settings, Outputs]], group: ProcessGroup, signals: Signals) -> int:
-    """Returns the process's exit status."""
+    """Train the runs to their ends, or until they are stopped. Returns the process's exit status."""
     use_local_cache()
     plans = []
     for number, (settings, outputs) in enumerate(runs, 1):
@@ -79,7 +79,7 @@ def _train_cohort(trials: list[Trial]) -> Iterator[bool]:
 
 
 def _plan(settings: Settings, outputs: Outputs, group: ProcessGroup, prefix: str) -> Plan | None:
-    """None for a trial that is finished already."""
+    """How a trial starts or continues; None if it is finished already."""
     progress = Progress(outputs.progress, group.device, enabled=group.is_main, prefix=prefix)
     checkpoint = group.run_on_main(lambda: checkpoints.find_resumable(outputs.checkpoints, settings))
     per_gpu = settings.batch_per_gpu

@@ -166,7 +166,7 @@ class Trial:
         return dict.fromkeys(sorted(set().union(*self.group.all_gather(own))), 1)
 
     def _validate(self, events: int) -> Row | None:
-        """None when a stop cut it short."""
+        """Validate, and return the scores; None when a stop cut it short."""
         if self.settings.validation == "none" or self.data.dataset.val is None:
             return {}
 

@@ -26,9 +26,10 @@ def validate(
     free_memory: Callable[[], None] = lambda: None,
     predictions: list[int] | None = None,
 ) -> Row | None:
-    """All ranks call it, each with its own images. None if `should_stop` said so after a batch.
+    """The model's loss and accuracies; None if `should_stop` said so after a batch.
 
-    Each image's predicted class is appended to `predictions`, or a negative number for a broken image.
+    All ranks call it, each with its own images. Each image's predicted class is appended to `predictions`, or
+    a negative number for a broken image.
     """
     totals = torch.zeros(4, dtype=torch.float64, device=group.device)
     stopped = False

@@ -119,6 +119,6 @@ def freeze(model: nn.Module, last: str) -> None:
 
 
 def frozen_norms(model: nn.Module) -> list[nn.Module]:
-    """Their statistics must stand still too, or the frozen layers' output would drift."""
+    """The frozen normalisation layers. Their statistics must stand still too, or their output drifts."""
     norms = [module for module in model.modules() if getattr(module, "track_running_stats", False)]
     return [norm for norm in norms if {each.requires_grad for each in norm.parameters()} == {False}]

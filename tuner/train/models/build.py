@@ -44,7 +44,7 @@ def starting_model(settings: Settings, classes: int, size: int) -> tuple[nn.Modu
 def build_model(
     settings: Settings, classes: int, size: int, pretrained: Mapping[str, Tensor] | None = None
 ) -> nn.Module:
-    """Whatever is not `pretrained` follows from the seed alone."""
+    """The network. Whatever is not `pretrained` follows from the seed alone."""
     name, fixed_size = settings.model, None if settings.varies_size else size
     torch.default_generator.manual_seed(settings.seed)
     if is_timm := bool(catalogue.timm_name(name)):
@@ -72,7 +72,7 @@ def build_model(
 
 
 def count_parameters(name: str) -> int:
-    """With the classes of the model's usual dataset. No memory is taken for the weights."""
+    """A model's size, with the classes of its usual dataset. No memory is taken for the weights."""
     classes = 1000 if catalogue.dataset_of(name) == "ImageNet" else 10
     if catalogue.timm_name(name):
         model = published.timm_model(name, classes, published.model_input(Settings(model=name)).size)
@@ -83,7 +83,10 @@ def count_parameters(name: str) -> int:
 
 
 class _MetaWeights(torch.overrides.TorchFunctionMode):
-    """Weights get a shape and no values. Not all on the meta device, where RegNet cannot do its sums."""
+    """A mode in which weights get a shape and no values.
+
+    Not everything goes on the meta device, where RegNet cannot do its sums.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

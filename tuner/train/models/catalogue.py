@@ -56,7 +56,7 @@ class CifarShape:
 
 
 def cifar_shape(name: str) -> CifarShape | None:
-    """`resnet50` is torchvision's; `cifar_resnet50` is the CIFAR network of that depth."""
+    """The shape of a CIFAR network by its name. `resnet50` is torchvision's; `cifar_resnet50` is ours."""
     if name in TORCHVISION:
         return None
     if match := re.fullmatch(r"(?:cifar_)?(resnet|preresnet)([1-9][0-9]{0,4})", name):
@@ -115,7 +115,7 @@ def dataset_of(model: str) -> str:
 
 
 def input_size(model: str, native_size: int | None = None) -> int:
-    """Pixels a side. Small networks and users' own take small images as they come."""
+    """A model's input, in pixels a side. Small networks and users' own take small images as they come."""
     if model == "smallnet" or cifar_shape(model):
         return native_size or 32
     if is_users_own(model):

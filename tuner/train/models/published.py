@@ -59,7 +59,7 @@ def timm_description(name: str) -> Any:
 
 
 def timm_model(name: str, classes: int, size: int | None, state: Any = None, **options: Any) -> nn.Module:
-    """timm itself fits `state` to the classes, and its position embeddings to the size."""
+    """A timm network. timm itself fits `state` to the classes, and position embeddings to the size."""
     described = timm_description(name)
     if described.fixed_input_size and size is None:
         raise UserError(f"{name} takes one image_size, and no start_size or train_size")
@@ -80,7 +80,7 @@ def timm_model(name: str, classes: int, size: int | None, state: Any = None, **o
 
 
 def published_weights(name: str, folder: str | None) -> dict[str, Tensor]:
-    """From `folder` if they are there. Otherwise they are downloaded, and kept there."""
+    """A model's published weights, from `folder`. If they are not there, they are downloaded into it."""
     if folder is None:
         return _download(name)
     path = Path(folder).expanduser() / catalogue.weights_file_name(name)

@@ -19,7 +19,7 @@ def _norm_relu(channels: int) -> list[nn.Module]:
 
 
 class BasicBlock(nn.Module):
-    """Its shortcut has no parameters: it skips pixels and pads channels with zeros."""
+    """A residual block whose shortcut has no parameters: it skips pixels and pads channels with zeros."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()

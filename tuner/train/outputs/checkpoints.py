@@ -44,7 +44,7 @@ def epoch_name(epoch: int) -> str:
 
 
 def epoch_files(folder: Path) -> dict[int, Path]:
-    """By epoch, oldest first."""
+    """The folder's checkpoints of single epochs, by epoch, oldest first."""
     numbered = {path.stem.removeprefix("epoch-"): path for path in folder.glob("epoch-*.pt")}
     return dict(sorted((int(number), path) for number, path in numbered.items() if number.isdecimal()))
 

@@ -34,7 +34,7 @@ def scores(row: Row, split: str = "val") -> str:
 
 
 class Progress:
-    """Silent on all ranks but 0."""
+    """Prints how a training goes. It is silent on all ranks but 0."""
 
     def __init__(self, path: Path | None, device: torch.device, *, enabled: bool, prefix: str = "") -> None:
         self._path, self._device, self._enabled, self._prefix = path, device, enabled, prefix
@@ -57,7 +57,7 @@ class Progress:
 
     @property
     def data_wait(self) -> float:
-        """Percent of the time."""
+        """The percentage of the time that was spent waiting for data."""
         return min(100.0, 100 * self._waited / max(self._counted - self._started, 1e-9))
 
     def say(self, text: str) -> None:

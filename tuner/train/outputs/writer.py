@@ -47,7 +47,7 @@ class TrialWriter:
             self._add_events(row)
 
     def save(self, checkpoint: Checkpoint, *, ends_epoch: bool) -> None:
-        """last.pt goes last: until it is there, the epoch is done again, and the others with it."""
+        """Write the checkpoint's files. last.pt goes last: until it is there, the epoch is done again."""
         folder, epoch, best = self.outputs.checkpoints, checkpoint["epoch"], checkpoint["best"]
         if ends_epoch and best and best["epoch"] == epoch:
             checkpoints.write(checkpoints.weights_alone(checkpoint), folder / BEST)

@@ -23,7 +23,10 @@ class _Layout(NamedTuple):
 
 
 class FlatParameters:
-    """Those that decay come first, up to `decaying`. The model must not be moved afterwards."""
+    """A model's parameters as views of one vector.
+
+    Those that decay come first, up to `decaying`. The model must not be moved afterwards.
+    """
 
     def __init__(self, model: nn.Module, decay_on: str) -> None:
         named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}

@@ -35,7 +35,10 @@ class Optimizer:
         self._parts = [(part, decay) for part, decay in parts if part.stop > part.start]
 
     def step(self, grad_scale: Tensor | None, found_inf: Tensor | None) -> None:
-        """Gradients are divided by `grad_scale` first. Nothing changes where `found_inf` is 1."""
+        """Update the parameters, with gradients divided by `grad_scale`.
+
+        Nothing changes if `found_inf` is 1.
+        """
         for part, decay in self._parts:
             if self.settings.optimizer == "rmsprop":
                 self._rmsprop(part, decay, grad_scale, found_inf)
@@ -56,7 +59,7 @@ class Optimizer:
             adamw(*tensors, beta1=momentum, beta2=self.beta2, eps=self.eps, **options)
 
     def _rmsprop(self, part: slice, decay: float, scale: Tensor | None, found_inf: Tensor | None) -> None:
-        """torch's own reads the learning rate on the host, and cannot skip an update."""
+        """An RMSprop update. torch's own reads the learning rate on the host, and cannot skip an update."""
         state = [self.values[part], self.slots["momentum"][part], self.slots["square"][part]]
         values, momentum, square = state if found_inf is None else [tensor.clone() for tensor in state]
         gradients = self.gradients[part] if scale is None else self.gradients[part] / scale
@@ -77,7 +80,7 @@ class LossScale:
         self.good_steps = torch.zeros((), dtype=torch.int32, device=device)
 
     def update(self, found_inf: Tensor) -> None:
-        """Halve it after an overflow, and double it after many steps without one."""
+        """Halve the scale after an overflow, and double it after many steps without one."""
         self.good_steps.add_(1).masked_fill_(found_inf.bool(), 0)
         grows = (self.good_steps == GROWTH_INTERVAL) & (2 * self.value).isfinite()
         self.value.mul_((1 + grows.float()) / (1 + found_inf))

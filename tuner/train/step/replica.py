@@ -81,7 +81,10 @@ class Replica:
             self.flat.restore(own)
 
     def state(self, step: int) -> dict[str, Any]:
-        """`model` stands for the run, and `workers` continues it. All ranks call this; rank 0's is whole."""
+        """What a checkpoint holds: `model` stands for the run, and `workers` continues it.
+
+        All ranks call this, and rank 0's answer is the whole one.
+        """
         own = cpu_copies(self.model.state_dict())
         worker = {"step": step, "model": own, "optimizer": self.train_step.state()}
         workers = [worker] if self.strategy.centre is None else self.group.gather(worker)

@@ -36,7 +36,7 @@ class Schedule:
         self.warmup_steps = round(settings.warmup_epochs * steps_per_epoch) if self.peak > self.start else 0
 
     def rate(self, epoch: int, step: int, plateau_cuts: int = 0) -> float:
-        """Epoch and step count from 0."""
+        """The learning rate of a step. Epoch and step count from 0."""
         settings = self.settings
         done = epoch * self.steps_per_epoch + step
         if done < self.warmup_steps:

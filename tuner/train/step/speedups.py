@@ -40,7 +40,10 @@ class MaybeCompiled(nn.Module):
         return (self.compiled or self.model)(images)
 
     def try_compiling(self, dry_run: Callable[[], None]) -> bool:
-        """`dry_run` goes forward and backward, which is when each is compiled. It leaves no trace."""
+        """Compile the network, and say whether that worked.
+
+        `dry_run` goes forward and backward, which is when each is compiled. It leaves no trace.
+        """
         buffers = [buffer.clone() for buffer in self.model.buffers()]
         try:
             if self.compiled is None:
@@ -98,7 +101,7 @@ class TrialStream:
             generator.manual_seed(seed)
 
     def reset_generator(self, seed: int) -> None:
-        """A failed capture leaves the random state unusable."""
+        """Make the random state anew, since a failed capture leaves it unusable."""
         self._generator = torch.Generator(self.device)
         self.seed(seed)
 

@@ -23,7 +23,10 @@ from tuner.train.step.optimizers import LossScale, Optimizer
 
 
 def wants_graph(settings: Settings, group: ProcessGroup) -> bool:
-    """A graph would freeze the Python logic of a user's own model, and between nodes overlap matters more."""
+    """Whether to capture the step as a CUDA graph.
+
+    A graph would freeze the Python logic of a user's own model, and between nodes overlap matters more.
+    """
     if group.device.type != "cuda" or settings.cuda_graph == "never":
         return False
     needs_overlap = group.nodes > 1 and settings.sync == "bsp"
@@ -123,7 +126,7 @@ class TrainStep:
                 (loss if self.loss_scale is None else loss * self.loss_scale.value).backward()
 
     def _loss(self, images: Tensor, labels: Tensor, other_labels: Tensor) -> Tensor:
-        """Summed over the images, so that unequal shares and passes weigh what they should."""
+        """The loss, summed over the images so that unequal shares and passes weigh what they should."""
         explaining = explaining_shape_errors(self.settings.model, images)
         with devices.autocast(self.device, self.precision), explaining:
             logits, auxiliary = split_output(self.network(images))
@@ -161,7 +164,7 @@ class TrainStep:
         self.strategy.broadcast_parameters()
 
     def release_memory(self) -> None:
-        """Only the graph can use what it has reserved, and validation may need it."""
+        """Free what the graph has reserved, which nothing else can use and validation may need."""
         if self.graph_runner is not None:
             self.graph_runner.reset()
         torch.cuda.empty_cache()

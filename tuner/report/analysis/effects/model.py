@@ -26,7 +26,10 @@ _GAIN = 0.7  # the spread may grow by this share of what the trials that went on
 
 @dataclass(frozen=True)
 class Posterior:
-    """Each array has a row for each draw. Scores are in the metric's units."""
+    """Draws from the fitted model.
+
+    Each array has a row for each draw, and scores are in the metric's units.
+    """
 
     terms: Sequence[Term]
     mean: np.ndarray  # over the space
@@ -36,7 +39,7 @@ class Posterior:
 
 
 def fit(terms: Sequence[Term], rungs: Rungs, inside: int) -> Posterior:
-    """The terms' first `inside` rows are the space, and the others the trials."""
+    """Fit the model to the rungs. The terms' first `inside` rows are the space, and the others the trials."""
     rng = np.random.default_rng(0)  # so that the terminal and the page agree
     columns = np.hstack([term.columns for term in terms])
     x, column_variances = columns[inside:], np.mean(columns[:inside] ** 2, axis=0)
@@ -101,7 +104,7 @@ def _anchoring(terms: Sequence[Term], group: np.ndarray, x: np.ndarray) -> np.nd
 def _prior(
     terms: Sequence[Term], group: np.ndarray, fixed_std: list[float], sizes: np.ndarray, noise: float
 ) -> regression.Prior:
-    """A key that matters in one term is likely to in its others."""
+    """The prior on the terms' sizes, in which a key that matters in one term is likely to in its others."""
     keys = list(dict.fromkeys(key for term in terms for key in term.keys))
     shared = [
         [_OVERALL_STD, *(_KEY_STD * (key in term.keys) / (len(term.keys) or 1) for key in keys)]

@@ -12,8 +12,11 @@ _LEAST_NOISE = 1e-3  # as a share of the results' spread; it keeps the covarianc
 
 @dataclass(frozen=True)
 class Prior:
-    """The logarithms of the groups' scales and, last, of the noise's are `centre + shared @ a + own * e`,
-    where `a` and `e` are standard normal."""
+    """The prior of a regression.
+
+    The logarithms of the groups' scales and, last, of the noise's are `centre + shared @ a + own * e`, where
+    `a` and `e` are standard normal.
+    """
 
     fixed_std: np.ndarray  # of the first weights, which belong to no group
     group: np.ndarray  # of each later weight

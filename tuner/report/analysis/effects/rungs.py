@@ -26,7 +26,7 @@ class Run:
 
     @property
     def is_telling(self) -> bool:
-        """A crash says nothing about the metric. Diverging says a lot."""
+        """Whether the run is evidence about the metric. A crash is not, and a divergence is."""
         return self.state == State.DIVERGED or (bool(self.curve) and self.state != State.FAILED)
 
 
@@ -42,7 +42,7 @@ class Rungs:
 
 
 def rungs_of(runs: Sequence[Run], objective: Objective) -> Rungs:
-    """The runs are all telling."""
+    """The runs' scores at each rung. Every run must be `is_telling`."""
     furthest = max((run.curve[-1][0] for run in runs if run.curve), default=0) or 1
     lengths = [run.length or furthest for run in runs]
     reached = np.array([_share_reached(run, length) for run, length in zip(runs, lengths, strict=True)])
@@ -84,7 +84,7 @@ def _shares(reached: np.ndarray, is_held_back: np.ndarray) -> list[float]:
 
 
 def _hold_within_fence(scores: np.ndarray) -> None:
-    """One loss of a million would otherwise be all the variation. It counts as the next worst."""
+    """Replace each extreme score by the next worst, since one loss of a million would be all the variation."""
     width = 0.0  # later rungs have only the better trials, so it never shrinks
     for at_rung in scores.T:
         best, poor = np.nanquantile(at_rung, [1, 0.25], method="nearest")

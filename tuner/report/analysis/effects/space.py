@@ -34,7 +34,10 @@ class Axis:
         return {level: number for number, level in enumerate(self.levels)}
 
     def positions(self, points: Sequence[Params]) -> np.ndarray:
-        """From 0 to 1. NaN where a point lacks the key, and infinite where its value is not on the axis."""
+        """Each point's place on the axis, from 0 to 1.
+
+        It is NaN where a point lacks the key, and infinite where its value is not on the axis.
+        """
         return np.array([self._position(point) for point in points], dtype=float)
 
     def _position(self, point: Params) -> float:
@@ -50,7 +53,7 @@ class Axis:
         return (value - self.low) / (self.high - self.low)
 
     def value_at(self, position: float) -> float:
-        """On a continuous axis."""
+        """The value at a place from 0 to 1 on a continuous axis."""
         if self.scale == "log":
             return self.low * (self.high / self.low) ** position
         return self.low + position * (self.high - self.low)
@@ -91,7 +94,7 @@ class Space:
 
 
 def space_of(sweep: Sweep, tried: Sequence[Params], *, is_part: bool = False) -> Space:
-    """`is_part`: the trials were picked by their values, so only what they span is of interest."""
+    """The space that the sweep declared. With `is_part`, only the part of it that the trials span."""
     points = _spread_over(sweep, tried)
     if is_part:
         points = _spanned(sweep, points, tried) or list(tried)

@@ -125,7 +125,7 @@ class Effects:
 
     @cached_property
     def importances(self) -> list[Importance]:
-        """The most important first. The share of a pair's interaction goes half to each."""
+        """Each key's share of the variation, the largest first. Keys split what they do together evenly."""
         keys = [axis.key for axis in self.space.axes]
         if not (posterior := self._posterior):
             is_level = len(self.used) >= FEWEST_TRIALS and self._is_level
@@ -188,7 +188,10 @@ class Effects:
         return [by_key[each.key] for each in self.importances][:MOST_KEYS]
 
     def profile(self, axis: Axis) -> list[Average | None]:
-        """For each level, or each of PROFILE_BINS. Empty where nothing is known."""
+        """The average result at each level of a key, or in each of PROFILE_BINS.
+
+        Empty if nothing is known.
+        """
         if not self._posterior or len(set(self._cells_used[axis.key])) == 1:
             return []
         if (
@@ -216,7 +219,7 @@ class Effects:
         return f"near {float(f'{axis.value_at((best + 0.5) / PROFILE_BINS):.{digits}g}'):g}"
 
     def _best_levels(self, axis: Axis, best: int) -> str:
-        """With those that cannot be told from it. Empty where that is all of them."""
+        """The name of the best level and of those that cannot be told from it. Empty if that is all."""
         draws, sizes = self._draws(
             {axis.key}, axis.cells(self.space.positions[axis.key], PROFILE_BINS), len(axis.levels)
         )
@@ -258,7 +261,7 @@ class Effects:
 
     @cached_property
     def positions(self) -> dict[str, np.ndarray]:
-        """Of the runs."""
+        """The runs' places on each axis."""
         return {axis.key: axis.positions([run.params for run in self.runs]) for axis in self.space.axes}
 
     def _cell(self, average: Average | None, runs: Sequence[Run], exists: bool) -> Cell:
@@ -285,7 +288,10 @@ class Effects:
         return [Average(*each) if size else None for each, size in zip(bounds, sizes, strict=True)]
 
     def _draws(self, keys: set[str], cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of the mean score in each cell, and the cells' sizes. Unrelated keys' terms average to nothing."""
+        """Draws of the mean score in each cell, and the cells' sizes.
+
+        The terms of unrelated keys average to nothing, and are left out.
+        """
         posterior = self._posterior
         assert posterior
         related = keys | self.space.linked if keys & self.space.linked else keys

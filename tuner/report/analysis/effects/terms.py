@@ -30,7 +30,10 @@ class Term:
 
 
 def terms_of(space: Space, tried: Sequence[Params]) -> list[Term]:
-    """A linked key gets only what the coarser keys that it is linked to leave: `momentum` within `sgd`."""
+    """All the terms of the model.
+
+    A linked key gets only what the coarser keys that it is linked to leave, such as `momentum` within `sgd`.
+    """
     inside = len(space.points)
     positions = {axis.key: np.append(space.positions[axis.key], axis.positions(tried)) for axis in space.axes}
     constant = np.ones((inside + len(tried), 1))

@@ -31,7 +31,7 @@ def archive_stem(name: str) -> str | None:
 
 
 def check_archive(path: Path) -> str:
-    """`tar` or `zip`. Any other file is refused, from its first bytes alone."""
+    """The archive's kind, `tar` or `zip`. Any other file is refused, from its first bytes alone."""
     try:
         with path.open("rb") as file:
             start = file.read(8)

@@ -70,7 +70,7 @@ class Folder:
 
     @property
     def folders(self) -> dict[str, "Folder"]:
-        """Archives stand in for folders only where there are none, so that a stray backup is no class."""
+        """The subfolders by name. Archives count only where there are none, so that a backup is no class."""
         return self.contents.folders or self.contents.archives
 
     @property
@@ -81,7 +81,7 @@ class Folder:
         return any(map(is_image, self.files))
 
     def refuse_dead_links(self) -> None:
-        """Skipping a link to a split, a shard or a class would quietly train on something else."""
+        """Raise for a link that leads nowhere: skipping a split or a class would train on something else."""
         self.contents  # noqa: B018 - listing finds them
         for link in self.dead_links:
             if link.suffix in ("", ".parquet") or (archive_stem(link.name) or " ")[-1].isdigit():
@@ -177,5 +177,5 @@ def _is_stray(name: str) -> bool:
 
 
 def _composed(name: str) -> str:
-    """macOS spells accents apart from their letters; a class keeps its name and its index either way."""
+    """The name with its accents composed. macOS spells them apart, and a class must keep its index."""
     return unicodedata.normalize("NFC", name)

@@ -17,7 +17,7 @@ Zipped = tuple[int, int]  # a file's own size, and its CRC-32
 
 
 def zip_members(path: Path) -> Iterator[tuple[str, int, int, Zipped]]:
-    """Each stretch runs from a file's header to the next one, so that only the directory is read here."""
+    """A zip's files, from its directory alone. Each one's stretch runs from its header to the next."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.header_offset)

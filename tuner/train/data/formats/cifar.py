@@ -86,7 +86,7 @@ class _Inert:
 
 
 class _Unpickler(pickle.Unpickler):
-    """A pickle can name any function to run. This one is never handed a real one."""
+    """Reads a pickle without running any function that it names."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module.split(".")[0] == "numpy" and name in ("ndarray", "dtype", "_reconstruct", "_frombuffer"):

@@ -25,7 +25,10 @@ class Columns:
 
 
 def columns_of(where: str, cells: Cells, is_there: Callable[[str], bool]) -> Columns | None:
-    """None for a table of something else. `is_there` says whether a cell names one of the images."""
+    """A table's columns of images, labels and splits; None for a table of something else.
+
+    `is_there` says whether a cell names one of the images.
+    """
     header = cells[0]
     label = _index(header, LABEL_NAMES)
     file = _index(header, FILE_NAMES)
@@ -49,7 +52,7 @@ def _index(header: list[str], usual: tuple[str, ...]) -> int | None:
 
 
 def _file_column(cells: Cells, by_name: int | None, is_there: Callable[[str], bool]) -> int | None:
-    """A column of real file names comes before one called `id`, which may only number the rows."""
+    """The column that names the images. Real file names beat an `id`, which may only number rows."""
     header, first = cells[0], cells[:2][-1]
     with_endings = [
         at for at, name in enumerate(header) if is_image(first[at]) and "mask" not in name.lower()

@@ -79,7 +79,7 @@ def _why_not_classes(split: Folder, names: list[str], is_named: bool, is_paired:
 
 
 def _repeats(folder: Folder, classes: list[str]) -> bool:
-    """Many downloads hold a second copy of themselves."""
+    """Whether the folder is a second copy of the classes, as many downloads hold."""
     return len(folder.contents.folders.keys() & classes) > 1
 
 

@@ -84,7 +84,7 @@ def _divided(root: Folder) -> Layout | None:
 
 
 def _unwrapped(root: Folder, name: str | None) -> Folder | None:
-    """`train.tar` usually holds a folder `train`, and Tiny ImageNet's `val` a folder `images`."""
+    """A split's folder, without a wrapper such as `train` in `train.tar` or `images` in `val`."""
     return _inner(root.children[name]) if name else None
 
 
@@ -174,7 +174,10 @@ def _test_split(folder: Folder, classes: list[str], cache: Cache) -> FileSplit |
 
 
 def _list_classes(split: Folder, cache: Cache) -> ByClass:
-    """With a cache folder, the disk is listed once for all ranks and trials, and again if a class changes."""
+    """The images of each class.
+
+    With a cache folder, the disk is listed once for all ranks and trials, and again if a class changes.
+    """
     on_disk = [folder.path for folder in split.folders.values() if isinstance(folder, DiskFolder)]
     if cache.folder is None or not on_disk:
         return _scan_classes(split, cache.tick)
@@ -202,7 +205,7 @@ def _scan_classes(split: Folder, tick: Tick) -> ByClass:
 
 
 def _list_flat(split: Folder, known: list[str] | None) -> ByClass:
-    """`known`: the training set's classes."""
+    """The images of a folder without class folders, by class. `known` are the training set's classes."""
     images = list(split.images())
     labels = read_labels(split, [name for name, _ in images], known)
     if known is None and all(label.isdecimal() for label in labels) and max(map(int, labels)) < 100_000:

@@ -60,9 +60,10 @@ def assemble(
     notes: Iterable[str] = (),
     sample: Sequence[bytes] | None = None,
 ) -> Dataset:
-    """Images are put in the order of class folders, so that every format gives the same batches.
+    """A dataset from the listings of its splits.
 
-    Numbers as labels count `class_names`. `sample` holds a few images, where `locate` is slow at first.
+    Images are put in the order of class folders, so that every format gives the same batches. Numbers as
+    labels count `class_names`. `sample` holds a few images, where `locate` is slow at first.
     """
     notes, labelled = list(notes), {}
     for name, listing in listings.items():
@@ -125,12 +126,12 @@ def _classes(listings: list[Listing], names: Sequence[str]) -> tuple[list[str], 
 
 
 def numbered_classes(count: int) -> list[str]:
-    """With leading zeros, so that they sort as numbers."""
+    """Names for classes that have none: numbers with leading zeros, so that they sort as numbers."""
     return [str(number).zfill(len(str(count - 1))) for number in range(count)]
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """ImageNet has two classes called crane."""
+    """The names, with repeated ones made different. ImageNet has two classes called crane."""
     seen: Counter[str] = Counter()
     distinct = []
     for name in names:

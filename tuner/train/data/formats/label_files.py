@@ -19,7 +19,7 @@ _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32. Other bytes are escaped as they are in file names, and so match them."""
+    """The text of UTF-8, UTF-16 or UTF-32. Other bytes are escaped as in file names, and so match them."""
     return data.decode(json.detect_encoding(data), "surrogateescape")
 
 
@@ -80,7 +80,7 @@ def _labels_in(file: Location, names: list[str]) -> list[str]:
 
 
 def _columns(header: list[str]) -> tuple[int, int]:
-    """Those of the file and the label: the first two, unless a header names them."""
+    """The columns of the file and the label: the first two, unless a header names them."""
     label = named(header, LABEL_NAMES)
     if label is None:
         return 0, 1
@@ -105,7 +105,7 @@ def _named_by_position(labels: list[str], classes: list[str]) -> list[str]:
 
 
 def _named_by_devkit(labels: list[str], images: Folder) -> list[str]:
-    """The official labels number the classes in the devkit's order, which is not that of their names."""
+    """The classes of ImageNet's official labels, which count in the devkit's order, not by name."""
     folder = _find_in_devkit(images, "meta.mat")
     if folder is None:
         fix = "put ILSVRC2012_devkit_t12.tar.gz beside the folder"

@@ -106,7 +106,10 @@ class _Part:
         self.names = [name or f"{path.name}#{row:08}" for row, name in enumerate(paths)]
 
     def rows_by_split(self, by_name: str) -> Mapping[str, Sequence[int]]:
-        """A column with several splits beats the file's name: the Hub calls a lone file `train`."""
+        """The rows of each split.
+
+        A column of splits beats the file's name: the Hub calls a lone file `train`.
+        """
         meant = {value: split_called(value) for value in set(self._splits)}
         if len(meant) < 2:
             return {by_name: range(len(self.names))}
@@ -116,7 +119,7 @@ class _Part:
         return rows
 
     def _columns(self, schema: Any, features: dict[str, Any]) -> tuple[str, str, str | None]:
-        """Those of the bytes, the label and the file's name."""
+        """The columns of the bytes, the label and the file's name."""
         from pyarrow import types
 
         leaves = {leaf.name: leaf.type for field in schema for leaf in field.flatten()}
@@ -160,7 +163,7 @@ class _Part:
                 yield [(value["bytes"] if isinstance(value, dict) else value) or b"" for value in values]
 
     def _copy_out(self, out: IO[bytes]) -> None:
-        """The images end to end, and then where each begins."""
+        """Write the images end to end, and then where each begins."""
         sizes = [out.write(image) for images in self.images() for image in images]
         out.write(np.cumsum([0, *sizes]).astype("<i8").tobytes())
 

@@ -69,7 +69,7 @@ def parts_by_split(
 
 
 def _about_mixture(root: Folder, split: str, names: Iterable[str]) -> str | None:
-    """`test` and `test_corrupted` may not be meant as one."""
+    """A note where a split joins parts such as `test` and `test_corrupted`, which may be unmeant."""
     series = sorted(
         {re.split(r"[-_]?\d{2,}|[-_]?\d*\.\w+$", name)[0] for name in names if split_in(name) == split}
     )

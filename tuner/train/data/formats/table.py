@@ -89,7 +89,7 @@ def _tables(root: Folder, images: "_Images") -> list[_Table]:
 
 
 def _read(where: str, file: Location, split: str, images: "_Images") -> _Table | None:
-    """None for a table of something else."""
+    """A table of images and labels; None for a table of something else."""
     if file.length > _LARGEST:
         return None
     try:
@@ -121,7 +121,7 @@ def _read(where: str, file: Location, split: str, images: "_Images") -> _Table |
 
 
 def _from_header(cells: list[list[str]], is_there: Callable[[str], bool]) -> list[list[str]]:
-    """Without the title or the remarks that a spreadsheet may have above its header."""
+    """The rows from the header on, without the title or remarks that a spreadsheet may have above it."""
     cells = [line for line in cells if any(line)]
     start = None
     for at, line in enumerate(cells[:_MOST_ABOVE_HEADER]):
@@ -135,7 +135,7 @@ def _from_header(cells: list[list[str]], is_there: Callable[[str], bool]) -> lis
 
 
 def _tidied(label: str) -> str:
-    """Labels that look alike are alike. A no-break space from Windows-1252 arrives as an escaped byte."""
+    """The label with plain spaces. A no-break space from Windows-1252 arrives as an escaped byte."""
     if IS_VERBATIM.get():
         return label
     return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", label).replace("\udca0", " ")).split())
@@ -170,7 +170,7 @@ class _Images:
                 yield from archive.images(f"{name}/")
 
     def named_by(self, row: _Row) -> list[Image]:
-        """Those that fit best: one, if all is well."""
+        """The images that fit the row best: one, if all is well."""
         *parts, name = row.file.replace("\\", "/").split("/")
         given = [part for part in parts if part not in ("", ".", "..")]
         has_ending = is_image(name)
@@ -189,7 +189,7 @@ class _Images:
 
 
 def _says_no_more_than_folders(root: Folder, tables: list[_Table], images: _Images) -> bool:
-    """Class folders with a list of them beside are read as class folders."""
+    """Whether the tables only repeat what the class folders say, and can be ignored."""
     rows = [(table, row) for table in tables for row in table.rows if row.split in ("train", UNDIVIDED)]
     pairs = {(found[0][0][:-1], row.label) for _, row in rows if (found := images.named_by(row))}
     if not pairs:

@@ -41,7 +41,7 @@ def find(root: Folder) -> Found | None:
 
 
 def _shards_in(folder: Folder) -> dict[str, Folder]:
-    """Only the first is looked into."""
+    """The folder's shards by name. Only the first archive is looked into."""
     if _is_shard(folder):
         return {"": folder}
     inner = folder.folders
@@ -58,7 +58,10 @@ def _shards_in(folder: Folder) -> dict[str, Folder]:
 
 
 def _is_shard(folder: Folder) -> bool:
-    """A class's folder or archive may have JSON or text beside its images, so there only .cls is evidence."""
+    """Whether an archive is a shard.
+
+    A class's archive may also have JSON or text beside its images, so there only .cls is evidence.
+    """
     kinds = ("cls", "json", "txt") if is_numbered_archive(folder) else ("cls",)
     return any(_first_has(folder.files, kind) for kind in kinds)
 
@@ -104,7 +107,7 @@ def _scan(shard: Folder) -> Iterator[tuple[str, str, Location]]:
 
 
 def _label(image: str, files: dict[str, Location]) -> str:
-    """Empty for a sample without one."""
+    """A sample's label; empty if it has none."""
     if file := _beside(image, files, "cls"):
         return decode_text(file.read()).strip()
     if file := _beside(image, files, "json"):

@@ -38,7 +38,7 @@ def auto_augment(images: np.ndarray, spec: BatchSpec) -> None:
 
 
 def choose(augment: Augment, draws: Sequence[float]) -> Iterator[tuple[str, int, int]]:
-    """Each operation, its level and its sign."""
+    """The operations for one image, each with its level and its sign."""
     is_trivial = augment.augment == "trivial"
     for which, strength, sign in (draws[:3],) if is_trivial else (draws[:3], draws[3:]):
         level = int(strength * (LEVELS + 1)) if is_trivial else augment.rand_magnitude

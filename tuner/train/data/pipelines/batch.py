@@ -28,7 +28,7 @@ Batch = tuple[torch.Tensor, np.ndarray]  # images on the device, labels on the h
 
 @dataclass(frozen=True)
 class Augment:
-    """The settings of these names, which are checked there, and the model's normalisation."""
+    """How images are changed: the trainer's settings of these names, and the model's normalisation."""
 
     crop: str = "auto"  # auto: resized for photographs, pad for small images
     flip: bool | None = None  # None: unless the images may be digits

@@ -68,7 +68,10 @@ class NvjpegPipeline:
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
 
     def batches(self, specs: Iterable[BatchSpec]) -> Generator[Batch, None, None]:
-        """Raises DecoderError if nvJPEG fails, since the CPU would give this trial other pixels."""
+        """The batches, decoded on the GPU.
+
+        Raises DecoderError if nvJPEG fails, since the CPU would give this trial other pixels.
+        """
         waiting = iter(specs)
         ahead: deque[tuple[BatchSpec, Future[_Finished]]] = deque()
         try:

@@ -154,7 +154,7 @@ def _random_crop(data: bytes, spec: BatchSpec, row: int) -> np.ndarray:
 
 
 def _central_crop(data: bytes, spec: BatchSpec, row: int) -> np.ndarray:
-    """Takes no short cuts, so that accuracy is comparable with published figures."""
+    """Crop a validation image with no short cuts, so that accuracy is comparable with published figures."""
     image = Image.fromarray(decode(data))
     top, left, height, width = spec.window(row, image.height, image.width)
     box = (left, top, min(left + width, image.width), min(top + height, image.height))

@@ -64,7 +64,7 @@ def erased_boxes(draws: np.ndarray, chance: float, height: int, width: int) -> n
 
 
 def erase(values: torch.Tensor, boxes: np.ndarray) -> None:
-    """To 0, which after normalising is the mean colour."""
+    """Set the boxes to 0, which after normalising is the mean colour."""
     for image, (top, left, bottom, right) in zip(values, boxes.tolist(), strict=True):
         if bottom > top:
             image[top:bottom, left:right] = 0
@@ -112,7 +112,7 @@ def lighting(draws: np.ndarray, strength: float) -> np.ndarray:
 
 
 def resample(images: torch.Tensor, spec: BatchSpec) -> torch.Tensor:
-    """(batch, channels, height, width) to uint8 (batch, size, size, channels)."""
+    """Crop and resize (batch, channels, height, width) to uint8 (batch, size, size, channels)."""
     count, _, height, width = images.shape
     windows = np.array([spec.window(row, height, width) for row in range(count)], np.float32)
     corners = windows[:, :2], windows[:, :2] + windows[:, 2:]
@@ -121,7 +121,7 @@ def resample(images: torch.Tensor, spec: BatchSpec) -> torch.Tensor:
 
 
 def resample_each(images: Sequence[torch.Tensor], spec: BatchSpec) -> torch.Tensor:
-    """The same for RGB images of different sizes. Those of like size share a canvas."""
+    """`resample` for RGB images of different sizes. Those of like size share a canvas."""
     windows = np.array([spec.window(row, *image.shape[1:]) for row, image in enumerate(images)], np.float32)
     if spec.crops_at_random:
         boxes = windows.astype(np.int64).tolist()
@@ -145,7 +145,7 @@ def put_rows(batch: torch.Tensor, rows: list[int], images: torch.Tensor) -> None
 
 
 def _groups(shapes: np.ndarray) -> Iterator[list[int]]:
-    """Rows by growing size, so that one huge photograph does not blow up everybody's canvas."""
+    """The rows in groups of growing size, so that one huge photograph does not enlarge every canvas."""
     sides = shapes.max(axis=1)
     group: list[int] = []
     for row in np.argsort(sides, kind="stable").tolist():
