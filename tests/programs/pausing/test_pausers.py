@@ -267,6 +267,40 @@ def test_a_program_that_can_only_start_is_not_paused_again(pausable):
     assert "failed whenever it was told to continue" in pausable.continuing.known().why_not
 
 
+def unseen(script, *epochs, saves=True):
+    """Brief epochs that pass while the worker is busy."""
+    for epoch in epochs:
+        script.clock.now += 0.2
+        script.write(script.run.files.metrics, json.dumps({"epoch": epoch, "v": epoch}) + "\n", "a")
+        if saves:
+            script.write(script.folder / "last.pt", str(epoch))
+
+
+def test_epochs_that_passed_while_the_search_decided_are_not_held_against_the_program(pausable):
+    pausable.train(1)
+    unseen(pausable, 2, 3, 4, 5)
+    pausable.pause()
+    pausable.train(6)
+    assert pausable.continuing.known() == Finding(True)
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_a_brief_training_that_outran_its_pause_is_blamed_only_if_it_was_seen_not_to_save(
+    tmp_path, clock, saves
+):
+    script = Script(tmp_path, clock, "WatchedCheckpoint")
+    unseen(script, 1, saves=saves)
+    script.run.ask_to_pause(is_probe=True)
+    unseen(script, 2, 3, 4, 5, saves=saves)
+    script.run.look()
+    unseen(script, 6, 7, 8, saves=saves)
+    unseen(script, 9)
+    script.run.look(closely=True)
+    assert script.end(exited=True).outcome == Outcome.COMPLETED
+    known = script.continuing.known()
+    assert known is None if saves else "must save as it goes" in known.why_not
+
+
 def test_a_folder_is_not_cut_between_its_files_however_long_it_rests(tmp_path, clock):
     script = Script(tmp_path, clock, "WatchedCheckpoint", "{checkpoints}/save-*")
     for epoch in (1, 2):

@@ -216,15 +216,22 @@ class Pauser(ABC):
             was_asked_early = self._asked.progress <= self._reporter.points.progress / 2
             if not (self.saves.count or self._has_saved):
                 self._finding = Finding(False, f"the program saves nothing; {HOW_TO_PAUSE}")
-            elif is_complete and was_asked_early and self._has_reported_on:
-                why = "the program ran to its end when it was asked to pause; it must save as it goes"
-                self._finding = Finding(False, why)
+            elif (
+                is_complete and was_asked_early and self._has_reported_on and (why := self._why_not_paused())
+            ):
+                self._finding = Finding(
+                    False, f"the program ran to its end when it was asked to pause; {why}"
+                )
         if self.must_restart:
             self.continuation.restart()
         elif is_complete:
             self.continuation.tidy()
         elif exited and not self._was_signalled:
             self.continuation.note_pause(covers_all=not (self.is_watched or self._ignores_request))
+
+    def _why_not_paused(self) -> str:
+        """For a program that trained on after a request. Empty if that shows nothing about the program."""
+        return "it must save as it goes"
 
     def note_failure(self) -> bool:
         """The program has failed. Returns whether its save may be the cause, so that it is tried again."""

@@ -8,11 +8,12 @@ from pathlib import Path
 from tuner.common.state import Reason
 from tuner.programs.pausing.checkpoints import ENDINGS, is_log
 from tuner.programs.pausing.continuation import Finding, Reporter
-from tuner.programs.pausing.pauser import Pauser
+from tuner.programs.pausing.pauser import REPORTS_TO_NOTICE, Pauser
 from tuner.programs.pausing.processes import files_being_written, processes_of, send, suspended
 from tuner.workspace.trial_files import TrialFiles
 
 LONGEST_SAVE = 300.0  # seconds for which a save holds off an end that is overdue
+_TIME_TO_CATCH = 30.0  # seconds in which even a busy worker finds a moment between two saves
 _IN_FLIGHT = 0.03  # seconds for what it had just printed or written to arrive
 _FOR_GOOD = (Reason.STOP, Reason.MARKED, Reason.DIVERGED)
 
@@ -25,6 +26,7 @@ class WatchedCheckpoint(Pauser):
         self._open_since: dict[Path, int] = {}  # files that it is writing, and the reports before each
         self._next_check = 2  # reports
         self._was_killed = False  # by us, between two saves
+        self._most_unsaved = 0  # points that it was seen to have reported since a save
 
     def uses_stop_file(self, reason: Reason) -> bool:
         return False
@@ -44,6 +46,7 @@ class WatchedCheckpoint(Pauser):
 
     def look(self, *, closely: bool = False) -> None:
         super().look(closely=closely)
+        self._most_unsaved = max(self._most_unsaved, self.saves.points - self.saves.covered)
         if self.saves.reports >= self._next_check:
             self._next_check = 2 * self.saves.reports  # ever more seldom, since it walks the folder
             self._check_pattern(has_ended=False)
@@ -100,6 +103,13 @@ class WatchedCheckpoint(Pauser):
         return any(
             path in saved or self.saves.reports < since + 2 for path, since in self._open_since.items()
         )
+
+    def _why_not_paused(self) -> str:
+        """A brief training may end before we have caught it between two saves, which is not its fault."""
+        if self._most_unsaved > REPORTS_TO_NOTICE:
+            return super()._why_not_paused()
+        had_time = time.monotonic() - self._asked.time >= _TIME_TO_CATCH
+        return "tune found no moment at which its save was surely whole" if had_time else ""
 
     def finish(self, *, exited: bool, is_complete: bool) -> None:
         if is_complete:

@@ -147,6 +147,7 @@ class RunningAttempt:
             self.pauser.withdraw_pause()
 
     def ask_to_pause(self, *, is_probe: bool) -> None:
+        self.look()  # what it reported while the search decided is not a sign that it ignores the request
         self.is_probe = is_probe
         self.pauser.ask(Reason.PAUSE, patience=math.inf)  # until the epoch's end, however long that is
 
