@@ -47,6 +47,30 @@ def test_a_list_that_arrives_in_part_halts_the_sweep(project):
     assert project.states() == ["failed"] and '{"sizes": "--sizes={}"}' in status(project)
 
 
+@pytest.mark.parametrize("program", [{"args": "none"}, {"flags": {"power": ""}}])
+def test_a_searched_key_may_arrive_through_a_formula_alone(project, program):
+    command = [sys.executable, "fit.py", "--x={x}"]
+    entry(project, program=program, command=command, power=[1, 2], x={"formula": "10 ** power"})
+    project.run()
+    assert sorted(trial.curve for trial in project.trials()) == [[(1, 11)], [(1, 101)]]
+
+
+@pytest.mark.parametrize(
+    ("program", "search"),
+    [
+        ({"flags": {"n": ""}}, {"over": {"n": [1, 2]}}),
+        ({"args": "none"}, {"trials": 2, "scales": [{"set": {"n": 1}}, {"set": {"n": 2}}]}),
+        ({"args": "none"}, {"then": {"top": 1, "set": {"n": 2}}}),
+    ],
+    ids=["over", "scales", "then"],
+)
+def test_a_key_of_the_search_section_that_nothing_passes_halts_the_sweep(project, program, search):
+    command, first = [sys.executable, "fit.py", "--x={x}"], {"n": 1} if "then" in search else {}
+    entry(project, program=program, command=command, x=[1, 2], search={"metric": "loss"} | search, **first)
+    project.run()
+    assert "completed" not in project.states() and "but nothing passes it" in status(project)
+
+
 def test_a_wrapper_that_drops_its_arguments_is_refused(project):
     (project.root / "train.py").unlink()  # it reads TUNE_PARAMS, as the wrapper's program might
     (project.root / "job.sh").write_text("python fit.py --x 3\n")

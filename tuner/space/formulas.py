@@ -27,6 +27,14 @@ def worked_out(formulas: Mapping[str, str], params: Params) -> Params:
     return values
 
 
+def keys_made_from(formulas: Mapping[str, str], key: str) -> list[str]:
+    """The key, and those whose formulas use it, directly or through another formula."""
+    keys = [key]
+    for other, text in formulas.items():
+        keys += [other] if set(keys) & set(formula(text).names) else []
+    return keys
+
+
 def may_run(sweep: Sweep, point: Params) -> bool:
     """Whether a point that has been worked out has all of its values, and meets `search.where`."""
     return all(key in point for key in sweep.formulas) and allows(sweep.search.where, point)

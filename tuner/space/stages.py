@@ -54,6 +54,12 @@ def stage_values(sweep: Sweep) -> Params:
     return sweep.stage.set if sweep.stage else sweep.search.scales[0].set if sweep.search.scales else {}
 
 
+def stage_keys(sweep: Sweep) -> list[str]:
+    """The keys that any stage of its entry sets."""
+    stages = [*sweep.search.scales, sweep.search.then, sweep.stage]
+    return list(dict.fromkeys(key for stage in stages if stage for key in stage.set))
+
+
 def in_words(values: Params) -> str:
     return " ".join(f"{key}={spell(value)}" for key, value in values.items())
 

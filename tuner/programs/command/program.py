@@ -25,6 +25,8 @@ from tuner.space.entries.entry import PROGRAM, Entry
 from tuner.space.entries.load import build_sweep
 from tuner.space.entries.overrides import Override, apply_overrides
 from tuner.space.entries.values import Reader
+from tuner.space.formulas import keys_made_from
+from tuner.space.stages import stage_keys
 from tuner.space.sweep import Params, Sweep
 from tuner.workspace.trial_files import DATA_MARK
 
@@ -117,7 +119,7 @@ class Command(OwnProgram):
                 f"{self.sweep.name}: {script} does not pass on its arguments, so all trials would be alike; "
                 f'end its training line with "$@", or let `tune try {script}` draft an entry from it'
             )
-        notes = [f"{self.sweep.name}: {_not_passed(key)}." for key in self._unpassed(in_config)]
+        notes = [f"{self.sweep.name}: {why}." for why in self._unpassed(in_config).values()]
         if self.sweep.search.confirm and self.spec.config and not self._is_passed("seed", in_config):
             notes.append(f"{self.spec.config}: has no one key called seed, so repeats run without one.")
         return [] if notes and _READS_ITS_VALUES.search(sources()) else notes
@@ -128,10 +130,24 @@ class Command(OwnProgram):
             [*self._mentioned, *self.spec.flags, *in_config]
         )
 
-    def _unpassed(self, in_config: Collection[str]) -> list[str]:
-        """The searched keys that reach the program only if it reads $TUNE_PARAMS."""
-        keys = dict.fromkeys([*grid.varying(self.sweep), *self.sweep.search.over])
-        return [key for key in keys if not self._is_passed(key, in_config)]
+    def _arrives(self, key: str, in_config: Collection[str]) -> bool:
+        """Whether the program gets this key, or a value that a formula works out from it."""
+        return any(
+            self._is_passed(each, in_config) and (self.spec.flags.get(each) != "" or each in in_config)
+            for each in keys_made_from(self.sweep.formulas, key)
+        )
+
+    def _unpassed(self, in_config: Collection[str]) -> dict[str, str]:
+        """The keys that tell trials apart, but arrive only through $TUNE_PARAMS, and what to say of each."""
+        # A stage's key may only describe it, as a model's size does. An empty flag says so.
+        staged = (key for key in stage_keys(self.sweep) if key not in self.spec.flags)
+        roles = dict.fromkeys(staged, "is set by a stage")
+        roles |= dict.fromkeys([*grid.varying(self.sweep), *self.sweep.search.over], "is searched")
+        return {
+            key: _not_passed(key, role, has_empty_flag=key in self.spec.flags)
+            for key, role in roles.items()
+            if not self._arrives(key, in_config)
+        }
 
     def why_lost(self, params: Params, received: Received, project: Path) -> str:
         if received.all("reads_params"):
@@ -139,8 +155,9 @@ class Command(OwnProgram):
         in_config = self._paths_in(read_config(project / self.spec.config)) if self.spec.config else ()
         if received.all("started") and _PYTHON.fullmatch(self.executable):
             harmless = {"seed", "epoch"} - self.sweep.search.over.keys()
-            for key in sorted(set(self._unpassed(in_config)) - harmless):
-                return _not_passed(key)
+            for key, why in sorted(self._unpassed(in_config).items()):
+                if key not in harmless:
+                    return why
         for key, value in with_objects_whole(params, self.sweep.nested).items():
             words = self._appended({key: value}, in_config)
             pairs = zip(self.command, self.command[1:], strict=False)
@@ -238,8 +255,8 @@ class Command(OwnProgram):
         return self._is_passed("seed", ()) or self.spec.config is not None
 
 
-def _not_passed(key: str) -> str:
-    return (
-        f"{key} is searched, but nothing passes it to the program, so its values would all train alike; "
-        f"add {{{key}}} to the command, or use program.args"
-    )
+def _not_passed(key: str, role: str, *, has_empty_flag: bool) -> str:
+    fix = f"add {{{key}}} to the command, or use program.args"
+    if has_empty_flag:
+        fix = f'its spelling in program.flags is empty; write one, such as "--{key}={{}}"'
+    return f"{key} {role}, but nothing passes it to the program, so its values would all train alike; {fix}"
