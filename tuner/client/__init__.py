@@ -50,5 +50,5 @@ def _rank() -> int:
 
 
 def _plain(value: Any) -> Any:
-    """Tensors, arrays and NumPy's numbers have tolist()."""
+    """The value in plain Python types, also if it is a tensor, an array or one of NumPy's numbers."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -59,7 +59,10 @@ def _unpickled(file: Path) -> Any:
 
 
 def _follow(epochs: Generator[Any, Any, Any], metric: str) -> None:
-    """It can be left at a yield only if its checkpoint then holds exactly the epochs that were reported."""
+    """Report each value that the function yields, and leave it when asked to stop.
+
+    It can be left at a yield only if its checkpoint then holds exactly the epochs that were reported.
+    """
     saved, resumed, reported = _saved(), 0, None
     for result in epochs:
         before, saved = saved, _saved()
@@ -79,7 +82,7 @@ def _follow(epochs: Generator[Any, Any, Any], metric: str) -> None:
 
 
 def _time_of_last_report() -> int | None:
-    """By the file system's clock, as the checkpoints' times are."""
+    """When the last report was written, by the file system's clock, as the checkpoints' times are."""
     file = Path(os.environ["TUNE_METRICS"])
     return file.stat().st_mtime_ns if file.exists() else None
 

@@ -245,7 +245,7 @@ def _jsonargparse(module: Any) -> None:
 
 
 def _wandb(module: Any) -> None:
-    """No run is started. What the program logs goes to a file of the trial's."""
+    """Patch `wandb` so that no run is started, and what the program logs goes to a file of the trial's."""
     import json
 
     original, file = module.init, os.environ["TUNE_WANDB"]

@@ -60,7 +60,7 @@ def _load(name: str) -> Any:
 
 
 def _run_hidden_sitecustomize() -> None:
-    """Python imports only the first of this name, and the environment may have its own."""
+    """Run the environment's own `sitecustomize`, since Python imports only the first of that name."""
     others = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:

@@ -102,7 +102,10 @@ class TuneCallback(Callback):
         self._is_saved, self._to_save = True, {}
 
     def _report(self, trainer: Any, epoch: float) -> None:
-        """A validation's numbers stay in `callback_metrics` through the epochs that have none."""
+        """Report what was logged.
+
+        A validation's numbers stay in `callback_metrics` through epochs without one.
+        """
         logged = trainer.callback_metrics
         fresh = {key: value for key, value in logged.items() if value is not self._sent.get(key)}
         self._sent = dict(logged)
@@ -131,7 +134,7 @@ def _set_random_state(state: dict[str, Any]) -> None:
 
 @lru_cache(maxsize=None)  # noqa: UP033 - for Python 3.8
 def _continue_each_fit(folder: Path) -> None:
-    """A callback is called too late to choose the checkpoint, so `fit` is given it. Each call has its own."""
+    """Give each call of `fit` its own checkpoint, since a callback is called too late to choose one."""
     fit, numbers = Trainer.fit, count(1)
 
     @wraps(fit)

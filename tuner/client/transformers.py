@@ -86,7 +86,7 @@ class TuneCallback(TrainerCallback):
         control.should_save = True
 
     def _should_stop(self, args: Any, state: Any) -> bool:
-        """All ranks leave at the same step, by what rank 0 sees."""
+        """Whether to stop. All ranks go by what rank 0 sees, and so leave at the same step."""
         is_asked = False
         if state.is_world_process_zero and time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
@@ -100,7 +100,7 @@ class TuneCallback(TrainerCallback):
 
 
 def _continue_from(name: str) -> None:
-    """A callback is called too late to choose the checkpoint, so `train` is given it."""
+    """Give `train` the checkpoint, since a callback is called too late to choose it."""
     train = Trainer.train
 
     @wraps(train)

@@ -24,7 +24,7 @@ class Kind(IntEnum):
 
 
 class Arrival(NamedTuple):
-    """NaN stands for a number that the record does not have."""
+    """The numbers of one record, as it arrived. NaN stands for a number that the record does not have."""
 
     kind: float
     label: float = math.nan  # the record's own value of the progress key
@@ -53,7 +53,7 @@ class Arrivals:
             self._rows.append(row)
 
     def since(self, start: int) -> Iterator[tuple[Arrival, Row]]:
-        """Each with its record, or with an empty one where rows are not kept."""
+        """The arrivals from `start` on, each with its record, or an empty one where rows are not kept."""
         width = len(Arrival._fields)
         for index in range(start, len(self)):
             numbers = self._numbers[index * width : (index + 1) * width]

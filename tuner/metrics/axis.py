@@ -19,12 +19,12 @@ class Counting:
         return None not in (self.counts_from, self.validates_first, self.key_follows)
 
     def filled(self, other: "Counting") -> "Counting":
-        """With what is not known here taken from `other`."""
+        """This counting, with what it does not know taken from `other`."""
         pairs = zip(astuple(self), astuple(other), strict=True)
         return Counting(*(theirs if ours is None else ours for ours, theirs in pairs))
 
     def describe(self, key: str) -> str:
-        """For `tune status`."""
+        """How the program counts, in words for `tune status`."""
         if not self.is_known:
             return f"how the program counts {key} is not known yet, so no trial is stopped for good"
         parts = [
@@ -55,7 +55,7 @@ class Axis:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Axis":
-        """A claim without `counting` is of format 1, which kept the last of an epoch's values."""
+        """The axis of a claim. One without `counting` is of format 1, which kept an epoch's last value."""
         if "counting" not in stored:
             return cls(**stored, counting=Counting(None, False, False), last_counts=True)
         return replace(cls(**stored), counting=Counting(**stored["counting"]))

@@ -37,12 +37,12 @@ class Divergence:
         self._was_finite: set[str] = set()
 
     def restart(self) -> None:
-        """The program goes back to a checkpoint, so it may report the same bad point again."""
+        """Note that the program goes back to a checkpoint, so that it may report the same bad point again."""
         for streak in self._streaks.values():
             streak.reports = streak.points = 1
 
     def add(self, nested: Row, record: Row, label: float, *, counts_epochs: bool) -> None:
-        """`record` is `nested`, flattened."""
+        """Take in one record, both as it was written (`nested`) and flattened (`record`)."""
         for key in record:
             # Within an object, such as one of scores by class, NaN often only means no example.
             is_loss = _is_loss(key) and (key in nested or key.endswith("/loss"))
@@ -69,7 +69,10 @@ class Divergence:
             self.found = losses[0]
 
     def at_end(self, *, is_cut_short: bool, quits_on_nan: bool) -> Streak | None:
-        """`is_cut_short`: the program left before its length, as one does that gives up on a NaN."""
+        """The bad points that a program has ended on, if any.
+
+        `is_cut_short` says that it left before its length, as one does that gives up on a NaN.
+        """
         losses = self._bad_losses()
         if not all(each.reports > 1 or each.key not in self._was_finite for each in losses):
             losses = []
@@ -79,7 +82,7 @@ class Divergence:
         return self.found or self._streaks.get(self._metric or "") or next(iter(losses), None)
 
     def _bad_losses(self) -> list[Streak]:
-        """Empty unless every loss that the program reports is not finite."""
+        """The bad points of each loss; empty unless every loss that the program reports is not finite."""
         streaks = [streak for key, streak in self._streaks.items() if key in self._losses]
         return streaks if len(streaks) == len(self._losses) else []
 
@@ -91,5 +94,5 @@ def lines_about_nan(lines: Sequence[str]) -> list[str]:
 
 @cache
 def _is_loss(key: str) -> bool:
-    """A best loss so far is none, since it begins at infinity."""
+    """Whether the key names a loss. A best loss so far does not count, since it begins at infinity."""
     return key.lower().endswith("loss") and not _SO_FAR.search(key)

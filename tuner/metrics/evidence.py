@@ -107,7 +107,10 @@ class Evidence:
         return known, known.filled(likely)
 
     def _key_follows(self, is_complete: bool) -> bool | None:
-        """Until the end, this looks just like a validation before the first heading."""
+        """Whether a value belongs to the label after it.
+
+        Until the end, that looks like a first validation.
+        """
         if not self.opening.alternates:
             return False
         return bool(self.opening.values and self._ends_in_label) if is_complete else None

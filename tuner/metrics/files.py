@@ -35,7 +35,10 @@ class Reports:
         return self._tail.offset
 
     def read(self, *, is_final: bool = False) -> bool:
-        """Whether there was anything new. Until `is_final`, half a last line is not damage."""
+        """Read on, and return whether there was anything new.
+
+        Until `is_final`, half a last line is no damage.
+        """
         file = opened(self._own)
         if file is None:
             return False

@@ -197,7 +197,7 @@ class Placement:
         return self._steps[last] == self._steps[last - 1] or (is_regular and last - start == size)
 
     def progress_at(self, index: int, count: int) -> float:
-        """Of the first `count` values. Those of one epoch are spread evenly over it."""
+        """The progress of one of the first `count` values. Those of one epoch are spread evenly over it."""
         position = self.positions[index]
         if (index and not self.has_repeats) or position + self.offset <= 0:
             return plain(position + self.offset)
@@ -210,7 +210,7 @@ class Placement:
         return plain(round(position + self.offset - width * (1 - (index - start + 1) / size), 9))
 
     def rows(self) -> list[tuple[float, Row]]:
-        """With their progress: a row for each value, and for each other position."""
+        """A row for each value, and for each other position, each with its progress."""
         others, count = dict(self._other_rows), len(self)
         placed = [
             (self.progress_at(index, count), others.pop(self.positions[index], {}) | self._rows[index])

@@ -31,12 +31,15 @@ OWN_EPOCH = "reported_epoch"  # the program's `epoch`, where progress is somethi
 
 
 def restart_mark(saved: int | None = None) -> Row:
-    """What follows may go back. `saved` is how many points the checkpoint covers, where that is known."""
+    """A record that says that what follows may go back.
+
+    `saved` is how many points the checkpoint covers, where that is known.
+    """
     return {MARK: "restart", "saved": saved}
 
 
 def overrun_mark() -> Row:
-    """What the program reported past its length does not count."""
+    """A record that says that what the program reported past its length does not count."""
     return {MARK: "overrun"}
 
 
@@ -261,7 +264,10 @@ class Points:
         return ""
 
     def where_diverged(self, *, has_ended: bool = False) -> str | None:
-        """In words; None if it has not. `has_ended`: the program has gone, without being asked to."""
+        """Where the trial diverged, in words; None if it has not.
+
+        `has_ended` says that the program has gone, without being asked to.
+        """
         found = self._divergence.found
         if has_ended or self.axis.quits_on_nan:
             is_cut_short = self.progress < (self.axis.end or 0)

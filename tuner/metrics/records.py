@@ -57,7 +57,7 @@ def records_in(written: bytes) -> tuple[list[Row], bool]:
 
 
 def flattened(record: Row) -> Row:
-    """Nested keys are joined with a slash."""
+    """The record with its nested keys joined by a slash."""
     if not any(isinstance(value, dict) for value in record.values()):
         return record
     flat: Row = {}
@@ -101,13 +101,13 @@ def number_in(row: Row, key: str) -> float | None:
 
 
 def last_numbers(rows: Iterable[Row], keys: Sequence[str]) -> dict[str, float]:
-    """The last finite value of each."""
+    """The last finite value of each of the keys."""
     found = ((key, number_in(row, key)) for row in rows if NOT_JUDGED not in row for key in keys)
     return {key: value for key, value in found if value is not None and math.isfinite(value)}
 
 
 def as_numbers(texts: dict[str, str]) -> Row:
-    """What is no number stays text, so that a message can show it. So does a number that shows its comma."""
+    """The texts as numbers. One that is no number, or that shows its comma, stays text for a message."""
     numbers = {key: number_in(texts, key) if comma_in(texts[key]) == Comma.NOTHING else None for key in texts}
     return {key: texts[key] if number is None else plain(number) for key, number in numbers.items()}
 

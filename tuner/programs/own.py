@@ -85,7 +85,7 @@ class OwnProgram(Program):
         return with_objects_whole(params, self.sweep.nested)
 
     def data(self, params: Params, runtime: Runtime) -> str | None:
-        """A key of its own that is named `data` is its own affair."""
+        """The data's path for a trial. A key of the program's own that is named `data` is its own affair."""
         return None if "data" in params else runtime.data
 
     def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
@@ -107,7 +107,7 @@ class OwnProgram(Program):
 
 
 def with_program_section(sweep: Sweep, entry: Entry, keys: Collection[str]) -> Sweep:
-    """`keys`: those that every trial has."""
+    """The sweep with the entry's checked `program` section. `keys` are those that every trial has."""
     given = read_section(entry, PROGRAM)
     spec = ProgramSpec(**{key: item.value for key, item in given.items() if item.value is not None})
     sweep = replace(sweep, program=spec)

@@ -186,7 +186,7 @@ class Program(ABC):
 
     @property
     def uses_seed(self) -> bool:
-        """As far as can be seen."""
+        """Whether the program takes a seed, as far as can be seen."""
         return True
 
     @abstractmethod
@@ -199,5 +199,5 @@ class Program(ABC):
         return self.sweep.resources.trials_per_gpu
 
     def sharing_key(self, params: Params) -> Hashable:
-        """Trials with equal keys can share a process."""
+        """A key that is equal for trials that can share a process."""
         return None

@@ -28,7 +28,7 @@ class Over:
         return list({hashable(run): run for run in runs}.values())
 
     def is_first(self, params: Params) -> bool:
-        """Whether these are the values of a first run, which is what samplers propose and stoppers compare."""
+        """Whether these are a first run's values. Samplers propose first runs, and stoppers compare them."""
         return not self.keys or self.number(params) == 0
 
     def number(self, params: Params) -> int | None:

@@ -103,7 +103,10 @@ class Study:
 
     @cached_property
     def related(self) -> list[TrialView]:
-        """The other sweeps' trials to learn from. Another model's, or a shorter training's, would mislead."""
+        """This sweep's trials, and other sweeps' with the same fixed values.
+
+        Another model's results, or a shorter training's, would teach this search the wrong thing.
+        """
         fixed = [(key, value) for key, value in self.sweep.fixed.items() if key != "seed"]
         return [t for t in self._pooled if t.own or all(t.params.get(k, v) == v for k, v in fixed)]
 

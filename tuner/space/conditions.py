@@ -173,7 +173,10 @@ class Condition(Formula):
 
     @classmethod
     def from_command_line(cls, text: str) -> "Condition":
-        """A condition of `--where`, which may be `key=a,b`: there text needs no quotes, and commas mean "or"."""
+        """A condition of `--where`.
+
+        It may have the short form `key=a,b`, in which text needs no quotes and commas mean "or".
+        """
         short = _SHORT.fullmatch(text)
         if not short or re.search(r"\s(and|or)\s+\S+\s*[=!<>]", text):
             return cls(text)

@@ -27,17 +27,23 @@ _REASONS = {
 
 
 def version(stored: Stored | None, version_folder: Path) -> Stored:
-    """A version was in sweep.json, unless it used a field that the first release did not have."""
+    """Read a version of format 1.
+
+    It was in sweep.json, unless it used a field that the first release did not have.
+    """
     return {"results_format": 1} | (stored or read_json(version_folder / "sweep.json"))
 
 
 def neighbours(code_folder: Path) -> list[str]:
-    """A frozen project had no manifest, only this list of the paths that it reached by `../`."""
+    """The paths that a frozen project reached by `../`. Format 1 had this list, and no manifest."""
     return list(read_json(code_folder / "neighbours.json") or {})
 
 
 def decoder(out: Path, run: str) -> str | None:
-    """Each trial of the trainer chose its decoder, and named it only in its log. This is the first one's."""
+    """The decoder of a sweep's first trial.
+
+    In format 1 each trial chose one, and named it only in its log.
+    """
     for log in sorted(out.glob(f"*/{glob.escape(run)}_*.stdout")):
         with suppress(OSError), log.open("rb") as file:
             if found := re.search(rb" px, (nvjpeg|cpu) loader ", file.read(100_000)):
@@ -46,7 +52,7 @@ def decoder(out: Path, run: str) -> str | None:
 
 
 def sweep_end(stored: Stored) -> Stored:
-    """Only its words told that a sweep had halted for lack of its metric."""
+    """A sweep's end in today's form. In format 1, only its words told that the metric was lacking."""
     return {"lacks_metric": stored["detail"].startswith("the program ")} | stored
 
 

@@ -16,7 +16,7 @@ def output_root() -> Path:
 
 
 def resolve_out(text: str) -> Path:
-    """An OUT with a slash is a path; a bare name lies under the output root."""
+    """The folder that an OUT names. One with a slash is a path; a bare name lies under the output root."""
     if not text.strip():
         raise UserError("OUT is empty; give a name such as my_sweep, or a path such as ./runs/my_sweep")
     is_path = "/" in text or text in (".", "..")
@@ -29,7 +29,7 @@ def is_run_folder(path: Path) -> bool:
 
 
 def run_folders() -> list[Path]:
-    """Those under the output root, newest first."""
+    """The run folders under the output root, newest first."""
     root = output_root().absolute()
     folders = [path for path in root.iterdir() if is_run_folder(path)] if root.is_dir() else []
     return sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True)

@@ -22,7 +22,10 @@ DeadAmong = Callable[[Iterable[Owner]], set[Owner]]
 
 
 def read_snapshot(folder: Path, dead_among: DeadAmong = lambda _owners: set()) -> Snapshot:
-    """`dead_among` says which workers are gone; without it, a trial runs for as long as its files say so."""
+    """Read a whole run folder.
+
+    `dead_among` says which workers are gone; without it, a trial runs for as long as its files say so.
+    """
     check_run_folder(folder)
     sweeps, earlier = dict[str, SweepRecord](), Snapshot(folder, {}, [])
     listed: dict[str, TrialRecord] = {}
@@ -129,7 +132,7 @@ def read_sweep_trials(folder: SweepFolder, sweep: Sweep) -> list[TrialRecord]:
 def read_trials(
     out: Path, specs: Sequence[TrialSpec], sweep: Sweep, known: Mapping[str, TrialRecord] | None = None
 ) -> list[TrialRecord]:
-    """`known` are earlier readings, each of which is taken if it is sure to hold still."""
+    """A record of each trial. `known` are earlier readings, each taken if it is sure to hold still."""
     started = started_among(out, specs)
     records = []
     with without_collecting():
@@ -170,7 +173,7 @@ def proposals_in(index: Index, records: Mapping[str, TrialRecord]) -> dict[int, 
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """A million small tuples would set the garbage collector off again and again."""
+    """A context without garbage collection, which a million small tuples would set off again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

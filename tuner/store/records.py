@@ -123,12 +123,12 @@ class TrialRecord:
 
     @property
     def id(self) -> str:
-        """Also the trial's folder, relative to the run folder."""
+        """The trial's id, which is also its folder, relative to the run folder."""
         return f"{self.config}/{self.run}"
 
     @property
     def short_id(self) -> str:
-        """What users see and type. It begins with a letter, so that it is never taken for a rank."""
+        """The id that users see and type. It begins with a letter, so that it is never taken for a rank."""
         digest = hashlib.sha256(self.id.encode(errors="surrogateescape")).digest()
         return chr(ord("a") + digest[-1] % 26) + base64.b32encode(digest[:5])[:6].decode().lower()
 

@@ -22,7 +22,10 @@ _LOOKED_AT = 200  # of the trials that ended last
 
 
 def reason_to_halt(live: LiveSweep) -> SweepEnd | None:
-    """Derived afresh each time, so a running trial that gets further lifts it."""
+    """Why the sweep should halt, if it should.
+
+    It is derived afresh, so a trial that gets further lifts it.
+    """
     settled = live.settled
     if breached := [trial for trial in settled if trial.cause == Cause.ISOLATION]:
         return SweepEnd(SweepState.HALTED, f"a trial's files were not its own: {breached[0].detail}")
@@ -54,7 +57,11 @@ def reason_to_halt(live: LiveSweep) -> SweepEnd | None:
 
 
 def _run_of_failures(live: LiveSweep, under_way: Sequence[TrialRecord]) -> str | None:
-    """In the order of their starts. By their ends, quick failures would seem to follow one another."""
+    """The reason to halt if the trials that started last have all failed alike.
+
+    They are taken in the order of their starts. By their ends, quick failures would seem to follow one
+    another.
+    """
     telling = [*live.settled[-_LOOKED_AT:], *(t for t in under_way if t.curve or t.cause == Cause.SETUP)]
     telling.sort(key=lambda trial: -trial.started)
     if not telling or not telling[0].cause:
@@ -73,7 +80,7 @@ def _run_of_failures(live: LiveSweep, under_way: Sequence[TrialRecord]) -> str |
 
 
 def _share_an_unproven_value(run: Sequence[TrialRecord], live: LiveSweep) -> bool:
-    """As when a grid comes to a batch size that is too large."""
+    """Whether the failed trials share a value that no sound one had, such as too large a batch size."""
     failed = [{(key, hashable(value)) for key, value in trial.params.items()} for trial in run]
     shared = set.intersection(*failed)
     for trial in live.records.values():
@@ -92,7 +99,7 @@ def _failed_alike(trials: Sequence[TrialRecord]) -> bool:
 
 
 def _signature(trial: TrialRecord) -> tuple[Cause | None, str]:
-    """A program's failures are alike when they end in the same words."""
+    """A key that is equal for failures that are alike. A program's are if they end in the same words."""
     return trial.cause, re.sub(r"\S*[\d/]\S*", "", _last_line(trial))
 
 

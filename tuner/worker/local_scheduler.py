@@ -92,7 +92,7 @@ class LocalScheduler:
             signals.sleep(min(5.0, max(0.5, (time.monotonic() - began) / 100)))
 
     def _is_relieved(self) -> bool:
-        """A later submission has a local scheduler of its own."""
+        """Whether a later submission has taken over, with a local scheduler of its own."""
         number = self.version.number
         return self.folder.latest_number() != number or self.folder.ending(number) is not None
 
@@ -129,7 +129,7 @@ class LocalScheduler:
 
 
 def _lock_free_gpus(locks: ExitStack) -> Iterator[str]:
-    """Locks on this machine's own disk, so that the user's sweeps take turns on its GPUs."""
+    """Lock GPUs that are free, on this machine's own disk, so that the user's sweeps take turns on them."""
     folder = Path(tempfile.gettempdir()) / f"tune-{os.getuid()}-gpus"
     folder.mkdir(mode=0o700, exist_ok=True)
     for name in visible_gpus():

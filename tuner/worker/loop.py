@@ -78,11 +78,14 @@ class Worker:
                 return None
 
     def _is_broken_off(self) -> bool:
-        """Having finished is no obstacle: whoever finds more work may do it."""
+        """Whether the sweep is cancelled or halted. Having finished is no obstacle to doing more work."""
         return self.folder.ending(self.live.version.number) in BROKEN_OFF
 
     def _is_warned(self) -> bool:
-        """Slurm's warning is timed for a whole job, and would take too much of a short one."""
+        """Whether Slurm's warning of the time limit has come and counts.
+
+        It is timed for a whole job, and would take too much of a short one.
+        """
         return self.signals.warned and self.allocation.grace_time == self.allocation.request.grace_time
 
     def _is_out_of_time(self) -> bool:
@@ -141,7 +144,7 @@ class Worker:
         return is_alike and not (isinstance(step, Run) and self._goes_alone(step.id))
 
     def _goes_alone(self, trial_id: str) -> bool:
-        """As the trial stood before it was claimed. Alone, a failure shows whose it was."""
+        """Whether the trial must run in a process of its own, so that a failure shows whose it was."""
         record = self.live.records.get(trial_id)
         return record is not None and record.reason == Reason.SHARED_FAILURE
 
@@ -211,7 +214,7 @@ class Worker:
         return ended
 
     def _charge(self) -> float:
-        """Every second of the job goes to a trial, the time between trials included."""
+        """Charge the seconds since the last look to the trials. The time between trials goes to them too."""
         now = time.monotonic()
         seconds, self._charged_until = now - self._charged_until, now
         runs = [run for each in self.running for run in each.runs]

@@ -41,7 +41,7 @@ def main() -> None:
 
 
 def _note_crash(folder: SweepFolder, error: Exception) -> None:
-    """Workers that keep crashing must not keep calling up new ones."""
+    """Record this worker's crash, so that workers which keep crashing do not keep calling up new ones."""
     number = folder.latest_number()
     version_folder = folder.version_folder(number)
     write_text(version_folder / f"crash-{os.urandom(4).hex()}.txt", traceback.format_exc())

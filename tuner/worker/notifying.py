@@ -16,7 +16,7 @@ PATIENCE = 60  # seconds
 
 
 def notify(folder: SweepFolder) -> None:
-    """Any worker may call it as it leaves. Whatever goes wrong is only logged."""
+    """Run the entry's `notify` command once. Any worker may call this, and a failure is only logged."""
     try:
         version = folder.version()
         end = folder.end(version.number) if version.sweep.notify else None

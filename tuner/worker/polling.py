@@ -4,7 +4,7 @@ import time
 
 
 class Cadence:
-    """The pause is a share of the time since it began, within bounds."""
+    """How often to do something. The pause is a share of the time since it began, within bounds."""
 
     def __init__(self, share: float, shortest: float, longest: float) -> None:
         self._share, self._shortest, self._longest = share, shortest, longest

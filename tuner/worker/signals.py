@@ -22,7 +22,7 @@ class Signals:
         self.terminated |= number in (signal.SIGTERM, signal.SIGINT)
 
     def sleep(self, seconds: float) -> None:
-        """A child's exit ends it too, so no GPU waits for the next look."""
+        """Sleep until a signal comes or a child exits, or at most so long."""
         select.select([self._wakeup], [], [], seconds)
         with suppress(BlockingIOError):
             os.read(self._wakeup, 4096)

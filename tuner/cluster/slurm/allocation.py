@@ -152,7 +152,10 @@ class SlurmAllocation(Allocation):
         return self._queue.asked_at + self.profile.poll_seconds
 
     def requeue(self, need: Need) -> bool:
-        """Requeue the job, unless it was shortened: it would stay so, and only an operator may lengthen it."""
+        """Requeue the job, unless it was shortened.
+
+        It would stay so, and only an operator may lengthen it.
+        """
         ours = jobs_of(self._pool.read_submissions(), self._queue.last_answer or {})
         asked = ours.submissions.get(self.me.job.partition("_")[0])
         is_outdated = asked and options.updates(

@@ -57,7 +57,10 @@ def with_code_and_results(
 
 
 def _kept(folder: SweepFolder, version: Version, keep_results: bool) -> list[str]:
-    """The fingerprints that count: those that did when this one last did, and any that `keep_results` adds."""
+    """The other fingerprints that count.
+
+    They are those that did when this one last did, and with `keep_results` those before the last change.
+    """
     ours, earlier = version.fingerprint, list(_earlier_fingerprints(folder))
     kept = next((counted for _, counted in earlier if ours in counted), set())
     if keep_results:

@@ -85,7 +85,10 @@ class Printed:
         return as_numbers(groups)
 
     def _is_echo(self, record: Row) -> bool:
-        """Whether it is one, if all ranks print. The reader of the whole trial sees whether they do."""
+        """Whether the record is another rank's copy, if all ranks print.
+
+        The trial's reader sees if they do.
+        """
         if self._printers == 1:
             return False
         now, text = time.monotonic(), repr(record)

@@ -17,16 +17,17 @@ from tuner.workspace.trial_files import TrialFiles
 
 
 class MetricSource:
-    """Whatever a program writes, the rest of tune reads only the attempt's metrics file.
+    """Where a program's numbers come from.
 
-    This one serves a program that appends to that file itself.
+    The rest of tune reads only the attempt's metrics file. This base serves a program that appends to that
+    file itself.
     """
 
     written: float | None = None  # when the program wrote what was last read, by its file's time
     has_exited = False  # by itself and with status 0, so what it wrote is whole
 
     def continue_after(self, earlier: Iterable[Row]) -> None:
-        """Takes all that `read` returned in earlier attempts."""
+        """Go on after all that `read` returned in earlier attempts."""
 
     def read(self, *, is_final: bool = False) -> list[Row]:
         """The records that are new. `is_final`: the program has gone."""
@@ -44,7 +45,7 @@ class Cursor(Tail):
 
 
 class FileSource(MetricSource, ABC):
-    """A program may append to its log, begin another, or write it anew with or without its old lines."""
+    """Reads a program's log files. It may append to one, begin another, or write one anew."""
 
     def __init__(self, written: str, files: TrialFiles) -> None:
         self._written = written
@@ -58,7 +59,7 @@ class FileSource(MetricSource, ABC):
 
     @abstractmethod
     def records(self, path: Path, file: IO[bytes], tail: Tail, *, is_final: bool) -> Iterator[Row]:
-        """Those after `tail`, which it moves on."""
+        """The file's records after `tail`, which it moves on."""
 
     def continue_after(self, earlier: Iterable[Row]) -> None:
         for record in earlier:

@@ -20,7 +20,7 @@ class Tail:
         return self._checksum(file) != self.checksum
 
     def lines(self, file: IO[bytes], *, is_final: bool) -> Iterator[bytes]:
-        """Half a last line waits for its other half, unless the writer has gone."""
+        """The file's new lines. Half a last line waits for its other half, unless the writer has gone."""
         file.seek(self.offset)
         while line := file.readline(LONGEST_LINE):
             if not (line.endswith(b"\n") or is_final or len(line) == LONGEST_LINE):
@@ -42,7 +42,7 @@ class Tail:
 
 
 def opened(path: Path) -> IO[bytes] | None:
-    """Opening, unlike stat, makes NFS look for what another node wrote."""
+    """The open file, or None if there is none. Opening, unlike stat, makes NFS look for news."""
     try:
         return path.open("rb")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):

@@ -65,7 +65,7 @@ def read_trainer_entry(entry: Entry, overrides: Sequence[Override], notes: list[
 
 
 def forget_trainer_keys(entry: Entry, program_keys: Collection[str]) -> None:
-    """Another program inherits nothing that MASTER, or an entry named after a model, meant for this one."""
+    """Drop what MASTER, or an entry named after a model, meant for the trainer and not for this program."""
     for_trainer = [
         layer
         for layer, name in enumerate(entry.layers, 1)
@@ -160,7 +160,7 @@ def _check(sweep: Sweep, entry: Entry, locations: Mapping[str, Location]) -> Non
 
 
 def _check_stages_differ(first: Sweep, entry: Entry) -> None:
-    """Scales whose trials had the same names would take each other's results for their own."""
+    """Refuse scales whose trials have the same names, and so would take each other's results."""
     stages = [first, *later_stages(first)]
     if len({stage.fixed.get("data") for stage in stages}) > 1:
         raise entry.location.error("all stages read the same data; to train on less of it, set subset")

@@ -43,7 +43,7 @@ def is_parquet(data: str | None) -> bool:
 
 
 def check_test_split(params: Params, data: str | None) -> None:
-    """Spares a job where the data is small. The job itself checks the same."""
+    """Refuse small data without a test split at once, to spare a job. The job checks the same."""
     from tuner.train.data.preview import preview
     from tuner.train.data.selection import no_test_split
 

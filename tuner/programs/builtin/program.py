@@ -83,7 +83,7 @@ class Builtin(Program):
         return [runtime.python, str(runtime.code.entry("train"))]
 
     def values(self, params: Params, runtime: Runtime) -> Params:
-        """With the speed settings of the latest submission."""
+        """A trial's values, with the speed settings of the latest submission."""
         speed = {key: value for key, value in self.sweep.fixed.items() if key in SPEED_SETTINGS}
         formulas = {key: text for key, text in self.sweep.formulas.items() if key in SPEED_SETTINGS}
         values = worked_out(formulas, params | speed) | {"data": runtime.data}

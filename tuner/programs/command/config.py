@@ -19,7 +19,7 @@ KeyPath = tuple[str, ...]
 
 
 class Config(ABC):
-    """Raises ValueError for text that is not of its format."""
+    """A program's config file, in which keys can be set. Raises ValueError for text of another format."""
 
     @abstractmethod
     def __init__(self, text: str) -> None:
@@ -44,7 +44,7 @@ class Config(ABC):
         return {".".join(path): value for path, value in nodes.items() if isinstance(value, str)}
 
     def paths(self) -> dict[str, KeyPath]:
-        """By their dotted keys. A list's items are numbered from 0."""
+        """The place of each value, by its dotted key. A list's items are numbered from 0."""
         found: dict[str, KeyPath] = {}
         pending: list[tuple[KeyPath, Any]] = [((), self.top)]
         for path, node in pending:
@@ -92,7 +92,7 @@ class Toml(Json):
 
 
 class Yaml(Config):
-    """Works on nodes and builds no objects, so tags and the spelling of the other values stay as they are."""
+    """A YAML config. It works on nodes, so that tags and the spelling of other values stay as they are."""
 
     def __init__(self, text: str) -> None:
         import yaml
@@ -115,7 +115,7 @@ class Yaml(Config):
         return own
 
     def put(self, path: KeyPath, value: Any) -> None:
-        """Aliases of the key follow it. Setting an alias leaves alone what it stood for."""
+        """Set a key, and so its aliases too. Setting an alias leaves alone what it stood for."""
         node = self.top
         for name in path:
             node = self._own_child(node, name)

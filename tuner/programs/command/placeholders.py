@@ -20,7 +20,7 @@ _SHELL_LINE = re.compile(r"(python[\d.]*|bash|sh|torchrun) | --\w|\s\{")
 
 
 def fill_argument(argument: str, params: Params, spelling: Callable[[Any], str] = spell) -> str:
-    """It stays one argument, and what a value holds is never looked at again."""
+    """The argument with each `{key}` filled in. It stays one argument, and values are not read again."""
 
     def value(inside: str, _before: str) -> str:
         return spelling(params[inside]) if inside in params else f"{{{inside}}}"
@@ -72,7 +72,7 @@ def check_keys(argument: str, location: Location, keys: Collection[str]) -> None
 
 
 def _substitute(argument: str, replace: Callable[[str, str], str]) -> str:
-    """`}}` is one brace only where it closes a `{{`, because nested JSON ends that way too."""
+    """Replace each `{key}`. `}}` is one brace only where it closes a `{{`, since JSON ends that way too."""
     pieces: list[str] = []
     opened: list[str] = []
     at = 0

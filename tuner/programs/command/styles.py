@@ -16,10 +16,10 @@ _HYDRA_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)$)[A-Za-z_][A-Za-z0-9_
 
 
 class Style:
-    """No value is appended, and `{key}` has its usual spelling."""
+    """How values are passed. This base appends none, and `{key}` has its usual spelling."""
 
     def appended(self, key: str, value: Any) -> list[str]:
-        """Raises UserError for a value that the parser could not be given."""
+        """The arguments that pass one value. Raises UserError for one that the parser could not be given."""
         return []
 
     def fill(self, argument: str, values: Params) -> str:
@@ -45,7 +45,7 @@ class Style:
 
 
 class Flags(Style):
-    """For argparse and click."""
+    """Passes values as argparse and click take them."""
 
     def appended(self, key: str, value: Any) -> list[str]:
         flag = key if key.startswith("-") else f"--{key}"
@@ -58,7 +58,7 @@ class Flags(Style):
 
 
 class Lightning(Style):
-    """For LightningCLI, and jsonargparse under it, which read each value as YAML of its declared type."""
+    """Passes values to LightningCLI, which reads each as YAML of its declared type."""
 
     def appended(self, key: str, value: Any) -> list[str]:
         return [f"--{key}={_yaml_or_text(value)}"]
@@ -72,7 +72,7 @@ class Hydra(Style):
         return [f"{key}={_hydra(value)}"]
 
     def fill(self, argument: str, values: Params) -> str:
-        """Paths are quoted too: a trial's folder has = in its name, as Lightning's checkpoints have."""
+        """Fill in an argument. Paths are quoted too, since a trial's folder has = in its name."""
         override = OVERRIDE.fullmatch(argument)
         if not override or not keys_in(argument) & values.keys():
             return fill_argument(argument, values)
@@ -99,12 +99,12 @@ def in_full(value: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    """Unlike `spell`, it keeps the point of 1.0."""
+    """A value as text. Unlike `spell`, it keeps the point of 1.0."""
     return json.dumps(value) if isinstance(value, list | dict) else str(value)
 
 
 def _item(key: str, value: Any) -> str:
-    """One that stands alone must not look like a flag, as -1e-05 does to argparse."""
+    """A list's item as an argument. It must not look like a flag, as -1e-05 does to argparse."""
     if isinstance(value, float) and value < 0:
         return format(Decimal(repr(value)), "f")
     if isinstance(value, str) and value.startswith("-"):
@@ -133,5 +133,5 @@ def _hydra(value: Any) -> str:
 
 
 def _quoted(text: str) -> str:
-    """A backslash is itself, except before a quote."""
+    """The text in quotes. A backslash is itself, except before a quote."""
     return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + (m[2] and "\\'"), text) + "'"

@@ -41,7 +41,7 @@ def named(function: Callable[..., Any], project: Path) -> Named:
 
 
 def _is_found_from(project: Path, module: str, file: Path) -> bool:
-    """As a module of the project, or one that is installed."""
+    """Whether a trial could import the module: from the project, or because it is installed."""
     place = project.resolve().joinpath(*module.split("."))
     return (
         file.resolve() in (place.with_suffix(".py"), place / "__init__.py") or "site-packages" in file.parts
@@ -81,7 +81,7 @@ def _pickled(function: Callable[..., Any], module_name: str, project: Path) -> d
 
 
 def _digest(function: Any) -> str:
-    """Changes when its code does, or that of a function beside it that it calls, or a setting that it uses.
+    """A digest of a function's code, of those beside it that it calls, and of settings that it uses.
 
     The pickle itself differs from one run of a notebook to the next.
     """

@@ -67,7 +67,7 @@ class Function(OwnProgram):
         return False
 
     def check_project(self, project: Path, sources: Callable[[], str]) -> list[str]:
-        """Without importing it: its libraries may be in the image only."""
+        """Check the function's module without importing it, since its libraries may be in the image only."""
         module, _, name = self.reference.partition(":")
         place = project.joinpath(*module.split("."))
         files = [file for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file()]

@@ -79,7 +79,10 @@ class RandomSampler(Sampler):
         return next(map(New, filter(self.domain.allows, untried)), None)
 
     def _judge(self, study: Study) -> Callable[[Params], bool] | None:
-        """A filter that rejects values near which trials mostly diverged, ran out of memory or broke a rule."""
+        """A filter on new values.
+
+        It says no where trials mostly diverged, ran out of memory or broke a requirement.
+        """
         has_breaks = sum(trial.broke for trial in study.observed) >= _BREAKS_TO_LEARN_FROM
         if not (self.domain.axes and (has_breaks or self.search.require)):
             return None

@@ -65,5 +65,5 @@ class ScalesSampler(RandomSampler):
         return min(most - len(study.begun) + len(study.pinned), super().most_left(study))
 
     def _untimed(self, study: Study) -> int:
-        """How many trainings may start before this scale's cost is known: one at a time."""
+        """How many trainings may have begun while this scale's cost is unknown. One runs at a time."""
         return 1 + sum(not trial.is_under_way and trial not in study.pinned for trial in study.begun)

@@ -142,7 +142,7 @@ class Attempt:
 
     @cached_property
     def axis(self) -> Axis | None:
-        """None for an attempt of the first release, whose rows are whole epochs as reported."""
+        """How its records are read. None for the first release, whose rows are whole epochs as reported."""
         stored = self._claim.get("axis")
         return Axis.from_stored(stored) if stored else None
 
@@ -296,7 +296,7 @@ def _copy_checkpoints(source: Path, destination: Path, tries: int = 3) -> None:
 
 
 def _repoint_links(checkpoints: Path, trial: Path) -> None:
-    """A link such as `latest.pth` may name its target by the path of an earlier attempt of that trial."""
+    """Mend links such as `latest.pth` that name their target by the path of an earlier attempt."""
     tops = "|".join(re.escape(str(path)) for path in (trial, trial.resolve()))
     old = re.compile(rf"(?:{tops})/{PREFIX}\d+/{checkpoints.name}/(.*)", re.DOTALL)
     for link in filter(Path.is_symlink, checkpoints.rglob("*")):

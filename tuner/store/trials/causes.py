@@ -46,7 +46,10 @@ OWN_FAULTS = (Reason.TIME_LIMIT, Reason.HUNG)
 
 
 def may_retry(cause: Cause, earlier: Sequence[AttemptRecord]) -> bool:
-    """Attempts that advanced in between wipe the slate: a long trial can meet several bad nodes."""
+    """Whether a failure of this cause gets another attempt.
+
+    Failures before the trial last advanced do not count, since a long trial can meet several bad nodes.
+    """
     return sum(attempt.cause == cause for attempt in _fruitless(earlier)) < RETRIES.get(cause, 0)
 
 

@@ -135,7 +135,7 @@ class Claimer:
         return {trial.id for trial in waiting if trial.memory_needed > self._memory}
 
     def _step_after(self, history: list[TrialView]) -> Step | None:
-        """To the search, a trial that is left to a larger job is as good as running there."""
+        """The search's next step. A trial that is left to a larger job is told to it as running."""
         if left := self.too_large():
             history = [replace(each, state=State.RUNNING) if each.id in left else each for each in history]
         return self.policy.next_step(history)

@@ -39,7 +39,10 @@ def named_in(files: TrialFiles, program: Program, params: Params) -> Named:
 
 
 def named_checkpoints(out: Path, record: TrialRecord, program: Program) -> Named:
-    """The same for a trial that is not running. It needs no manifest, which a pulled copy lacks."""
+    """The checkpoints that `program.checkpoint` names, of a trial that is not running.
+
+    It needs no manifest, which a pulled copy lacks.
+    """
     if not (record.attempts and program.checkpoint_pattern(record.params)):
         return {}
     project, trial = SweepFolder.named(out, record.sweep).version(record.version).project, out / record.id

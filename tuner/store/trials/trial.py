@@ -57,7 +57,10 @@ class TrialSpec:
 
     @classmethod
     def of(cls, program: Program, params: Params, confirms: str | None = None) -> "TrialSpec":
-        """Formulas are worked out again, since a repeat or `tune add` may have changed what they use."""
+        """The spec for these values.
+
+        Formulas are worked out again, since a repeat or `tune add` may have changed what they use.
+        """
         params = params | worked_out(program.sweep.formulas, params)
         return cls(*program.trial_name(params), program.identity(params), confirms)
 
@@ -160,7 +163,10 @@ class Trial:
         return [path for path in found if path.is_dir() and not path.is_symlink()]
 
     def checkpoint_bytes(self, named: Mapping[Path, list[Path]]) -> int:
-        """`named`: the checkpoints that `program.checkpoint` names, each with its files."""
+        """The size of the trial's checkpoints.
+
+        `named` are those of `program.checkpoint`, with their files.
+        """
         places = self.checkpoint_places()
         files = (
             file for each in named.values() for file in each if not any(map(file.is_relative_to, places))
@@ -168,7 +174,7 @@ class Trial:
         return sum(map(size_of, [*places, *files]))
 
     def delete_checkpoints(self, last_attempt: int, named: Mapping[Path, list[Path]]) -> None:
-        """Does nothing if the trial has been taken up again since that attempt."""
+        """Delete the trial's checkpoints, unless it has been taken up again since that attempt."""
         attempts = self.all_attempts()
         if len(attempts) != last_attempt:
             return

@@ -175,7 +175,10 @@ class Evaluator:
         return move_model(model, settings, self.group.device).eval()
 
     def _warn_of_order(self, dataset: Dataset, predictions: list[int]) -> None:
-        """Give the score in the other order too, where outside weights may count folders 0 to 11 either way."""
+        """Give the score with the classes in numeric order too.
+
+        Outside weights do not say whether they count the folders 0 to 11 as text or as numbers.
+        """
         if not all(name.isascii() and name.isdecimal() for name in dataset.classes):
             return
         numbers = [int(name) for name in dataset.classes]

@@ -83,14 +83,17 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Traceback:
-    """One that ends a log, although the exit status was 0."""
+    """A Python traceback that ends a log, although the exit status was 0."""
 
     diagnosis: Diagnosis
     time: float  # by the file system's clock
 
 
 def ends_in_traceback(lines: list[str]) -> bool:
-    """A wrapper may add a line or two. What Python ignores at its exit, or in a thread, is no crash."""
+    """Whether the output ends in a crash, but for a line or two of a wrapper's.
+
+    What Python ignores at its exit, or in a thread, is no crash.
+    """
     starts = [index for index, line in enumerate(lines) if "Traceback (most recent call last)" in line]
     headings = [lines[start - 1] if start else "" for start in starts]
     first_of_chain = next((line for line in reversed(headings) if not CHAINED.search(line)), "")
@@ -100,7 +103,7 @@ def ends_in_traceback(lines: list[str]) -> bool:
 
 
 def diagnose_own(error: OSError | UserError) -> Diagnosis:
-    """Of the worker's own failure to start a trial. The only mistake that it can meet is in the image."""
+    """Why the worker itself failed to start a trial. The only mistake that it can meet is in the image."""
     if isinstance(error, UserError):
         return Diagnosis(Cause.CONTAINER, f"Image error: {error}")
     if isinstance(error, shutil.Error):  # it keeps only the words of each copy's error
@@ -120,7 +123,10 @@ def log_tail(path: Path, start: int) -> list[str]:
 
 
 def diagnose(status: int, lines: list[str], *, started: bool = True, data: str | None = None) -> Diagnosis:
-    """`status` is that of the first rank to fail. A signal makes it negative, or over 128 in a wrapper."""
+    """Why a program failed.
+
+    `status` is that of the first rank to fail. A signal makes it negative, or over 128 in a wrapper.
+    """
     number = -status if status < 0 else status - 128
     was_killed = number in KILLS
     # What a program survived earlier, such as running out of memory while probing, is not why it ended.

@@ -34,7 +34,10 @@ def finish(
     printed: Sequence[str] = (),
     traceback: Traceback | None = None,
 ) -> Ending:
-    """`exited`: by itself, with status 0. `printed`: the program's last lines."""
+    """Decide and record how an attempt ended.
+
+    `exited` means by itself and with status 0, and `printed` are the program's last lines.
+    """
     usage, trial = run.usage, run.claim.trial
     with suppress(OSError):
         run.reader.read(is_final=True, has_exited=exited)
@@ -81,7 +84,7 @@ def _was_taken_for_a_rank(run: RunningAttempt, detail: str) -> bool:
 
 
 def _hidden_crash(run: RunningAttempt, traceback: Traceback) -> Diagnosis | None:
-    """A pipe or a catch-all hides a crash's exit status. One after the last epoch does no harm."""
+    """A crash whose exit status a pipe or a catch-all has hidden. One after the last epoch does no harm."""
     has_gone_on = run.reader.last_report > traceback.time + FLUSH_SECONDS
     if run.claim.version.program.trainer or run.pauser.has_its_length or has_gone_on:
         return None
@@ -157,7 +160,7 @@ def _checked(run: RunningAttempt, printed: Sequence[str]) -> Ending:
 
 
 def _unless_stalled(run: RunningAttempt, ending: Ending) -> Ending:
-    """A trial whose attempts are interrupted again and again, without getting further, fails."""
+    """The ending, or a failure if the trial is interrupted again and again without getting further."""
     if ending.outcome != Outcome.INTERRUPTED:
         return ending
     this = replace(

@@ -41,7 +41,7 @@ def is_mid_curve(labels: Sequence[float], progress: ProgressSpec) -> bool:
 
 
 class Isolation:
-    """For the built-in trainer, which has no working folder, it does nothing."""
+    """Keeps a trial's writes in its own working folder. The built-in trainer has none, and needs nothing."""
 
     def __init__(self, claim: Claim, code: FrozenCode) -> None:
         self._claim, self._code, version = claim, code, claim.version

@@ -24,7 +24,7 @@ def memory_in_use(files: TrialFiles) -> int:
 def timing_of(
     pauser: Pauser, seconds: float, seconds_to_advance: float | None, *, has_ended: bool
 ) -> Timing | None:
-    """`seconds` are the attempt's so far. None until they say something about its start."""
+    """What starting and saving have cost an attempt that has run for `seconds`. None until that shows."""
     saves = pauser.saves
     ran_out_of_time = has_ended and pauser.reason == Reason.TIME_LIMIT
     if seconds_to_advance is None:

@@ -35,12 +35,12 @@ class ReportReader:
         return self.reports.saved if self.points.is_restarting else read_facts(before.folder).saved_points
 
     def mark_restart(self, saved: int | None) -> None:
-        """What follows may repeat all but the first `saved` points."""
+        """Note in the records that what follows may repeat all but the first `saved` points."""
         append_records(self._attempt.earlier_metrics_file, [restart_mark(saved)])
         self.reports = self._attempt.reports(keeps_rows=False)
 
     def read(self, *, is_final: bool = False, has_exited: bool = False) -> bool:
-        """Whether there is anything new."""
+        """Read the program's new records, and return whether there were any."""
         self._source.has_exited = has_exited
         if records := self._source.read(is_final=is_final):
             append_records(self._files.metrics, records)

@@ -50,7 +50,7 @@ class Supervisor:
             run.pauser.ask(reason, patience)
 
     def check_trials(self) -> bool:
-        """Stops those that are marked. True: a successor has one of them."""
+        """Stop the trials that are marked to stop, and return whether a successor has one of them."""
         is_superseded = False
         for run in self.runs:
             names = names_in(run.claim.trial.folder)
@@ -62,12 +62,15 @@ class Supervisor:
 
     @property
     def seconds_to_next_look(self) -> float:
-        """Seconds until the next look."""
+        """How long the worker may sleep before it looks at this program again."""
         usual = min(self._ticks.pause, max(0.05, self._next_budget_check - time.monotonic()))
         return min(usual, self.runs[0].pauser.seconds_to_next_look)
 
     def tick(self, seconds: float) -> bool:
-        """Whether the search was consulted, which may have made work for other workers."""
+        """Look at the program once.
+
+        Returns whether the search was consulted, which may have made new work.
+        """
         self._listen(seconds)
         is_beat_due = self._beats.is_due()
         reviewed = [self._review(run) for run in self.runs if run.look(closely=is_beat_due)]
@@ -119,7 +122,7 @@ class Supervisor:
         return True
 
     def _may_probe(self, run: RunningAttempt) -> bool:
-        """After a single point, continuing could not be told from starting over."""
+        """Whether to pause this trial to see if it continues. After one point that could not be told."""
         running = [trial.id for trial in self._claimer.running()]
         return len(run.points) > 1 and run.continuing.elect(run.claim.spec.id, running)
 
@@ -134,7 +137,7 @@ class Supervisor:
             self._next_hint = now + (now - self.started)
 
     def _keep_budget(self, *, has_beaten: bool) -> None:
-        """Looks come faster near the cap, and the time to save is cut to what is left of it."""
+        """Stop the trials at the budget's cap. Near it, looks come faster and the time to save is shorter."""
         now = time.monotonic()
         self._next_budget_check = now + LONGEST_UNTOLD
         if self._claimer.live.version.sweep.search.gpu_hours is None:

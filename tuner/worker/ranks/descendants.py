@@ -11,13 +11,13 @@ _SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
-    """A child that leaves its session, or outlives its parent, then still hangs below us. Linux only."""
+    """Become the parent of children that leave their session or outlive their own parent. Linux only."""
     with suppress(AttributeError):
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def wait_for(pid: int) -> int:
-    """Its status as `subprocess` gives it. Orphans that end meanwhile are reaped."""
+    """Wait for a child, and return its status as `subprocess` does. Orphans that end meanwhile are reaped."""
     while True:
         ended, status = os.wait()
         if ended == pid:
@@ -34,7 +34,7 @@ def kill_all(patience: float = 10.0) -> None:
 
 
 def _children() -> list[int]:
-    """The living ones."""
+    """The ids of this process's living children."""
     found = []
     for file in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):

@@ -26,7 +26,7 @@ OF_A_RANK += ["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_PR
 
 
 def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: Allocation) -> RankPlan:
-    """Several are trials that share one process."""
+    """What the ranks are to run. Several `runs` are trials that share one process."""
     first, files = runs[0].claim, runs[0].files
     version, isolation = first.version, runs[0].isolation
     params = isolation.redirected(first.spec.params)
@@ -118,7 +118,7 @@ def _for_watching(run: RunningAttempt) -> dict[str, str]:
 
 
 def free_port() -> int:
-    """Rank 0 runs on this node. Should the port be taken before it binds, the trial is started again."""
+    """A port that is free on this node, for rank 0. If it is taken meanwhile, the trial is started again."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

@@ -53,7 +53,7 @@ class Launch:
             ]
 
     def status(self) -> int | None:
-        """None while any process runs."""
+        """The exit status; None while any process runs."""
         statuses = [process.poll() for process in self._processes]
         if any(statuses):
             self._end_processes()  # the other ranks would wait for ever
@@ -72,7 +72,7 @@ class Launch:
                 self._allocation.end_ranks(process)
 
     def listen(self, seconds: float) -> None:
-        """Only changes count, never time stamps against our own clock."""
+        """Look for signs of life. Only changes in files count, never their times against our own clock."""
         signs = [_size_and_time(path) for path in self._watched]
         if signs == self._last_signs:
             self.silence += seconds
@@ -81,17 +81,17 @@ class Launch:
             self.silence, self._last_signs = 0.0, signs
 
     def was_signalled(self) -> bool:
-        """From outside."""
+        """Whether a signal from outside has ended the program."""
         return not self.terminated and TERMINATED in names_in(self._folder)
 
     def tidy(self) -> None:
-        """Once it has been diagnosed."""
+        """Remove what the launch left behind. Call it after `diagnosis`."""
         for name in {PLAN, EXITED_WELL, TERMINATED}.intersection(names_in(self._folder)):
             with suppress(OSError):
                 (self._folder / name).unlink()
 
     def diagnosis(self, status: int) -> Diagnosis | None:
-        """None when it ended well, or was ended by us."""
+        """Why the program failed; None when it ended well, or was ended by us."""
         if self.terminated:
             return None
         names = names_in(self._folder)
@@ -125,7 +125,7 @@ class Launch:
 
 
 def _log_files(claims: Sequence[Claim], me: Owner) -> list[Path]:
-    """The first trial's. Trials that share its process get links to them."""
+    """The first trial's log files. Trials that share its process get links to them."""
     logs = []
     for ending in (".stdout", ".stderror"):
         log, *others = (Path(claim.trial.log_stem(me) + ending) for claim in claims)

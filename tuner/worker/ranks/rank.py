@@ -137,7 +137,7 @@ def _run(argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int
             (os.kill if by_srun else os.killpg)(program.pid, number)
 
     def on_sigterm(*_: object) -> None:
-        """With cgroups, Slurm signals only us."""
+        """Handle SIGTERM, which with cgroups Slurm sends only to this launcher."""
         _terminated.set()
         with suppress(OSError):
             (Path(plan.env["TUNE_PARAMS"]).parent / TERMINATED).touch()
@@ -149,7 +149,7 @@ def _run(argv: list[str], environment: dict[str, str], plan: RankPlan, rank: int
         descendants.kill_all()
 
     def follow_the_worker() -> None:
-        """Our standard input closes when the worker wants the program gone, or is gone itself."""
+        """End the program when standard input closes: the worker wants it gone, or is gone itself."""
         os.read(sys.stdin.fileno(), 1)
         _terminated.set()
         send(signal.SIGTERM)

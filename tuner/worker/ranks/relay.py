@@ -50,7 +50,10 @@ class Reporter:
 
 
 def relay(streams: Mapping[int, tuple[int, Printed]], reporter: Reporter, progress_key: str) -> None:
-    """`streams`: for each pipe, where it goes and its reader. Returns when all are closed and reported."""
+    """Copy the program's output to its logs, and report the numbers in it, until all pipes are closed.
+
+    `streams` has, for each pipe, where it goes and its reader.
+    """
     remaining = dict(streams)
     while remaining or reporter.is_waiting:
         batches = []

@@ -13,7 +13,7 @@ SPARE = 1.1  # room is left for caches and other jobs
 
 
 def files_to_stage(data: Path) -> list[Path]:
-    """An archive or a packed dataset. A million loose images take longer to copy than to read."""
+    """The files of an archive or a pack. Loose images are not staged: copying takes longer than reading."""
     if data.is_file():
         return [data]
     if (data / "pack.json").is_file():
@@ -41,7 +41,7 @@ def staged(data: str, cache: Path, *, copies: bool, alive: Callable[[], None]) -
 
 
 def _take_turn(cache: Path) -> bool:
-    """Trials that share a GPU start together. A copier that was killed gives its turn up."""
+    """Take the turn to copy, as trials that share a GPU start together. A killed copier gives its turn up."""
     turn = cache / "copying"
     try:
         turn.symlink_to(str(os.getpid()))

@@ -84,7 +84,7 @@ def _shares(reached: np.ndarray, is_held_back: np.ndarray) -> list[float]:
 
 
 def _hold_within_fence(scores: np.ndarray) -> None:
-    """Replace each extreme score by the next worst, since one loss of a million would be all the variation."""
+    """Replace each extreme score by the next worst. One loss of a million would be all the variation."""
     width = 0.0  # later rungs have only the better trials, so it never shrinks
     for at_rung in scores.T:
         best, poor = np.nanquantile(at_rung, [1, 0.25], method="nearest")
