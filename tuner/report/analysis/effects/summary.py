@@ -25,6 +25,7 @@ MOST_PAIRED = 6  # heat maps are drawn for the pairs of this many keys
 PROFILE_BINS, MAP_BINS = 32, 5
 _MOST_UNKNOWN = 0.2  # of a cell's trials; a few diverge in every cell of a map that lacks the key to blame
 _TAILS = [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]
+_WIDER_TAILS = [0.01, 0.5, 0.99]  # for averages: the model is too sure where the metric falls steeply
 NOT_YET = "cannot tell yet"
 WEAKER = f"not among the {MOST_KEYS} keys with the clearest effect"
 
@@ -69,8 +70,8 @@ class HeatMap:
     span: float  # of the results over the whole space: four standard deviations
 
     def is_vague(self, cell: Cell) -> bool:
-        """Whether its interval takes in over half of the span of the results, and so says little."""
-        return not cell.average or cell.average.high - cell.average.low > self.span / 2
+        """Whether its interval is so wide that it could be among the best, or among the worst."""
+        return not cell.average or cell.average.high - cell.average.low > self.span
 
 
 class Effects:
@@ -284,7 +285,7 @@ class Effects:
         if not self._posterior:
             return [None] * count
         scores, sizes = self._draws(keys, cells, count)
-        bounds = np.quantile(self.objective.sign * scores, _TAILS, axis=1).T.tolist()
+        bounds = np.quantile(self.objective.sign * scores, _WIDER_TAILS, axis=1).T.tolist()
         return [Average(*each) if size else None for each, size in zip(bounds, sizes, strict=True)]
 
     def _draws(self, keys: set[str], cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
