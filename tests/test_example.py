@@ -66,9 +66,9 @@ def test_a_program_gets_the_documented_variables_and_its_values_as_text(project)
         "json.dump({'env': list(os.environ), 'argv': sys.argv[1:]}, open(sys.argv[1], 'w'));"
         "open(os.environ['TUNE_METRICS'], 'a').write(json.dumps({'val_top1': 1}))"
     )
-    seen_file, note = project / "seen.json", "a b; $(touch ran) 'é' 100% #1 @ {data}"
-    command = ["python", "-c", code, "{seen}", "{note}", "{data}"]
-    entry = {"command": command, "note": note, "seen": str(seen_file)}
+    note = "a b; $(touch ran) 'é' 100% #1 @ {data}"
+    command = ["python", "-c", code, "{output}/seen.json", "{note}", "{data}"]
+    entry = {"command": command, "note": note}
     (project / "models/parameters.json").write_text(json.dumps({"probe": entry}))
     data = project.parent / "data"
     data.mkdir()
@@ -76,6 +76,7 @@ def test_a_program_gets_the_documented_variables_and_its_values_as_text(project)
         "submit", "probe", "--out", project / "runs/probe", "--data", data, *HERE, cwd=project, env=ACTIVATED
     )
 
+    [seen_file] = (project / "runs/probe").glob("*/probe/output/seen.json")
     seen = json.loads(seen_file.read_text())
     assert seen["argv"][1:] == [note, str(data)]
     page = (ROOT / "docs/program-reference.md").read_text()
