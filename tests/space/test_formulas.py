@@ -81,6 +81,11 @@ def test_a_wrong_formula_is_refused_with_its_line(file, key, text, said):
     assert f'"{key}"' in file.blamed_line(message) or "cycle" in said
 
 
+@pytest.mark.parametrize("within", [[{"formula": "x"}, 0], {"name": "a", "b": {"formula": "x"}}])
+def test_a_formula_within_a_list_or_an_object_is_refused_and_never_passed_as_text(file, within):
+    assert "a formula cannot stand here" in file.refusal(OWN | {"x": [1, 2], "y": within})
+
+
 def test_a_formula_is_checked_at_every_scale(file):
     body = OWN | {"lr": RATE, "gap": {"formula": "1 / (512 - width)"}, "search": {"scales": WIDTHS}}
     assert "with width=512, cannot work out" in file.refusal(body)

@@ -35,7 +35,7 @@ class Reader:
     def read(self, key: str, written: Any, location: Location) -> list[Any] | Range:
         """A range, or the distinct choices: one, for a fixed value."""
         self.check_key(key, location)
-        if is_formula(written):
+        if is_formula(written) or _holds_formula(written):
             raise location.error("a formula cannot stand here; make it a key of the entry itself")
         if isinstance(written, dict) and not _is_marked_text(written):
             return self._range(key, written, location)
@@ -166,6 +166,12 @@ def one_of_each(
 
 def is_range(written: Any) -> bool:
     return isinstance(written, dict) and {"low", "high"} <= written.keys() <= {*_RANGE_KEYS}
+
+
+def _holds_formula(written: Any) -> bool:
+    """An object with further keys, such as {"formula": "y ~ x", "family": "poisson"}, is a program's own."""
+    inner = written.values() if isinstance(written, dict) else written if isinstance(written, list) else ()
+    return (is_formula(written) and len(written) == 1) or any(map(_holds_formula, inner))
 
 
 def _holds_range(written: Any) -> bool:
