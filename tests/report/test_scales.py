@@ -42,3 +42,10 @@ def test_the_figures_include_it(run, runs):
     write_scales(runs / "out")
     run("report", "out", "--figures", "pdf")
     assert (runs / "out/report-figures/scales.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("kind", ["markdown", "latex"])
+def test_an_exported_table_never_sets_the_scales_against_each_other(run, runs, kind):
+    write_scales(runs / "out")
+    text = run("export", "out", "--format", kind)
+    assert "width=10" in text and "best of each group" not in text

@@ -103,7 +103,7 @@ def _text(kind: str, standings: "Standings", top: int | None, curves: bool) -> s
 
     if groups and not any(group.ranked for group in groups):
         note("No trial is ranked, so there is no table; `tune best` says why.")
-    return tables(kind, groups, top)
+    return tables(kind, standings, top)
 
 
 def _feed(

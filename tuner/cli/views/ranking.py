@@ -34,7 +34,7 @@ def ranking_lines(standings: Standings, *, worst: bool, top: int | None, every: 
         blocks += [_ranked(group, scale, worst, top), _apart(group, scale, every)]
         if not worst and group.ranked and (second := trade_off_of(group)):
             blocks.append(_front(group, front_of(group, second), scale))
-    if (final := [part for contest in standings.finals for part in contest.parts])[1:]:
+    if (final := standings.final_groups)[1:]:
         comparison = tables.comparison_table(final)
         heading = paragraph("The best of each group, side by side", style="bold")
         said = filter(None, map(against_other_groups, standings.finals))

@@ -119,7 +119,7 @@ def _texts(standings: Standings, unit: Unit | None) -> dict[str, Any]:
     left_out = list(set(results) - set(chosen))
     broken = sum(each.record.state in (State.FAILED, State.DIVERGED) for each in left_out)
     sweeps = [(folder, *each) for folder in folders for each in by_sweep(folder, everything.results).items()]
-    final = [part for contest in standings.finals for part in contest.parts]
+    final = standings.final_groups
     return {
         "summary": summary + (f" · {unit.written(sum(map(unit.spent, chosen)))}" if unit else ""),
         "conditions": " and ".join(where),

@@ -1,11 +1,11 @@
 """Ranked trials as Markdown and LaTeX tables."""
 
 import re
-from collections.abc import Sequence
 
 from tuner.report.render.certainty import why_unconfirmed
 from tuner.report.render.tables import TextTable, comparison_table, measure, ranking_table
 from tuner.report.standings.group import Group
+from tuner.report.standings.standings import Standings
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -21,15 +21,16 @@ _LATEX = {
 } | {mark: f"\\{mark}" for mark in "&%$#_{}"}
 
 
-def tables(kind: str, groups: Sequence[Group], top: int | None) -> str:
+def tables(kind: str, standings: Standings, top: int | None) -> str:
     """One for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
         (_title(group), ranking_table(group, group.ranked[:top], ids=False))
-        for group in groups
+        for group in standings.groups
         if group.ranked
     ]
-    titled += [("The best of each group", comparison_table(groups))] if groups[1:] else []
+    final = standings.final_groups
+    titled += [("The best of each group", comparison_table(final))] if final[1:] else []
     return "\n".join(write(title, table) for title, table in titled)
 
 

@@ -109,6 +109,11 @@ class Standings:
         groups = self.groups
         return [each for each in self.contests if not each.whole.is_superseded_in(groups)]
 
+    @property
+    def final_groups(self) -> list[Group]:
+        """The groups whose winners may stand side by side."""
+        return [part for contest in self.finals for part in contest.parts]
+
     def group_of(self, result: Result) -> Group:
         return next(group for group in self.groups if result in group.results)
 
