@@ -70,12 +70,23 @@ def test_the_winner_over_folds_has_had_all_of_them_and_none_diverged(run, runs):
     write_run(runs / "out", over_folds(values), search=FOLDS)
     rows = run("best", "out", "--json")
     assert [(row["params"], row["runs"]) for row in rows] == [
-        ({"lr": rate}, runs) for rate, runs in [(1, 3), (2, 3), (6, 1), (3, 1), (4, 2), (5, 2)]
+        ({"lr": rate}, runs) for rate, runs in [(1, 3), (6, 1), (2, 3), (3, 1), (4, 2), (5, 2)]
     ]
     assert rows[0]["value"] == 70 and [each["value"] for each in rows[0]["each_run"]] == [80, 60, 70]
-    assert rows[1]["tied"] is False  # behind on every fold, though the folds differ far more
+    assert rows[2]["tied"] is False  # behind on every fold, though the folds differ far more
     lines = [line.split() for line in run("best", "out").splitlines()]
     assert lines[2][:4] == ["1", "70.00", "10.00", "3/3"] and lines[4][:2] == ["60.00", "fold=1"]
+
+
+def test_neither_an_easy_fold_nor_more_runs_make_a_configuration_look_better(run, runs):
+    trials = over_folds({1: [80, 60, 70], 2: [50, 30, 40], 3: [78], 4: [75], 5: [99, 99, math.nan]})
+    for trial in trials:
+        trial.also = {"parameters": 10 + (trial.params["lr"] != 4)}
+    write_run(runs / "out", trials, search=FOLDS)
+    assert [row["params"]["lr"] for row in run("worst", "out", "--json")] == [5, 2, 4, 3, 1]
+    assert [row["params"]["lr"] for row in run("best", "out", "--pareto", "parameters", "--json")] == [1, 4]
+    assert "only from having had easier runs: #2 and #3." in said(run("best", "out"))
+    assert "leaves out 1 that diverged" in said(run("show", "out", 5))
 
 
 def test_a_fresh_seed_counts_once_it_has_had_every_fold(run, runs):

@@ -8,10 +8,12 @@ from dataclasses import replace
 import pytest
 
 from tests.support.simulated_workers import Simulation, make_sweep, quality
+from tuner.common.state import State
 from tuner.search.confirm import best_configurations
 from tuner.search.history import Run, TrialView
 from tuner.search.over import Over, pool
 from tuner.search.policy import Policy
+from tuner.search.stages import promoted
 from tuner.search.study import Study
 from tuner.space.sweep import Confirm
 
@@ -150,3 +152,13 @@ def test_adding_a_trial_starts_only_that_one():
     )
     waiting = TrialView("new", {"epoch": 27, "lr": 1}, "pending", is_added=True, is_extra=True)
     assert Policy(make_sweep("grid"), 4).demand([waiting]) == 1
+
+
+def test_promotion_prefers_a_good_configuration_with_one_run_to_a_poor_one_with_all():
+    history = [
+        TrialView(f"{lr}-{fold}", {"lr": lr, "fold": fold}, State.COMPLETED, [(9, score + EASE[fold])])
+        for lr, score, folds in [(0.1, 80, FOLDS), (0.2, 40, FOLDS), (0.3, 70, [0]), (0.4, 60, [0])]
+        for fold in folds
+    ]
+    chosen = promoted(over_folds("grid", "none"), history, 3, {"epoch": 20})
+    assert [each.params["lr"] for each in chosen] == [0.1, 0.3, 0.4]

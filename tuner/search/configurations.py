@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from tuner.common.state import State
 from tuner.search.history import TrialView
@@ -73,7 +74,7 @@ class Configurations:
             each.estimate, each.value = estimate, objective.sign * statistics.fmean(each.scores.values())
             each.is_unmet |= each.first.id in unmet_on_fresh_seeds
         self.all = sorted(scored, key=lambda each: -each.estimate)
-        self.noise, self.freedom = pooled.noise, pooled.freedom
+        self.noise, self.freedom, self._sign = pooled.noise, pooled.freedom, objective.sign
 
     @property
     def contenders(self) -> list[Configuration]:
@@ -84,6 +85,30 @@ class Configurations:
         sound = [each for each in self.all if not each.is_out]
         most = max((len(each.scores) for each in sound), default=0)
         return [each for each in sound if len(each.scores) == most]
+
+    def in_order(self, top: int) -> list[Configuration]:
+        """The `top` contenders, and then all others that are not out, by `expected`.
+
+        A baseline or an early leader has had all its runs, which does not make it better than the rest.
+        """
+        leaders = self.contenders[:top]
+        others = (each for each in self.all if not each.is_out and each not in leaders)
+        return [*leaders, *sorted(others, key=lambda each: -self._sign * self.expected(each))]
+
+    def expected(self, each: Configuration) -> float:
+        """Its `value` as if it had had all the best one's runs, going by those that both have had.
+
+        `estimate` also draws on the others' runs, so one that is at chance on every fold would shift it.
+        """
+        best = self._best
+        if each.scores.keys() == best.scores.keys():
+            return each.value
+        gaps = [score - best.scores[number] for number, score in each.scores.items() if number in best.scores]
+        return best.value + self._sign * statistics.fmean(gaps or [each.estimate - best.estimate])
+
+    @cached_property
+    def _best(self) -> Configuration:
+        return (self.contenders or self.all)[0]
 
     def pooled(self, history: Sequence[TrialView]) -> list[TrialView]:
         """The history, with each first run bearing its configuration's score, or the loss of another run."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tuner.common.state import State
 from tuner.search import pareto
 from tuner.search.baseline import is_baseline
+from tuner.search.configurations import Configurations
 from tuner.search.confirm import best_configurations
 from tuner.search.domain import Domain, is_number
 from tuner.search.history import TrialView
@@ -108,12 +109,20 @@ def _may_go_on(sweep: Sweep, trial: TrialView, changed: Params) -> bool:
     return carried_over(sweep, sweep.fixed | trial.params, changed) is not None
 
 
+def _in_order(sweep: Sweep, history: Sequence[TrialView]) -> list[tuple[TrialView, float]]:
+    """A trial and the value of each configuration that may go on, in the order of `tune best`."""
+    if not sweep.search.over:
+        return best_configurations(sweep, history)
+    raced = Configurations(sweep, history)
+    return [(each.first, raced.expected(each)) for each in raced.in_order(sweep.search.top or 1)]
+
+
 def promoted(sweep: Sweep, history: Sequence[TrialView], top: int, changed: Params) -> list[Promoted]:
     """The best, or under a trade-off the front, and the baseline beside them.
 
     Of trials that differ only in what is `changed`, the best stands for all.
     """
-    best, trade_off = best_configurations(sweep, history), sweep.search.trade_off
+    best, trade_off = _in_order(sweep, history), sweep.search.trade_off
     ranked = [trial for trial, _ in best if _may_go_on(sweep, trial, changed)]
     distinct: dict[Hashable, TrialView] = {}
     for trial in ranked:

@@ -73,7 +73,9 @@ def _heading(result: Result, group: Group, why: str) -> list[str]:
         lines += paragraph(f"A confirmation, on a fresh seed, of {record.confirms}", indent=2)
     if standing and standing.estimate:
         seeds = f"{count(len(standing.seeds), standing.basis)}: {', '.join(map(written, standing.seeds))}"
-        lines += paragraph(f"Mean {written(standing.score)} on {seeds}", indent=2)
+        lost = 0 if standing.was_repeated else standing.diverged_seeds + standing.failed_seeds
+        seeds += f"; it leaves out {lost} that diverged or failed" * bool(lost)
+        lines += paragraph(f"Mean {written(standing.estimate.mean)} on {seeds}", indent=2)
     if standing and (doubt := why_unconfirmed(group, standing)):
         lines += paragraph(f"Not confirmed: {doubt}.", indent=2, style="yellow")
     if record.state != State.COMPLETED:

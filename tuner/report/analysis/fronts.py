@@ -39,7 +39,8 @@ def named(text: str, group: Group) -> TradeOff:
 
 
 def front_of(group: Group, second: TradeOff) -> Front:
-    numbers = ((each, _number(each.result, second.metric)) for each in group.ranked)
+    sound = (each for each in group.ranked if not (each.merged_over and each.broken_seeds))
+    numbers = ((each, _number(each.result, second.metric)) for each in sound)
     values = {each: value for each, value in numbers if value is not None}
     sign = 1 if second.goal == "max" else -1
     pairs = {each: (group.objective.sign * each.score, sign * value) for each, value in values.items()}

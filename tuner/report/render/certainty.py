@@ -39,6 +39,10 @@ def certainty(group: Group) -> str:
             sentences.append("No other was repeated enough to compare.")
     if winner.is_raced and len(winner.completed) < (wanted := len(Over(winner.result.sweep.sweep).runs)):
         sentences.append(f"#1 has had only {len(winner.completed)} of its {wanted} runs.")
+    sign = group.objective.sign
+    partial = (each for each in rest if each.easy_by and not each.broken_seeds)
+    if easy := [each for each in partial if sign * each.value > sign * winner.value >= sign * each.score]:
+        sentences.append(f"A better mean only from having had easier runs: {_places(easy, winner)}.")
     if shaky := [each for each in group.ranked if each.diverged_seeds]:
         sentences.append(f"Diverged on some seeds, which the means leave out: {_places(shaky, winner)}.")
     if crashed := [each for each in group.ranked if each.failed_seeds]:

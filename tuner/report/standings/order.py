@@ -23,16 +23,20 @@ def in_order(standings: Sequence[Standing], objective: Objective) -> list[Standi
 
 def _in_sweep(standings: list[Standing], objective: Objective) -> list[Standing]:
     sort_key = objective.sort_key
-    values, contenders = {each: each.value for each in standings}, set(standings)
+    contenders = leaders = standings[:]
     if standings[0].is_raced:
-        values, contenders = _as_the_race_sees_them(standings, objective)
+        contenders = _as_the_race_sees_them(standings, objective)
+        # Below those that go on, a baseline or an early leader is not ahead just for having had more runs.
+        sound = [each for each in contenders if not each.broken_seeds]
+        leaders = sound[: standings[0].result.sweep.sweep.search.top or 1]
+    may_win, leading = set(contenders), set(leaders)
     finalists = _confirmed_ahead_on_average(standings, objective)
     standings.sort(
         key=lambda each: (
             bool(each.merged_over and each.broken_seeds),  # a mean of the runs that survived counts for less
-            each not in contenders,
+            each not in leading,
             each not in finalists,
-            sort_key(values[each]),
+            sort_key(each.value - each.easy_by),
             not each.is_fresh,
             each.result.record.id,
         )
@@ -46,21 +50,22 @@ def _in_sweep(standings: list[Standing], objective: Objective) -> list[Standing]
     )
     for place, standing in zip(places, repeated, strict=True):
         standings[place] = standing
-    _note_overtaken([each for each in standings if each in contenders or each.is_fresh], objective)
+    _note_overtaken([each for each in standings if each in may_win or each.is_fresh], objective)
     return standings
 
 
-def _as_the_race_sees_them(
-    standings: Sequence[Standing], objective: Objective
-) -> tuple[dict[Standing, float], set[Standing]]:
-    """Their values, less what an easy or hard fold adds, and those that have had enough runs to win."""
+def _as_the_race_sees_them(standings: Sequence[Standing], objective: Objective) -> list[Standing]:
+    """Set each one's `easy_by`, and return those that have had enough runs to win, the best first."""
     sweep = standings[0].result.sweep.sweep
     runs = [replace(view_of(run.record, 0), curve=run.curve) for each in standings for run in each.runs]
     raced = Configurations(replace(sweep, search=replace(sweep.search, **vars(objective))), runs)
     of_run = {run.id: each for each in raced.all for run in each.runs.values()}
-    found, contenders = {each: of_run[each.result.record.id] for each in standings}, set(raced.contenders)
-    values = {each: objective.sign * found[each].estimate for each in standings}
-    return values, {each for each in standings if found[each] in contenders}
+    found = {each: of_run[each.result.record.id] for each in standings}
+    for each, configuration in found.items():
+        each.easy_by = configuration.value - raced.expected(configuration)
+    contenders = set(raced.contenders)
+    ahead = [each for each in standings if found[each] in contenders]
+    return sorted(ahead, key=lambda each: (-found[each].estimate, each.result.record.id))
 
 
 def _by_configuration(standings: Sequence[Standing]) -> list[list[Standing]]:

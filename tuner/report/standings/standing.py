@@ -34,13 +34,14 @@ class Standing:
     # Set once the others are known
     group: str = ""  # the name of the group in which `rank` counts
     rank: int = 0
+    easy_by: float = 0.0  # what its mean owes to having had other folds or seeds than the best has
     tied: bool | None = None  # with its group's winner; None where the seeds are too few to tell
     overtaken_by: "Standing | None" = field(default=None, repr=False)  # below it, yet ahead of its repeats
 
     @property
     def score(self) -> float:
         """The best guess of what training it again would give."""
-        return self.estimate.mean if self.estimate else self.value
+        return self.estimate.mean if self.estimate and self.is_fresh else self.value - self.easy_by
 
     @property
     def completed(self) -> list[Result]:
