@@ -24,6 +24,12 @@ def test_continuing_is_told_from_starting_over(after, is_exact, started_over):
     assert found.started_over == started_over and is_exact in (None, found.is_exact)
 
 
+def test_a_curve_that_has_levelled_off_is_not_taken_to_have_started_over():
+    curve = [5.75, 5.25, 4.47, 3.96, 3.87, 3.85, 3.86]
+    found = compare(curve, curve[:3], [4.5, 3.99, 3.86, 3.856, 3.871])  # on other random batches
+    assert not found.started_over and found.gap == pytest.approx(0.03)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_all_that_is_in_the_file_stays_as_it_was_typed(tmp_path, encoding):
     file, head = tmp_path / "parameters.json", "// {é}\r\n{"

@@ -122,9 +122,6 @@ def compare(undisturbed: list[float], before: list[float], after: list[float]) -
     if not fits:
         return None
     (gap, index, got), _ = min(fits)
-    from_start = min(
-        worst(0, 0)[0],
-        abs(after[-1] - undisturbed[min(len(after), len(undisturbed)) - 1]) if after[1:] else gap + 1,
-    )
+    from_start = min(worst(skipped, skipped)[0] for skipped in (0, 1) if after[skipped:])
     is_telling = abs(undisturbed[0] - undisturbed[index]) > WITHIN_NOISE * noise
     return Comparison(got, undisturbed[index], noise, index, is_telling and from_start <= gap)
