@@ -7,7 +7,7 @@ import pytest
 from tuner.metrics.discovery.choice import candidates, listing
 from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.records import number_in
-from tuner.metrics.sources.printed import Printed
+from tuner.metrics.sources.printed import Printed, last_drawn
 from tuner.rehearsal.drafting.metric import by_name, meant
 
 # N is the epoch, V the value that is wanted, and W another.
@@ -47,6 +47,28 @@ def test_the_drafted_pattern_reads_the_number_that_is_meant(style, wanted):
     rows = Printed([patterns], "epoch").feed("\n".join([*lines, ""]).encode())
     assert [number_in(row, "score") for row in rows] == series.values == VALUES
     assert [counter.values[-1] for counter in series.counters.values()] == [3]
+
+
+def test_bars_that_differ_only_in_the_count_that_backspaces_put_into_them_are_told_apart():
+    def bar(batches, acc):
+        states = (
+            f" [{'=' * 65}]  Step: 21ms | Tot: 1s831ms | Loss | Acc: {acc + done}% (9/{100 * done})"
+            f"{chr(8) * 50} {done}/{batches} "
+            for done in range(1, batches + 1)
+        )
+        return "\r".join(states)
+
+    text = "".join(f"Epoch: {epoch}\n{bar(5, 90 + epoch)}\n{bar(2, 70 + epoch)}\n" for epoch in range(3))
+    text += "Epoch: 3\n" + bar(5, 93).partition("\r")[0]  # where the rehearsal stopped it
+    numbers = series_in([last_drawn(line) for line in text.encode().split(b"\n")])
+    assert [line.split("Acc: ")[1] for line in listing(numbers) if "Acc: " in line] == [
+        "74% ... (9/200) 2/2`",
+        "97% ... (9/500) 5/5`",
+    ]
+    [series] = candidates(numbers, "acc#1")
+    reader = Printed([series.setting("acc", None)["regex"]], "epoch")
+    rows = [row for byte in text.encode() for row in reader.feed(bytes([byte]))]
+    assert [row["acc"] for row in rows] == [72, 73, 74]  # not the training's, as it passes 200 images
 
 
 def test_two_validation_numbers_are_not_chosen_between():

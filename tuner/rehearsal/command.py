@@ -9,7 +9,7 @@ from pathlib import Path
 from tuner.common.errors import UserError
 from tuner.common.state import Outcome
 from tuner.control.doctor.files import first_point
-from tuner.metrics.discovery.choice import candidates, listing, shown_source
+from tuner.metrics.discovery.choice import candidates, listing, shown_source, unique_name
 from tuner.metrics.discovery.series import Series
 from tuner.programs.command.received import is_same
 from tuner.programs.kinds import program_of
@@ -260,9 +260,8 @@ class Drafting:
             and (check := metric_check(changed)).blocks
         ):
             return check
-        others = [
-            f"also {line}" for line in listing(first.numbers, 5) if not line.startswith(f"{series.name} ")
-        ]
+        own = f"{unique_name(series, first.numbers)} "
+        others = [f"also {line}" for line in listing(first.numbers, 5) if not line.startswith(own)]
         return Check(
             "metric",
             True,

@@ -14,7 +14,7 @@ from tuner.metrics.discovery.choice import find_numbers
 from tuner.metrics.discovery.series import Series
 from tuner.metrics.files import records_of
 from tuner.metrics.records import flattened, number_in
-from tuner.metrics.sources.printed import LONGEST_LINE, plain_text
+from tuner.metrics.sources.printed import LONGEST_LINE, last_drawn, plain_text
 from tuner.programs.command.received import Received
 from tuner.programs.program import Runtime
 from tuner.space.sweep import Params
@@ -57,12 +57,9 @@ class Log:
             self._unfinished = b""
 
     def _keep(self, lines: list[bytes]) -> None:
-        for line in lines if len(self.lines) < MOST_LINES else ():
-            drawn = [part for part in re.split(rb"[\r\x08]+", line) if part.strip()]
-            for part in drawn[-1:]:  # of a progress bar, the last state
-                kind = _NUMBER.sub("", (text := plain_text(part))[:200])
-                self._kinds[kind] += 1
-                self.lines += [text] if self._kinds[kind] <= MOST_ALIKE else []
+        for text in filter(None, map(last_drawn, lines)) if len(self.lines) < MOST_LINES else ():
+            self._kinds[kind := _NUMBER.sub("", text[:200])] += 1
+            self.lines += [text] if self._kinds[kind] <= MOST_ALIKE else []
 
 
 class Run:

@@ -9,7 +9,7 @@ from itertools import product, starmap
 from tuner.metrics.discovery.files import series_in_files, series_reported
 from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
-from tuner.metrics.sources.printed import plain_text
+from tuner.metrics.sources.printed import REDRAW, plain_text
 from tuner.workspace.trial_files import TrialFiles
 
 LONGEST_SHOWN = 60  # characters of a line
@@ -18,7 +18,7 @@ _SAME_WORD = {"accuracy": "acc", "acc1": "top1", "acc5": "top5", "average": "", 
 
 def find_numbers(files: TrialFiles, printed: Sequence[str], *, reported_too: bool = False) -> list[Series]:
     """Every number, those that are best to read first. `reported_too`: those in $TUNE_METRICS."""
-    lines = [plain_text(part.encode()) for line in printed for part in re.split(r"[\r\x08]+", line)]
+    lines = [plain_text(part.encode()) for line in printed for part in REDRAW.split(line)]
     reported = series_reported(files) if reported_too else ()
     return sorted([*reported, *series_in(lines), *series_in_files(files)], key=_drawback)
 
@@ -146,11 +146,13 @@ def unique_name(series: Series, numbers: Sequence[Series]) -> str:
 def shown_source(series: Series) -> str:
     if series.kind != "regex":
         return series.source
-    line = series.source
+    line = re.sub(r"\[[=>.]{10,}\]", "[==>]", series.source)
+    counts = re.search(r"( \(?\d+/\d+\)?)+$", line)  # they may be all that tells two bars apart
     about = re.search(rf"(?<![\w/]){re.escape(series.label)}\D{{1,12}}\d\S*( \( ?[\d.e+-]+\))?", line)
     if len(line) > LONGEST_SHOWN and about:  # its first words, and then those about the number
         words = line[: about.start()].split()
         line = f"{' '.join(words[:3])} ... {about[0]}" if words[4:] else line[: about.end()]
+        line += f" ...{counts[0]}" if counts and counts.start() >= about.end() else ""
     return f"`{line[: 2 * LONGEST_SHOWN]}`"
 
 

@@ -22,6 +22,7 @@ _AVERAGE = re.compile(rf"\s*\(\s*({_NUMBER})\)")
 _BAR = re.compile(r"\d+%\||\[[=>.]{10,}\]|━━|it/s")
 _BATCH = re.compile(r"(?i)(?<!epoch)(?<!epoch[ :])(?<!epoch: )\[ *\d+ */ *\d+ *\]|\bbatch\W{1,3}\d+")
 _TOTAL = re.compile(r"(?<![\d./])\d+ ?/ ?(\d{1,12})(?![\d./])")
+_FULL = r"(?=.*(?<![\d(])(\d+)/\1\s*$)"  # a bar that ends as in `79/79`
 _CELLS = re.compile(r"[\s|│┃]+")
 
 
@@ -57,15 +58,19 @@ def series_in(lines: Sequence[str]) -> list[Series]:
 
 def _by_total(group: list[_Reading], lines: Sequence[str]) -> list[list[_Reading]]:
     """Tell apart lines that differ only in what they count to, as a training's and a test's bars may."""
-    totals = [max(map(int, _TOTAL.findall(lines[each.line])), default=0) for each in group]
+    # Where a total is a count so far, the longer bar passes through the shorter one's on its way.
+    are_full = all(re.match(_FULL, lines[each.line]) for each in group[:-1])
+    whole = group[:-1] if are_full and not re.match(_FULL, lines[group[-1].line]) else group  # it was stopped
+    totals = [max(map(int, _TOTAL.findall(lines[each.line])), default=0) for each in whole]
     if len(set(totals)) not in (2, 3) or 0 in totals or len(group) < 4 or counter_kind(group[0].name):
         return [group]
 
     def limited(reading: _Reading, total: int) -> _Reading:
-        patterns = (rf"^(?=.*/\s?{total}\b){'.*?' * (each[0] != '^')}{each}" for each in reading.patterns)
+        start = rf"^(?=.*/\s?{total}\b)" + _FULL * are_full
+        patterns = (start + ".*?" * (each[0] != "^") + each for each in reading.patterns)
         return replace(reading, patterns=tuple(patterns))
 
-    pairs = list(zip(group, totals, strict=True))
+    pairs = list(zip(whole, totals, strict=True))
     return [[limited(each, total) for each, its in pairs if its == total] for total in sorted(set(totals))]
 
 

@@ -11,7 +11,10 @@ from tuner.metrics.records import Row, as_numbers, number_in
 LONGEST_LINE = 10_000
 ECHO_SECONDS = 30.0  # within which all ranks print the same line
 
-_BREAKS = re.compile(rb"(\r*\n|\r(?=[^\r\n])|\x08+)")
+# Backspaces draw a line anew, unless they only put a count such as `5/79` into its bar.
+_BACKSPACES = r"(?<!\x08)\x08+(?=[ \d/]*[^ \d/\x08\r\n])"
+REDRAW = re.compile(rf"\r+|{_BACKSPACES}")
+_BREAKS = re.compile(rf"(\r*\n|\r(?=[^\r\n])|{_BACKSPACES})".encode())
 _REST_OF_NUMBER = re.compile(r"(?<=[\d.])(?:,\d+(?:\.\d+)?)*(?:[eE][-+]\d+)?")
 _DIGITS_GROUP = re.compile(r"\(\?P<(\w+)>(?=\\d|\[(?:\\d|0-9|\\?\.))")  # its opening
 _MINUS = re.compile(r"(?<![\w.-])-(?=\.?\d|[Ii]nf)")
@@ -122,4 +125,10 @@ def _captured(match: re.Match[str], name: str) -> str:
 
 
 def plain_text(line: bytes) -> str:
-    return without_colours(line[:LONGEST_LINE].decode(errors="replace"))
+    return without_colours(line[:LONGEST_LINE].replace(b"\x08", b" ").decode(errors="replace"))
+
+
+def last_drawn(line: bytes) -> str:
+    """A whole line as text. Of a progress bar, the last state."""
+    states = (plain_text(each.encode()) for each in reversed(REDRAW.split(line.decode(errors="replace"))))
+    return next((each for each in states if each.strip()), "")
