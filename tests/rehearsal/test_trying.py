@@ -69,8 +69,10 @@ def test_booleans_and_lists_arrive_and_an_entry_is_never_replaced_unasked(projec
         ("while True: print('x' * 10**5)", "have it print less"),
         (LOOP.replace("VALUE", "1"), "lost or ignored: lr="),
         ("print('val_loss 0.5 val_acc 0.7')", "val_acc = 0.7 in `val_loss 0.5 val_acc 0.7`"),
+        ("print('val_gain 0.5'); print('loss 0.2')", "add --metric too: val_gain = 0.5 in"),
+        ("rows, columns = os.popen('stty size').read().split()", "asks for a terminal"),
     ],
-    ids=["fails", "no number", "input", "flood", "ignores", "two numbers"],
+    ids=["fails", "no number", "input", "flood", "ignores", "two numbers", "no goal", "terminal"],
 )
 def test_bad_input_gets_one_message_and_changes_nothing(project, script, says):
     assert says in trying(project, script, code=2)

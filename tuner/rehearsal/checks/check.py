@@ -23,6 +23,8 @@ class RunFailed(UserError):
         self.run, record, lines = run, run.record, run.last_lines()
         if any("EOFError" in line for line in lines[-2:]):
             why = "it waits for input, and a job has none; give it that as an argument"
+        elif any("Inappropriate ioctl for device" in line for line in lines):
+            why = "it asks for a terminal, as `stty size` does, and a job has none; have it do without"
         elif record.cause in (Cause.ENTRY, Cause.ISOLATION, Cause.NO_METRIC) or not (record.cause and lines):
             why = record.detail
         else:

@@ -66,7 +66,11 @@ def undecided(
     else:
         why = f"The program gave {'several validation numbers' if found else 'no validation number'}"
     usable = (each for each in [*found, *numbers] if each.is_result and not each.is_of_batch)
-    example = next((unique_name(each, numbers) for each in usable), "NAME")
+    first = next(usable, None)
+    # Nothing tells which of two with one name is the validation's, so neither is proposed.
+    example = re.sub(r"#\d+$", "#N", unique_name(first, numbers)) if first else "NAME"
+    if not all(each.goal for each in found or [first] if each):
+        example += ", with --goal min or --goal max"
     lines = "".join(f"\n  {line}" for line in listing(numbers))
     later = "" if is_over or found else ", or name the one that it will print later"
     why += " so far" * bool(later)
@@ -91,7 +95,10 @@ def by_name(name: str, printed: Sequence[str], numbers: Sequence[Series] = ()) -
     )
 
 
-def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting]) -> None:
+def draft_metric(
+    draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting], numbers: Sequence[Series]
+) -> None:
+    """`numbers`: all that the run gave."""
     if not series.place:
         raise UserError(f"The program's number cannot be read: {unreadable(series)}")
     name = series.label if series.kind != "regex" else re.sub(r"^(?=\d)", "n", series.name)
@@ -100,9 +107,12 @@ def draft_metric(draft: Draft, series: Series, goal: str | None, settings: Seque
         raise UserError(f"{series.name} only fell, as an error rate does; add --goal min or --goal max")
     goal = goal or goal_by_name(name) or series.goal
     if goal is None:
+        lines = listing(numbers)
         raise UserError(
             f"The name {series.name} does not tell whether lower or higher is better; "
             "add --goal min or --goal max"
+            + ". To rank by another of these, add --metric too:" * bool(lines[1:])
+            + "".join(f"\n  {line}" for line in lines)
         )
     draft.search |= {"metric": name, "goal": goal} | ({"judge": "tail"} if is_noisy(series, goal) else {})
     counter, length = _counter_and_length(series, settings)
