@@ -78,6 +78,17 @@ def test_bad_input_gets_one_message_and_changes_nothing(project, script, says):
     assert says in trying(project, script, code=2)
 
 
+def test_a_script_that_only_logs_to_a_text_file_is_ranked_without_its_old_results(project):
+    (project.root / "train.log").write_text(old := "INFO:root:epoch 1 val_loss 0.0001\n")
+    script = "import logging; logging.basicConfig(filename='train.log', level='INFO')\n"
+    script += LOOP.replace("VALUE", "args.lr").replace("print", "logging.info")
+    assert "val_loss 0.4333` of train.log" in trying(project, script, "--set", "lr=0.2,0.1")
+    project.out = project.root / "runs" / "fit"
+    project.run(entry="fit")
+    assert [row["value"] for row in project.json("best", "fit")] == [0.4333, 0.5333]
+    assert (project.root / "train.log").read_text() == old
+
+
 def test_a_file_of_the_users_outside_the_project_is_kept(project):
     (weights := project.stage / "weights.pt").write_text("mine")
     script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")

@@ -14,6 +14,7 @@ from tuner.metrics.sources.csv import Csv
 from tuner.metrics.sources.jsonl import WANDB_LOG, JsonLines
 from tuner.metrics.sources.source import FileSource, MetricSource
 from tuner.metrics.sources.tensorboard import TensorBoard
+from tuner.metrics.sources.text_log import TextLog
 from tuner.programs.command.placeholders import check_keys, fill_argument
 from tuner.programs.program import Program, Runtime
 from tuner.space import grid
@@ -89,6 +90,8 @@ class OwnProgram(Program):
         return None if "data" in params else runtime.data
 
     def metric_source(self, params: Params, files: TrialFiles) -> MetricSource:
+        if log := self.spec.metrics.log:
+            return TextLog(_filled(log, params), files, self.spec.metrics.regex, self.spec.progress.key)
         for kind, source in FILE_SOURCES.items():
             if pattern := getattr(self.spec.metrics, kind):
                 return source(_filled(pattern, params), files)
@@ -99,6 +102,7 @@ class OwnProgram(Program):
 
     def output_patterns(self, params: Params) -> list[str]:
         logs = [(source, getattr(self.spec.metrics, kind)) for kind, source in FILE_SOURCES.items()]
+        logs.append((TextLog, self.spec.metrics.log))
         patterns = [source.pattern_for(_filled(written, params)) for source, written in logs if written]
         return [*patterns, *filter(None, [self.checkpoint_pattern(params)])]
 
@@ -133,6 +137,10 @@ def with_program_section(sweep: Sweep, entry: Entry, keys: Collection[str]) -> S
 def _check_metrics(sweep: Sweep, location: Location, keys: Collection[str]) -> None:
     metrics = sweep.program.metrics
     kinds = _changed(asdict(metrics), asdict(MetricsSpec()))
+    if log := kinds.pop("log", None):
+        _check_pattern(log, location["log"], keys)
+        if not metrics.regex:
+            raise location["log"].error('says which files "regex" reads; add that, or remove this')
     if len(kinds) > 1:
         raise location.error(f"has {' and '.join(kinds)}; keep the one that holds {sweep.search.metric}")
     for kind in kinds.keys() & FILE_SOURCES.keys():

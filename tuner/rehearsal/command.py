@@ -65,6 +65,7 @@ class Drafting:
         self._drafted = draft_keys(draft, self._keys, settings, first.received)
         if series.kind in FILE_SOURCES:
             series = replace(series, place=draft.for_any_value(series.place))
+        series = replace(series, log=draft.for_any_value(series.log))
         draft_metric(draft, series, self._goal, settings, first.numbers)
         ways = list(ways_to_continue(first, settings, () if is_seen else saves_foreseen(self._script)))
         ways = [way and way | {"checkpoint": draft.for_any_value(way["checkpoint"])} for way in ways]

@@ -3,7 +3,6 @@
 import re
 import shlex
 import time
-from collections import Counter
 from itertools import groupby
 from pathlib import Path
 
@@ -11,10 +10,11 @@ from tuner.common.errors import UserError
 from tuner.common.state import Outcome
 from tuner.common.wording import spell_bytes
 from tuner.metrics.discovery.choice import find_numbers
+from tuner.metrics.discovery.lines import Log
 from tuner.metrics.discovery.series import Series
 from tuner.metrics.files import records_of
 from tuner.metrics.records import flattened, number_in
-from tuner.metrics.sources.printed import LONGEST_LINE, last_drawn, plain_text
+from tuner.metrics.sources.printed import plain_text
 from tuner.programs.command.received import Received
 from tuner.programs.program import Runtime
 from tuner.space.sweep import Params
@@ -28,38 +28,6 @@ from tuner.workspace.trial_files import DATA_MARK
 from tuner.workspace.working_folder import WorkingFolder
 
 MOST_OUTPUT = 100 * 10**6  # bytes
-MOST_ALIKE, MOST_LINES = 1000, 20_000  # lines that are searched for numbers: of one kind, and of a stream
-_READ_AT_ONCE = 4 * 10**6
-_NUMBER = re.compile(r"[\W\d_]+")
-
-
-class Log:
-    """A growing log, of which it keeps the first lines of each kind."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.lines: list[str] = []
-        self._offset, self._unfinished = 0, b""
-        self._kinds: Counter[str] = Counter()
-
-    def read(self, *, is_final: bool) -> None:
-        with self.path.open("rb") as file:
-            file.seek(self._offset)
-            while data := file.read(_READ_AT_ONCE):
-                self._offset += len(data)
-                *lines, rest = (self._unfinished + data).split(b"\n")
-                self._unfinished = rest[-LONGEST_LINE:]
-                self._keep(lines)
-                if not is_final:
-                    return
-        if is_final:
-            self._keep([self._unfinished])
-            self._unfinished = b""
-
-    def _keep(self, lines: list[bytes]) -> None:
-        for text in filter(None, map(last_drawn, lines)) if len(self.lines) < MOST_LINES else ():
-            self._kinds[kind := _NUMBER.sub("", text[:200])] += 1
-            self.lines += [text] if self._kinds[kind] <= MOST_ALIKE else []
 
 
 class Run:

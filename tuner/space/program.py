@@ -46,6 +46,12 @@ class MetricsSpec:
     jsonl: Line | None = None
     tensorboard: Line | None = None
     wandb: bool = False
+    log: Line | None = None  # goes with `regex`, which then reads these files
+
+    @property
+    def printed(self) -> list[str]:
+        """The patterns for what the program prints."""
+        return [] if self.log else self.regex
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def _records(
     has_own_ranks = then.request.tasks_per_node == 1 and then.request.gpus > 1
     return read_again(
         now.program.metric_source(record.params, files),
-        now.sweep.program.metrics.regex,
+        now.sweep.program.metrics.printed,
         now.program.axis(record.params),
         trial.log_files(),
         printers=then.request.gpus if has_own_ranks else 1,

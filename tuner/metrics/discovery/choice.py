@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence, Set
 from itertools import product, starmap
 
-from tuner.metrics.discovery.files import series_in_files, series_reported
+from tuner.metrics.discovery.files import series_in_files, series_in_text_logs, series_reported
 from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.discovery.series import Series, name_of, split_of, words_of
 from tuner.metrics.sources.printed import REDRAW, plain_text
@@ -20,7 +20,13 @@ def find_numbers(files: TrialFiles, printed: Sequence[str], *, reported_too: boo
     """Every number, those that are best to read first. `reported_too`: those in $TUNE_METRICS."""
     lines = [plain_text(part.encode()) for line in printed for part in REDRAW.split(line)]
     reported = series_reported(files) if reported_too else ()
-    return sorted([*reported, *series_in(lines), *series_in_files(files)], key=_drawback)
+    found = [*reported, *series_in(lines), *series_in_files(files)]
+    splits = {each.split for each in found if each.is_result}
+    if "val" not in splits:  # a text log mostly repeats the others
+        known = [_meaning(each.name) for each in found]
+        logged = (each for each in series_in_text_logs(files) if _meaning(each.name) not in known)
+        found += [each for each in logged if each.split == "val" or "test" not in splits]
+    return sorted(found, key=_drawback)
 
 
 def _drawback(series: Series) -> tuple[int, int]:
@@ -153,7 +159,7 @@ def shown_source(series: Series) -> str:
         words = line[: about.start()].split()
         line = f"{' '.join(words[:3])} ... {about[0]}" if words[4:] else line[: about.end()]
         line += f" ...{counts[0]}" if counts and counts.start() >= about.end() else ""
-    return f"`{line[: 2 * LONGEST_SHOWN]}`"
+    return f"`{line[: 2 * LONGEST_SHOWN]}`" + f" of {series.log}" * bool(series.log)
 
 
 def unreadable(series: Series) -> str:

@@ -5,10 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
+from tuner.metrics.discovery.lines import Log
+from tuner.metrics.discovery.printed import series_in
 from tuner.metrics.discovery.series import Series, counter_kind, counts_up, name_of
 from tuner.metrics.files import records_of
 from tuner.metrics.progress import MARK
@@ -63,6 +66,18 @@ def series_in_files(files: TrialFiles) -> Iterator[Series]:
             with suppress(OSError):
                 rows = source(place, files).read(is_final=True)
                 yield from _series("wandb" if place == WANDB_LOG else kind, place, rows)
+
+
+def series_in_text_logs(files: TrialFiles) -> Iterator[Series]:
+    """Of several logs with one glob, such as each rank's, the largest is searched."""
+    with suppress(OSError):
+        written = (path for path in written_files(files) if path.suffix in (".log", ".txt", ".out"))
+        sizes = sorted((size, path) for path in written if (size := path.stat().st_size) < LARGEST)
+        logs = {glob_of(path, files): path for _, path in sizes}
+        for place, path in islice(logs.items(), MOST_FILES):
+            lines = Log(path).read(is_final=True)
+            if not all(line.startswith("{") for line in lines):
+                yield from (replace(series, log=place) for series in series_in(lines))
 
 
 def series_reported(files: TrialFiles) -> Iterator[Series]:

@@ -35,6 +35,7 @@ class Series:
     is_running: bool = False  # an average so far, of which only an epoch's last counts
     is_in_bar: bool = False
     is_of_batch: bool = False  # of one batch of a validation, which says little about the whole
+    log: str = ""  # the glob of the text file that its pattern reads, if it is not printed
 
     @property
     def split(self) -> str | None:
@@ -62,7 +63,7 @@ class Series:
         if counter in self.counters:
             place = self.counters[counter].place.replace("?P<NAME>", f"?P<{counter}>")
             patterns = [place, *patterns]
-        return {"regex": patterns if patterns[1:] else patterns[0]}
+        return {"regex": patterns if patterns[1:] else patterns[0]} | ({"log": self.log} if self.log else {})
 
 
 def words_of(label: str) -> list[str]:

@@ -119,7 +119,7 @@ class RunningAttempt:
         self.misfit = version.program.why_lost(self.claim.spec.params, received, self._project)
         if version.sweep.search.confirm and self.attempt.number == 1:
             self.continuing.record_seed_spelling(received.seed_spelling())
-        if version.sweep.program.metrics.regex and self.points and (has_ended or reports > 1):
+        if version.sweep.program.metrics.printed and self.points and (has_ended or reports > 1):
             self.misfit = self.misfit or self._why_misread(printed())
         if self.misfit:
             self.pauser.ask(Reason.MARKED, patience=0)
@@ -202,7 +202,8 @@ class RunningAttempt:
         if points.unreadable is not None:
             return f"the program reported {metric} as {shown(points.unreadable)}, which is not one number"
         if spec.regex:
-            why = f"no line that the program printed gave {metric} by program.metrics.regex"
+            where = f"of {spec.log}" if spec.log else "that the program printed"
+            why = f"no line {where} gave {metric} by program.metrics.regex"
         elif points.keys - {"epoch"}:
             return missing_metric(metric, points.keys)
         else:

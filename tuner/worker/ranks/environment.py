@@ -97,7 +97,7 @@ def plan_ranks(runs: Sequence[RunningAttempt], code: FrozenCode, allocation: All
         stage=allocation.has_queue and profile.stage and sweep.resources.stage,
         cache=allocation.cache,
         client=str(code.importable) if program.has_working_folder else None,
-        patterns=sweep.program.metrics.regex,
+        patterns=sweep.program.metrics.printed,
         metric=sweep.search.metric,
         progress_key=sweep.program.progress.key,
         printers=request.gpus if has_own_ranks else 1,
