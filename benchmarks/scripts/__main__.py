@@ -3,7 +3,7 @@
     python -m benchmarks.scripts [--only NAME ...] [--extra FOLDER [--no-own]] [--verbose | --json]
 
 Each sample is a folder with the user's files and a `case.json`; see `Case` for its keys. Files at the top of
-FOLDER are copied into each of its samples. The samples of `--extra` are counted apart.
+FOLDER are copied into each of its samples. Those written blind, and those of `--extra`, are counted apart.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from typing import Any
 from benchmarks.scripts.cases import Case, Verdict, cases_in, run_case
 
 SAMPLES = Path(__file__).with_name("samples")
+BLIND = Path(__file__).with_name("blind")  # written without knowledge of `tune try`
 
 
 def run_all(title: str, cases: list[Case], *, verbose: bool) -> list[dict[str, Any]]:
@@ -52,6 +53,7 @@ def main() -> None:
     args, rows = parser.parse_args(), []
     folders = {
         "The benchmark's own scripts": None if args.no_own else SAMPLES,
+        "Those written blind": None if args.no_own else BLIND,
         f"Those in {args.extra}": args.extra,
     }
     with redirect_stdout(sys.stderr if args.json else sys.stdout):
