@@ -89,6 +89,11 @@ def test_neither_an_easy_fold_nor_more_runs_make_a_configuration_look_better(run
     assert "leaves out 1 that diverged" in said(run("show", "out", 5))
 
 
+def test_status_says_when_the_best_lacks_a_fold(run, runs):
+    write_run(runs / "out", over_folds({1: [80, 60, math.nan]}), search=FOLDS)
+    assert "Not confirmed: it has had only 2 of its 3 runs." in said(run("status", "out"))
+
+
 def test_a_fresh_seed_counts_once_it_has_had_every_fold(run, runs):
     trials = over_folds({1: [80, 60, 70]})
     for seed, values in {1001: [81, 61, 71], 1002: [83, 63, 73], 1003: [99]}.items():

@@ -37,8 +37,8 @@ def certainty(group: Group) -> str:
             sentences.append(f"Clearly behind: {_places(behind, winner)}.")
         if rest and not tied and not behind:
             sentences.append("No other was repeated enough to compare.")
-    if winner.is_raced and len(winner.completed) < (wanted := len(Over(winner.result.sweep.sweep).runs)):
-        sentences.append(f"#1 has had only {len(winner.completed)} of its {wanted} runs.")
+    if lacking := short_of_runs(winner):
+        sentences.append(f"#1 {lacking}.")
     sign = group.objective.sign
     partial = (each for each in rest if each.easy_by and not each.broken_seeds)
     if easy := [each for each in partial if sign * each.value > sign * winner.value >= sign * each.score]:
@@ -48,6 +48,12 @@ def certainty(group: Group) -> str:
     if crashed := [each for each in group.ranked if each.failed_seeds]:
         sentences.append(f"Failed on some seeds, which the means leave out: {_places(crashed, winner)}.")
     return " ".join([f"#1 is not confirmed: {doubt}.", *sentences] if doubt else sentences)
+
+
+def short_of_runs(standing: Standing) -> str:
+    """For a configuration that has not completed all the runs of `search.over`, words that say so."""
+    done, wanted = len(standing.completed), len(Over(standing.result.sweep.sweep).runs)
+    return f"has had only {done} of its {wanted} runs" if standing.is_raced and done < wanted else ""
 
 
 def why_unconfirmed(group: Group, standing: Standing) -> str:

@@ -11,7 +11,7 @@ from tuner.report.analysis.costs import GPU_HOURS, HOURS, Outlook, outlook, spen
 from tuner.report.load.folders import Folder
 from tuner.report.load.results import Result, describe
 from tuner.report.render import tables
-from tuner.report.render.certainty import why_unconfirmed
+from tuner.report.render.certainty import short_of_runs, why_unconfirmed
 from tuner.report.standings.group import Group
 from tuner.report.standings.standings import Standings
 from tuner.store.records import SweepRecord
@@ -95,6 +95,8 @@ def _best_fact(group: Group, where: str) -> Facts:
         winner = group.ranked[0]
         best, score = winner.result, written(winner.score)
         remark = f" (mean of {count(len(winner.seeds), winner.basis)})" if winner.estimate else ""
+        if not doubt and (lacking := short_of_runs(winner)):
+            doubt = f"it {lacking}"
     elif ahead := _leader(healthy):
         best, score = ahead, written(ahead.value)
         remark = f" (unfinished, at {ahead.progress_name} {ahead.value_epoch})"

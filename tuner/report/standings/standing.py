@@ -112,7 +112,9 @@ class Standing:
             return self.result
         curve = self.curves()[1]
         place, value = self.result.objective.point(curve)
-        return replace(self.result, curve=curve, value=value, value_epoch=place)
+        return replace(
+            self.result, curve=curve, value=value, value_epoch=int(place) if place % 1 == 0 else place
+        )
 
 
 def configurations(trials: Sequence[Result], *, merge_seeds: bool, by: Sequence[str]) -> list[Standing]:
