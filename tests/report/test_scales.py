@@ -49,3 +49,9 @@ def test_an_exported_table_never_sets_the_scales_against_each_other(run, runs, k
     write_scales(runs / "out")
     text = run("export", "out", "--format", kind)
     assert "width=10" in text and "best of each group" not in text
+
+
+def test_a_smaller_scale_lacks_none_of_the_runs_that_only_the_last_one_gets(run, runs):
+    write_scales(runs / "out", over={"seed": [0, 1]})
+    rows = [row for row in run("best", "out", "--json") if row["sweep"] == "mine"]
+    assert len(rows) == 8 and not any("each_run" in row for row in rows)

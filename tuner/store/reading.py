@@ -3,11 +3,13 @@
 import gc
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.common.errors import UserError
 from tuner.common.files import names_in
 from tuner.common.state import Outcome, State, SweepState, sweep_state
+from tuner.space.stages import own_part
 from tuner.space.sweep import Sweep
 from tuner.store.paths import check_run_folder, numbers_among
 from tuner.store.records import Owner, Snapshot, SweepRecord, TrialRecord
@@ -86,7 +88,8 @@ def _read_sweep(
         if not is_on(gpu, trial):
             trial.numbers = without(speeds, trial.numbers)
     record = SweepRecord(
-        sweep=sweep,
+        # A first scale is stored with the entry's `over`, which only the last scale uses.
+        sweep=replace(sweep, search=replace(sweep.search, over=own_part(sweep).search.over)),
         state=state,
         end=end,
         gpus=version.gpus,
