@@ -60,6 +60,21 @@ def test_booleans_and_lists_arrive_and_an_entry_is_never_replaced_unasked(projec
     ]
 
 
+def test_a_switch_that_may_take_a_value_is_left_out_for_false_and_a_config_may_lack_a_seed(project):
+    (project.root / "hyp.json").write_text('{"rate": 0.1}')
+    script = "import json; parser.add_argument('--ema', nargs='?', const=True, default=False)\n"
+    script += "rate = json.load(open('hyp.json'))['rate'] + bool(parser.parse_args().ema)\n"
+    (project.root / "fit.py").write_text(
+        HEAD.replace("args = parser.parse_args()\n", script + "args = parser.parse_args()\n")
+        + LOOP.replace("VALUE", "rate")
+    )
+    sets = ["--set", "ema=false,true", "--set", "rate=0.1,0.2"]
+    done = project.tune("try", "--json", "--cluster", project.cluster, *sets, "--", project.python, "fit.py")
+    assert drafted(project)["program"]["config"] == "hyp.json"
+    assert drafted(project)["program"]["flags"]["ema"] == {"true": "--ema", "false": ""}
+    assert [row["ok"] for row in json.loads(done.stdout) if row["check"] == "seed"] == [False]
+
+
 @pytest.mark.parametrize(
     ("script", "says"),
     [

@@ -126,6 +126,11 @@ def _argparse_options(actions: list[Any], values: Any) -> Iterator[Option]:
             yield option(flags[-1].lstrip("-"), value == action.const, spelling, flags, True)
             if action.const is False and not others:
                 yield option(name, value, {"true": "", "false": flags[0]}, None, True)
+        elif (
+            action.const is True and not action.default and action.type in (None, str) and type(value) is bool
+        ):
+            # With nargs="?": `--resume=False` would give the text, which is true.
+            yield option(name, value, {"true": "FLAG", "false": ""}, flags, True)
         elif action.type is bool:  # any text but the empty one is true
             yield option(name, bool(value), {"true": "FLAG=True", "false": "FLAG="}, flags, True)
         elif kind == "_AppendAction":

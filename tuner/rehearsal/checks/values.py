@@ -69,7 +69,7 @@ def evidence_for(key: str, run: Run, reference: Run, aliases: Mapping[str, list[
         return has_changed, f"{received.library} made {json.dumps(options[0].value)[:60]} of it"
     if received.all("reads_params"):
         return True, "it reads TUNE_PARAMS"
-    if spec.config in names_read(run):
+    if spec.config in names_read(run) and key != "seed":  # a config need not have one
         return True, f"it read {spec.config}"
     is_new = [
         [is_same(sent, value) for values in each.received.variables().values() for value in values]
