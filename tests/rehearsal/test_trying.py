@@ -104,6 +104,14 @@ def test_a_script_that_only_logs_to_a_text_file_is_ranked_without_its_old_result
     assert (project.root / "train.log").read_text() == old
 
 
+def test_a_script_that_finds_its_finished_training_is_tried_without_that(project):
+    (project.root / "checkpoint_last.pt").write_text("0.125")
+    script = "if os.path.exists('checkpoint_last.pt'):\n"
+    script += "    print('test_loss', open('checkpoint_last.pt').read()); sys.exit()\n"
+    assert "start without checkpoint_last.pt" in trying(project, script + LOOP.replace("VALUE", "args.lr"))
+    assert drafted(project)["search"]["metric"] == "val_loss"
+
+
 def test_a_file_of_the_users_outside_the_project_is_kept(project):
     (weights := project.stage / "weights.pt").write_text("mine")
     script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")

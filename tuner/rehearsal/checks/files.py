@@ -25,6 +25,7 @@ from tuner.workspace.manifest import Why, some_of
 from tuner.workspace.planning import plan_manifest
 
 _WEIGHTS = re.compile(r"\.(pt|pth|pth\.tar|ckpt|keras)$")
+_LATEST_SAVE = re.compile(r"(?i)(?<![a-z])(last|latest)(?![a-z])|^(checkpoint|ckpt)[\W\d_]")
 _OLD_RESULTS = re.compile(
     r"(?i)(.*[/_])?(out|outputs?|checkpoints?|ckpts?|logs?|wandb|runs|results?|mlruns|experiments?)([-_/].*)?"
 )
@@ -80,6 +81,9 @@ def mend_files(draft: Draft, run: Run, project: Path, *, has_numbers: bool) -> b
         and (is_amiss or name not in named or name in written)
         and (is_amiss or name in written or name.endswith(ENDINGS))
     ]
+    if run.is_complete and not any(each.values[1:] for each in run.numbers if each.is_result):
+        # It may have found a finished training of the user's, and only tested that.
+        stale += [name for name in had if _LATEST_SAVE.search(Path(name).name) and name not in named]
     stale += [name for name in written if name in run.manifest.copied and is_log(Path(name))]
     if draft.add(
         "omit", [name for name in map(glob.escape, stale) if name not in draft.program.get("share", ())]
