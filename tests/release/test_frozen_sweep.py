@@ -93,10 +93,10 @@ def test_the_trainer_keeps_the_settings_and_results_of_a_frozen_sweep(project, e
     assert (again["params"], again["value"]) == (before["params"], before["value"])
 
 
-@pytest.fixture
-def recorded(project):
-    """The run folders that c055b08 wrote for `unedited.py`, and what it read from them."""
-    unpack("runs-c055b08", project.root.parent)
+@pytest.fixture(params=["c055b08", "format-2"])
+def recorded(request, project):
+    """The run folders that an earlier tune wrote for `unedited.py`, and what it read from them."""
+    unpack(f"runs-{request.param}", project.root.parent)
     return json.loads((project.root.parent / "expected.json").read_text())
 
 

@@ -133,8 +133,9 @@ def test_an_auto_search_pauses_promotes_is_preempted_keeps_its_budget_and_confir
     project.entries(mine=DIGITS | space | paced | {"search": search})
     shutil.copy(Path(__file__).with_name("paced_model.py"), project.root)
     project.submit("--image", image, "--gpus", 1, "--parallel", 2)
-    running = project.until(lambda: [t for t in project.trials() if t.state == "running"])
-    project.until(lambda: list(project.out.glob("*/*.stdout")))
+    # A starting point that was preempted could report last, and then go on without ever being paused.
+    project.until(lambda: sum(t.epochs > 0 and t.state != "running" for t in project.trials()) >= 2)
+    running = project.until(lambda: [t for t in project.trials() if t.state == "running" and not t.epochs])
     preempt(project, running[0].owner.host)
 
     trials = project.wait(1000).trials

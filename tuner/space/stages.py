@@ -37,7 +37,7 @@ def first_name(sweep: Sweep) -> str:
 
 
 def stage_names(sweep: Sweep) -> list[str]:
-    """Of all stages of its entry, its own among them, in order."""
+    """The names of all stages of the sweep's entry, in order, its own among them."""
     first = first_name(sweep)
     if sweep.search.scales:
         return [first, *(f"{first}{_SCALE}{n + 1}" for n in range(1, len(sweep.search.scales)))]
@@ -112,7 +112,7 @@ def at_scale(sweep: Sweep, values: Params) -> Sweep:
 
 
 def later_stages(first: Sweep) -> list[Sweep]:
-    """Those that follow an entry's own sweep, before anything has been handed on to them."""
+    """The stages that follow an entry's own sweep, before anything has been handed on to them."""
     if then := first.search.then:
         stage = Stage(first.name, then.set, shares_budget=True)
         return [promoted_stage(first, stage, with_resources(first.resources, then.resources))]

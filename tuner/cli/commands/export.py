@@ -123,7 +123,7 @@ def _feed(
 
 
 def _copy_checkpoint(source: Path, output: Path) -> None:
-    """A user's program saves in a format of its own, so the file or folder is copied as it is."""
+    """Copy the checkpoint file or folder of a user's program as it is, since its format is unknown."""
     if output.resolve().is_relative_to(source.resolve()):
         raise UserError(f"{output}: this is the checkpoint itself; choose another --output")
     with writing(output):

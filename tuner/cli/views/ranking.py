@@ -46,7 +46,7 @@ def ranking_lines(standings: Standings, *, worst: bool, top: int | None, every: 
 def ranking_json(
     standings: Standings, *, worst: bool, top: int | None, every: bool
 ) -> Iterator[dict[str, Any]]:
-    """With `every`, the trials that are not ranked follow, with no rank."""
+    """The rows of `tune best --json`. With `every`, the trials that are not ranked follow."""
     for group in standings.groups:
         listed = group.worst.trials[:top] if worst and group.worst else []
         for place, result in enumerate(listed, 1):
@@ -75,7 +75,7 @@ def _stopped_early(group: Group, worst: Worst, scale: Scale, top: int | None) ->
 
 
 def _fronts(standings: Standings, key: str) -> list[tuple[Group, Front]]:
-    """Over all groups that can be compared: a front usually runs across models."""
+    """The front of each set of comparable groups, since a front usually runs across models."""
     found = [(each.whole, front_of(each.whole, named(key, each.whole))) for each in standings.contests]
     if found and not any(front.values for _, front in found):
         check_known(found[0][1], found[0][0])
@@ -107,7 +107,7 @@ def _shown(group: Group, worst: bool, top: int | None) -> list[Standing]:
 
 
 def _scales(groups: Sequence[Group]) -> list[Scale]:
-    """Each group's is that of the whole sweeps that it draws on, as in `tune status`."""
+    """The axes for each group's curves: those of the whole sweeps that it draws on, as in `tune status`."""
 
     def sweep(result: Result) -> tuple[str, str]:
         return result.folder.label, result.record.sweep

@@ -37,7 +37,10 @@ def trial_lines(result: Result, standings: Standings) -> list[str]:
 
 
 def full_json(result: Result, standings: Standings) -> dict[str, Any]:
-    """A run of a configuration has its own `value` and `params`, beside the configuration's rank and mean."""
+    """The row of `tune show --json`.
+
+    A run has its own `value` and `params`, beside its configuration's rank and mean.
+    """
     group = standings.group_of(result)
     standing = group.standing_of.get(result)
     return {
@@ -103,7 +106,7 @@ def _values(result: Result, group: Group) -> list[str]:
 
 
 def _epochs(result: Result) -> list[str]:
-    """The first and the last few, and the one that the value is from."""
+    """The lines for a trial's first and last few epochs, and for the one that its value is from."""
     rows = result.trial.rows()
     if len(rows) > MOST_ROWS:
         wanted = {rows[0]["epoch"], result.value_epoch, *(row["epoch"] for row in rows[-3:])}

@@ -22,7 +22,7 @@ _LATEX = {
 
 
 def tables(kind: str, standings: Standings, top: int | None) -> str:
-    """One for each group that has a ranking, and one that compares the groups if there are several."""
+    """A table for each group that has a ranking, and one that compares the groups if there are several."""
     write = _markdown if kind == "markdown" else _latex
     titled = [
         (_title(group), ranking_table(group, group.ranked[:top], ids=False))
@@ -55,7 +55,7 @@ def _latex(title: str, table: TextTable) -> str:
 
 
 def _in_markdown(text: str) -> str:
-    """An underscore inside a word means nothing in Markdown, and is left readable."""
+    """The text, escaped for Markdown. An underscore inside a word means nothing there, and stays."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 

@@ -13,7 +13,10 @@ from tuner.store.sweeps.history import view_of
 
 
 def in_order(standings: Sequence[Standing], objective: Objective) -> list[Standing]:
-    """The best first. A sweep chose and confirmed among its own, so its order is kept as sweeps merge."""
+    """The standings, best first.
+
+    A sweep chose and confirmed among its own, so its order is kept when sweeps are merged.
+    """
     sweeps: dict[Hashable, list[Standing]] = {}
     for each in standings:
         sweeps.setdefault((id(each.result.sweep), each.result.dataset), []).append(each)
@@ -76,7 +79,10 @@ def _by_configuration(standings: Sequence[Standing]) -> list[list[Standing]]:
 
 
 def _confirmed_ahead_on_average(standings: Sequence[Standing], objective: Objective) -> set[Standing]:
-    """With swept seeds, finalists were chosen by their means, and no lucky single run may stand over them."""
+    """The confirmed runs of the configurations with the best means over swept seeds.
+
+    They were chosen by those means, so no lucky single run may stand over them.
+    """
     if not any(each.is_fresh for each in standings):
         return set()
     finalists: dict[Standing, float] = {}

@@ -49,7 +49,10 @@ class Contest:
 
 
 class Standings:
-    """There is one order of merit in each contest. A group, or a sweep, is a part of that order."""
+    """The ranking of some folders' trials.
+
+    There is one order of merit in each contest. A group, or a sweep, is a part of that order.
+    """
 
     def __init__(self, folders: Sequence[Folder], options: Options | None = None) -> None:
         self.folders, self.options = folders, options or Options()
@@ -70,7 +73,7 @@ class Standings:
 
     @cached_property
     def contests(self) -> list[Contest]:
-        """The latest stage first."""
+        """The sets of groups that compete, the latest stage first."""
         rivals: dict[tuple[str, Objective], list[Group]] = {}
         for group in _grouped(self.chosen, self._by):
             dataset = ", ".join(sorted({result.dataset for result in group.results}))
@@ -130,7 +133,7 @@ class Standings:
 
     @cached_property
     def by_values_only(self) -> "Standings":
-        """Without the conditions on how a trial did, which would bias every estimate of what mattered."""
+        """These standings without the conditions on how a trial did, which would bias importances."""
         where = about_values(self.options.where, self.results)
         is_same = len(where) == len(self.options.where)
         return self if is_same else Standings(self.folders, replace(self.options, where=where))

@@ -210,7 +210,7 @@ def _number(written: Any, location: Location, setting: Key | None) -> float:
 
 
 def _rounded(number: float) -> float:
-    """Without the noise of binary fractions: 0.1 + 0.2 is 0.3, and -0.3 + 3 * 0.1 is 0."""
+    """The number without the noise of binary fractions: 0.1 + 0.2 is 0.3, and -0.3 + 3 * 0.1 is 0."""
     return round(float(f"{number:.12g}"), 15) + 0.0
 
 
