@@ -301,6 +301,21 @@ def test_a_brief_training_that_outran_its_pause_is_blamed_only_if_it_was_seen_no
     assert known is None if saves else "must save as it goes" in known.why_not
 
 
+def test_a_brief_training_whose_lines_reach_us_late_is_not_said_to_save_too_seldom(tmp_path, clock):
+    script = Script(tmp_path, clock, "WatchedCheckpoint")
+    unseen(script, 1)
+    script.run.look()
+    script.run.ask_to_pause(is_probe=True)
+    for epochs in ((2, 3, 4, 5), (6, 7, 8, 9)):  # the busy launcher passes them on after their saves
+        clock.now += 1
+        script.write(script.folder / "last.pt", str(epochs[-1]))
+        clock.now += 3
+        unseen(script, *epochs, saves=False)
+        script.run.look(closely=True)
+    assert script.end(exited=True).outcome == Outcome.COMPLETED
+    assert script.continuing.known() is None
+
+
 def test_a_folder_is_not_cut_between_its_files_however_long_it_rests(tmp_path, clock):
     script = Script(tmp_path, clock, "WatchedCheckpoint", "{checkpoints}/save-*")
     for epoch in (1, 2):

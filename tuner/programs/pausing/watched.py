@@ -106,9 +106,10 @@ class WatchedCheckpoint(Pauser):
 
     def _why_not_paused(self) -> str:
         """A brief training may end before we have caught it between two saves, which is not its fault."""
-        if self._most_unsaved > REPORTS_TO_NOTICE:
-            return super()._why_not_paused()
         had_time = time.monotonic() - self._asked.time >= _TIME_TO_CATCH
+        # On a busy node its lines come late, and then seem to lie far ahead of their saves.
+        if self._most_unsaved > REPORTS_TO_NOTICE and (had_time or self.saves.count < 2):
+            return super()._why_not_paused()
         return "tune found no moment at which its save was surely whole" if had_time else ""
 
     def finish(self, *, exited: bool, is_complete: bool) -> None:
