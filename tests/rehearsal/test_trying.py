@@ -112,6 +112,13 @@ def test_a_script_that_finds_its_finished_training_is_tried_without_that(project
     assert drafted(project)["search"]["metric"] == "val_loss"
 
 
+def test_old_lines_of_a_json_log_do_not_hide_how_the_script_counts(project):
+    (project.root / "metrics.json").write_text('{"epoch": 90, "val_loss": 0.01}\n')
+    script = "import json\nfor epoch in (1, 2, 3):\n    row = {'epoch': epoch, 'val_loss': args.lr / epoch}\n"
+    trying(project, script + "    print(json.dumps(row), file=open('metrics.json', 'a'), flush=True)")
+    assert drafted(project)["program"]["progress"] == {"end": "{epochs}"}
+
+
 def test_a_file_of_the_users_outside_the_project_is_kept(project):
     (weights := project.stage / "weights.pt").write_text("mine")
     script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")

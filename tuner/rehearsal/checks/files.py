@@ -84,7 +84,10 @@ def mend_files(draft: Draft, run: Run, project: Path, *, has_numbers: bool) -> b
     if run.is_complete and not any(each.values[1:] for each in run.numbers if each.is_result):
         # It may have found a finished training of the user's, and only tested that.
         stale += [name for name in had if _LATEST_SAVE.search(Path(name).name) and name not in named]
-    stale += [name for name in written if name in run.manifest.copied and is_log(Path(name))]
+    added_to = (name for name in written if name in run.manifest.copied)
+    stale += [
+        name for name in added_to if is_log(Path(name)) or (name.endswith(".json") and name not in read)
+    ]
     if draft.add(
         "omit", [name for name in map(glob.escape, stale) if name not in draft.program.get("share", ())]
     ):
