@@ -132,6 +132,22 @@ def test_the_baseline_and_the_confirmations_are_trained_only_at_the_last_scale()
     assert hours(stages) <= 600
 
 
+@pytest.mark.parametrize(("budget", "seeds"), [(200, 1), (340, 1), (500, 1), (400, 2), (600, 2)])
+def test_the_prediction_is_trained_before_any_hours_go_to_confirming_the_baseline(budget, seeds):
+    wishes = {"baseline": {"lr": 0.5}, "confirm": {"top": 1, "seeds": 2}, "over": {"seed": seeds}}
+    stages = search(entry(search=wishes | {"gpu_hours": budget}))
+    runs = [trial.params["lr"] for trial in stages[-1] if not trial.confirms]
+    assert runs.count(0.5) == runs.count(min(runs)) == seeds and min(runs) < 0.01
+    assert hours(stages) <= budget
+
+
+def test_it_says_when_the_budget_paid_only_for_the_baseline():
+    sweep = entry(search={"baseline": {"lr": 0.5}, "gpu_hours": 100})
+    *small, last = search(sweep)
+    policy = Policy(later_stages(sweep)[-1], 1, spent_elsewhere=hours(small))
+    assert len(last) == 1 and "nothing to set against the baseline" in policy.shortfall(last)
+
+
 @pytest.mark.parametrize("budget", [{"trials": 20}, {"gpu_hours": 8}])
 def test_several_workers_that_get_killed_keep_to_the_budget(budget):
     sweep = entry([{"width": 1, "epoch": 2}, {"width": 4, "epoch": 4}, {"width": 64, "epoch": 12}], budget)

@@ -71,6 +71,8 @@ class Budget:
         if study.budget < math.inf:
             others = [trial for trial in study.running if not study.is_leader(trial)]
             self.spare -= sum(map(self.hours_to_next_stop, others)) + self._reserve(study.budget)
+            if study.has_only_pinned:  # their repeats are worth nothing without a rival
+                self.spare = max(self.spare, min(_SAFETY * study.usual_training, self.unpromised))
             if (most := most_workers(study, pool)) < pool.workers:
                 self.free_workers = most - sum(not trial.confirms for trial in study.running)
 

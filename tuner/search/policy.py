@@ -142,6 +142,8 @@ class Policy:
         starts = min((self._search.trials or math.inf) - len(study.begun), self._sampler.most_left(study))
         if Race(study).lacks_runs(has_more_to_try=starts > 0 or bool(study.paused)):
             return f"the gpu_hours budget ran out before any configuration had all its runs; {advice}"
+        if study.baseline and study.has_only_pinned and starts > 0 and not self._only_confirms:
+            return f"the gpu_hours budget left nothing to set against the baseline; {advice}"
         wanted = study.trials if self._sweep.stage else study.pinned
         if untrained := sum(trial.state in WAITING for trial in wanted):
             return f"the gpu_hours budget left {untrained} of the chosen trials unfinished; {advice}"

@@ -46,8 +46,9 @@ class Race:
         """The runs that may start now within so many GPU-hours, the most telling first."""
         to_spend = hours - self._study.hours_to_confirm
         entrants = [each for each in self._entrants if self._hours_to_fill(each) <= max(0, to_spend)]
-        if not entrants and self._entrants:  # a winner matters more than its confirmation
-            entrants, to_spend = [max(self._entrants, key=lambda each: len(each.scores))], hours
+        if any(each not in entrants for each in self._essential(hours)):
+            kept = [*entrants, *self._essential(hours)]
+            entrants, to_spend = [each for each in self._entrants if each in kept], hours
         finalists, challengers = self._field(entrants)
         to_spare = to_spend - _SAFETY * sum(map(self._hours_to_fill, finalists))
         missing = {each: self._missing(each) for each in (*finalists, *challengers)}
@@ -99,11 +100,22 @@ class Race:
             if search.trade_off:  # only one that is as good in the other respect can beat it
                 second = second_score(search.trade_off, each.first.facts)
                 ahead = [c for c in ahead if second_score(search.trade_off, c.first.facts) >= second]
-            if len(ahead) < top or (study.baseline and each.first.id == study.baseline.id):
+            if len(ahead) < top or self._is_baseline(each):
                 finalists.append(each)
             elif not each.has_all_runs and self._may_overtake(each, ahead[top - 1]):
                 challengers.append(each)
         return finalists, challengers
+
+    def _essential(self, hours: float) -> list[Configuration]:
+        """Those whose runs matter more than any confirmation: a winner, and the baseline if it also fits."""
+        rivals = [each for each in self._entrants if not self._is_baseline(each)]
+        furthest = sorted(rivals, key=lambda each: -len(each.scores))[:1]
+        both = furthest + [each for each in self._entrants if self._is_baseline(each)]
+        return both if sum(map(self._hours_to_fill, both)) <= hours else both[:1]
+
+    def _is_baseline(self, each: Configuration) -> bool:
+        baseline = self._study.baseline
+        return baseline is not None and each.first.id == baseline.id
 
     def _may_overtake(self, each: Configuration, rival: Configuration) -> bool:
         error = math.hypot(self._error(len(each.scores)), self._error(len(rival.scores)))

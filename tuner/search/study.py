@@ -64,6 +64,13 @@ class Study:
         """The trials that go to their end whatever they show: the baseline, and those that the user added."""
         return [trial for trial in self.trials + self.further if trial.is_added or trial is self.baseline]
 
+    @property
+    def has_only_pinned(self) -> bool:
+        """True if the search has no trial of its own yet to set against the baseline or an added one."""
+        going = (State.RUNNING, State.PAUSED, State.COMPLETED)
+        pinned = {trial.id for trial in self.pinned}
+        return bool(pinned) and all(trial.id in pinned for trial in self.begun if trial.state in going)
+
     @cached_property
     def ruled_out(self) -> set[str]:
         unmet = [each for each in self.configurations.all if each.is_unmet] if self.configurations else []

@@ -118,6 +118,7 @@ def later_stages(first: Sweep) -> list[Sweep]:
         return [promoted_stage(first, stage, with_resources(first.resources, then.resources))]
     names, stages = stage_names(first), []
     search = replace(first.search, method="auto", stopping="none", start=[], from_=[])
+    runs, repeats = _trainings_for_an_answer(search)
     for number, scale in [] if first.stage else list(enumerate(search.scales))[1:]:
         sweep = replace(
             at_scale(first, scale.set),
@@ -125,10 +126,25 @@ def later_stages(first: Sweep) -> list[Sweep]:
             search=search,
             resources=with_resources(first.resources, scale.resources),
             earlier=[],
-            stage=Stage(names[number - 1], scale.set, shares_budget=True, number=number),
+            stage=Stage(
+                names[number - 1],
+                scale.set,
+                shares_budget=True,
+                number=number,
+                last_runs=runs,
+                last_repeats=repeats,
+            ),
         )
         stages.append(replace(sweep, search=replace(own_part(sweep).search, trials=search.trials)))
     return stages
+
+
+def _trainings_for_an_answer(search: SearchSpec) -> tuple[int, int]:
+    """The runs of one configuration and of the baseline, and the repeats that would confirm the best."""
+    extra, confirm = bool(search.baseline), search.confirm
+    runs = math.prod(map(len, search.over.values()))
+    folds = math.prod(len(values) for key, values in search.over.items() if key != "seed")
+    return (1 + extra) * runs, (confirm.top + extra) * confirm.seeds * folds if confirm else 0
 
 
 def with_each_stages_values(first: Sweep) -> Iterator[Sweep]:

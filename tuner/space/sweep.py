@@ -194,6 +194,9 @@ class Stage:
     promoted: list[Promoted] = field(default_factory=list)  # the best first
     number: int = 1  # of stages before it
     measured: list[Measured] = field(default_factory=list)  # at each of those, under `search.scales`
+    # What the last scale must pay for. A scale before it has no `baseline`, `over` or `confirm` to tell by.
+    last_runs: int = 1  # trainings that give a winner, and the baseline
+    last_repeats: int = 0  # those that confirm them
 
 
 @dataclass(frozen=True)

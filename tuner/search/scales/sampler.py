@@ -56,7 +56,7 @@ class ScalesSampler(RandomSampler):
             elif any(timed):
                 counts = [len(each.trainings) for each in self._earlier]
                 spent = sum(each.hours for each in self._earlier)
-                most = trainings_for_hours(self.search, self._ladder, timed, counts, spent)
+                most = trainings_for_hours(self._sweep, self._ladder, timed, counts, spent)
                 most = most if study.usual_training else min(most, self._untimed(study))
             if not (self._is_last or self.search.trials):
                 most = min(most, self._enough)

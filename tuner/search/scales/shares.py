@@ -12,7 +12,7 @@ import numpy as np
 
 from tuner.search.scales import valley
 from tuner.search.scales.coordinates import USUAL_SHIFT, Ladder
-from tuner.space.sweep import SearchSpec
+from tuner.space.sweep import Sweep
 
 _FIRST_SHARE, _ONLY_SHARE = 0.2, 0.35  # of the hours: the first scale's, and that where the next is the last
 _MOST_BEFORE_THE_LAST = 0.6
@@ -59,19 +59,22 @@ def _last_cost_with_overhead(ladder: Ladder, timed: Sequence[float]) -> float:
 
 
 def trainings_for_hours(
-    search: SearchSpec, ladder: Ladder, timed: Sequence[float], counts: Sequence[int], spent: float
+    sweep: Sweep, ladder: Ladder, timed: Sequence[float], counts: Sequence[int], spent: float
 ) -> float:
     """How many trainings a scale before the last should get.
 
     `timed` ends with that scale; `counts` and `spent` are of the scales before it.
     """
+    search, stage = sweep.search, sweep.stage
     assert search.gpu_hours
     budget, here, last = search.gpu_hours, len(counts), len(ladder.places) - 1
     hours = costs(ladder, timed)
     if here == 0:
         return budget * (_FIRST_SHARE if last > 1 else _ONLY_SHARE) // hours[0]
-    repeats = search.confirm.seeds * (search.confirm.top + bool(search.baseline)) if search.confirm else 0
-    needed = (1 + bool(search.baseline)) * math.prod(map(len, search.over.values())) + repeats
+    assert stage
+    # Confirming gives way to the search, since a poor prediction is not worth confirming.
+    affordable = (1 - 2 * _FIRST_SHARE) * budget // hours[-1]
+    needed = max(stage.last_runs, min(stage.last_runs + stage.last_repeats, affordable))
     wanted = min(search.scales[-1].trials or math.inf, round(budget / 2 / hours[-1] - _SPARE))
     kept = max((max(needed, wanted) + _SPARE) * hours[-1], needed * _last_cost_with_overhead(ladder, timed))
     free = min(budget - kept, _MOST_BEFORE_THE_LAST * budget) - spent
