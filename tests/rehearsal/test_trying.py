@@ -119,6 +119,20 @@ def test_old_lines_of_a_json_log_do_not_hide_how_the_script_counts(project):
     assert drafted(project)["program"]["progress"] == {"end": "{epochs}"}
 
 
+def test_where_all_ranks_print_a_continued_run_is_compared_with_rank_zeros_curve(project):
+    script = """
+rank, first = int(os.environ["RANK"]), int(open("last.pt").read()) if os.path.exists("last.pt") else 0
+for epoch in range(first + 1, 7):
+    time.sleep(0.1)
+    print(f"epoch {epoch} val_loss {args.lr + rank + 1 / epoch:.4f}")
+    if rank == 0:
+        with open("last.pt", "w") as file:
+            file.write(str(epoch))
+"""
+    said = trying(project, script, "--gpus", 2, "--set", "resources.launch=per_gpu")
+    assert "it gave the same values as the undisturbed run" in said
+
+
 def test_a_file_of_the_users_outside_the_project_is_kept(project):
     (weights := project.stage / "weights.pt").write_text("mine")
     script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")
