@@ -133,6 +133,11 @@ for epoch in range(first + 1, 7):
     assert "it gave the same values as the undisturbed run" in said
 
 
+def test_it_says_so_when_several_folds_make_one_curve(project):
+    script = "for fold in (0, 1):\n    " + LOOP.replace("VALUE", "args.lr + fold")
+    assert "Its epochs begin anew" in trying(project, script)
+
+
 def test_a_file_of_the_users_outside_the_project_is_kept(project):
     (weights := project.stage / "weights.pt").write_text("mine")
     script = f"open({str(weights)!r}, 'w').write('new')\n" + LOOP.replace("VALUE", "args.lr")

@@ -10,7 +10,7 @@ from tuner.common.errors import UserError
 from tuner.common.state import Outcome
 from tuner.control.doctor.files import first_point
 from tuner.metrics.discovery.choice import candidates, listing, shown_source, unique_name
-from tuner.metrics.discovery.series import Series
+from tuner.metrics.discovery.series import Series, counter_kind, counts_up
 from tuner.programs.command.received import is_same
 from tuner.programs.kinds import program_of
 from tuner.programs.own import FILE_SOURCES
@@ -249,6 +249,15 @@ class Drafting:
         how += ", and the curve is noisy, so the mean of its last third counts" * ("judge" in search)
         how += ". It may be of the training data" * (series.split is None and is_seen and not self._wanted)
         how += ". Trials will send nothing to W&B" * (series.kind == "wandb")
+        epochs = [each.values for each in first.numbers if counter_kind(each.name) == "epoch"]
+        if (
+            epochs
+            and "epoch" not in series.counters
+            and series.values[1:]
+            and not any(map(counts_up, epochs))
+        ):
+            how += ". Its epochs begin anew, as for folds, yet all are one curve; to rank by their mean, "
+            how += "have it print that, and name it with --metric"
         if not is_seen:
             later = "the first trial runs alone until it has shown that the entry reads it"
             later += ". If that is not its name, add --metric" * (not series.source and not self._wanted)
