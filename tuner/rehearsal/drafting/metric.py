@@ -69,7 +69,7 @@ def undecided(
     first = next(usable, None)
     # Nothing tells which of two with one name is the validation's, so neither is proposed.
     example = re.sub(r"#\d+$", "#N", unique_name(first, numbers)) if first else "NAME"
-    if not all(each.goal for each in found or [first] if each):
+    if first and not all(each.goal for each in found or [first]):
         example += ", with --goal min or --goal max"
     lines = "".join(f"\n  {line}" for line in listing(numbers))
     later = "" if is_over or found else ", or name the one that it will print later"
