@@ -104,12 +104,15 @@ def notebook(project):
 
 
 def test_the_manuals_function_from_a_notebook(project, notebook):
-    changed = (
-        "\ndef train(lr, epoch):\n    return 1\ntry:\n    tuner.submit(train, space=space, out='mine')\n"
-    )
-    changed += "except tuner.UserError as error:\n    print(error)"
-    printed = notebook(PYTHON[1] + changed)
-    assert printed.splitlines()[1].split()[1] == "0.03" and "another function" in printed
+    changed = """
+def train(lr, epoch):
+    yield from [1 - lr] * epoch
+tuner.wait(tuner.submit(train, space=space, search={"metric": "loss", "goal": "min"}, out="mine").folder)
+print(list(tuner.trials("mine")["value"]))
+"""
+    printed = notebook(PYTHON[1] + changed).splitlines()
+    assert printed[1].split()[1] == "0.03"
+    assert printed[-1] == "[0.9, 0.97, 0.99]", "the earlier function's better results are set apart"
     assert_whole(project.trials(), 3)
 
 

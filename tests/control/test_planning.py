@@ -61,6 +61,6 @@ def test_the_doctor_checks_what_a_second_submit_would_run(project, own, monkeypa
     monkeypatch.setenv("TUNE_CONFIG_DIR", str(project.config))
     setup = setup_for(SubmitOptions("mine"))
     assert (setup.profile.name, setup.image) == ("bench", sys.prefix)
-    found = {each.check: each for each in examine(setup, has_entry=True, job_seconds=None, say=print)}
+    found = {each.check: each for each in examine(setup, has_entry=True)}
     assert found["program"].status == "ok", "the frozen script is still there"
     assert found["data"].status == "failed" and str(data) in found["data"].detail

@@ -132,7 +132,10 @@ def write_search(out, count, *, epochs=27, ending="finished"):
 def write_scales(out, **search):
     """A search whose first two scales have ended. The best rate falls from 0.1 to 0.01, and will be 0.001."""
     scales = [Scale({"width": width}) for width in (1, 10, 100)]
-    sweep = {"ranges": {"lr": Range(1e-4, 1, log=True)}, "search": SearchSpec(method="auto", scales=scales, **search)}
+    sweep = {
+        "ranges": {"lr": Range(1e-4, 1, log=True)},
+        "search": SearchSpec(method="auto", scales=scales, **search),
+    }
     stage = Stage("mine", scales[1].set, shares_budget=True, measured=[Measured([], 1, 1)])
     for number, (name, before) in enumerate([("mine", None), ("mine_scale2", stage)]):
         trials = [

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 params = json.loads(Path(os.environ["TUNE_PARAMS"]).read_text())
-stage, rank = Path(os.environ["STAGE"]), int(os.environ["RANK"])
+stage, rank = Path(os.environ["STAGE"]), int(os.environ.get("RANK", "0"))
 checkpoint = Path(os.environ["TUNE_CHECKPOINT_DIR"], "state")
 stop_file = Path(os.environ["TUNE_STOP_FILE"])
 fault = None if (stage / "mended").exists() else params.get("fault")
@@ -37,7 +37,7 @@ def should_stop():
 def fail():
     if fault in ERRORS:
         sys.exit(ERRORS[fault])
-    if fault == "exception" or (fault == "last_rank" and rank == int(os.environ["WORLD_SIZE"]) - 1):
+    if fault == "exception" or (fault == "last_rank" and rank == int(os.environ.get("WORLD_SIZE", "1")) - 1):
         raise ValueError(f"no good: x={params.get('x')}")
     if fault == "host_memory":
         bytearray(1 << 62)

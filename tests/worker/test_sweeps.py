@@ -78,18 +78,15 @@ def test_a_dry_run_writes_nothing_and_prints_the_script_that_is_used(project):
     assert (project.out / "sweeps" / "mine" / "version-1" / "job.sh").read_text() == script
 
 
-@pytest.mark.parametrize(("launch", "ranks"), [("per_gpu", ["0", "1"]), ("per_node", ["0"])])
+@pytest.mark.parametrize(("launch", "ranks"), [("per_gpu", ["0", "1"]), ("per_node", [None])])
 def test_the_program_gets_the_contracts_variables(project, launch, ranks):
     project.entry(x=0.1, resources={"gpus": 2, "launch": launch})
     project.run()
     variables = [start["env"] for start in project.starts()]
-    assert (
-        sorted(each["RANK"] for each in variables)
-        == sorted(each["LOCAL_RANK"] for each in variables)
-        == ranks
-    )
-    assert {each["WORLD_SIZE"] for each in variables} == {str(len(ranks))}
-    assert len({(each["MASTER_ADDR"], each["MASTER_PORT"]) for each in variables}) == 1
+    for name in ("RANK", "LOCAL_RANK"):
+        assert sorted(each.get(name) for each in variables) == ranks
+    assert {each.get("WORLD_SIZE") for each in variables} == {"2" if ranks[1:] else None}
+    assert len({(each.get("MASTER_ADDR"), each.get("MASTER_PORT")) for each in variables}) == 1
     assert Path(variables[0]["TUNE_OUTPUT_DIR"]).is_dir()
     [trial] = project.trials()
     assert trial.gpu_hours == pytest.approx(2 * trial.seconds / 3600)

@@ -1,5 +1,6 @@
 """Scripts in other people's style, which have no line for tune."""
 
+import json
 import os
 import sys
 import time
@@ -112,8 +113,10 @@ def test_a_pattern_that_never_matches_halts_at_once_and_the_mended_one_loses_not
     script(project, text, "{x}", program={"metrics": PRINTS}, x=[3, 2, 1], resources={"parallel": 1})
     project.run()
     assert project.states() == ["failed", "pending", "pending"]
-    assert "val +score: *(?P<score>" in project.trials()[0].detail
-    project.run("--set", "program.metrics.regex=score: (?P<score>.*)")
+    suggested = project.trials()[0].detail
+    suggested = json.loads(suggested[suggested.index('{"metrics"') :])
+    script(project, text, "{x}", program=suggested, x=[3, 2, 1], resources={"parallel": 1})
+    project.run()
     assert [row["value"] for row in project.json("best", "mine")] == [3, 2, 1]
 
 
@@ -123,12 +126,15 @@ def test_a_silent_trial_gets_the_setting_that_would_read_it(project):
     assert '{"metrics": {"csv": "history.csv"}}' in " ".join(project.tune("status", "mine").stdout.split())
 
 
-def test_a_key_that_the_program_never_sees_is_named_before_and_after(project):
+def test_a_key_that_nothing_passes_halts_and_one_that_changes_nothing_is_named(project):
     (project.root / "train.py").unlink()
-    script(
-        project, "for epoch in (1, 2, 3): report(score=epoch * int(sys.argv[1]))", "{x}", x=[1, 2], wd=[0, 1]
-    )
+    text = "for epoch in (1, 2, 3): report(score=epoch * int(sys.argv[1]))"
+    script(project, text, "{x}", x=[1, 2], wd=[0, 1])
     assert "wd is searched, but nothing passes it" in " ".join(project.run().stderr.split())
+    assert project.snapshot().sweeps["mine"].state == "halted" and project.json("best", "mine") == []
+
+    script(project, text, "{x}", "{wd}", x=[1, 2], wd=[0, 1])
+    project.run()
     best = project.tune("best", "mine")
     assert "differ in wd reported exactly the same" in " ".join((best.stdout + best.stderr).split())
 

@@ -56,8 +56,10 @@ class Session:
 
     def _rsync(self, names: Iterable[str], folder: str, *arguments: str) -> None:
         shell = ssh.as_rsync_shell(self.login, self.host, folder)
+        # The shell's `cat` fails on a full pipe unless that blocks.
+        options = ("--checksum", "--copy-links", "--compress", "--blocking-io", f"--rsh={shell}")
         try:
-            rsync(names, *arguments, "--checksum", "--copy-links", "--compress", f"--rsh={shell}")
+            rsync(names, *arguments, *options)
         except ConnectionLost as error:
             self.ask("enter", folder=self.folder, only_for=None)  # raises EOFError if the host is gone
             raise UserError(f"{self.host.name}: is rsync installed there? {error}") from None

@@ -39,7 +39,7 @@ def trying(
     job_options: options.JobOptions = options.NO_JOB_OPTIONS,
     as_json: options.Json = False,
 ) -> None:
-    """Draft an entry from a command or a job script, and prove it in a short job.
+    """Turn a command or job script into an entry, and prove it.
 
     As in: tune try -- python main.py --lr 0.1 --epochs 90
     """
