@@ -94,6 +94,16 @@ def test_a_program_that_cannot_pause_is_stopped_and_a_winner_still_finishes(how)
 
 
 @every_method
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_program_that_cannot_pause_is_not_stopped_while_none_is_ahead_of_it(how, workers):
+    def at_chance_at_first(params, epoch):
+        return 10.0 if epoch <= params["epoch"] / 2 else toy_program(params, epoch)
+
+    done = Simulation(make_sweep(*how, trials=9), at_chance_at_first, workers=workers, pausable=False).run()
+    assert all(trial.curve[-1][1] != 10 for trial in done.searched)
+
+
+@every_method
 def test_a_program_may_name_no_length_and_report_only_some_epochs(how):
     def sparse(params, epoch):
         return toy_program(params, epoch) if epoch % 5 == 0 else None

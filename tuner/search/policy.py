@@ -84,7 +84,8 @@ class Policy:
         verdict = self._stopper.judge(study, trial, may_start) if is_affordable else "pause"
         if verdict != "go" and not trial.pausable:
             best = [leader.id for leader in study.leaders if leader not in study.pinned][:1]
-            return "go" if best == [id] and budget.left > 0 else "stop"
+            is_level = is_affordable and _is_level_with_the_best(study, trial)
+            return "go" if (best == [id] or is_level) and budget.left > 0 else "stop"
         if verdict == "pause" and not may_start and study.is_leader(trial) and budget.can_finish(trial):
             return "go"  # it would have to be finished anyway
         return verdict
@@ -266,6 +267,14 @@ class Policy:
 def _leaders_to_finish(study: Study, budget: Budget) -> list[TrialView]:
     leaders = study.leaders if study.paused else []
     return [leader for leader in leaders if leader.is_promotable and budget.can_finish(leader)]
+
+
+def _is_level_with_the_best(study: Study, trial: TrialView) -> bool:
+    """As trials are while they are all still at chance. Stopping one then would be a toss of a coin."""
+    score_at, epoch = study.objective.score_at, trial.epochs
+    rivals = (each for each in study.observed if each.id != trial.id and each.epochs >= epoch)
+    best = max((score_at(each.curve, epoch) for each in rivals if not each.broke), default=None)
+    return trial.id not in study.ruled_out and best == score_at(trial.curve, epoch)
 
 
 def _is_at_its_end(study: Study, trial: TrialView) -> bool:
