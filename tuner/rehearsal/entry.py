@@ -69,7 +69,7 @@ def metric_check(run: Run) -> Check:
 
 
 def rehearse_entry(job: Job, at_least: float = SHORT_RUN) -> Iterator[Check]:
-    """`at_least`: seconds for which the undisturbed run goes on, however many points it has."""
+    """The checks of an existing entry. The undisturbed run goes on for `at_least` seconds."""
     sweep = job.setup.sweep
     if job.setup.program.trainer:
         raise UserError(

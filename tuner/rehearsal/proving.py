@@ -39,7 +39,7 @@ class Proof:
         self._first_point = reference.timeline[0][0] if reference.timeline else None  # seconds to it
 
     def _has_time_for(self, points: int) -> bool:
-        """By the reference's pace."""
+        """Whether so many more points fit into the time left, at the reference run's pace."""
         if self._first_point is None or not self.curve:
             return False
         each = (self.reference.seconds - self._first_point) / max(1, len(self.curve) - 1)
@@ -58,7 +58,7 @@ class Proof:
         return self.job.run(sweep, point, is_enough)
 
     def values(self) -> dict[str, Evidence]:
-        """For each searched key. Raises RunFailed if the program cannot run with other values."""
+        """The evidence that each searched key arrives. Raises RunFailed if other values make it fail."""
         point = other_point(self.sweep, self.point)
         keys = [
             key
@@ -83,7 +83,7 @@ class Proof:
         return found
 
     def _by_its_effect(self, key: str, value: Any, run: Run | None) -> Evidence:
-        """For a program that tune cannot see into. Only one that repeats itself exactly shows anything."""
+        """Evidence from a changed result, for a program that repeats exactly but hides its parser."""
         if not self._has_time_for(2 * ENOUGH_POINTS):
             return None, NOT_IN_TIME
         run = run or self._run_changed(self.sweep, self.point | {key: value}, [key], ENOUGH_POINTS)
@@ -110,7 +110,7 @@ class Proof:
         )
 
     def _with_other_seed(self, points: int) -> Run | None:
-        """None if the program takes no seed."""
+        """A run with another seed; None if the program takes no seed."""
         sweep = self.sweep
         if self.seed is not None:
             sweep = with_program(sweep, flags={"seed": self.seed} | sweep.program.flags)
@@ -140,7 +140,10 @@ class Proof:
         return Check("seed", ok, f"seed={FIRST_FRESH_SEED} ({how or NOT_IN_TIME})")
 
     def continuing(self, ways: Iterable[dict[str, Any]]) -> tuple[Check, dict[str, Any] | None]:
-        """Also the keys of `program` by which it continues, if only roughly. The ways are tried in turn."""
+        """Whether a killed run continues, and the keys of `program` by which it does, if only roughly.
+
+        The ways are tried in turn.
+        """
         first: tuple[Check, dict[str, Any] | None] | None = None
         for way in ways:
             if len(without_repeats(self.curve)) < 2 and self.reference.is_complete:

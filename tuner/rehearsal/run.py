@@ -54,7 +54,7 @@ class Run:
 
     @property
     def has_ended(self) -> bool:
-        """An attempt that was interrupted is followed by another; a failed one is not waited for."""
+        """Whether the run is over. An interrupted attempt is followed by another, but a failed one is not."""
         is_going = self.record.outcome in (None, Outcome.RUNNING, Outcome.INTERRUPTED)
         return not is_going or (self.was_stopped and self.record.outcome != Outcome.RUNNING)
 
@@ -102,7 +102,7 @@ class Run:
         return [line for log in reversed(self._logs.values()) for line in log.lines]
 
     def last_lines(self, count: int = 12) -> list[str]:
-        """Of its output, and then of its errors."""
+        """The last lines of the run's output, and then of its errors."""
         lines = [line for path in self.trial.log_files()[-2:] for line in log_tail(path, 0)[-count:]]
         lines = [line for line in lines if not line.startswith("Traceback (")]  # it would look like tune's
         return [plain_text(line.encode())[:300] for line in lines[-count:]]
@@ -127,5 +127,5 @@ class Run:
 
 
 def without_repeats(values: list[float]) -> list[float]:
-    """A value that is printed twice, as in a bar and at its end, counts once."""
+    """The values, where one that is printed twice, as in a bar and at its end, counts once."""
     return [value for value, _ in groupby(values)]

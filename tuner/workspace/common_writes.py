@@ -56,7 +56,7 @@ class CommonPlaces:
         )
 
     def _states(self, place: str, before: dict[str, _State] | None) -> dict[str, _State]:
-        """With `before`, it lists the same folders again, and new ones."""
+        """The state of each file in a place. With `before`, it lists the same folders again, and new ones."""
         states, pending, left = {}, deque([place]), MOST_LISTED * (1 if before is None else 2)
         while pending:
             path = pending.popleft()
@@ -86,7 +86,7 @@ def _is_everyones(place: str) -> bool:
 
 
 def _may_be_log(path: str) -> bool:
-    """One without an ending counts only while it holds whole lines."""
+    """Whether a file may be a log. One without an ending counts only while it holds whole lines."""
     return path.endswith(LOG_ENDINGS) or "." not in path.rpartition("/")[2]
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 
 class Globs:
-    """`*` stays within one name, and `**` stands for any number of folders. Neither matches `..`."""
+    """Patterns of paths. `*` stays within a name, and `**` is any number of folders. Neither matches `..`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [os.path.normpath(pattern).split("/") for pattern in patterns]  # noqa: PTH206

@@ -132,7 +132,7 @@ class _Planner:
                 return
 
     def _why(self, name: str, path: Path, outer: Why | None) -> Why | None:
-        """None for what is copied. `outer` holds for the folder around it. The first fit counts."""
+        """Why a path is shared or omitted; None if it is copied. `outer` holds for the folder around it."""
         if self._config.match(name):
             return None
         if self._omit.match(name):

@@ -19,7 +19,7 @@ _real = lru_cache(4096)(os.path.realpath)  # the same search paths come up for e
 
 
 class Redirect:
-    """A path that is shared, or that was not frozen, still means the original."""
+    """Turns paths into the project into the trial's copy. A shared or unfrozen path keeps its meaning."""
 
     def __init__(self, manifest: Manifest, copy: Path, variables: Mapping[str, str]) -> None:
         self._root, self._copy = PurePath(manifest.root), copy

@@ -55,7 +55,7 @@ class TrialFiles:
         return [path for _, path in sorted(set(found))]
 
     def written_matches(self, pattern: str) -> Iterator[Path]:
-        """Without the project's files, which are older than the attempt."""
+        """The files that match and that the trial wrote, leaving out the project's, which are older."""
         began = self.params.stat().st_mtime_ns
         return (path for path in reversed(self.own_matches(pattern)) if path.stat().st_mtime_ns >= began)
 

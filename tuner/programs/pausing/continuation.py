@@ -33,7 +33,7 @@ class Finding:
 
 
 class Continuation:
-    """A save is proven once the program has continued from it and reported."""
+    """Which save an attempt continues from. One is proven once the program has continued and reported."""
 
     def __init__(self, pattern: str, files: TrialFiles, reporter: Reporter) -> None:
         self._files, self._reporter = files, reporter

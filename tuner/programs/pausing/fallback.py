@@ -100,7 +100,7 @@ class Fallback:
         journal.write(self._files)
 
     def tidy(self) -> None:
-        """For a trial that is complete. A save that was set aside returns, unless another has its place."""
+        """Tidy a completed trial's saves. One that was set aside returns, unless another has its place."""
         for number, name in enumerate(self._journal.aside):
             if not os.path.lexists(self._place(name)):
                 self._restore(number)
@@ -130,7 +130,10 @@ class Fallback:
         return self._folder / f"copy-{when}"
 
     def _name(self, path: Path) -> str:
-        """Each attempt has its own checkpoint folder, so a name leaves the attempt out."""
+        """A save's name in the journal.
+
+        It leaves out the attempt, since each has its own checkpoint folder.
+        """
         is_in_attempt = path.is_relative_to(self._files.checkpoints)
         return os.path.relpath(path, (self._files.checkpoints if is_in_attempt else self._folder).parent)
 
@@ -140,7 +143,7 @@ class Fallback:
 
 
 def _copy(source: Path, destination: Path) -> None:
-    """With its times, by which a save is known."""
+    """Copy a save with its times, by which it is known."""
     if source.is_dir():
         shutil.copytree(source, destination, symlinks=True, dirs_exist_ok=True)
     else:

@@ -37,7 +37,7 @@ class Journal:
 
 
 def forget_points(files: TrialFiles) -> None:
-    """For a trial whose reports were read anew, so that the points in its saves were counted otherwise."""
+    """Forget how many points each save covers, after a trial's reports were read and counted anew."""
     if (journal := Journal.read(files)).covered:
         replace(journal, covered=[]).write(files)
 

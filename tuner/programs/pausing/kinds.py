@@ -8,7 +8,7 @@ from tuner.programs.program import Program
 
 
 def pauser_for(program: Program, continues: bool | None) -> type[Pauser]:
-    """`continues`: what the sweep knows of its program. Until it knows, the stop file is tried."""
+    """The way to pause a program. `continues` is what the sweep knows; until then the stop file is tried."""
     if program.trainer:
         return TrainerStopFile
     if program.sweep.program.checkpoint:

@@ -152,7 +152,10 @@ class Pauser(ABC):
 
     @property
     def _ignores_request(self) -> bool:
-        """Where its reports are not epochs, it also gets the time that a save may take."""
+        """Whether the program has trained on after it was asked to stop.
+
+        Where its reports are not epochs, it also gets the time that a save may take.
+        """
         points = self._reporter.points
         if points.counts_epochs:
             is_late = points.progress > math.ceil(self._asked.progress) + REPORTS_TO_NOTICE
@@ -173,9 +176,10 @@ class Pauser(ABC):
         return points.progress >= (points.axis.end or math.inf)
 
     def is_complete(self, *, exited: bool) -> bool:
-        """For a program that has not failed. `exited`: by itself, with status 0.
+        """Whether a program that has not failed has finished its training.
 
-        One that saved is in doubt not complete: if it had ended, it merely exits when it is continued.
+        `exited` means by itself, with status 0. One that saved is in doubt not complete: if it had ended, it
+        merely exits when it is continued.
         """
         points = self._reporter.points
         if not exited or not self._was_told or self.is_at_end:
@@ -196,13 +200,13 @@ class Pauser(ABC):
 
     @property
     def _ran_to_its_end(self) -> bool:
-        """It did most of its training after the request, though its last report falls short of its length."""
+        """Whether it did most of its training after the request, though it ended just short of its length."""
         was_asked_early = self._asked.progress <= self._reporter.points.progress / 2
         return was_asked_early and self._has_reported_on and self._is_near_end and not self.has_its_length
 
     @property
     def _has_saved(self) -> bool:
-        """A program that obeys the stop file may also have saved where the entry does not say."""
+        """Whether the program has saved, also in a place that the entry does not name."""
         if not all(save.is_empty for save in self.saves.found):
             return True
         since = self._reporter.last_report - self.saves.interval

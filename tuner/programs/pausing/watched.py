@@ -63,7 +63,7 @@ class WatchedCheckpoint(Pauser):
             self._finding = Finding(False, f"program.checkpoint, {self.saves.pattern}, found nothing; {fix}")
 
     def _end_if_due(self) -> bool:
-        """It is suspended for the last look, so that no save can begin after that."""
+        """Whether to end the program now. It is suspended for the last look, so no save can begin then."""
         if self.reason == Reason.HUNG or time.monotonic() >= self._deadline + LONGEST_SAVE:
             return True
         if not self._is_ready():

@@ -102,7 +102,7 @@ class Comparison:
 
 
 def compare(undisturbed: list[float], before: list[float], after: list[float]) -> Comparison | None:
-    """None if the two have no point in common after the kill.
+    """How a continued run's values compare with the undisturbed run's; None if they share no point.
 
     A continued run may repeat some points, and may begin with a value that it takes before training.
     """

@@ -39,7 +39,10 @@ def _other_in(span: Range, value: float) -> float:
 
 
 def evidence_for(key: str, run: Run, reference: Run, aliases: Mapping[str, list[str]]) -> Evidence:
-    """`run` had another value of the key than `reference`. `aliases`: the program's own names for keys."""
+    """The evidence that a key's value arrived, from a `run` with another value than `reference` had.
+
+    `aliases` are the program's own names for keys.
+    """
     sent, received, spec = run.params[key], run.received, run.version.sweep.program
     names = {plain_name(key), *aliases.get(key, ())}
     for word in [*_words(spec.flags.get(key)), *(run.version.sweep.command or ())]:

@@ -20,7 +20,7 @@ from tuner.rehearsal.drafting.start import Start, arrange_launcher, script_index
 
 
 def start_from(words: Sequence[str]) -> Start:
-    """`words`: a command line, or a job script with its arguments."""
+    """How a training is started, from a command line or from a job script with its arguments."""
     script = list(words[1:] if words[0] in SHELLS else words)
     if script and is_job_script(Path(script[0])):
         try:

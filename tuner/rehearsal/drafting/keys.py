@@ -17,7 +17,7 @@ _STYLES = {"hydra": "hydra", "lightning": "lightning", None: "none"}
 def draft_keys(
     draft: Draft, given: Sequence[Override], settings: list[Setting], received: Received
 ) -> list[str]:
-    """Returns the keys whose ranges are tune's own idea."""
+    """Add the searched keys to the draft. Returns those whose ranges are tune's own idea."""
     for key, written in _with_ranges_whole(given, settings).items():
         setting = _setting_for(key, settings, received)
         is_one_list = isinstance(setting.value, list) and _is_flat_list(written)

@@ -52,7 +52,7 @@ def _may_precede_validation(series: Series, wanted: str | None) -> bool:
 
 
 def points_of(series: Series) -> int:
-    """Of a running average, only whole epochs count."""
+    """How many points a series has. Of a running average, only whole epochs count."""
     if series.is_running and (counter := series.counters.get("epoch")):
         return len(set(counter.values)) - 1
     return len(series.values)
@@ -98,7 +98,7 @@ def by_name(name: str, printed: Sequence[str], numbers: Sequence[Series] = ()) -
 def draft_metric(
     draft: Draft, series: Series, goal: str | None, settings: Sequence[Setting], numbers: Sequence[Series]
 ) -> None:
-    """`numbers`: all that the run gave."""
+    """Write into the draft how the metric and progress are read. `numbers` are all that the run gave."""
     if not series.place:
         raise UserError(f"The program's number cannot be read: {unreadable(series)}")
     name = series.label if series.kind != "regex" else re.sub(r"^(?=\d)", "n", series.name)
@@ -162,7 +162,7 @@ def _counter_and_length(series: Series, settings: Sequence[Setting]) -> tuple[st
 
 
 def _is_length(setting: Setting) -> bool:
-    """A variable that is called just `epoch` is the loop's own."""
+    """Whether a setting is the training's length. A variable called just `epoch` is the loop's own."""
     return bool(setting.words or setting.aliases or setting.config) or setting.key != "epoch"
 
 

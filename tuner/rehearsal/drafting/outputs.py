@@ -19,7 +19,7 @@ FOR_OUTPUT = (
 
 
 def outputs_outside(settings: Sequence[Setting], run: Run) -> list[Setting]:
-    """Those that lead out of the trial, whether or not the program has saved there yet."""
+    """The output paths that lead out of the trial, whether or not the program has saved there yet."""
 
     def is_outside(place: str) -> bool:
         return not (run.work / Path(place).expanduser()).resolve().is_relative_to(run.trial.out.resolve())

@@ -32,7 +32,7 @@ class Setting:
         return [plain_name(each) for each in (self.key, *self.aliases)]
 
     def is_called(self, pattern: str) -> bool:
-        """By the last part of one of its names, so that `lr` matches `optim.lr`."""
+        """Whether the last part of one of its names fits the pattern, so that `lr` matches `optim.lr`."""
         return any(re.fullmatch(pattern, name.rpartition(".")[2]) for name in self.names)
 
 

@@ -51,7 +51,7 @@ def shell_word(word: str) -> str:
 
 
 def as_argument(word: str, start: Start) -> str:
-    """As an entry spells it. What is more than a plain variable is worked out by a line of the setup."""
+    """A shell word as an entry spells it. Anything beyond a plain variable becomes a line of the setup."""
     pieces = LEFT_TO_SHELL.split(word)
     for at, piece in enumerate(pieces):
         if at % 2 and (plain := re.fullmatch(r"\$\{?([A-Za-z_]\w*)\}?", piece)):

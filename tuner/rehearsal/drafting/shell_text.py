@@ -100,7 +100,7 @@ def expanded(word: str, variables: Mapping[str, list[str] | None], *, splits: bo
 def _pieces(
     text: str, variables: Mapping[str, list[str] | None], pattern: re.Pattern[str]
 ) -> Iterator[tuple[str | list[str], bool]]:
-    """Each is text, or a variable's values, and says whether it stood in quotes."""
+    """A word's pieces. Each is text or a variable's values, with whether it stood in quotes."""
     in_quotes = pattern is _IN_DOUBLE
     if in_quotes and not text:
         yield "", True
@@ -118,7 +118,7 @@ def _pieces(
 
 
 def _value(inside: str, variables: Mapping[str, list[str] | None]) -> list[str] | None:
-    """Of `${NAME}`, `${NAME[@]}` or `${NAME:-default}`."""
+    """The value of `${NAME}`, `${NAME[@]}` or `${NAME:-default}`."""
     found = re.fullmatch(r"([\w@*]+)(?:\[[@*]\])?(?::?[-=](.*))?", inside)
     if not found:
         return None

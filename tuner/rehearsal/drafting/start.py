@@ -33,7 +33,7 @@ class Start:
 
     @property
     def name(self) -> str:
-        """For the entry: the script's, or else the program's."""
+        """A name for the entry: the script's, or else the program's."""
         index = script_index(self.command)
         word = self.command[index]
         name = word.rpartition(".")[2] if self.command[index - 1] == "-m" else PurePath(word).stem
