@@ -145,6 +145,20 @@ def test_what_exit_0_means_after_a_request(script, last, name, is_complete):
     assert (script.end(exited=True).outcome == Outcome.COMPLETED) == is_complete
 
 
+def test_a_pause_counts_although_the_launcher_is_slow_to_exit_after_the_kill(tmp_path, clock, monkeypatch):
+    script = Script(tmp_path, clock, "WatchedCheckpoint")
+    script.train(1, 2)
+    script.run.ask_to_pause(is_probe=False)
+    script.wait(10)
+    assert script.pauser.is_to_be_ended()
+    monkeypatch.setattr(watched, "processes_of", lambda _: [])
+    assert script.pauser.is_to_be_ended()
+    script.end()
+    script.start()
+    script.train(3)
+    assert script.continuing.known() == Finding(True)
+
+
 def test_one_that_saves_elsewhere_at_the_end_of_its_epoch_is_not_complete(tmp_path, clock):
     script = Script(tmp_path, clock, "StopFile")
     script.train(1, name=None)

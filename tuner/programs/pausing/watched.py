@@ -64,6 +64,8 @@ class WatchedCheckpoint(Pauser):
 
     def _end_if_due(self) -> bool:
         """Whether to end the program now. It is suspended for the last look, so no save can begin then."""
+        if self._was_killed:  # its launcher may take more than one look to exit
+            return True
         if self.reason == Reason.HUNG or time.monotonic() >= self._deadline + LONGEST_SAVE:
             return True
         if not self._is_ready():
