@@ -125,7 +125,7 @@ def click(browser, selector, number=0):
 def test_2000_trials(page, run, runs):
     write_search(runs / "large", 2000, epochs=12)
     browser = page("large")
-    assert texts(browser, "h2") == [
+    assert texts(browser, "section:not([hidden]) > h2") == [
         *("Winner", "Progress", "Best and worst", "Learning curves", "Trials", "What mattered"),
         *("Where the GPU-hours went", "Failures"),
     ]
@@ -138,7 +138,7 @@ def test_2000_trials(page, run, runs):
     shown = ["lr", f"{first['importance']:.0%}", f"{first['low']:.0%} to {first['high']:.0%}"]
     assert texts(browser, ".importance td")[:3] == shown
     assert "saved about" in texts(browser, "#cost p")[0]
-    diverged, _, log = texts(browser, "#failures pre")[:3]
+    diverged, log = texts(browser, "#failures pre")
     assert "lr=1.89" in diverged and "CUDA out of memory" in log
 
     assert len(texts(browser, "#trial-rows tr")) == 100
