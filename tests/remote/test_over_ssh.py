@@ -112,7 +112,8 @@ def test_a_sweep_from_edit_to_winner_over_a_connection_that_drops(laptop, slurm)
     (stage / "hold").touch()
 
     submitting = laptop.start("submit", "mine", "--cluster", "test")
-    wait_until((stage / "asked").exists, "sbatch")
+    wait_until(lambda: (stage / "asked").exists() or submitting.poll() is not None, "sbatch")
+    assert submitting.poll() is None, submitting.communicate()[1]
     sshd.drop()
     assert "the connection dropped" in submitting.communicate()[1]
     assert submitting.returncode == 2

@@ -57,6 +57,7 @@ class PrivateSshd:
         (folder / "passwd").write_text(
             f"{user.pw_name}:*:{user.pw_uid}:{user.pw_gid}::{self.home}:{self.shell}\n"
             f"sshd:*:{pwd.getpwnam('sshd').pw_uid}:65534::/run/sshd:/bin/false\n"
+            "root:*:0:0::/:/bin/false\n"  # Slurm 26.05's commands look up SlurmUser
         )
         (folder / "known_hosts").write_text(f"[127.0.0.1]:{self.port} {(folder / 'host.pub').read_text()}")
         (folder / "sshd_config").write_text(f"""
