@@ -40,7 +40,7 @@ class WatchedCheckpoint(Pauser):
 
     @property
     def seconds_to_next_look(self) -> float:
-        """The moment between a save and the next epoch's end may be short."""
+        """How long the worker may sleep: briefly during a save or a request, lest it miss the save's end."""
         is_urgent = self.reason is not None or not self.saves.is_over
         return max(0.05, self.saves.interval / 10) if is_urgent else math.inf
 
@@ -52,7 +52,10 @@ class WatchedCheckpoint(Pauser):
             self._check_pattern(has_ended=False)
 
     def _check_pattern(self, *, has_ended: bool) -> None:
-        """Until its end, a program that has saved nothing at all may merely save seldom."""
+        """Record that the program cannot be paused if `program.checkpoint` misses what it saves.
+
+        Until its end, a program that has saved nothing at all may merely save seldom.
+        """
         if self.saves.count or self._finding or self.saves.find():
             return
         files, tops = self._files, ("", "{output}/", "{checkpoints}/")
@@ -95,7 +98,7 @@ class WatchedCheckpoint(Pauser):
         return saves.is_over and is_fresh and covers_all and not is_about_to_exit
 
     def _is_saving(self, written: set[Path]) -> bool:
-        """Any open file of the trial's may be part of a save, unless it is a log or stays open all along."""
+        """Whether an open file of the trial's may be part of a save: any but a log or one always open."""
         own = self._files.output.parent.resolve()
         saved = {file.resolve() for save in self.saves.found for file, _, _ in save.files}
         written = {
@@ -107,7 +110,7 @@ class WatchedCheckpoint(Pauser):
         )
 
     def _why_not_paused(self) -> str:
-        """A brief training may end before we have caught it between two saves, which is not its fault."""
+        """Why the program trained on; empty for a training too brief to be caught between two saves."""
         had_time = time.monotonic() - self._asked.time >= _TIME_TO_CATCH
         # On a busy node its lines come late, and then seem to lie far ahead of their saves.
         if self._most_unsaved > REPORTS_TO_NOTICE and (had_time or self.saves.count < 2):
